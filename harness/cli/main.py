@@ -1,0 +1,106 @@
+"""Choose a command, run it, and turn its errors into an exit status."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from harness.errors import ExitStatus, HarnessError, perhaps
+from harness.text import visible
+
+# Each module has configure(parser), run(args) and EXAMPLES. Only the chosen one is imported.
+COMMANDS = {
+    "verify": ("verify", "check against the baselines"),
+    "record": ("record", "observe and store baselines"),
+    "regenerate": ("regenerate", "record again what a new driver or edit outdated, where its facts held"),
+    "diff": ("diff", "look at what the last verify saw, or compare stored evidence"),
+    "accept": ("accept", "keep what the last verify saw as the baseline"),
+    "list": ("list_cells", "show the plan"),
+    "doctor": ("doctor", "say what this machine can do, and how to mend the rest"),
+    "prune": ("prune", "remove the evidence of cells that no longer exist"),
+    "pack": ("pack", "build a bundle to run on another machine"),
+    "compare": ("compare", "judge plain transcripts or profiles, with no project"),
+    "read": ("read", "show a profiler's or sanitizer's file as a table"),
+    "init": ("init", "write harness.toml and a noxfile for an existing repository"),
+    "toolkit": ("toolkit", "list, install, lock and remove toolkits"),
+}
+
+_EXAMPLES = """\
+examples:
+  cuda-evidence init                    adopt this repository
+  cuda-evidence record                  store baselines
+  cuda-evidence verify --target t4      check them on a T4
+
+exit status: 0 all well, 1 failed or changed, 2 bad usage or input, 3 not checked"""
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="cuda-evidence",
+        description="Build, run and profile CUDA programs, and check them against stored evidence.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    chosen = argv[0] if argv else ""
+    if chosen not in COMMANDS:
+        from harness import __version__
+
+        parser.add_argument("--version", action="version", version=f"cuda-evidence {__version__}")
+        listing = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name, (_, summary) in COMMANDS.items():
+            listing.add_parser(name, help=summary)
+        if chosen and not chosen.startswith("-"):
+            parser.error(f"there is no command {chosen!r}; {perhaps(chosen, COMMANDS)}")
+        parser.parse_args(argv)
+        parser.error("name a command first")
+    module_name, summary = COMMANDS[chosen]
+    module = importlib.import_module(f"harness.cli.{module_name}")
+    parser = argparse.ArgumentParser(
+        prog=f"cuda-evidence {chosen}",
+        description=summary[0].upper() + summary[1:] + ".",
+        epilog="examples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    return parser.parse_intermixed_args(argv[1:])
+
+
+def run_command(argv: Sequence[str]) -> int:
+    """Run a command line, and give its exit status."""
+    try:
+        args = _parse(argv)
+        status = int(args.run(args))
+        sys.stdout.flush()
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
+    except HarnessError as error:
+        return _complain(error.cause, error.remedy, error.status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitStatus.INCOMPLETE
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return _complain(cause, "mend that and run the command again", ExitStatus.INCOMPLETE)
+    except KeyboardInterrupt:
+        return _complain("interrupted", "", ExitStatus.INTERRUPTED)
+    return status
+
+
+def _complain(cause: str, remedy: str, status: ExitStatus) -> int:
+    lines = f"{cause}\n{remedy}".strip().split("\n")
+    print("error: " + "\n  | ".join(map(visible, lines)), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A polite kill cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run_command(sys.argv[1:]))

@@ -1,0 +1,59 @@
+"""Every exit status, and the errors that lead to one."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    PROBLEM = 1
+    USAGE = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+def gravest(statuses: Iterable[ExitStatus]) -> ExitStatus:
+    """The status to exit with where several apply."""
+    seen = set(statuses)
+    order = (ExitStatus.USAGE, ExitStatus.PROBLEM, ExitStatus.INCOMPLETE)
+    return next((status for status in order if status in seen), ExitStatus.OK)
+
+
+class HarnessError(Exception):
+    """A fault that the user can act on: it is shown without a traceback."""
+
+    status = ExitStatus.USAGE
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+class UsageError(HarnessError):
+    """A bad command line, project file or input file."""
+
+
+class Unavailable(HarnessError):
+    """A fault kept something from being checked, which makes it `incomplete`."""
+
+    status = ExitStatus.INCOMPLETE
+
+
+class NotApplicable(HarnessError):
+    """Something is left out as planned, which makes it `skipped`."""
+
+    status = ExitStatus.OK
+
+
+def perhaps(word: str, known: Iterable[str]) -> str:
+    """A remedy for a word that is not among the known ones."""
+    import difflib
+
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"perhaps you meant {nearest[0]!r}"
+    return f"choose from {', '.join(choices[:30])}" if choices else "there is none to choose from"

@@ -1,0 +1,43 @@
+"""Reading and writing files so that a fault never leaves half of one."""
+
+import hashlib
+import os
+import threading
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.text import decode_file
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file that the user named."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check the path") from error
+
+
+def read_text(path: Path) -> str:
+    return decode_file(read_bytes(path))
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file in one step. A link is followed, and a device or pipe is written as it is."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.draft")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sha256_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

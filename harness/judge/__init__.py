@@ -1,0 +1,1 @@
+"""From observations and baselines to verdicts. Pure: no process, file or clock."""

@@ -1,0 +1,66 @@
+"""Judged cells: what reports show, what `accept` stores, and what comes back from another machine."""
+
+from msgspec import Struct, field
+
+from harness.evidence.records import Evidence
+from harness.plan.cell import Cell
+from harness.verdicts import Stage, Verdict, worst
+
+
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing to tell the user. `verdict` is None for a remark that decides nothing."""
+
+    stage: Stage
+    message: str
+    verdict: Verdict | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class StageResult(Struct, kw_only=True, omit_defaults=True):
+    verdict: Verdict
+    reason: str = ""
+    # The stored stage was recorded from other inputs than today's.
+    stale: bool = False
+
+
+class ClaimResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`holds` is None where the stage that the claim needs was not observed."""
+
+    sentence: str
+    check: str
+    stage: Stage
+    holds: bool | None
+    numbers: str = ""
+
+
+class CellResult(Struct, kw_only=True, omit_defaults=True):
+    cell: Cell
+    runner: str | None = None
+    stages: dict[Stage, StageResult] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    claims: list[ClaimResult] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    # What differs since the baseline, and what does not.
+    cause: str = ""
+    # The GPU is not the one that the baseline belongs to: claims decide, and nothing may be stored.
+    claims_only: bool = False
+    observed: Evidence = field(default_factory=Evidence)
+    baseline: Evidence = field(default_factory=Evidence)
+    stored: list[Stage] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(stage.verdict for stage in self.stages.values())
+
+    @property
+    def stale(self) -> bool:
+        return any(stage.stale for stage in self.stages.values())
+
+
+class Results(Struct, kw_only=True):
+    """One command's cells. `notes` concern the whole run."""
+
+    command: str
+    cells: list[CellResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

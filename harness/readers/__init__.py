@@ -1,0 +1,1 @@
+"""Tool output to typed values. Pure: no process, file or clock."""

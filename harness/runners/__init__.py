@@ -1,0 +1,1 @@
+"""Ways to run an argv with mounts, limits and optionally a GPU."""

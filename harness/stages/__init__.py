@@ -1,0 +1,1 @@
+"""Observation: build, inspect, run, profile and sanitize."""

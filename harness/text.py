@@ -1,0 +1,41 @@
+"""Text as people and programs really write it."""
+
+import codecs
+import re
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def decode_output(data: bytes) -> str:
+    """A program's output. Bytes that are not UTF-8 become `\\xNN`, so that none is lost."""
+    return data.decode("utf-8", "backslashreplace").replace("\r\n", "\n")
+
+
+def decode_file(data: bytes) -> str:
+    """A saved file, whatever its byte order mark and line ends."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    return data.decode(encoding, "backslashreplace").replace("\r\n", "\n")
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines parted by newlines alone; `str.splitlines` also parts at form feeds and the like."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def visible(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot drive a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, width: int = 200) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,1 @@
+"""What differs between compilers: their command lines, diagnostics and device code."""

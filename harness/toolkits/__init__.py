@@ -1,0 +1,1 @@
+"""Compilers and their libraries: locked packages, an image, or the system's."""
