@@ -21,11 +21,7 @@ def containers_folder() -> Path:
     """Image recipes and toolkit locks: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).resolve().parent
     beside = package.parent / "containers"
-    return (
-        beside
-        if (package.parent / "pyproject.toml").is_file() and beside.is_dir()
-        else package / "containers"
-    )
+    return beside if (package.parent / "pyproject.toml").is_file() and beside.is_dir() else package / "containers"
 
 
 def state_folder(root: Path) -> Path:

@@ -64,6 +64,4 @@ class Project:
 
     def evidence(self):
         folder = self.root / "evidence"
-        return {
-            str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-        }
+        return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -21,9 +21,7 @@ class Gpu:
     @property
     def identity(self) -> GpuIdentity:
         digest = hashlib.sha256(self.uuid.encode()).hexdigest()[:12]
-        return GpuIdentity(
-            product=self.product, arch=self.arch, multiprocessors=self.multiprocessors, uuid_hash=digest
-        )
+        return GpuIdentity(product=self.product, arch=self.arch, multiprocessors=self.multiprocessors, uuid_hash=digest)
 
     @property
     def selection(self) -> dict[str, str]:
