@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.errors import Unavailable
 from harness.gpu.device import Gpu
 
 
@@ -47,6 +48,11 @@ class Completed:
     overflowed: bool = False
     stdout: bytes = b""
     stderr: bytes = b""
+
+
+class RunnerClosed(Unavailable):
+    def __init__(self, cause: str = "the run was stopped before this command could finish", remedy: str = "") -> None:
+        super().__init__(cause, remedy)
 
 
 class Runner(ABC):
