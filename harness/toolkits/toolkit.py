@@ -30,5 +30,7 @@ class Toolkit:
     include_dirs: tuple[Path, ...] = ()
     library_dirs: tuple[Path, ...] = ()
     link_flags: tuple[str, ...] = ()
+    # What they need when compiling too, like -fopenmp.
+    compile_flags: tuple[str, ...] = ()
     # Where a built program finds its shared libraries: never a folder of stubs.
     runtime_dirs: tuple[Path, ...] = ()

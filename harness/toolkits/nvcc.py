@@ -1,0 +1,59 @@
+"""Asking nvcc what it is and what it can build for."""
+
+import re
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.toolkits.compiler import Description, Site
+
+PROGRAM = "nvcc"
+HOST_PROGRAMS: tuple[str, ...] = ("gcc", "g++")
+HOME_VARIABLES: tuple[str, ...] = ("CUDA_HOME", "CUDA_PATH")
+USUAL_HOME = "/usr/local/cuda"
+
+_FIRST_WITH_SUFFIX = 90
+
+
+def environment(home: Path) -> dict[str, str]:
+    return dict.fromkeys(HOME_VARIABLES, str(home))
+
+
+def describe(compiler: str, site: Site) -> Description:
+    release = re.search(r"release (\d+\.\d+), (V[\d.]+)", site.output(compiler, "--version"))
+    if not release:
+        raise Unavailable(f"{compiler} does not answer as nvcc does", "name NVIDIA's compiler")
+    return Description(
+        version=release[1],
+        compiler_version=f"nvcc {release[2]}",
+        host_compiler_version=_host_compiler(compiler, site),
+        architectures=_architectures(compiler, site),
+    )
+
+
+def lacks_header(compiler: str, header: str, site: Site) -> bool:
+    return site.refuses(header, compiler, "-M", "-x", "c++", "-include", header, "/dev/null")
+
+
+def _host_compiler(compiler: str, site: Site) -> str:
+    """Asked through nvcc, since a wrapper or nvcc.profile may choose another than the first on PATH."""
+    listing = site.output(compiler, "-E", "-x", "c++", "-Xcompiler=-dM", "/dev/null")
+    macros = dict(re.findall(r"^#define (\w+) (\d+)$", listing, re.MULTILINE))
+    if "__clang_major__" in macros:
+        return "clang {__clang_major__}.{__clang_minor__}.{__clang_patchlevel__}".format_map(macros)
+    if "__GNUC__" in macros:
+        return "gcc {__GNUC__}.{__GNUC_MINOR__}.{__GNUC_PATCHLEVEL__}".format_map(macros)
+    return "unknown"
+
+
+def _architectures(compiler: str, site: Site) -> frozenset[str]:
+    """nvcc's own list leaves out forms like sm_90a and sm_100f, so each of those is tried."""
+    numbers = re.findall(r"\bsm_(\d+)\b", site.output(compiler, "--list-gpu-code"))
+    if not numbers:
+        raise Unavailable(f"{compiler} lists no architecture", "check the toolkit")
+    suffixed = [f"sm_{number}{suffix}" for number in numbers if int(number) >= _FIRST_WITH_SUFFIX for suffix in "af"]
+    accepted = [
+        arch
+        for arch in suffixed
+        if not site.refuses("architecture", compiler, "--dryrun", "-cubin", f"-arch={arch}", "-x", "cu", "/dev/null")
+    ]
+    return frozenset([*(f"sm_{number}" for number in numbers), *accepted])

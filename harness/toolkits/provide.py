@@ -1,0 +1,39 @@
+"""From a toolkit's name to one that is ready to use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.plan.cell import ToolkitSpec
+from harness.progress import Progress
+from harness.runners.base import Runner
+from harness.toolkits import nvcc
+from harness.toolkits.compiler import Vendor, short_hash
+from harness.toolkits.external import image_toolkit, system_toolkit
+from harness.toolkits.libraries import BUILD_TOOLS, libraries_named
+from harness.toolkits.locked import locked_toolkit, with_build_tool
+from harness.toolkits.toolkit import Toolkit
+
+_VENDORS: Mapping[str, Vendor] = {"cuda": nvcc}
+
+
+def provide(spec: ToolkitSpec, libraries: Sequence[str], runner: Runner, root: Path, progress: Progress) -> Toolkit:
+    """Installs what is missing, and checks what is there: call it once for each toolkit and set of libraries."""
+    wanted = libraries_named(libraries)
+    if spec.kind == "locked":
+        toolkit = locked_toolkit(spec, wanted, runner, root, progress)
+    elif spec.kind == "image":
+        toolkit = image_toolkit(spec, _VENDORS[spec.toolchain], wanted, runner)
+    else:
+        toolkit = system_toolkit(spec, _VENDORS[spec.toolchain], wanted, runner, root)
+    for tool in BUILD_TOOLS:
+        if tool in libraries:
+            toolkit = with_build_tool(toolkit, tool, progress)
+    if not wanted:
+        return toolkit
+    return replace(
+        toolkit,
+        identity=f"{toolkit.identity}+{short_hash(list(wanted))}",
+        compile_flags=tuple(flag for library in wanted.values() for flag in library.compile_flags),
+        link_flags=tuple(dict.fromkeys(flag for library in wanted.values() for flag in library.link_flags)),
+    )
