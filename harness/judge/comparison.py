@@ -18,3 +18,5 @@ class Comparison(Struct, kw_only=True):
     changes: list[str] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    # Some fact was steady in the baseline and varies among the candidates: only a case setting may excuse that.
+    unsteady: bool = False

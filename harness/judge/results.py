@@ -22,6 +22,12 @@ class StageResult(Struct, kw_only=True, omit_defaults=True):
     reason: str = ""
     # The stored stage was recorded from other inputs than today's.
     stale: bool = False
+    # A fact differs from the baseline's, as opposed to a measurement having moved.
+    facts_differ: bool = False
+    # A fact that was steady now varies from run to run, so this must not become the baseline.
+    unsteady: bool = False
+    # A measurement is outside its band, and more runs would tell whether it stays there.
+    in_doubt: bool = False
 
 
 class ClaimResult(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,0 +1,1 @@
+"""Carries a plan through the stages and the judge. The commands and nox sessions are thin callers of this."""

@@ -1,0 +1,31 @@
+"""C and C++ source text, less what cannot change a program."""
+
+import re
+
+_LITERAL = r"""
+    (?<![A-Za-z0-9_])(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?\)(?P=fence)"
+  | "(?:[^"\\\n]|\\.)*"
+  | (?<![A-Za-z0-9_])[0-9](?:[\w.]|'(?=\w))*
+  | '(?:[^'\\\n]|\\.)*'
+"""
+_COMMENT = r"//(?:[^\n\\]|\\.)*|/\*.*?\*/"
+_LITERAL_OR_COMMENT = re.compile(rf"(?P<literal>{_LITERAL})|{_COMMENT}", re.DOTALL | re.VERBOSE)
+_LITERAL_OR_SPACE = re.compile(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.VERBOSE)
+
+
+def without_comments(text: str) -> str:
+    return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or " ", text)
+
+
+def essence(text: str) -> str:
+    """The text less comments, indentation and blank lines."""
+
+    def squeeze(match: re.Match[str]) -> str:
+        if match["literal"]:
+            return match["literal"]
+        if "\n" in match[0]:
+            return "\n"
+        before, after = match.string[match.start() - 1], match.string[match.end()]
+        return "" if before in "([{,;" or after in ")]},;" else " "
+
+    return _LITERAL_OR_SPACE.sub(squeeze, without_comments(text).strip())
