@@ -1,0 +1,47 @@
+"""Which headers a toolkit and its host compiler bring with them."""
+
+import re
+
+from harness.project.schema import ToolchainName
+from harness.toolkits.libraries import LIBRARIES
+
+_C_AND_POSIX = """
+    aio alloca assert byteswap complex cpuid ctype cxxabi dirent dlfcn elf endian err errno error execinfo fcntl
+    features fenv float fnmatch ftw getopt glob grp iconv ifaddrs inttypes iso646 langinfo libgen limits link locale
+    malloc math memory mqueue netdb omp poll pthread pwd regex sched search semaphore setjmp signal spawn stdalign
+    stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string strings syscall sysexits syslog termios
+    tgmath threads time uchar ucontext unistd utime values wait wchar wctype wordexp \\w+intrin
+"""
+_SYSTEM = re.compile(
+    rf"[a-z_]+|({'|'.join(_C_AND_POSIX.split())})\.h"
+    r"|(arpa|asm|bits|experimental|ext|linux|net|netinet|parallel|sys|tr1)/.+"
+)
+# Headers that only some toolkits have are here too: their loss is what a release check is for.
+_TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
+    "cuda": re.compile(
+        r"(cooperative_groups|crt|cub|cuda|nv|thrust)/.+"
+        r"|(builtin_types|channel_descriptor|common_functions|cooperative_groups|cuComplex|cuda|cudaTypedefs"
+        r"|cuda_(awbarrier\w*|bf16|device_runtime_api|fp\d+|occupancy|pipeline\w*|runtime|runtime_api|stdint)"
+        r"|cuda_(surface|texture)_types|device_(atomic_functions|double_functions|functions|launch_parameters|types)"
+        r"|driver_(functions|types)|host_(config|defines)|library_types|math_(constants|functions)|mma|sm_\d+_\w+"
+        r"|(surface|texture|vector)_(\w*functions|types))\.h(pp)?"
+    ),
+    "hip": re.compile(r"hip/.+"),
+}
+
+
+def library_of(header: str) -> str | None:
+    """The toolkit library that a header belongs to."""
+    if header.startswith("nvtx3/"):
+        return "nvtx"
+    return next((name for name, library in LIBRARIES.items() if header in library.headers), None)
+
+
+def is_from_toolkit(header: str, toolchain: ToolchainName) -> bool:
+    if _TOOLKIT[toolchain].fullmatch(header):
+        return True
+    return toolchain == "cuda" and not _SYSTEM.fullmatch(header) and library_of(header) is not None
+
+
+def is_provided(header: str, toolchain: ToolchainName) -> bool:
+    return bool(_SYSTEM.fullmatch(header)) or is_from_toolkit(header, toolchain)

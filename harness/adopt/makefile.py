@@ -1,0 +1,142 @@
+"""The commands that a simple Makefile would give for a source, found without running Make or a shell."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.adopt.recipe import UNKNOWN
+from harness.adopt.tree import Tree, joined
+
+_ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(\+|\?|:{1,2}|!)?=\s*(.*)")
+_CONDITIONAL = re.compile(r"(else\s+)?(ifeq|ifneq|ifdef|ifndef)\b\s*(.*)")
+_REFERENCE = re.compile(r"\$(?:\(([^$()]*)\)|\{([^${}]*)\}|([@<^*]))")
+_FINDS_A_COMPILER = re.compile(r"shell\s+(?:which|command -v)\s+(nvcc|hipcc)\b")
+_MOST_EXPANSIONS = 12
+_LONGEST_TEXT = 100_000
+
+
+@dataclass
+class _Rule:
+    targets: list[str]
+    prerequisites: list[str]
+    commands: list[str] = field(default_factory=list)
+
+
+class Makefile:
+    def __init__(self, tree: Tree, path: Path) -> None:
+        self.path = path
+        self._tree = tree
+        self._variables = {"CURDIR": ".", "PWD": "."}
+        self._rules: list[_Rule] = []
+        self._read_files: set[Path] = set()
+        self._read(path)
+
+    def commands_for(self, source: Path) -> Iterator[str]:
+        """The recipes that may compile a source, with variables filled in: the most specific rule's first."""
+        name = source.relative_to(self.path.parent).as_posix()
+        ranked = [(rank, rule) for rule in self._rules if (rank := self._rank(rule, name)) is not None]
+        for (_, stem), rule in sorted(ranked, key=lambda entry: entry[0][0]):
+            given = [word.replace("%", stem) for word in rule.prerequisites if word not in ("|", name)]
+            named = {"<": name, "^": " ".join([name, *given]), "*": stem, "@": rule.targets[0].replace("%", stem)}
+            yield self._expand("\n".join(rule.commands), named)
+
+    def _rank(self, rule: _Rule, name: str) -> tuple[int, str] | None:
+        """How loosely a rule fits a source, and what its % stands for."""
+        if not rule.commands:
+            return None
+        for word in rule.prerequisites:
+            pattern = re.escape(word.removeprefix("./")).replace("%", "(.+)", 1)
+            if match := re.fullmatch(pattern, name):
+                stem = match[1] if match.groups() else ""
+                return len(stem), stem
+        mentioned = name in self._expand(" ".join(rule.commands)).replace("./", " ").split()
+        return (len(name), "") if mentioned else None
+
+    def _read(self, path: Path) -> None:
+        if path in self._read_files:
+            return
+        self._read_files.add(path)
+        branches: list[bool | None] = []
+        rule = None
+        for line in self._tree.text(path).replace("\\\n", " ").split("\n"):
+            statement = line.partition("#")[0].strip()
+            if not statement or self._branch(branches, statement) or False in branches:
+                continue
+            if rule and line.startswith("\t"):
+                rule.commands.append(statement.lstrip("@-+"))
+            else:
+                rule = self._obey(statement, certain=None not in branches)
+
+    def _branch(self, branches: list[bool | None], statement: str) -> bool:
+        """Follow a conditional, if the statement is one. None marks a branch that depends on the machine."""
+        conditional = _CONDITIONAL.fullmatch(statement)
+        if conditional and not conditional[1]:
+            branches.append(self._holds(conditional[2], conditional[3]))
+        elif branches and conditional:
+            branches[-1] = False if branches[-1] else None
+        elif branches and statement == "else":
+            branches[-1] = None if branches[-1] is None else not branches[-1]
+        elif branches and statement == "endif":
+            branches.pop()
+        else:
+            return False
+        return True
+
+    def _holds(self, kind: str, argument: str) -> bool | None:
+        text = self._expand(f"$({argument})" if kind.endswith("def") else argument)
+        if UNKNOWN in text:
+            return None
+        if kind.endswith("def"):
+            return bool(text) == (kind == "ifdef")
+        left, _, right = text.strip("()").partition(",")
+        return (left.strip() == right.strip()) == (kind == "ifeq")
+
+    def _obey(self, statement: str, *, certain: bool) -> _Rule | None:
+        if assignment := _ASSIGNMENT.fullmatch(statement):
+            self._assign(assignment[1], assignment[2] or "", assignment[3], certain=certain)
+            return None
+        text = self._expand(statement)
+        if included := re.fullmatch(r"[-s]?include\s+(.*)", text):
+            for name in included[1].split():
+                self._read(joined(self.path.parent, name))
+            return None
+        text = re.sub(r"^\.(\w+)\.o\s*:", r"%.o: %.\1", text)
+        targets, colon, rest = text.partition(":")
+        if not colon or "=" in rest or not targets.split():
+            return None
+        self._rules.append(_Rule(targets.split(), rest.rpartition(":")[2].split()))
+        return self._rules[-1]
+
+    def _assign(self, name: str, operator: str, value: str, *, certain: bool) -> None:
+        """Where a branch depends on the machine, it may give a variable its first value but not change it."""
+        if operator == "+":
+            if certain:
+                self._variables[name] = f"{self._variables.get(name, '')} {value}"
+        elif name not in self._variables or (certain and operator != "?"):
+            self._variables[name] = UNKNOWN if operator == "!" else self._expand(value) if operator else value
+
+    def _expand(self, text: str, automatic: dict[str, str] | None = None) -> str:
+        def value(reference: re.Match[str]) -> str:
+            name = reference[1] or reference[2] or reference[3] or ""
+            if automatic and name in automatic:
+                return automatic[name]
+            return self._value(name)
+
+        for _ in range(_MOST_EXPANSIONS):
+            text, replaced = _REFERENCE.subn(value, text[:_LONGEST_TEXT])
+            if not replaced:
+                break
+        return text
+
+    def _value(self, name: str) -> str:
+        if name in self._variables:
+            return self._variables[name]
+        if name in ("NVCC", "HIPCC"):
+            return name.lower()
+        if compiler := _FINDS_A_COMPILER.match(name):
+            return compiler[1]
+        function, _, argument = name.partition(" ")
+        if function == "strip":
+            return argument.strip()
+        return "" if re.fullmatch(r"[\w.-]+", name) else UNKNOWN

@@ -1,0 +1,53 @@
+"""Why a source with a `main` would not build as it stands."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.adopt.headers import is_from_toolkit
+from harness.adopt.symbols import without_literals
+from harness.adopt.unit import Unit
+from harness.project.schema import ToolchainName
+from harness.text import shorten
+
+_PLACEHOLDER = re.compile(r"\b(FIXME|TODO|FILL_?(?:ME_?)?IN|YOUR_CODE\w*|_{3,})\b|\?\?+")
+# What is left where a comment or an ellipsis stands for code: `i = /* here */;`, `kernel<<<...>>>`.
+_GAP = re.compile(
+    r"[^=!<>\s]\s*=\s*(?:\.\.\.\s*)?;|<<<\s*(?:\.\.\.\s*)?(?:,|>>>)|<<<[^;<>]*,\s*>>>|\b(?:if|while)\s*\(\s*(?:\.\.\.\s*)?\)"
+)
+_GPU_CODE = re.compile(r"<<<|\b(__global__|(cuda|hip|cu|nvrtc)[A-Z]\w+|thrust|cub)\b")
+
+
+def obstacle(units: Sequence[Unit], generated: str) -> str | None:
+    """`generated` is the text of a build file, which may make the headers that it names."""
+    for unit in units:
+        if gap := _gap(unit):
+            return f"an exercise to fill in: {gap}"
+        if absent := [header for header in unit.missing if Path(header).name not in generated]:
+            return f"needs {absent[0]}, which is neither in the repository nor in a toolkit"
+        if unit.errors:
+            return f"stops at #error {shorten(unit.errors[0], 80)}"
+    return None
+
+
+def uses_gpu(units: Sequence[Unit], toolchain: ToolchainName) -> bool:
+    headers = (header for unit in units for header in unit.provided)
+    return any(is_from_toolkit(header, toolchain) for header in headers) or any(
+        _GPU_CODE.search(without_literals(unit.text)) for unit in units
+    )
+
+
+def _gap(unit: Unit) -> str | None:
+    code = without_literals(unit.code[unit.source])
+    marks = (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code))
+    mark = next(marks, None) or _GAP.search(code)
+    if not mark:
+        return None
+    line = code[code.rfind("\n", 0, mark.start() + 1) + 1 :].partition("\n")[0]
+    return shorten(" ".join(line.split()), 60)
+
+
+def _is_declared(word: str, unit: Unit, code: str) -> bool:
+    """A placeholder that is a macro, a constant or an enumerator compiles."""
+    name = re.escape(word)
+    return word in unit.macros or bool(re.search(rf"\benum\b[^;]*\b{name}\b|\b(int|auto)\s+{name}\s*=\s*\d", code))

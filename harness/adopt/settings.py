@@ -1,0 +1,114 @@
+"""The keys of harness.toml that build and run one program."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.adopt.headers import library_of
+from harness.adopt.obstacles import uses_gpu
+from harness.adopt.programs import Program
+from harness.adopt.symbols import symbols_of, without_literals
+from harness.adopt.tree import Tree, is_file, joined
+from harness.project.schema import DEFAULT_FLAGS
+
+Value = str | int | list[str] | dict[str, str]
+Settings = dict[str, Value]
+
+# cuda.h is often included out of habit, and cuComplex.h's functions only look like the driver's.
+_DRIVER_CALL = re.compile(
+    r"\bcu(?!C(?:add|sub|mul|div|abs|real|imag|fma|onj|omplex)|(?:Float|Double)Comp)[A-Z]\w+\s*\("
+)
+_DEVICE_LAMBDA = re.compile(r"\]\s*(__host__\s+)?__device__")
+_CPP20_HEADERS = {"barrier", "bit", "concepts", "format", "latch", "numbers", "ranges", "source_location", "span"}
+# The oldest compute capability that compiles each, newest first.
+_CAPABILITIES = {
+    "9.0": re.compile(r"\b(__cluster_dims__|this_cluster|wgmma\.|cp\.async\.bulk)"),
+    "8.0": re.compile(r"\b(cp\.async|mbarrier\.|__reduce_\w+_sync|precision::tf32|mma\.sync\.aligned\.m16n8k16)"),
+}
+_FILE_NAME = re.compile(r'"([\w./ -]+\.\w+)"')
+_NEEDS_ARGUMENTS = re.compile(r"\bif\s*\(\s*argc\s*(!=\s*[2-9]|<\s*[2-9]|<=\s*[1-9])\s*\)[^}]*\b(exit|return)\b")
+
+
+def build_settings(tree: Tree, program: Program) -> Settings:
+    settings: Settings
+    if cmake := program.cmake:
+        build = {"system": "cmake", "folder": tree.name(cmake.project), "target": cmake.name, "program": cmake.program}
+        settings = {"build": build}
+    else:
+        folders = dict.fromkeys(folder for unit in program.units for folder in unit.include_dirs)
+        settings = {
+            "sources": [glob.escape(tree.name(unit.source)) for unit in program.units],
+            "toolchain": "hip" if program.toolchain == "hip" else "",
+            "flags": _flags(program),
+            "include_dirs": [tree.name(folder) for folder in folders],
+        }
+    if program.toolchain == "cuda":
+        settings |= {"libraries": _libraries(program), "code": list(program.recipe.code), "needs": _needs(program)}
+    settings["data"] = [glob.escape(tree.name(path)) for path in _data(tree, program)]
+    settings = {key: value for key, value in settings.items() if value}
+    if not uses_gpu(program.units, program.toolchain):
+        settings["gpu"] = False
+    if (waived := program.units[0].macros.get("EXIT_WAIVED") or "").isdecimal():
+        settings["waived"] = int(waived)
+    return settings
+
+
+def needs_arguments(program: Program) -> bool:
+    return bool(_NEEDS_ARGUMENTS.search(program.units[0].code[program.source]))
+
+
+def _flags(program: Program) -> list[str]:
+    flags = list(program.recipe.flags or DEFAULT_FLAGS)
+    if _CPP20_HEADERS & _headers(program) and not any("std=c++2" in flag for flag in flags):
+        flags = ["-std=c++20", *(flag for flag in flags if "std=" not in flag)]
+    spelled = " ".join(flags)
+    return flags + [flag for flag, sign in _implied_flags(program) if sign not in spelled]
+
+
+def _implied_flags(program: Program) -> Iterator[tuple[str, str]]:
+    """Each flag that the code cannot do without, and a piece that all its spellings share."""
+    is_cuda = program.toolchain == "cuda"
+    if any(symbols_of(unit).needs_device_linking for unit in program.units):
+        yield "-rdc=true" if is_cuda else "-fgpu-rdc", "rdc"
+    if not is_cuda:
+        if _uses_openmp(program):
+            yield "-fopenmp", "fopenmp"
+        return
+    if any(_DEVICE_LAMBDA.search(unit.text) for unit in program.units):
+        yield "--extended-lambda", "extended-lambda"
+    if any(unit.source.suffix != ".cu" and "<<<" in without_literals(unit.text) for unit in program.units):
+        yield "-x=cu", "-x=cu"
+
+
+def _headers(program: Program) -> set[str]:
+    return {header for unit in program.units for header in unit.provided}
+
+
+def _uses_openmp(program: Program) -> bool:
+    pragmas = (pragma for unit in program.units for pragma in unit.pragmas)
+    return "omp.h" in _headers(program) or any(pragma.split()[:1] == ["omp"] for pragma in pragmas)
+
+
+def _libraries(program: Program) -> list[str]:
+    libraries = set(filter(None, map(library_of, _headers(program)))) - {"driver"}
+    if any(_DRIVER_CALL.search(without_literals(unit.text)) for unit in program.units) and "cuda.h" in _headers(
+        program
+    ):
+        libraries.add("driver")
+    if _uses_openmp(program):
+        libraries.add("openmp")
+    return sorted(libraries)
+
+
+def _needs(program: Program) -> list[str]:
+    """What the architecture that was dropped from the repository's command stood for."""
+    code = "\n".join(unit.certain for unit in program.units)
+    return [f"cc>={capability}" for capability, sign in _CAPABILITIES.items() if sign.search(code)][:1]
+
+
+def _data(tree: Tree, program: Program) -> list[Path]:
+    """Files that the code names from the root, which is where a case of harness.toml takes its data from."""
+    names = {name for unit in program.units for name in _FILE_NAME.findall(unit.code[unit.source])}
+    paths = (joined(tree.root, name) for name in sorted(names))
+    return [path for path in paths if path.is_relative_to(tree.root) and is_file(path)]

@@ -1,0 +1,153 @@
+"""A source file as the compiler would see it: its includes followed, and its dead branches left out."""
+
+import functools
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.adopt.conditions import PREDEFINED, holds
+from harness.adopt.headers import is_provided
+from harness.adopt.recipe import Recipe
+from harness.adopt.tree import Tree, is_file, joined, nearest
+from harness.project.schema import ToolchainName
+from harness.readers.source import without_comments
+
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)$", re.MULTILINE)
+_HEADER = re.compile(r'"([^"]+)"|<([^>]+)>')
+_DEFINITION = re.compile(r"(\w+)(\([^)]*\))?\s*(.*)")
+_CONDITIONS = {
+    "if": "{}",
+    "ifdef": "defined {}",
+    "ifndef": "!defined {}",
+    "elif": "{}",
+    "elifdef": "defined {}",
+    "elifndef": "!defined {}",
+    "else": "1",
+}
+_DEEPEST_INCLUDE = 100
+
+
+@dataclass
+class Unit:
+    """`code` has what is compiled from each file; `certain` leaves out what only some toolkits or GPUs compile."""
+
+    source: Path
+    macros: dict[str, str | None]
+    code: dict[Path, str] = field(default_factory=dict)
+    certain: str = ""
+    pragmas: list[str] = field(default_factory=list)
+    provided: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    include_dirs: list[Path] = field(default_factory=list)
+
+    @functools.cached_property
+    def text(self) -> str:
+        """All code, with the bodies of macros."""
+        return "\n".join([*self.code.values(), *filter(None, self.macros.values())])
+
+
+@dataclass
+class _Branch:
+    """One #if chain: whether its current branch is compiled, and whether an earlier one was. None is "perhaps"."""
+
+    compiled: bool | None = False
+    taken: bool | None = False
+
+    def enter(self, condition: bool | None) -> None:
+        if self.taken or condition is False:
+            self.compiled = False
+        else:
+            self.compiled = condition if self.taken is False else None
+            self.taken = condition
+
+
+def read_unit(tree: Tree, source: Path, recipe: Recipe, toolchain: ToolchainName) -> Unit:
+    unit = Unit(source, {**PREDEFINED[toolchain], **recipe.macros})
+    _Preprocessor(tree, unit, recipe.include_dirs, toolchain).read(source, certain=True, depth=0)
+    return unit
+
+
+@functools.lru_cache(maxsize=4096)
+def _pieces(text: str) -> list[tuple[str, str]]:
+    """Each directive with its argument, and between them each stretch of code under the directive ""."""
+    code, *rest = _DIRECTIVE.split(without_comments(text.replace("\\\n", " ")))
+    pieces = [("", code)]
+    for directive, argument, following in zip(rest[0::3], rest[1::3], rest[2::3], strict=True):
+        pieces += [(directive, argument.strip()), ("", following)]
+    return pieces
+
+
+@dataclass
+class _Preprocessor:
+    tree: Tree
+    unit: Unit
+    search: tuple[Path, ...]
+    toolchain: ToolchainName
+
+    def read(self, path: Path, *, certain: bool, depth: int) -> None:
+        if path in self.unit.code or depth > _DEEPEST_INCLUDE:
+            return
+        self.unit.code[path] = ""
+        branches: list[_Branch] = []
+        code, certain_code = [], []
+        for directive, argument in _pieces(self.tree.text(path)):
+            if directive in _CONDITIONS or directive == "endif":
+                self._branch(branches, directive, argument)
+                continue
+            states = {branch.compiled for branch in branches}
+            if False in states:
+                continue
+            surely = certain and None not in states
+            if directive == "include":
+                self._include(argument, path, certain=surely, depth=depth)
+            elif directive:
+                self._obey(directive, argument, certain=surely)
+            else:
+                code.append(argument)
+                certain_code.append(argument if surely else "")
+        self.unit.code[path] = "".join(code)
+        self.unit.certain += "".join(certain_code)
+
+    def _branch(self, branches: list[_Branch], directive: str, argument: str) -> None:
+        if directive.startswith("if"):
+            branches.append(_Branch())
+        if branches and directive == "endif":
+            branches.pop()
+        elif branches:
+            branches[-1].enter(holds(_CONDITIONS[directive].format(argument), self.unit.macros))
+
+    def _obey(self, directive: str, argument: str, *, certain: bool) -> None:
+        if directive == "define" and (definition := _DEFINITION.match(argument)):
+            self.unit.macros[definition[1]] = definition[3] if certain else None
+        elif directive == "undef":
+            self.unit.macros.pop(argument, None)
+        elif directive == "pragma":
+            self.unit.pragmas.append(argument)
+        elif directive == "error" and certain:
+            self.unit.errors.append(argument)
+
+    def _include(self, argument: str, includer: Path, *, certain: bool, depth: int) -> None:
+        spelled = _HEADER.match(self.unit.macros.get(argument) or argument)
+        if not spelled:
+            return
+        header = spelled[1] or spelled[2]
+        if spelled[1] and is_file(beside := joined(includer.parent, header)):
+            self.read(beside, certain=certain, depth=depth + 1)
+        elif folder := self._folder_with(header, includer):
+            if folder not in self.unit.include_dirs:
+                self.unit.include_dirs.append(folder)
+            self.read(joined(folder, header), certain=certain, depth=depth + 1)
+        elif is_provided(header, self.toolchain):
+            self.unit.provided.append(header)
+        elif certain:
+            self.unit.missing.append(header)
+
+    def _folder_with(self, header: str, includer: Path) -> Path | None:
+        """An include folder that the repository names, or else the nearest that would do."""
+        named = [folder for folder in self.search if is_file(joined(folder, header))]
+        if named or is_provided(header, self.toolchain):
+            return next(iter(named), None)
+        matches = self.tree.ending_in(header)
+        folder = nearest(matches, includer).parents[len(Path(header).parts) - 1] if matches else None
+        return folder if folder and folder.is_relative_to(self.tree.root) else None
