@@ -13,6 +13,7 @@ _UNSTABLE_SCOPE = re.compile(
     re.VERBOSE,
 )
 _NVIDIA_LAMBDA = re.compile(r"\[lambda(\((?:(?!\[lambda).)*?\)) \(instance (\d+)\)\]")
+_LLVM_LAMBDA = re.compile(r"'lambda(\d*)'(\((?:[^()]|\([^()]*\))*\))")
 _LITERAL_CAST = re.compile(r"(?<=[<,])( ?)\((?:[^()]|\([^()]*\))+\)(?=-?\d)")
 _LITERAL_SUFFIX = re.compile(r"\b(\d+)(?:ull|ul|ll|u|l)\b")
 _TOKEN = re.compile(r"\w+|::|\.\.\.|\S")
@@ -25,7 +26,7 @@ _OPENING, _CLOSING = frozenset("<([{"), frozenset(">)]}")
 def normalise(demangled: str) -> str:
     """A name like `tiled<0>(const float *, float *)`: what ncu prints, the least that every tool tells."""
     name = _UNSTABLE_SCOPE.sub("", demangled.strip()).removeprefix("void ")
-    while (respelled := _NVIDIA_LAMBDA.sub(r"{lambda\1#\2}", name)) != name:
+    while (respelled := _respell_lambdas(name)) != name:
         name = respelled
     name = _LITERAL_SUFFIX.sub(r"\1", _LITERAL_CAST.sub(r"\1", name)).replace("(void)", "()")
     tokens = [_BOOLEANS.get(token, token) for token in _TOKEN.findall(_fill_template_parameters(name))]
@@ -34,7 +35,7 @@ def normalise(demangled: str) -> str:
 
 def short_name(name: str) -> str:
     """The name less its parameters: `tiled<0>`."""
-    return _split_last_group(name, "(", ")")[0]
+    return _split_last_group(name, "(", ")")[0] or name
 
 
 def function_name(name: str) -> str:
@@ -42,14 +43,19 @@ def function_name(name: str) -> str:
     return _split_last_group(short_name(name), "<", ">")[0]
 
 
+def unqualified(name: str) -> str:
+    """The name less its namespaces."""
+    return _split_outside_brackets(name, "::")[-1]
+
+
 def select_kernels(pattern: str, names: Iterable[str]) -> list[str]:
     """The names that a user's pattern means. The most exact kind of match wins; a glob comes last."""
     spellings: tuple[Callable[[str], str], ...] = (
         str,
         short_name,
-        lambda name: _unqualified(short_name(name)),
+        lambda name: unqualified(short_name(name)),
         function_name,
-        lambda name: _unqualified(function_name(name)),
+        lambda name: unqualified(function_name(name)),
     )
     known = {name: normalise(name) for name in names}
     wanted = normalise(pattern)
@@ -59,8 +65,10 @@ def select_kernels(pattern: str, names: Iterable[str]) -> list[str]:
     return [name for name, normal in known.items() if any(fnmatchcase(spell(normal), pattern) for spell in spellings)]
 
 
-def _unqualified(name: str) -> str:
-    return _split_outside_brackets(name, "::")[-1]
+def _respell_lambdas(name: str) -> str:
+    """As c++filt has them. LLVM gives the first lambda no number, and the second 0."""
+    name = _LLVM_LAMBDA.sub(lambda match: f"{{lambda{match[2]}#{int(match[1] or -1) + 2}}}", name)
+    return _NVIDIA_LAMBDA.sub(r"{lambda\1#\2}", name)
 
 
 def _split_last_group(text: str, opening: str, closing: str) -> tuple[str, str]:

@@ -1,0 +1,69 @@
+"""What cuobjdump says of a program's embedded code, and what ptxas said while compiling it."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+_ENTRY = re.compile(r"^Fatbin (\w+) code:$", re.MULTILINE)
+_ARCH = re.compile(r"^arch = (?:sm|compute)_(\d+[af]?)$", re.MULTILINE)
+_VERSION = re.compile(r"^code version = \[(\d+),(\d+)\]$", re.MULTILINE)
+_FUNCTION = re.compile(r"^ Function (\S+):\n(.*)", re.MULTILINE)
+_RESOURCES = {"REG": "registers", "SHARED": "shared", "STACK": "stack", "LOCAL": "local"}
+_EXTRACTED = re.compile(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
+_COMPILING = re.compile(r"Compiling entry function '(\S+)' for '(\w+)'")
+_SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d+) bytes spill stores, (\d+) bytes spill loads")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One cubin (`sm_90a`) or PTX module (`compute_90`). `resources` is keyed by mangled name."""
+
+    arch: str
+    version: str
+    resources: dict[str, dict[str, int]]
+
+    @property
+    def is_ptx(self) -> bool:
+        return self.arch.startswith("compute_")
+
+
+def read_entries(text: str) -> list[Entry]:
+    """The output of `cuobjdump -res-usage`, in the program's order."""
+    parts = _ENTRY.split(text)
+    entries = []
+    for kind, body in zip(parts[1::2], parts[2::2], strict=True):
+        arch, version = _ARCH.search(body), _VERSION.search(body)
+        if kind in ("elf", "ptx") and arch and version:
+            resources = {name: _read_resources(line) for name, line in _FUNCTION.findall(body)}
+            prefix = "sm" if kind == "elf" else "compute"
+            entries.append(Entry(f"{prefix}_{arch[1]}", ".".join(version.groups()), resources))
+    return entries
+
+
+def _read_resources(line: str) -> dict[str, int]:
+    """A recursive kernel's stack is `UNKNOWN`, and so is left out."""
+    stated = dict(re.findall(r"(\w+):(\d+)", line))
+    return {name: int(stated[key]) for key, name in _RESOURCES.items() if key in stated}
+
+
+def read_extracted(text: str) -> list[str]:
+    """The files that `cuobjdump -xelf all -xptx all` wrote, in the program's order."""
+    return _EXTRACTED.findall(text)
+
+
+def read_spills(log: str) -> dict[tuple[str, str], dict[str, int]]:
+    """Spilled bytes by mangled name and architecture, from `-Xptxas -v`.
+
+    Static kernels of two files can share a name; where their counts differ, neither is told.
+    """
+    seen: defaultdict[tuple[str, str], set[tuple[int, int]]] = defaultdict(set)
+    parts = _COMPILING.split(log.replace("\r\n", "\n"))
+    for kernel, arch, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        for name, stores, loads in _SPILLS.findall(body):
+            if name == kernel:
+                seen[kernel, arch].add((int(stores), int(loads)))
+    return {
+        key: dict(zip(("spill_stores", "spill_loads"), counts.pop(), strict=True))
+        for key, counts in seen.items()
+        if len(counts) == 1
+    }

@@ -1,0 +1,107 @@
+"""The functions and data of a cubin or PTX module, spelled without anything that depends on the build folder."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import lru_cache
+
+from harness.readers.kernel_names import normalise
+
+DATA = ".data "
+
+# With -rdc, a static symbol gets the file's identity in front: `__nv_static_<length>_<identity>_`.
+_STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
+_FILE_IDENTITY = re.compile(r"\d*(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
+_COUNTER = re.compile(r"__internal_\d+_|__cuda_local_var_\d+_\d+_")
+_LITERAL = re.compile(r"\$str|__unnamed_\d|__(?:PRETTY_FUNCTION|func|FUNCTION)__")
+_SOURCE_NAME = r"[^/]+?\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|inl|inc|tcc|tpp)\b"
+_SOURCE_FOLDER = re.compile(rf"(?<![\w./])\.{{0,2}}/(?:\S.*/)?(?={_SOURCE_NAME})")
+_SOURCE_LINE = re.compile(rf"({_SOURCE_NAME}[:(])\d+")
+_SHOWN_BYTES = 32
+_SHOWN_CHARACTERS = 120
+
+
+class Kind(Enum):
+    KERNEL = auto()
+    FUNCTION = auto()
+    DATA = auto()
+
+
+@dataclass(eq=False)
+class Definition:
+    """`symbol` is the mangled name. A `local` one belongs to its file, so another file may have its namesake."""
+
+    symbol: str
+    kind: Kind
+    local: bool = False
+    lines: list[str] = field(default_factory=list)
+    mix: Counter[str] = field(default_factory=Counter)
+    uses: list["Definition"] = field(default_factory=list)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+@lru_cache(maxsize=4096)
+def readable_name(symbol: str) -> str:
+    """The normalised name of a mangled symbol, or of one that the compiler joined from several with `$`."""
+    pieces = (_COUNTER.sub("", piece) for piece in symbol.split("$"))
+    return "$".join(_demangle(piece) for piece in pieces if piece)
+
+
+def operand_name(symbol: str) -> str:
+    """How a listing refers to a symbol."""
+    return _abridge(readable_name(symbol))
+
+
+def _demangle(symbol: str) -> str:
+    import pycxxfilt
+
+    if static := _STATIC_PREFIX.match(symbol):
+        symbol = symbol[static.end() + int(static[1]) + 1 :]
+    try:
+        demangled = pycxxfilt.itanium_demangle(symbol) if symbol.startswith("_Z") else None
+    except ValueError:
+        demangled = None
+    return normalise(demangled) if demangled else _without_file_identity(symbol)
+
+
+def _without_file_identity(symbol: str) -> str:
+    """For a name that could not be demangled, where only its length tells where the identity ends."""
+    while scope := re.search(r"(\d+)(?=_GLOBAL__N_|_INTERNAL_)", symbol):
+        symbol = symbol[: scope.start()] + symbol[scope.end() + int(scope[1]) :]
+    return symbol
+
+
+def is_literal(symbol: str) -> bool:
+    """Whether the compiler made this symbol for a string. Its name is a mere counter, so listings quote the text."""
+    return bool(_LITERAL.search(symbol))
+
+
+def quote(data: bytes) -> str:
+    """A string of the device code, less the folder and line that `__FILE__` and `__LINE__` put into it."""
+    text = data.rstrip(b"\0").decode("utf-8", "backslashreplace")
+    text = _SOURCE_LINE.sub(r"\1<line>", _SOURCE_FOLDER.sub("", _FILE_IDENTITY.sub("", text)))
+    return json.dumps(_abridge(text))
+
+
+def describe_data(name: str, data: bytes, pointers: Sequence[str] = ()) -> str:
+    """The line that stands for initialised data in a listing."""
+    if len(data) > 4 and re.fullmatch(rb"[^\0-\x08\x0e-\x1f]{4,}\0+", data) and b"/" in data:
+        value = quote(data)
+    elif len(data) <= _SHOWN_BYTES:
+        value = data.hex(" ", -4)
+    else:
+        value = f"{len(data)} bytes, hash {digest(data)}"
+    return f"{DATA}{name} = {value}" + (f" -> {_abridge(', '.join(pointers))}" if pointers else "")
+
+
+def _abridge(text: str) -> str:
+    if len(text) <= _SHOWN_CHARACTERS:
+        return text
+    return f"{text[:_SHOWN_CHARACTERS]}... {digest(text.encode())}"

@@ -1,0 +1,116 @@
+"""A kernel's listing: its own code, and every function and initial value that it can reach."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from harness.evidence.records import Kernel
+from harness.readers.device_symbols import Definition, Kind, digest, operand_name, readable_name
+
+# Stands in a kernel's place for what no kernel reaches, such as a table that only the host copies out.
+UNREACHED = "(other device code and data)"
+
+_LINE_LIMIT = 3000
+_LIBRARY_LINE_LIMIT = 200
+_LIBRARIES = ("cub::", "thrust::", "cuda::")
+_DEVICE_RUNTIME = re.compile(r"_cuda_device_runtime_|^cudart[A-Z]|^__cuda|^__CNPRT|^_Z\d+cnprt|^__nv_(?!static_)")
+_EXACT_REMAINDER = re.compile(r"^(\.\.\. \d+ more lines, shape \w+), hash \w+$")
+_GUARD = r"(?:@\S+ )?"
+# A constant below 0x20000 on its way into a register or an argument. A half-precision pair spells one as `0, x`.
+_SMALL = r"(?:0x1?[0-9a-f]{1,4}|\d{1,5})"
+_SASS_LOAD = re.compile(
+    rf"({_GUARD})(?:(?:U?MOV(?:32I)? (\w+)|IMAD\.MOV\.U32 (\w+), RZ, RZ), {_SMALL}"
+    r"|HFMA2(?:\.MMA)? (\w+), -RZ, RZ, 0, \d[\d.e-]*)"
+)
+_CARRIES_CONSTANT = re.compile(rf"{_GUARD}(?:U?SEL|MOV\.64|(?:mov|selp|st|atom|red)\.\S*[bsu](?:32|64)) ")
+_SMALL_OPERAND = re.compile(rf"(?:(?<=, )|(?<=\{{)){_SMALL}(?=[,}}]|$)")
+
+
+def renumber_labels(lines: Sequence[str], label: re.Pattern[str]) -> list[str]:
+    """Number labels from the function's start, not the module's, and drop those that nothing refers to."""
+    defined = [line[:-1] for line in lines if line.endswith(":") and label.fullmatch(line[:-1])]
+    wanted = set(label.findall("\n".join(line for line in lines if not line.endswith(":"))))
+    numbers = {name: f".L{number}" for number, name in enumerate(name for name in defined if name in wanted)}
+    unwanted = {f"{name}:" for name in defined if name not in wanted}
+    text = "\n".join(line for line in lines if line not in unwanted)
+    return label.sub(lambda match: numbers.get(match[0], ".Lend"), text).split("\n") if text else []
+
+
+def is_own(definition: Definition) -> bool:
+    """False for what linking with -rdc brings in from the device runtime."""
+    if definition.kind is Kind.KERNEL:
+        return "_cuda_device_runtime_" not in definition.symbol
+    return not _DEVICE_RUNTIME.search(definition.symbol)
+
+
+def list_kernel(kernel: Definition, arch: str, resources: dict[str, int]) -> Kernel:
+    return _record(readable_name(kernel.symbol), arch, resources, _reach([kernel]))
+
+
+def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel | None:
+    left: list[Definition] = []
+    for definitions in modules:
+        reached = set(_reach(definition for definition in definitions if definition.kind is Kind.KERNEL))
+        left += [definition for definition in definitions if definition not in reached and is_own(definition)]
+    return _record(UNREACHED, arch, {}, left) if left else None
+
+
+def without_line_numbers(listing: Iterable[str]) -> list[str]:
+    """The listing with every constant masked that `__LINE__` could have put there."""
+    return [_without_line_number(line) for line in listing]
+
+
+def _without_line_number(line: str) -> str:
+    if load := _SASS_LOAD.fullmatch(line):
+        return f"{load[1]}MOV {load[2] or load[3] or load[4]}, <line>"
+    if _CARRIES_CONSTANT.match(line):
+        return _SMALL_OPERAND.sub("<line>", line)
+    return _EXACT_REMAINDER.sub(r"\1", line)
+
+
+def _reach(roots: Iterable[Definition]) -> list[Definition]:
+    """A kernel that another one launches has a listing of its own, so the walk stops there."""
+    reached = list(roots)
+    seen = set(reached)
+    for definition in reached:
+        for used in definition.uses:
+            if used not in seen and used.kind is not Kind.KERNEL:
+                seen.add(used)
+                reached.append(used)
+    return reached
+
+
+def _record(name: str, arch: str, resources: dict[str, int], parts: list[Definition]) -> Kernel:
+    def lines_of(kind: Kind) -> list[str]:
+        blocks = [
+            [f"{operand_name(part.symbol)}:", *part.lines] if kind is Kind.FUNCTION else part.lines
+            for part in parts
+            if part.kind is kind
+        ]
+        return [line for block in sorted(blocks) for line in block]
+
+    lines = [*lines_of(Kind.DATA), *lines_of(Kind.KERNEL), *lines_of(Kind.FUNCTION)]
+    mix = sum((part.mix for part in parts), Counter[str]())
+    limit = _LIBRARY_LINE_LIMIT if name.startswith(_LIBRARIES) or name == UNREACHED else _LINE_LIMIT
+    return Kernel(
+        name=name,
+        arch=arch,
+        resources=resources,
+        code=_hash(lines),
+        mix=dict(sorted(mix.items())),
+        listing=_capped(lines, limit),
+    )
+
+
+def _capped(lines: list[str], limit: int) -> list[str]:
+    """The last line vouches for those left out: `shape` but for possible line numbers, `hash` exactly."""
+    if rest := lines[limit:]:
+        return [
+            *lines[:limit],
+            f"... {len(rest)} more lines, shape {_hash(without_line_numbers(rest))}, hash {_hash(rest)}",
+        ]
+    return lines
+
+
+def _hash(lines: list[str]) -> str:
+    return digest("\n".join(lines).encode())

@@ -1,0 +1,161 @@
+"""A PTX module as definitions that hold no debug information, counter or line number."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from harness.readers.device_symbols import (
+    DATA,
+    Definition,
+    Kind,
+    describe_data,
+    digest,
+    is_literal,
+    operand_name,
+    quote,
+)
+from harness.readers.listings import renumber_labels
+
+_DEBUG_OR_COMMENT = re.compile(r"^\s*\.(?:loc|file)\s.*|//.*|/\*[\s\S]*?\*/", re.MULTILINE)
+_FUNCTION = re.compile(
+    r"^[ \t]*(?P<linkage>(?:\.(?:visible|weak|extern)\s+)*)\.(?P<kind>entry|func)\b\s*(?:\.attribute\(.*\)\s*)?"
+    r"(?P<result>\([^)]*\))?\s*(?P<name>[\w$]+)(?P<signature>[^;{]*)\{",
+    re.MULTILINE,
+)
+_VARIABLE = re.compile(
+    r"^[ \t]*(?:\.(?:visible|weak|common|extern)\s+)*(?P<type>\.(?:global|const|shared)\s[^;=]*?)\s(?P<name>[\w$]+)"
+    r"(?P<shape>(?:\[\d*\])*)\s*(?:=\s*(?P<value>[^;]*))?;",
+    re.MULTILINE,
+)
+_STATEMENT = re.compile(r"[\w$]+:(?!:)|[^\s;{}][^;]*")
+_LABEL = re.compile(r"\$L__\w+")
+_NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
+_REGISTER = re.compile(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
+_MODULE_COUNTER = re.compile(r"\b(__local_depot|prototype_)\d+")
+_OPCODE = re.compile(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
+_ASSERT_CALL = re.compile(r"call\S* __assertfail, \(\w+, \w+, (\w+),")
+
+
+def read_ptx(text: str) -> list[Definition]:
+    text = _DEBUG_OR_COMMENT.sub("", text)
+    functions, outside, end = [], [], 0
+    while header := _FUNCTION.search(text, end):
+        outside.append(text[end : header.start()])
+        end = _closing_brace(text, header.end())
+        functions.append((header, text[header.end() : end]))
+    variables = list(_VARIABLE.finditer("\n".join([*outside, text[end:]])))
+
+    module = _Module()
+    for header, _ in functions:
+        kind = Kind.KERNEL if header["kind"] == "entry" else Kind.FUNCTION
+        module.definitions[header["name"]] = Definition(header["name"], kind, local=not header["linkage"])
+    for variable in variables:
+        module.add_variable(variable)
+    for header, body in functions:
+        module.add_code(header, body)
+    # A variable with no initial value is part of the kernels that use it, and of no interest otherwise.
+    bare = {variable["name"] for variable in variables if not variable["value"]}
+    return [definition for name, definition in module.definitions.items() if name not in bare]
+
+
+class _Module:
+    def __init__(self) -> None:
+        self.definitions: dict[str, Definition] = {}
+        self.literals: dict[str, str] = {}
+
+    def add_variable(self, variable: re.Match[str]) -> None:
+        symbol, value = variable["name"], variable["value"] or ""
+        is_bytes = variable["type"].endswith(".b8") and re.fullmatch(r"[{}\d,\s]*", value)
+        content = bytes(int(number) & 0xFF for number in re.findall(r"\d+", value)) if is_bytes else b""
+        if is_literal(symbol):
+            self.literals[symbol] = quote(content)
+            return
+        definition = self.definitions[symbol] = Definition(symbol, Kind.DATA)
+        name = operand_name(symbol)
+        if content:
+            # PTX leaves out the zeros at the end.
+            size = int(variable["shape"].strip("[]") or 0) if variable["shape"].count("[") == 1 else 0
+            definition.lines = [describe_data(name, content.ljust(size, b"\0"))]
+            return
+        value = self._with_names(" ".join(value.split()), definition)
+        value = value if len(value) <= 120 else f"hash {digest(value.encode())}"
+        definition.lines = [f"{DATA}{name} = {' '.join(variable['type'].split())}{variable['shape']} {value}".rstrip()]
+
+    def add_code(self, header: re.Match[str], body: str) -> None:
+        definition = self.definitions[header["name"]]
+        signature = _tidy(f"{header['result'] or ''} {header['signature']}")
+        statements = [statement for statement in _statements(body) if not statement.startswith(".reg ")]
+        lines = renumber_labels(statements, _LABEL)
+        _mask_assert_lines(lines)
+        definition.mix = Counter(_opcodes(lines))
+        text = "\n".join([f".signature {signature}", *lines]).replace(f"{header['name']}_param_", "param_")
+        text = _renumber_registers(_MODULE_COUNTER.sub(r"\1", text))
+        definition.lines = self._with_names(text, definition).split("\n")
+
+    def _with_names(self, text: str, user: Definition) -> str:
+        def name(match: re.Match[str]) -> str:
+            if used := self.definitions.get(match[0]):
+                user.uses.append(used)
+            return self.literals.get(match[0]) or operand_name(match[0])
+
+        return _NAME.sub(name, text)
+
+
+def _closing_brace(text: str, start: int) -> int:
+    depth = 1
+    for brace in re.compile(r"[{}]").finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.start()
+    raise ValueError("the PTX ends inside a function")
+
+
+def _statements(body: str) -> Iterator[str]:
+    return (_tidy(statement) for statement in _STATEMENT.findall(body))
+
+
+def _tidy(statement: str) -> str:
+    return " ".join(statement.split()).replace("( ", "(").replace(" )", ")")
+
+
+def _opcodes(lines: list[str]) -> Iterator[str]:
+    """Loads and stores are counted by state space, like `ld.shared`."""
+    for line in lines:
+        if not line.endswith(":") and (opcode := _OPCODE.match(line)):
+            yield opcode[1] + (opcode[2] or "")
+
+
+def _renumber_registers(text: str) -> str:
+    """Number virtual registers in order of first use: the compiler's own numbers have gaps that move."""
+    names: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+
+    def rename(match: re.Match[str]) -> str:
+        if match[0] not in names:
+            counts[match[1]] += 1
+            names[match[0]] = f"%{match[1]}{counts[match[1]]}"
+        return names[match[0]]
+
+    return _REGISTER.sub(rename, text)
+
+
+def _mask_assert_lines(lines: list[str]) -> None:
+    for index, line in enumerate(lines):
+        if not (call := _ASSERT_CALL.match(line)):
+            continue
+        store = re.compile(rf"st\.param\.\w+ \[{call[1]}(?:\+0)?\], (\S+)")
+        for before in reversed(range(index)):
+            if argument := store.fullmatch(lines[before]):
+                _mask_argument(lines, before, argument[1])
+                break
+
+
+def _mask_argument(lines: list[str], store: int, argument: str) -> None:
+    """Mask a constant that is stored as it is, or moved into a register that serves nothing else."""
+    if argument.isdigit():
+        lines[store] = lines[store].removesuffix(argument) + "<line>"
+        return
+    mention = re.compile(rf"{re.escape(argument)}\b")
+    others = [index for index, line in enumerate(lines) if index != store and argument in line and mention.search(line)]
+    if len(others) == 1:
+        lines[others[0]] = re.sub(r"^(mov\.\w+ \S+, )\d+$", r"\1<line>", lines[others[0]])

@@ -1,0 +1,181 @@
+"""A cubin and its disassembly (`nvdisasm -c`) as definitions that hold no address, counter or line number."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from harness.readers.cubin import Cubin, Relocation, Symbol
+from harness.readers.device_symbols import Definition, Kind, describe_data, is_literal, operand_name, quote
+from harness.readers.listings import renumber_labels
+
+_SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
+_LINE = re.compile(r"^(?:\s*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
+_LABEL = re.compile(r"\.L_\w+")
+_CALLED = re.compile(r"`\(([^()\s]+)\)")
+_INSTRUCTION = re.compile(r"(@\S+ )?(\w+)\S* ?(.*)")
+_BANK_READ = re.compile(r"c\[0x([0-9a-f]+)\] ?\[([^\]]*)\]")
+_ADDRESS_TABLE = ".nv.constant4"
+_TABLE_SLOT = re.compile(r"c\[0x4\]\[(0x[0-9a-f]+|U?RZ)\]")
+_TABLE_INDEX = re.compile(r"c\[0x4\]\[(U?R\d+)\]")
+# ptxas loads a constant with whichever of these suits its schedule.
+_MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV(?:32I)? \w+|IMAD\.(?:MOV\.)?U32 \w+, RZ, RZ), (0x[0-9a-f]+|U?R\d+)(?:\.reuse)?")
+_HALF_MOVE = re.compile(r"(?:@\S+ )?HFMA2(?:\.MMA)? \w+, -RZ, RZ, [^,R]+, [^,R]+")
+_BRANCHES = frozenset({"BRA", "BRX", "CALL", "CAL", "JCAL", "JMP", "RET", "EXIT"})
+# The calling convention passes the third argument of __assertfail(message, file, line, ...) here.
+_LINE_REGISTER = "R8"
+
+
+def read_sass(cubin: Cubin, disassembly: str) -> list[Definition]:
+    """Raises ValueError where the disassembly lacks a function that the cubin has."""
+    parts = _SECTION.split(disassembly)
+    bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
+    module = _Module(cubin)
+    for symbol, definition in module.definitions.items():
+        if symbol.is_data:
+            module.describe(symbol, definition)
+        elif instructions := module.instructions(symbol, bodies.get(symbol.name, "")):
+            definition.lines = [*cubin.launch_bounds(symbol.name), *module.constants(symbol), *instructions]
+            definition.mix = Counter(_opcode(line) for line in instructions if not line.endswith(":"))
+        else:
+            raise ValueError(f"no instructions for {operand_name(symbol.name)}")
+    return list(module.definitions.values())
+
+
+class _Module:
+    def __init__(self, cubin: Cubin) -> None:
+        self.cubin = cubin
+        self.table = cubin.relocations.get(_ADDRESS_TABLE, {})
+        self.definitions = {
+            symbol: Definition(symbol.name, kind, symbol.local)
+            for symbol in cubin.symbols
+            if (kind := self._kind(symbol))
+        }
+
+    def _kind(self, symbol: Symbol) -> Kind | None:
+        if symbol.is_function and symbol.section == f".text.{symbol.name}":
+            return Kind.KERNEL if symbol.is_kernel else Kind.FUNCTION
+        if symbol.is_data and not is_literal(symbol.name):
+            return Kind.DATA if any(self.cubin.content(symbol)) or self.cubin.pointers(symbol) else None
+        return None
+
+    def describe(self, symbol: Symbol, definition: Definition) -> None:
+        pointers = [self._address(pointer, definition) for pointer in self.cubin.pointers(symbol)]
+        definition.lines = [describe_data(operand_name(symbol.name), self.cubin.content(symbol), pointers)]
+
+    def constants(self, function: Symbol) -> list[str]:
+        """The bank where ptxas keeps a function's jump tables and the constants too wide for an instruction."""
+        content = self.cubin.sections.get(f".nv.constant2.{function.name}")
+        return [describe_data("c[0x2]", content)] if content else []
+
+    def instructions(self, function: Symbol, body: str) -> list[str]:
+        user = self.definitions[function]
+        relocations = self.cubin.relocations.get(function.section, {})
+        lines = []
+        for address, text, label in _LINE.findall(body):
+            if label and label != function.name:
+                lines.append(f"{_local_name(label, function.name)}:")
+            elif address:
+                lines.append(self._instruction(text, relocations.get(int(address, 16)), user))
+        lines = renumber_labels(_without_padding(lines), _LABEL)
+        self._name_indexed_slots(lines, user)
+        _mask_assert_lines(lines)
+        user.uses += self._constants_read(lines)
+        return lines
+
+    def _constants_read(self, lines: list[str]) -> Iterator[Definition]:
+        """A computed index may reach any variable of its bank; one load at a fixed offset covers up to 16 bytes."""
+        reads: defaultdict[str, set[int | None]] = defaultdict(set)
+        for bank, index in _BANK_READ.findall("\n".join(lines)):
+            reads[f".nv.constant{int(bank, 16)}"].add(int(index, 16) if re.fullmatch("0x[0-9a-f]+", index) else None)
+        for symbol, definition in self.definitions.items():
+            for offset in reads.get(symbol.section, ()):
+                if offset is None or (offset < symbol.offset + symbol.size and symbol.offset <= offset | 0xF):
+                    yield definition
+                    break
+
+    def _instruction(self, text: str, relocation: Relocation | None, user: Definition) -> str:
+        text = " ".join(text.split()).strip("{}; ")
+        if relocation and relocation.target.name:
+            # nvdisasm tells the namesakes in a linked cubin apart by a suffix.
+            name = self._name(relocation.target, user)
+            return re.sub(rf"(?<=\(){re.escape(relocation.target.name)}(?:__\d+)?", lambda _: name, text)
+        if "`" in text:
+            return _CALLED.sub(lambda match: _local_name(match[1], user.symbol), text)
+        return _TABLE_SLOT.sub(lambda match: self._table_slot(match, user), text)
+
+    def _table_slot(self, match: re.Match[str], user: Definition) -> str:
+        """Slots of the address table are shared by all kernels, so they move when any of them changes."""
+        slot, upper_half = divmod(0 if match[1].endswith("RZ") else int(match[1], 16), 8)
+        if relocation := self.table.get(slot * 8):
+            return f"c[0x4][{self._address(relocation, user)}]{'.hi' if upper_half else ''}"
+        return match[0]
+
+    def _name_indexed_slots(self, lines: list[str], user: Definition) -> None:
+        """A call to printf or assert moves the number of its slot into a register first."""
+        for index, line in enumerate(lines):
+            if not (register := _TABLE_INDEX.search(line)):
+                continue
+            source = next(_writers(lines, register[1], range(index - 1, -1, -1)), None)
+            move = None if source is None else _MOVE.fullmatch(lines[source])
+            if source is not None and move and move[1].startswith("0x") and int(move[1], 16) in self.table:
+                lines[source] = lines[source][: move.start(1)] + self._address(self.table[int(move[1], 16)], user)
+
+    def _address(self, relocation: Relocation, user: Definition) -> str:
+        return f"&{self._name(relocation.target, user)}" + (f"+{relocation.addend:#x}" if relocation.addend else "")
+
+    def _name(self, symbol: Symbol, user: Definition) -> str:
+        if symbol.is_data and is_literal(symbol.name):
+            return quote(self.cubin.content(symbol))
+        if used := self.definitions.get(symbol):
+            user.uses.append(used)
+        return _local_name(symbol.name, user.symbol)
+
+
+def _local_name(symbol: str, function: str) -> str:
+    """A function that is not inlined is copied into each kernel as `$kernel$function`."""
+    if symbol == function:
+        return "self"
+    return symbol if _LABEL.fullmatch(symbol) else operand_name(symbol.removeprefix(f"${function}$"))
+
+
+def _opcode(line: str) -> str:
+    instruction = _INSTRUCTION.match(line)
+    return instruction[2] if instruction else line
+
+
+def _without_padding(lines: list[str]) -> list[str]:
+    """Each function ends in a branch to itself, and NOPs up to its alignment."""
+    end = len(lines)
+    while end and (lines[end - 1] == "NOP" or lines[end - 1].endswith(":")):
+        end -= 1
+    if end >= 2 and lines[end - 1] == f"BRA {lines[end - 2].removesuffix(':')}":
+        # The label stays for as long as anything else refers to it.
+        return lines[: end - 1]
+    return lines[:end]
+
+
+def _writers(lines: list[str], register: str, indexes: range) -> Iterator[int]:
+    written = re.compile(rf"(?:@\S+ )?\S+ {register},")
+    return (index for index in indexes if written.match(lines[index]))
+
+
+def _mask_assert_lines(lines: list[str]) -> None:
+    """Mask the line argument of each call to __assertfail, looking no further than the call's own basic block."""
+    start = 0
+    for index, line in enumerate(lines):
+        if line.endswith(":") or _opcode(line) in _BRANCHES:
+            if _opcode(line) in ("CALL", "JCAL") and any("__assertfail" in text for text in lines[start : index + 1]):
+                _mask_constant(lines, _LINE_REGISTER, start, index)
+            start = index + 1
+
+
+def _mask_constant(lines: list[str], register: str, start: int, end: int) -> None:
+    index = next(_writers(lines, register, range(end - 1, start - 1, -1)), None)
+    if index is None:
+        return
+    move = _MOVE.fullmatch(lines[index])
+    if move and not move[1].startswith("0x"):
+        _mask_constant(lines, move[1], start, index)
+    elif move or _HALF_MOVE.fullmatch(lines[index]):
+        guard = lines[index].split()[0] + " " if lines[index].startswith("@") else ""
+        lines[index] = f"{guard}MOV {register}, <line>"
