@@ -1,16 +1,54 @@
-"""The runners by name."""
+"""The runners by name. Opening one starts no container, and imports only what that runner needs."""
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.progress import Progress
 from harness.runners.base import Runner
+from harness.runners.docker_socket import find_docker
 from harness.runners.host import HostRunner
 
-RUNNER_NAMES = ("auto", "host", "docker", "podman", "apptainer")
+
+def _auto(progress: Progress) -> Runner:
+    try:
+        if not find_docker().foreign:
+            progress.note("running in Docker containers")
+            return _docker(progress)
+        reason = "the Docker engine may not see this machine's files"
+    except Unavailable as error:
+        reason = error.cause
+    progress.note(f"running on the host: {reason}")
+    return HostRunner()
+
+
+def _host(_: Progress) -> Runner:
+    return HostRunner()
+
+
+def _docker(progress: Progress) -> Runner:
+    from harness.runners.container import ContainerRunner
+    from harness.runners.docker import Docker
+
+    return ContainerRunner(Docker(find_docker().address, progress), progress)
+
+
+def _podman(progress: Progress) -> Runner:
+    from harness.runners.container import ContainerRunner
+    from harness.runners.podman import Podman
+
+    return ContainerRunner(Podman(progress), progress)
+
+
+def _apptainer(progress: Progress) -> Runner:
+    from harness.runners.apptainer import Apptainer
+    from harness.runners.container import ContainerRunner
+
+    return ContainerRunner(Apptainer(progress), progress)
+
+
+_OPENERS = {"auto": _auto, "host": _host, "docker": _docker, "podman": _podman, "apptainer": _apptainer}
+RUNNER_NAMES = tuple(_OPENERS)
 
 
 def open_runner(name: str, progress: Progress) -> Runner:
-    if name not in RUNNER_NAMES:
+    if name not in _OPENERS:
         raise UsageError(f"there is no runner {name!r}", perhaps(name, RUNNER_NAMES))
-    if name in ("auto", "host"):
-        return HostRunner()
-    raise Unavailable(f"the {name} runner is not installed", "use --runner host")
+    return _OPENERS[name](progress)

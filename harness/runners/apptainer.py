@@ -1,0 +1,103 @@
+"""Apptainer, through its command line. It has no store of images, so they are kept in the cache."""
+
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.locations import cache_folder
+from harness.progress import Progress
+from harness.runners.base_image import root_file_system
+from harness.runners.client import Client, mount_option
+from harness.runners.engine import Connection, ContainerSpec, Engine, GpuRoute
+
+_OPTIONS = (
+    "--containall",
+    "--no-init",
+    "--no-eval",
+    "--no-home",
+    "--no-mount=bind-paths,hostfs,cwd",
+    "--net",
+    "--network=none",
+    "--pwd=/",
+)
+# These would add variables or mounts to the container.
+_LEAKS = tuple(f"{name}{rest}" for name in ("APPTAINER", "SINGULARITY") for rest in ("ENV_", "_BIND", "_MOUNT"))
+# The header and descriptors of a SIF file, which hold a UUID that is new with each build.
+_SIF_HEADER = 1 << 15
+
+
+class Apptainer(Engine):
+    name = "apptainer"
+    gpu_routes = (GpuRoute.NATIVE,)
+    native_driver_folder = "/.singularity.d/libs"
+
+    def __init__(self, progress: Progress) -> None:
+        self._client = Client(
+            self.name, {key: value for key, value in os.environ.items() if not key.startswith(_LEAKS)}
+        )
+        self._progress = progress
+
+    @property
+    def rootless(self) -> bool:
+        return os.getuid() != 0
+
+    def find_image(self, image: str) -> str | None:
+        path = _location(image)
+        if not path.is_file():
+            return image if path.is_dir() else None
+        with path.open("rb") as file:
+            return f"sif:{hashlib.sha256(file.read(_SIF_HEADER)).hexdigest()}"
+
+    def pull(self, image: str) -> None:
+        if image.endswith(".sif"):
+            raise Unavailable(f"there is no image file {image}", "give its whole path")
+        source = image if "://" in image else f"docker://{image}"
+        _store(image, lambda draft: self._client.call(["pull", str(draft), source], f"pull {image}"))
+
+    def build_base(self, tag: str) -> None:
+        """A plain folder, which needs neither FUSE nor a loop device."""
+        with tarfile.open(fileobj=io.BytesIO(root_file_system(self._progress))) as archive:
+            archive.extraction_filter = lambda entry, _: entry
+            _store(tag, archive.extractall)
+
+    def start(self, spec: ContainerSpec) -> Connection:
+        return self._client.connect(exec_arguments(spec))
+
+
+def exec_arguments(spec: ContainerSpec) -> list[str]:
+    arguments = ["--silent", "exec", *_OPTIONS]
+    if not spec.privileged:
+        arguments.append("--no-privs")
+    if spec.route is GpuRoute.NATIVE:
+        arguments.append("--nv")
+    for bind in spec.binds:
+        access = "" if bind.writable else "ro"
+        arguments.append(mount_option("type=bind", f"source={bind.source}", f"destination={bind.target}", access))
+    return [*arguments, str(_location(spec.image)), *spec.argv]
+
+
+def _location(image: str) -> Path:
+    if image.endswith(".sif") and "://" not in image:
+        return Path(image).absolute()
+    return cache_folder() / "images" / hashlib.sha256(image.encode()).hexdigest()[:16]
+
+
+def _store(image: str, make: Callable[[Path], object]) -> None:
+    """An image appears whole or not at all, and a killed attempt is cleared by the next."""
+    import filelock
+
+    path = _location(image)
+    drafts = path.with_suffix(".draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            shutil.rmtree(drafts, ignore_errors=True)
+            drafts.mkdir()
+            make(drafts / "image")
+            (drafts / "image").rename(path)
+            drafts.rmdir()
