@@ -13,6 +13,7 @@ from harness.judge.compatibility import architecture_order
 from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills
 from harness.readers.device_symbols import Definition, Kind
+from harness.readers.fatbin import without_identifiers
 from harness.readers.kernel_names import short_name
 from harness.readers.listings import is_own, list_kernel, list_unreached
 from harness.readers.ptx import read_ptx
@@ -70,7 +71,9 @@ def _output(tool: str, completed: Completed) -> str:
 
 
 def _extract(program: Path, entries: list[Entry], scratch: Path, run: RunTool) -> list[Path]:
-    names = read_extracted(_output("cuobjdump", run(["cuobjdump", "-xelf", "all", "-xptx", "all", str(program)])))
+    unnamed = scratch / "inspected"
+    unnamed.write_bytes(without_identifiers(program.read_bytes()))
+    names = read_extracted(_output("cuobjdump", run(["cuobjdump", "-xelf", "all", "-xptx", "all", str(unnamed)])))
     if [name.endswith(".ptx") for name in names] != [entry.is_ptx for entry in entries]:
         raise ValueError(f"cuobjdump listed {len(entries)} modules and extracted {len(names)}")
     if len(set(names)) < len(names):
