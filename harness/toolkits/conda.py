@@ -2,13 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import rattler
+import rattler.exceptions
 import requests
 
-from harness.errors import Unavailable
+from harness.errors import Unavailable, UsageError
 from harness.locations import cache_folder
 from harness.toolkits.packages import CONDA_CHANNEL, Package
 
@@ -17,44 +21,62 @@ _REMEDY = f"check the network, or name a mirror in {MIRROR_VARIABLE}"
 _SUBDIRS = ("linux-64", "noarch")
 # The oldest system that a lock must work on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_CHUNK = 1 << 20
+_RETRIES = requests.adapters.Retry(
+    total=3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504), raise_on_status=False
+)
 
 
-def solve(specs: Sequence[str], constraints: Sequence[str] = ()) -> tuple[Package, ...]:
+class Unsolvable(Unavailable):
+    """The channel answered, and has no such packages."""
+
+
+def solve(specs: Sequence[str]) -> tuple[Package, ...]:
     """The newest packages that meet `specs`, with all that they depend on."""
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _SYSTEM.items()
     ]
-    solving = rattler.solve(
-        [_channel(CONDA_CHANNEL)], specs, _gateway(), _SUBDIRS, virtual_packages=system, constraints=constraints
-    )
+    solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, _gateway(), _SUBDIRS, virtual_packages=system)
     try:
         return tuple(map(_pin, asyncio.run(solving)))
     except rattler.exceptions.SolverError as error:
-        raise Unavailable(f"{CONDA_CHANNEL} has no set of packages for {', '.join(specs)}", str(error)) from error
+        raise Unsolvable(f"{CONDA_CHANNEL} has no set of packages for {', '.join(specs)}", str(error)) from error
     except rattler.exceptions.GatewayError as error:
         raise Unavailable(f"cannot read the index of {CONDA_CHANNEL}", _REMEDY) from error
 
 
-def releases(name: str) -> list[Package]:
-    """Every build of a package, oldest first."""
+def solve_if_possible(specs: Sequence[str]) -> tuple[Package, ...]:
     try:
-        found = asyncio.run(_gateway().query([_channel(CONDA_CHANNEL)], _SUBDIRS, [name], recursive=False))
-    except rattler.exceptions.GatewayError as error:
-        raise Unavailable(f"cannot read the index of {CONDA_CHANNEL}", _REMEDY) from error
-    records = [record for subdir in found for record in subdir]
-    return [_pin(record) for record in sorted(records, key=lambda record: (record.version, record.build_number))]
+        return solve(specs)
+    except Unsolvable:
+        return ()
 
 
 def fetch(package: Package, destination: Path, advance: Callable[[int], None]) -> None:
     address = f"{_channel(package.channel).base_url}{package.subdir}/{package.file_name}"
+    with destination.open("wb") as file:
+        for chunk in _chunks(address, package.file_name):
+            advance(file.write(chunk))
+            if file.tell() > package.size:
+                break  # Its hash cannot match any more, and it may never end.
+
+
+def _chunks(address: str, name: str) -> Iterator[bytes]:
+    """An error names no address, since a mirror's may hold a password."""
+    if address.startswith("file:"):
+        with Path(url2pathname(urlsplit(address).path)).open("rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+        return
     try:
-        with requests.get(address, stream=True, timeout=120) as response, destination.open("wb") as file:
-            response.raise_for_status()
-            for chunk in response.iter_content(1 << 20):
-                advance(file.write(chunk))
+        with requests.Session() as session:
+            session.mount(address, requests.adapters.HTTPAdapter(max_retries=_RETRIES))
+            response = session.get(address, stream=True, timeout=120)
+            if not response.ok:
+                raise Unavailable(f"cannot download {name}: HTTP status {response.status_code}", _REMEDY)
+            yield from response.iter_content(_CHUNK)
     except requests.RequestException as error:
-        raise Unavailable(f"cannot download {package.file_name}: {type(error).__name__}", _REMEDY) from error
+        raise Unavailable(f"cannot download {name}: {type(error).__name__}", _REMEDY) from error
 
 
 def link(archives: Sequence[Path], prefix: Path, scratch: Path, seen_at: Path) -> None:
@@ -79,7 +101,16 @@ def link(archives: Sequence[Path], prefix: Path, scratch: Path, seen_at: Path) -
 
 def _channel(name: str) -> rattler.Channel:
     mirror = os.environ.get(MIRROR_VARIABLE)
-    return rattler.Channel(name, rattler.ChannelConfig(mirror.rstrip("/") + "/") if mirror else None)
+    if not mirror:
+        return rattler.Channel(name)
+    if mirror.startswith("/"):
+        mirror = Path(mirror).as_uri()
+    if not re.match(r"https?://[^/\s]|file:///", mirror):
+        raise UsageError(f"{MIRROR_VARIABLE} is no address", f"give the URL or absolute folder that holds {name}/")
+    try:
+        return rattler.Channel(name, rattler.ChannelConfig(mirror.rstrip("/") + "/"))
+    except rattler.exceptions.InvalidUrlError as error:
+        raise UsageError(f"{MIRROR_VARIABLE} is no address: {error}", "mend or unset it") from error
 
 
 def _gateway() -> rattler.Gateway:

@@ -1,6 +1,7 @@
 """Install locked packages into a folder of the cache, safely against a kill and against other processes."""
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -29,17 +30,42 @@ def install(
     prefix = prefix_for(name, packages)
     if manifest.is_intact(prefix):
         return prefix
-    with _exclusively(prefix, progress, title):
-        if manifest.is_intact(prefix):
-            return prefix
-        if manifest.is_sealed(prefix):
-            progress.note(f"{title} is damaged or was moved: installing it again")
-        _erase(prefix)
-        _download_all(packages, _downloads(prefix), progress, title)
-        _unpack(packages, prefix, seen_at or prefix)
-        manifest.seal(prefix)
-        shutil.rmtree(_downloads(prefix))
+    try:
+        with _exclusively(prefix, progress, title):
+            if not manifest.is_intact(prefix):
+                _install_afresh(packages, prefix, seen_at or prefix, progress, title)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot install {title}: {error}",
+            f"check that {cache_folder()} is writable and has room, or name another folder in CUDA_EVIDENCE_CACHE",
+        ) from error
     return prefix
+
+
+def installed_prefixes(name: str) -> list[Path]:
+    """The folders whose names begin so, whatever lock they came from, and whether whole or not."""
+    begun = (cache_folder() / "toolkits").glob(f".{name}-*.lock")
+    prefixes = {*(cache_folder() / "toolkits").glob(f"{name}-*"), *(lock.with_name(lock.stem[1:]) for lock in begun)}
+    return sorted(prefix for prefix in prefixes if prefix.exists() or _downloads(prefix).exists())
+
+
+def uninstall(prefix: Path, progress: Progress) -> None:
+    with _exclusively(prefix, progress, prefix.name):
+        _erase(prefix)
+        _erase(_downloads(prefix))
+
+
+def _install_afresh(packages: Sequence[Package], prefix: Path, seen_at: Path, progress: Progress, title: str) -> None:
+    """In place, because packages hold their own path. Downloads outlast a kill, and are checked again."""
+    if manifest.is_sealed(prefix):
+        progress.note(f"{title} is damaged or was moved: installing it again")
+    _erase(prefix)
+    _downloads(prefix).mkdir(exist_ok=True)
+    with progress.task(f"installing {title}", sum(package.size for package in packages), in_bytes=True) as advance:
+        _download_all(packages, _downloads(prefix), advance)
+        _unpack(packages, prefix, seen_at)
+        _erase(_downloads(prefix))
+        manifest.seal(prefix)
 
 
 @contextmanager
@@ -67,24 +93,35 @@ def _erase(prefix: Path) -> None:
         shutil.rmtree(prefix)
 
 
-def _download_all(packages: Sequence[Package], folder: Path, progress: Progress, title: str) -> None:
-    from concurrent.futures import ThreadPoolExecutor
+def _download_all(packages: Sequence[Package], folder: Path, advance: Callable[[int], None]) -> None:
+    from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 
-    folder.mkdir(exist_ok=True)
-    total = sum(package.size for package in packages)
-    with progress.task(f"installing {title}", total, in_bytes=True) as advance:
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            list(pool.map(lambda package: _download(package, folder, advance), packages))
+    given_up = threading.Event()
+
+    def advance_or_stop(amount: int) -> None:
+        if given_up.is_set():
+            raise CancelledError
+        advance(amount)
+
+    pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+    try:
+        for download in as_completed(
+            [pool.submit(_download, package, folder, advance_or_stop) for package in packages]
+        ):
+            download.result()
+    finally:
+        given_up.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _download(package: Package, folder: Path, advance: Callable[[int], None]) -> None:
-    from harness.toolkits import conda
+    from harness.toolkits import conda, wheels
 
     archive = folder / package.file_name
     if archive.is_file() and sha256_file(archive) == package.sha256:
         advance(package.size)
         return
-    conda.fetch(package, archive, advance)
+    (wheels if package.is_wheel else conda).fetch(package, archive, advance)
     if (found := sha256_file(archive)) != package.sha256:
         archive.unlink()
         raise Unavailable(
@@ -94,8 +131,12 @@ def _download(package: Package, folder: Path, advance: Callable[[int], None]) ->
 
 
 def _unpack(packages: Sequence[Package], prefix: Path, seen_at: Path) -> None:
-    from harness.toolkits import conda
+    from harness.toolkits import conda, wheels
 
     scratch = _downloads(prefix) / "unpacked"
     _erase(scratch)
-    conda.link([_downloads(prefix) / package.file_name for package in packages], prefix, scratch, seen_at)
+    archives = {package: _downloads(prefix) / package.file_name for package in packages}
+    conda.link([archive for package, archive in archives.items() if not package.is_wheel], prefix, scratch, seen_at)
+    for package, archive in archives.items():
+        if package.is_wheel:
+            wheels.unpack(archive, prefix)

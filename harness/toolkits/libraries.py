@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from harness.errors import UsageError, perhaps
+from harness.toolkits.locks import version_key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,32 +13,40 @@ class Library:
     headers: tuple[str, ...]
     link_flags: tuple[str, ...] = ()
     compile_flags: tuple[str, ...] = ()
-    # The groups of a lock that hold it. None is needed for what comes with the core.
-    groups: tuple[str, ...] = ()
+    # The group of a lock that holds it; None for what comes with the core.
+    group: str | None = None
+    # A CUDA version, and further flags for those before it.
+    link_flags_before: tuple[str, tuple[str, ...]] = ("0.0", ())
+
+    def links(self, version: str) -> tuple[str, ...]:
+        until, older_flags = self.link_flags_before
+        return (*older_flags, *self.link_flags) if version_key(version) < version_key(until) else self.link_flags
 
 
 LIBRARIES: Mapping[str, Library] = {
     "cublas": Library(
-        headers=("cublas_v2.h", "cublas.h", "cublas_api.h", "cublasXt.h"), link_flags=("-lcublas",), groups=("cublas",)
+        headers=("cublas_v2.h", "cublas.h", "cublas_api.h", "cublasXt.h"), link_flags=("-lcublas",), group="cublas"
     ),
-    "cublaslt": Library(headers=("cublasLt.h",), link_flags=("-lcublasLt",), groups=("cublas",)),
-    "cufft": Library(headers=("cufft.h", "cufftXt.h"), link_flags=("-lcufft",), groups=("cufft",)),
+    "cublaslt": Library(headers=("cublasLt.h",), link_flags=("-lcublasLt",), group="cublas"),
+    "cufft": Library(headers=("cufft.h", "cufftXt.h"), link_flags=("-lcufft",), group="cufft"),
     "curand": Library(
-        headers=("curand.h", "curand_kernel.h", "curand_mtgp32_host.h"), link_flags=("-lcurand",), groups=("curand",)
+        headers=("curand.h", "curand_kernel.h", "curand_mtgp32_host.h"), link_flags=("-lcurand",), group="curand"
     ),
-    "cusparse": Library(headers=("cusparse.h", "cusparse_v2.h"), link_flags=("-lcusparse",), groups=("cusparse",)),
+    "cusparse": Library(headers=("cusparse.h", "cusparse_v2.h"), link_flags=("-lcusparse",), group="cusparse"),
     "cusolver": Library(
         headers=("cusolverDn.h", "cusolverSp.h", "cusolverRf.h", "cusolver_common.h"),
         link_flags=("-lcusolver", "-lcublas", "-lcublasLt", "-lcusparse"),
-        groups=("cusolver", "cublas", "cusparse"),
+        group="cusolver",
     ),
-    "nvrtc": Library(headers=("nvrtc.h",), link_flags=("-lnvrtc",), groups=("nvrtc",)),
+    "nvrtc": Library(headers=("nvrtc.h",), link_flags=("-lnvrtc",), group="nvrtc"),
     "nvtx": Library(
         headers=("nvtx3/nvToolsExt.h", "nvtx3/nvToolsExtCuda.h", "nvtx3/nvtx3.hpp", "nvToolsExt.h"),
         link_flags=("-ldl",),
+        # Only the older nvToolsExt.h has a library, and a program that uses nvtx3 should not come to need it.
+        link_flags_before=("12.9", ("-Xlinker=--as-needed", "-lnvToolsExt")),
     ),
     "profiler-api": Library(headers=("cuda_profiler_api.h", "cudaProfiler.h")),
-    "nvml": Library(headers=("nvml.h",), link_flags=("-lnvidia-ml",), groups=("nvml",)),
+    "nvml": Library(headers=("nvml.h",), link_flags=("-lnvidia-ml",), group="nvml"),
     "driver": Library(headers=("cuda.h",), link_flags=("-lcuda",)),
     "openmp": Library(headers=("omp.h",), compile_flags=("-Xcompiler=-fopenmp",), link_flags=("-lgomp",)),
 }

@@ -20,6 +20,10 @@ def project_lock_path(version: str, root: Path) -> Path:
     return root / "containers" / "locks" / f"{version}.toml"
 
 
+def build_tools_lock_path() -> Path:
+    return containers_folder() / "locks" / "build-tools.toml"
+
+
 def locked_versions(root: Path | None = None) -> list[str]:
     return sorted(_lock_files(root), key=version_key)
 

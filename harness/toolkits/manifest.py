@@ -41,10 +41,21 @@ def is_sealed(prefix: Path) -> bool:
 def is_intact(prefix: Path) -> bool:
     """Whether every file is as it was installed, and where: packages hold their own path."""
     try:
-        place, entries = msgspec.json.decode((prefix / _NAME).read_bytes(), type=tuple[str, list[_Entry]])
+        place, entries = _read(prefix)
         return place == str(prefix) and all(_matches(f"{place}/{entry.path}", entry) for entry in entries)
     except (OSError, msgspec.DecodeError):
         return False
+
+
+def size(prefix: Path) -> int:
+    try:
+        return sum(entry.size for entry in _read(prefix)[1])
+    except (OSError, msgspec.DecodeError):
+        return 0
+
+
+def _read(prefix: Path) -> tuple[str, list[_Entry]]:
+    return msgspec.json.decode((prefix / _NAME).read_bytes(), type=tuple[str, list[_Entry]])
 
 
 def _matches(path: str, entry: _Entry) -> bool:

@@ -15,6 +15,8 @@ from harness.files import read_text, write_atomically
 LOCK_FORMAT = 1
 CONDA_CHANNEL = "conda-forge"
 WHEEL_CHANNEL = "pypi"
+# Where CUDA's own headers and libraries lie once packages are installed.
+CUDA_TREE = Path("targets/x86_64-linux")
 
 # These become parts of paths, addresses and arguments, and a project's own lock may hold anything.
 _Word = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.+!-]*\Z")]

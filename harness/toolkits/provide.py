@@ -35,5 +35,5 @@ def provide(spec: ToolkitSpec, libraries: Sequence[str], runner: Runner, root: P
         toolkit,
         identity=f"{toolkit.identity}+{short_hash(list(wanted))}",
         compile_flags=tuple(flag for library in wanted.values() for flag in library.compile_flags),
-        link_flags=tuple(dict.fromkeys(flag for library in wanted.values() for flag in library.link_flags)),
+        link_flags=tuple(dict.fromkeys(flag for library in wanted.values() for flag in library.links(toolkit.version))),
     )

@@ -1,0 +1,123 @@
+"""List, install, lock and remove toolkits."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import ExitStatus, UsageError, perhaps
+from harness.locations import cache_folder
+from harness.progress import Progress
+from harness.project.load import find_root
+from harness.reports.json_output import add_json_option, emit
+from harness.text import in_words, visible
+from harness.toolkits import inventory
+from harness.toolkits.libraries import BUILD_TOOLS, LIBRARIES
+from harness.toolkits.locked import install_build_tool, install_group, require_platform
+from harness.toolkits.locks import CORE, VERSION, locked_versions, project_lock_path
+from harness.toolkits.packages import write_lock
+from harness.toolkits.tools import TOOLS
+
+EXAMPLES = (
+    "cuda-evidence toolkit list",
+    "cuda-evidence toolkit install 12.6 13.0 --with cublas --with ncu",
+    "cuda-evidence toolkit lock 13.4",
+    "cuda-evidence toolkit remove 12.6",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("list", "install", "lock", "remove"))
+    parser.add_argument("versions", nargs="*", metavar="VERSION", help="like 13.0, or all")
+    parser.add_argument(
+        "--with",
+        dest="extras",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also install a library, ncu, compute-sanitizer, make or cmake (repeatable)",
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.extras and args.action != "install":
+        raise UsageError("--with is for `toolkit install`", "leave it out")
+    if args.json and args.action != "list":
+        raise UsageError("--json is for `toolkit list`", "leave it out")
+    root = _root()
+    if args.action == "list":
+        _list(_versions(args.versions or ["all"], root), root, args.json)
+        return ExitStatus.OK
+    if not args.versions:
+        raise UsageError("no version was named", f"run, say: cuda-evidence toolkit {args.action} 13.0")
+    progress = Progress()
+    for version in _versions(args.versions, root):
+        if args.action == "install":
+            _install(version, args.extras, root, progress)
+        elif args.action == "lock":
+            _lock(version, root, progress)
+        else:
+            _remove(version, progress)
+    return ExitStatus.OK
+
+
+def _root() -> Path:
+    """The command works outside a project too."""
+    try:
+        return find_root()
+    except UsageError:
+        return Path.cwd()
+
+
+def _versions(words: Sequence[str], root: Path) -> list[str]:
+    versions = []
+    for word in words:
+        version = re.sub(r"^cuda[ -]?", "", word.strip().lower())
+        if version != "all" and not VERSION.fullmatch(version):
+            raise UsageError(f"{word!r} is not a CUDA version", "give its major and minor number, like 13.0")
+        versions += locked_versions(root) if version == "all" else [version]
+    return list(dict.fromkeys(versions))
+
+
+def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
+    import msgspec
+    from tabulate import tabulate
+
+    entries = [inventory.survey(version, root) for version in versions]
+    rows = [
+        (e.version, e.nvcc, e.gcc, _megabytes(e.download_bytes), _megabytes(e.disk_bytes), ", ".join(e.installed))
+        for e in entries
+    ]
+    table = tabulate(rows, headers=("CUDA", "nvcc", "gcc", "download", "on disk", "installed"), disable_numparse=True)
+    emit(destination, {"toolkits": msgspec.to_builtins(entries)}, f"{table}\n\ncache: {visible(str(cache_folder()))}")
+
+
+def _install(version: str, extras: Sequence[str], root: Path, progress: Progress) -> None:
+    known = [*LIBRARIES, *TOOLS, *BUILD_TOOLS]
+    if unknown := [name for name in extras if name not in known]:
+        raise UsageError(f"there is no library or tool {unknown[0]!r}", perhaps(unknown[0], known))
+    prefix = install_group(version, CORE, root, progress)
+    for name in extras:
+        if name in BUILD_TOOLS:
+            install_build_tool(name, progress)
+        elif group := LIBRARIES[name].group if name in LIBRARIES else name:
+            install_group(version, group, root, progress)
+    print(visible(f"CUDA {version} is in {prefix}") + (f", with {in_words(list(extras))}" if extras else ""))
+
+
+def _lock(version: str, root: Path, progress: Progress) -> None:
+    require_platform()
+    from harness.toolkits.locking import lock_toolkit
+
+    path = project_lock_path(version, root)
+    write_lock(path, lock_toolkit(version, progress), f"cuda-evidence toolkit lock {version}")
+    print(visible(f"wrote {path}; commit it, and add {version!r} to toolkits"))
+
+
+def _remove(version: str, progress: Progress) -> None:
+    print(f"removed CUDA {version}" if inventory.remove(version, progress) else f"CUDA {version} is not installed")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size else ""
