@@ -1,0 +1,47 @@
+"""`read`: a profiler's or a sanitizer's file as a table."""
+
+import argparse
+from pathlib import Path
+
+from harness.errors import ExitStatus, UsageError
+from harness.files import read_bytes
+from harness.profilers.saved import read_page
+from harness.readers.sanitizer import SanitizerLog, read_sanitizer
+from harness.readers.sanitizer_xml import read_sanitizer_xml
+from harness.reports.json_output import add_json_option, emit
+from harness.reports.tool_files import profile_document, profile_text, sanitizer_document, sanitizer_text
+from harness.text import decode_file
+
+EXAMPLES = (
+    "cuda-evidence read profile.csv              a details or raw page, as CSV or text",
+    "cuda-evidence read run.ncu-rep --json -     every metric, in base units",
+    "cuda-evidence read memcheck.log             compute-sanitizer's text or XML",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="what ncu or compute-sanitizer wrote")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    data = read_bytes(args.file)
+    if page := read_page(args.file, data):
+        emit(args.json, profile_document(page), profile_text(page))
+    else:
+        log = _sanitizer_log(args.file, decode_file(data))
+        emit(args.json, sanitizer_document(log), sanitizer_text(log))
+    return ExitStatus.OK
+
+
+def _sanitizer_log(path: Path, text: str) -> SanitizerLog:
+    log = read_sanitizer_xml(text) or read_sanitizer(text)
+    if log is None:
+        raise UsageError(
+            f"{path} is neither a profiler's nor a sanitizer's output" if text.strip() else f"{path} is empty",
+            "give a CSV or text page of ncu, a .ncu-rep, or compute-sanitizer's text or XML",
+        )
+    if not log.faults and not log.summary:
+        said = "; ".join(log.troubles) or "it ends before its summary"
+        raise UsageError(f"{path} holds no sanitizer result: {said}", "run the sanitizer again")
+    return log

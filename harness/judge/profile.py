@@ -1,0 +1,147 @@
+"""Compare two profiles: steady counters, launch sizes and the set of kernels exactly, the rest within bands."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from statistics import median
+
+from msgspec.structs import replace
+
+from harness.evidence.records import KernelProfile, Metric, Profile
+from harness.judge.bands import find_move
+from harness.judge.comparison import Comparison
+from harness.judge.counters import SHORT_KERNEL_NS, band_of, is_circumstantial, is_counted, is_steady, is_too_short
+from harness.profilers.kernels import ALTERNATIVE
+from harness.profilers.metrics import DERIVED, WORDS, usual_name
+from harness.readers.kernel_names import short_name
+from harness.text import count, shorten
+
+__all__ = ["band_of", "compare_profiles"]
+
+# One sample cannot show that a counter is steady. Sectors were seen to differ by 0.002% between equal launches.
+_SINGLE_SAMPLE_TOLERANCE = 0.001
+_ROLLUP = re.compile(r"(?P<counter>[^.]+)\.(?P<rollup>sum|avg|max|min)(?P<rest>\..+)?")
+
+
+def compare_profiles(baseline: Profile, candidate: Profile) -> Comparison:
+    comparison = Comparison()
+    old, new = _by_launch(baseline), _by_launch(candidate)
+    if not old and not new:
+        comparison.changes.append("neither profile holds a kernel")
+    labels = _labels(old.keys() | new.keys())
+    old_runs, new_runs = (max(map(_runs, side.values()), default=0) for side in (old, new))
+    for key, label in sorted(labels.items()):
+        before, after = old.get(key), new.get(key)
+        if before is None:
+            comparison.changes.append(f"{label}: profiled now, and not in the baseline")
+            continue
+        if 0 < _runs(before) < old_runs:
+            comparison.unchecked.append(f"{label}: launched in only {_runs(before)} of {old_runs} baseline runs")
+        elif after is None:
+            comparison.changes.append(f"{label}: in the baseline, and not profiled now")
+        elif 0 < _runs(after) < new_runs:
+            comparison.changes.append(f"{label}: launched in only {_runs(after)} of {new_runs} runs")
+        if after is not None:
+            _compare_sizes(label, before, after, comparison)
+            _compare_metrics(label, before, after, comparison)
+    return comparison
+
+
+def _by_launch(profile: Profile) -> dict[tuple[str, int], KernelProfile]:
+    return {(kernel.name, kernel.launch): kernel for kernel in profile.kernels}
+
+
+def _runs(kernel: KernelProfile) -> int:
+    return max((len(metric.samples) for metric in kernel.metrics.values()), default=0)
+
+
+def _labels(keys: set[tuple[str, int]]) -> dict[tuple[str, int], str]:
+    """Short names, unless overloads share one; launches are numbered only where a kernel has several."""
+    launches = Counter(name for name, _ in keys)
+    overloads = Counter(map(short_name, launches))
+    return {
+        (name, launch): (short_name(name) if overloads[short_name(name)] == 1 else name)
+        + (f" (launch {launch + 1})" if launches[name] > 1 else "")
+        for name, launch in keys
+    }
+
+
+def _compare_sizes(label: str, before: KernelProfile, after: KernelProfile, comparison: Comparison) -> None:
+    for kind, old, new in (("grid", before.grid, after.grid), ("block", before.block, after.block)):
+        if ALTERNATIVE in old:
+            comparison.unchecked.append(f"{label}: its {kind} size varied in the baseline")
+        elif old and new and re.findall(r"\d+", old) != re.findall(r"\d+", new):
+            comparison.changes.append(f"{label}: {kind} {old} → {new}")
+
+
+def _compare_metrics(label: str, before: KernelProfile, after: KernelProfile, comparison: Comparison) -> None:
+    old, new = _with_values(before), _with_values(after)
+    judged = _judged(old | new)
+    if lost := [name for name in judged if name not in new]:
+        comparison.changes.append(f"{label}: no longer has a value for {_listed(lost)}")
+    if added := [name for name in judged if name not in old]:
+        comparison.changes.append(f"{label}: the baseline has no value for {_listed(added)}")
+    if empty := [name for name in before.metrics if name not in old and name not in new]:
+        comparison.unchecked.append(f"{label}: n/a or NaN for {_listed(empty)}")
+    shared = [name for name in judged if name in old and name in new]
+    brief = [name for name in shared if is_too_short(name, old[name], before) and is_too_short(name, new[name], after)]
+    if brief:
+        limit = f"{SHORT_KERNEL_NS / 1000:g} µs"
+        comparison.unchecked.append(f"{label}: {count(len(brief), 'time-bound metric')} of a kernel under {limit}")
+    for name in shared:
+        if name not in brief:
+            _compare_metric(label, name, before, new[name], comparison)
+
+
+def _compare_metric(label: str, name: str, kernel: KernelProfile, new: Metric, comparison: Comparison) -> None:
+    old = kernel.metrics[name]
+    title, exact_name = (f"{label}: {WORDS[name]}", f" [{name}]") if name in WORDS else (f"{label}: {name}", "")
+    if old.unit and new.unit and old.unit != new.unit:
+        comparison.changes.append(f"{title}: its unit was {old.unit}, and is {new.unit}")
+    elif _fact_differs(name, old, new):
+        comparison.changes.append(f"{title} {_show(old.samples[0])} → {_show(median(new.samples))}{exact_name}")
+    elif not band_of(name, old, kernel).holds(median(new.samples)):
+        unit = old.unit if old.unit in ("%", "ns") or "/" in old.unit or old.unit == "byte" else ""
+        if move := find_move(title, old.samples, new.samples, unit=unit, show=_show):
+            comparison.moves.append(replace(move, message=move.message + exact_name))
+    if is_steady(name, old) and len(set(new.samples)) > 1 and old.samples[0] in new.samples:
+        comparison.unchecked.append(f"{title} was steady in the baseline and varies now, so it is held to a band")
+
+
+def _fact_differs(name: str, old: Metric, new: Metric) -> bool:
+    """A counter that gave the recorded value in any run is unsteady, rather than changed."""
+    recorded = old.samples[0]
+    if is_steady(name, old):
+        return recorded not in new.samples
+    tolerance = abs(recorded) * _SINGLE_SAMPLE_TOLERANCE
+    single = is_counted(name) and len(old.samples) == 1
+    return single and all(abs(sample - recorded) > tolerance for sample in new.samples)
+
+
+def _with_values(kernel: KernelProfile) -> dict[str, Metric]:
+    return {name: metric for name, metric in kernel.metrics.items() if metric.samples}
+
+
+def _judged(metrics: dict[str, Metric]) -> list[str]:
+    """The metrics to compare, less those that would only repeat another's finding."""
+    usual = set(map(usual_name, metrics))
+
+    def repeats(name: str) -> bool:
+        if name in DERIVED:
+            return DERIVED[name].numerator in usual
+        if parts := _ROLLUP.fullmatch(name):
+            # ncu adds .sum, .avg, .max and .min to whichever was asked for.
+            main = f"{parts['counter']}.avg{parts['rest']}" if parts["rest"] else f"{parts['counter']}.sum"
+            if name != main and main in metrics:
+                return True
+        return usual_name(name) != name and usual_name(name) in metrics
+
+    return sorted(name for name, metric in metrics.items() if not (is_circumstantial(name, metric) or repeats(name)))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return shorten(", ".join(names), 300)
+
+
+def _show(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 or value == int(value) else f"{value:.4g}"

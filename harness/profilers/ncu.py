@@ -1,0 +1,146 @@
+"""Nsight Compute: one profiled run, checked, since ncu exits 0 on much that is no profile."""
+
+import math
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import Unavailable, UsageError, perhaps
+from harness.evidence.records import KernelProfile, Profile, Provenance
+from harness.profilers.base import ProfileFailed, Profiler
+from harness.profilers.kernels import kernel_profiles
+from harness.profilers.ncu_failures import diagnose
+from harness.profilers.ncu_report_file import is_report, read_report
+from harness.profilers.ncu_request import Request, output_options
+from harness.profilers.nvidia_tools import find_tool
+from harness.project.profile import ProfileSettings
+from harness.readers.kernel_names import function_name, normalise, select_kernels
+from harness.readers.ncu import read_ncu
+from harness.readers.profile_page import ProfiledLaunch, ProfilePage
+from harness.runners.base import Completed
+from harness.stages.launch import Launch
+from harness.text import decode_file, decode_output, shorten
+
+_REPORT_SUFFIX = ".ncu-rep"
+_METRIC_REMEDY = "check the name and its suffix (such as .sum) with `ncu --query-metrics`; names differ between chips"
+
+
+class Ncu(Profiler):
+    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+        tool = find_tool("ncu", launch)
+        request = Request.of(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else "")
+        options = request.options(tool.release)
+        log, report = launch.scratch / "ncu.log", launch.scratch / f"profile{_REPORT_SUFFIX}"
+        for leftover in (log, report):
+            leftover.unlink(missing_ok=True)
+        done = launch.start(
+            (tool.program, *options, *output_options(log, report)),
+            mounts=tool.mounts,
+            env={"LC_ALL": "C.UTF-8"},
+            timeout=settings.timeout,
+            profiling=True,
+        )
+        _keep(report, keep_report)
+        _check_limits(done, settings)
+        page = _read_log(log, done, launch)
+        launches = [_checked(one, request) for one in _wanted(page.launches, settings)]
+        command = launch.scrub(shlex.join((tool.name, *options, *launch.command.argv)))
+        return Profile(
+            provenance=Provenance(tool=tool.title, commands=[command]),
+            kernels=_first_launches(kernel_profiles(launches), settings),
+        )
+
+    def read(self, path: Path, data: bytes) -> ProfilePage | None:
+        return read_report(data) if is_report(path, data) else read_ncu(decode_file(data))
+
+
+def _keep(report: Path, destination: Path) -> None:
+    """An earlier run's report must not pass for this one's, even where this run left none."""
+    kept = destination.with_name(destination.name.removesuffix(_REPORT_SUFFIX) + _REPORT_SUFFIX)
+    kept.unlink(missing_ok=True)
+    if report.is_file():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(report, kept)
+
+
+def _check_limits(done: Completed, settings: ProfileSettings) -> None:
+    if done.timed_out:
+        raise ProfileFailed(
+            f"the program did not end within {settings.timeout:g} s under ncu",
+            "narrow profile.kernels, or raise profile.timeout",
+        )
+    if done.overflowed:
+        raise ProfileFailed("the program printed more than the limit under ncu", "raise limits.output_mib")
+
+
+def _read_log(log: Path, done: Completed, launch: Launch) -> ProfilePage:
+    """The page of a run that ended well."""
+    try:
+        page = read_ncu(launch.scrub(decode_file(log.read_bytes()) if log.is_file() else "")) or ProfilePage()
+    except UsageError as error:
+        raise Unavailable(f"ncu's output cannot be read: {error.cause}", "check that the disk is not full") from error
+    if not page.errors and done.exit == 0:
+        return page
+    # Some errors bypass the log: a bad option, or no driver.
+    lines = launch.scrub(decode_output(done.stdout + b"\n" + done.stderr)).split("\n")
+    errors = [*(line.partition("==ERROR== ")[2] for line in lines if "==ERROR== " in line), *page.errors]
+    last = next((shorten(line.strip()) for line in reversed(lines) if line.strip() and "==ERROR== " not in line), "")
+    raise diagnose(errors or [f"it ended with {done.signal or f'exit status {done.exit}'}. {last}".strip()], last)
+
+
+def _wanted(launches: list[ProfiledLaunch], settings: ProfileSettings) -> list[ProfiledLaunch]:
+    names = {launch.name for launch in launches}
+    after_skip = f" after skipping {settings.skip}" if settings.skip else ""
+    chosen = set() if settings.kernels else names
+    for pattern in settings.kernels:
+        if not (matches := select_kernels(pattern, names)):
+            seen = {function_name(normalise(name)) for name in names}
+            raise ProfileFailed(
+                f"no kernel was profiled for {pattern!r} in profile.kernels{after_skip}",
+                perhaps(pattern, seen) if seen else "check the pattern against the kernels that the program launches",
+            )
+        chosen.update(matches)
+    if not chosen:
+        raise ProfileFailed(
+            f"no kernel was profiled{after_skip}",
+            "lower profile.skip" if settings.skip else "make the program launch a kernel, or remove `profile`",
+        )
+    return [launch for launch in launches if launch.name in chosen]
+
+
+def _checked(launch: ProfiledLaunch, request: Request) -> ProfiledLaunch:
+    """The launch with its numbers alone, under their names in evidence."""
+    for name, reading in launch.readings.items():
+        if isinstance(reading.value, float) and not math.isfinite(reading.value):
+            raise Unavailable(
+                f"ncu gave NaN for {name} of {normalise(launch.name)}",
+                "check that nothing else uses the GPU's counters, and try another ncu with CUDA_EVIDENCE_NCU",
+            )
+    numbers = launch.numbers
+    for on_chip, asked in request.metrics.items():
+        # A name with no suffix stands for all of its suffixes, and one with a prefix (`regex:`) for other names.
+        if ":" not in on_chip and not any(name == on_chip or name.startswith(f"{on_chip}.") for name in numbers):
+            raise _lacking(launch, on_chip, by_name=asked in request.settings.metrics)
+    if not numbers:
+        raise ProfileFailed(
+            f"ncu gave no number for {normalise(launch.name)}", "check profile.metrics and profile.sections"
+        )
+    return replace(launch, readings={request.metrics.get(name, name): launch.readings[name] for name in numbers})
+
+
+def _lacking(launch: ProfiledLaunch, metric: str, *, by_name: bool) -> ProfileFailed | Unavailable:
+    reading = launch.readings.get(metric)
+    if reading and isinstance(reading.value, str):
+        return ProfileFailed(f"the metric {metric} is text, not a number", "remove it from profile.metrics")
+    cause = f"ncu {'gave n/a for' if reading else 'left out'} the metric {metric}"
+    if by_name:
+        return ProfileFailed(cause, _METRIC_REMEDY)
+    return Unavailable(
+        f"{cause}, which is part of a metric set", "list the metrics that this GPU has in profile.metrics"
+    )
+
+
+def _first_launches(kernels: list[KernelProfile], settings: ProfileSettings) -> list[KernelProfile]:
+    """ncu counts a kernel's launches anew for each grid and block size, so it may have profiled more."""
+    return [kernel for kernel in kernels if kernel.launch < settings.launches]

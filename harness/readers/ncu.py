@@ -1,0 +1,36 @@
+"""ncu's output as people save it: CSV or text, with the program's output and ncu's own messages mixed in."""
+
+import re
+
+from harness.readers.ncu_csv import read_csv
+from harness.readers.ncu_text import read_text
+from harness.readers.ncu_values import NumberStyle, PrintedLaunch
+from harness.readers.profile_page import ProfiledLaunch, ProfilePage
+
+_MESSAGE = re.compile(r"==(PROF|WARNING|ERROR)== ?(.*)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+
+
+def read_ncu(text: str) -> ProfilePage | None:
+    """None where the text is not ncu's. Raises UsageError for a row that is cut short or a number in doubt."""
+    lines = re.split(r"\r\n?|\n", _COLOUR.sub("", text))
+    messages = [match.groups() for line in lines if (match := _MESSAGE.search(line))]
+    tabulated = read_csv(lines)
+    printed = (tabulated or []) + read_text(lines)
+    if tabulated is None and not printed and not messages:
+        return None
+    style = NumberStyle(metric.value for launch in printed for metric in launch.metrics)
+    launches = [_interpret(launch, style) for launch in printed]
+    return ProfilePage(
+        launches=launches,
+        errors=list(dict.fromkeys(message.strip() for level, message in messages if level == "ERROR")),
+        warnings=list(dict.fromkeys(message.strip() for level, message in messages if level == "WARNING")),
+        notes=style.doubts[:1],
+    )
+
+
+def _interpret(printed: PrintedLaunch, style: NumberStyle) -> ProfiledLaunch:
+    launch = ProfiledLaunch(name=printed.name, grid=printed.grid, block=printed.block, advice=printed.advice)
+    for metric in printed.metrics:
+        launch.add(metric.name, style.read(metric), metric.section)
+    return launch

@@ -1,0 +1,47 @@
+"""What a profiler's output holds, whatever its format."""
+
+import math
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One metric in base units. `value` is None where the profiler printed `n/a` or nothing, and may be NaN."""
+
+    value: float | str | None
+    unit: str = ""
+
+
+@dataclass(kw_only=True)
+class ProfiledLaunch:
+    """One launch, named as the file names it. `grid` and `block` are like `(32, 8, 1)`, or empty."""
+
+    name: str
+    grid: str = ""
+    block: str = ""
+    readings: dict[str, Reading] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The readings that are finite numbers."""
+        values = ((name, reading.value) for name, reading in self.readings.items())
+        return {name: value for name, value in values if isinstance(value, int | float) and math.isfinite(value)}
+
+    def add(self, name: str, reading: Reading, section: str = "") -> None:
+        """Sections reuse labels: `Memory Throughput` is a share in one and a rate in another. The first keeps it."""
+        base = f"{name} ({section})" if section else name
+        key, number = name, 1
+        while self.readings.setdefault(key, reading) != reading:
+            key = base if number == 1 else f"{base} #{number}"
+            number += 1
+
+
+@dataclass(kw_only=True)
+class ProfilePage:
+    """`errors` and `warnings` are the profiler's own; `notes` are the reader's doubts."""
+
+    launches: list[ProfiledLaunch] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

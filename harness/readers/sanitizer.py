@@ -1,0 +1,137 @@
+"""compute-sanitizer's text output, and that of cuda-memcheck before it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from harness.evidence.records import SanitizerError
+
+_LINE = re.compile(r"(?<!=)={9}(?: (.*))?$")
+_BANNER = re.compile(r"COMPUTE-SANITIZER|CUDA-MEMCHECK")
+_SUMMARY = re.compile(r"(?:ERROR|RACECHECK|LEAK) SUMMARY: .*")
+_CLEAN = re.compile(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards displayed \(0 errors, 0 warnings\)")
+_NO_LEAK = "LEAK SUMMARY: 0 bytes"
+# What the tool says of itself or of the process, not of the program's device code.
+_TROUBLE = re.compile(
+    r"Internal Sanitizer Error|(?:Error: )?(?:Target application|process didn't terminate|Device not supported"
+    r"|No attachable process|Could not connect|Couldn't|Failed to|Unable to|Error launching)"
+    r"|Warning: Detected overflow",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
+_SEVERITY = re.compile(r"^(?:error|fatal): ", re.IGNORECASE)
+_FRAME_LINE = re.compile(r"(?:at |Device Frame: ?|(?:Read|Write) Thread \S+ (?:\(block rank \d+\) )?at )(.*)")
+_RACE_ACCESS = re.compile(r"(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
+_FRAMES = (
+    re.compile(r"(?P<function>.*?)(?:\+|:| ?\[)0x[0-9a-f]+\]?(?: in (?P<file>.*):(?P<line>\d+))?"),
+    re.compile(r"0x[0-9a-f]+ in (?:(?P<file>.*?):(?P<line>\d+):)?(?P<function>.*)"),
+    re.compile(r"(?P<file>.*?):(?P<line>\d+):(?P<function>.*?)(?: \[0x[0-9a-f]+\]| \(.* : 0x[0-9a-f]+\))"),
+    re.compile(r"(?P<function>.*?)(?: in (?P<file>.*):(?P<line>\d+))?"),
+)
+_ADDRESS_FAULT = re.compile(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)")
+_VOLATILE = re.compile(r" (?:at|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One error. `frames` run from the faulting code out to the kernel; `others` are a race's other accesses."""
+
+    message: str
+    frames: tuple[Frame, ...] = ()
+    others: tuple[tuple[str, Frame], ...] = ()
+
+    def as_error(self, preferred: Frame | None = None) -> SanitizerError:
+        """Placed at `preferred`, or else at the innermost frame that has a line."""
+        place = preferred or next((frame for frame in self.frames if frame.file), Frame())
+        others = (f"{access} at line {frame.line}" if frame.line else access for access, frame in self.others)
+        return SanitizerError(
+            message=" and ".join([self.message, *dict.fromkeys(others)]),
+            kernel=self.frames[-1].function if self.frames else None,
+            file=place.file,
+            line=place.line,
+        )
+
+
+@dataclass(kw_only=True)
+class SanitizerLog:
+    """`troubles` mean that the check was not whole. `said_clean` is true only on an explicit clean summary."""
+
+    faults: list[Fault] = field(default_factory=list)
+    troubles: list[str] = field(default_factory=list)
+    summary: str = ""
+    said_clean: bool = False
+
+    @property
+    def clean(self) -> bool:
+        return self.said_clean and not self.faults and not self.troubles
+
+
+def read_sanitizer(text: str) -> SanitizerLog | None:
+    """None where the text is not the sanitizer's."""
+    lines = [match[1] or "" for line in re.split(r"\r\n?|\n", text) if (match := _LINE.search(line.rstrip()))]
+    log = SanitizerLog()
+    summaries: list[str] = []
+    runs = 0
+    for headline, *details in _paragraphs(lines):
+        if _BANNER.fullmatch(headline):
+            runs += 1
+        elif _SUMMARY.fullmatch(headline):
+            summaries.append(headline)
+        elif _TROUBLE.match(headline):
+            log.troubles.append(_SEVERITY.sub("", headline))
+        elif not _REMARK.match(headline):
+            log.faults.append(_fault(headline, details))
+    if not runs and not summaries and not any(fault.frames for fault in log.faults):
+        return None
+    verdicts = [summary for summary in summaries if not summary.startswith(_NO_LEAK)]
+    log.summary = "; ".join(dict.fromkeys(verdicts))
+    # A file may hold several runs, and each must have ended clean.
+    log.said_clean = len(verdicts) >= max(runs, 1) and all(map(_CLEAN.fullmatch, verdicts))
+    return log
+
+
+def fold(errors: Iterable[SanitizerError]) -> list[SanitizerError]:
+    """Each distinct error once, in an order that does not depend on which thread came first."""
+    distinct = {
+        (not error.kernel, error.file or "", error.line or 0, error.kernel or "", error.message): error
+        for error in errors
+    }
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def without_addresses(message: str) -> str:
+    return _VOLATILE.sub("", _SEVERITY.sub("", message))
+
+
+def _paragraphs(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Each headline with the indented lines under it."""
+    paragraph: list[str] = []
+    for line in filter(str.strip, lines):
+        if paragraph and not line.startswith("  "):
+            yield paragraph
+            paragraph = []
+        paragraph.append(line.strip())
+    if paragraph:
+        yield paragraph
+
+
+def _fault(headline: str, details: list[str]) -> Fault:
+    if access := _RACE_ACCESS.search(headline):
+        others = [(f"{found[1]} access", _frame(found[2])) for line in details if (found := _RACE_ACCESS.search(line))]
+        return Fault(without_addresses(f"{headline[: access.end(1)]} access"), (_frame(access[2]),), tuple(others))
+    frames = tuple(_frame(found[1]) for line in details if (found := _FRAME_LINE.fullmatch(line)))
+    reasons = [found[1] for line in details if (found := _ADDRESS_FAULT.fullmatch(line))]
+    return Fault(" ".join([without_addresses(headline), *reasons[:1]]), frames)
+
+
+def _frame(text: str) -> Frame:
+    parts = next(match for pattern in _FRAMES if (match := pattern.fullmatch(text)))
+    function = None if re.fullmatch(r"0x[0-9a-f]+", parts["function"]) else parts["function"]
+    return Frame(function or None, parts["file"], int(parts["line"]) if parts["line"] else None)

@@ -1,0 +1,81 @@
+"""A profiler's or a sanitizer's file, as text and as JSON."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import msgspec
+
+from harness.profilers.metrics import derive
+from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
+from harness.readers.sanitizer import SanitizerLog, fold
+from harness.text import visible
+
+
+def profile_document(page: ProfilePage) -> dict[str, object]:
+    kernels = [
+        {
+            "name": launch.name,
+            "grid": launch.grid,
+            "block": launch.block,
+            "metrics": {name: _metric(reading) for name, reading in launch.readings.items()},
+            "derived": derive(launch.numbers),
+            "advice": launch.advice,
+        }
+        for launch in page.launches
+    ]
+    return {"kernels": kernels, "errors": page.errors, "warnings": page.warnings, "notes": page.notes}
+
+
+def profile_text(page: ProfilePage) -> str:
+    remarks = (("the profiler reported an error", page.errors), ("warning", page.warnings), ("note", page.notes))
+    closing = "\n".join(f"{kind}: {visible(line)}" for kind, lines in remarks for line in lines)
+    return "\n\n".join(filter(None, [*map(_launch_text, page.launches), closing]))
+
+
+def sanitizer_document(log: SanitizerLog) -> dict[str, object]:
+    errors = [msgspec.structs.asdict(error) for error in fold(fault.as_error() for fault in log.faults)]
+    return {"clean": log.clean, "summary": log.summary, "errors": errors, "notes": log.troubles}
+
+
+def sanitizer_text(log: SanitizerLog) -> str:
+    rows = [
+        (error.message, error.kernel or "", f"{error.file}:{error.line}" if error.file else "")
+        for error in fold(fault.as_error() for fault in log.faults)
+    ]
+    state = "clean" if log.clean else "not clean" if rows or log.troubles else "not shown to be clean"
+    lines = [*(f"note: {trouble}" for trouble in log.troubles), f"{state}: {log.summary or 'there is no summary'}"]
+    table = [_table(rows, ("error", "kernel", "place"), ("left", "left", "left")), ""] if rows else []
+    return "\n".join([*table, *map(visible, lines)])
+
+
+def _metric(reading: Reading) -> dict[str, object]:
+    unknown = isinstance(reading.value, float) and not math.isfinite(reading.value)
+    return {"value": None if unknown else reading.value, "unit": reading.unit}
+
+
+def _launch_text(launch: ProfiledLaunch) -> str:
+    size = f"  grid {launch.grid}  block {launch.block}" if launch.grid else ""
+    rows = [(name, _show(reading.value), reading.unit) for name, reading in launch.readings.items()]
+    rows += [(f"{name} (derived)", _show(value), "") for name, value in derive(launch.numbers).items()]
+    table = _table(rows, ("metric", "value", "unit"), ("left", "right", "left")) if rows else ""
+    advice = [
+        textwrap.fill(visible(text), 110, initial_indent="advice: ", subsequent_indent=" " * 8)
+        for text in launch.advice
+    ]
+    return visible(launch.name + size) + "\n" + textwrap.indent("\n".join([table, *advice]), "  ")
+
+
+def _show(value: float | str | None) -> str:
+    if value is None:
+        return "n/a"
+    if isinstance(value, str):
+        return value
+    return "NaN" if math.isnan(value) else f"{value:,}" if isinstance(value, int) else f"{value:,.12g}"
+
+
+def _table(rows: Sequence[Sequence[str]], headers: Sequence[str], alignment: Sequence[str]) -> str:
+    from tabulate import tabulate
+
+    cells = [[visible(cell) for cell in row] for row in rows]
+    return tabulate(cells, headers, disable_numparse=True, colalign=alignment)

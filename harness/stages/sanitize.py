@@ -1,0 +1,108 @@
+"""The sanitize stage: a run under each of a case's compute-sanitizer tools."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from harness.errors import NotApplicable, Unavailable
+from harness.evidence.records import Provenance, Sanitize, SanitizerError, SanitizerReport
+from harness.profilers.nvidia_tools import OVERRIDES, Tool, find_tool
+from harness.readers.kernel_names import normalise
+from harness.readers.sanitizer import Fault, Frame, SanitizerLog, fold, read_sanitizer
+from harness.runners.base import Completed
+from harness.stages.launch import Launch
+from harness.text import count, decode_file, decode_output, shorten
+
+# Instrumented kernels run many times slower, so a case's timeout is stretched by this much.
+SLOWDOWN = 10
+# Whole paths tell apart files of one name. The usual limit of 100 errors is soon spent on one line's threads.
+_OPTIONS = ("--strip-paths", "no", "--show-backtrace", "device", "--print-limit", "1000")
+_PROGRAM_TROUBLES = ("Target application returned an error", "process didn't terminate successfully")
+_NEVER_ATTACHED = "before first instrumented"
+
+
+def sanitize(launch: Launch) -> Sanitize:
+    """Raises Unavailable where the sanitizer could not check the program, unless a tool has found a fault by then."""
+    case = launch.cell.case
+    if case.toolchain != "cuda":
+        raise NotApplicable(f"there is no sanitizer for {case.toolchain} programs")
+    sanitizer = find_tool("compute-sanitizer", launch)
+    record = Sanitize(provenance=Provenance(tool=sanitizer.title))
+    for tool in dict.fromkeys(case.sanitize):
+        options = ("--tool", tool, *_OPTIONS)
+        record.provenance.commands.append(launch.scrub(shlex.join((sanitizer.name, *options, *launch.command.argv))))
+        try:
+            record.reports[tool] = _check(launch, sanitizer, options)
+        except Unavailable as error:
+            if all(report.clean for report in record.reports.values()):
+                raise
+            record.reports[tool] = SanitizerReport(clean=False, summary=error.cause)
+    return record
+
+
+def project_file(path: str, files: Sequence[str]) -> str | None:
+    """The project's file that a path from the build means: the only one that shares the longest ending with it."""
+    parts = PurePosixPath(path).parts
+    for start in range(len(parts)):
+        ending = parts[start:]
+        matches = [file for file in files if PurePosixPath(file).parts[-len(ending) :] == ending]
+        if whole := [file for file in matches if PurePosixPath(file).parts == ending]:
+            return whole[0]
+        # A partial name only counts where the tool gave no more: a toolkit's header may share it with a project's.
+        if start == 0 and len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def _check(launch: Launch, sanitizer: Tool, options: Sequence[str]) -> SanitizerReport:
+    path = launch.scratch / "sanitizer.log"
+    path.unlink(missing_ok=True)
+    timeout = launch.command.timeout * SLOWDOWN
+    prefix = (sanitizer.program, *options, "--log-file", str(path).replace("%", "%%"))
+    done = launch.start(prefix, mounts=sanitizer.mounts, env={"LC_ALL": "C.UTF-8"}, timeout=timeout)
+    log = read_sanitizer(decode_file(path.read_bytes()) if path.is_file() else "") or SanitizerLog()
+    blind = [trouble for trouble in log.troubles if not trouble.startswith(_PROGRAM_TROUBLES)]
+    # A sanitizer that failed to set itself up also makes the program's API calls fail.
+    if log.faults and (not blind or any(fault.frames for fault in log.faults)):
+        errors = fold(_placed(fault, launch) for fault in log.faults)
+        # The tool's own count depends on how many threads got as far as the fault.
+        return SanitizerReport(clean=False, summary=count(len(errors), "distinct error"), errors=errors)
+    if done.timed_out or done.overflowed:
+        limit = f"did not end within {timeout:g} s" if done.timed_out else "printed more than the limit"
+        return SanitizerReport(clean=False, summary=f"the program {limit} under the sanitizer")
+    if blind or not (log.summary or log.troubles):
+        raise _could_not_check(blind, done, launch)
+    if done.exit != 0 or log.troubles:
+        return SanitizerReport(clean=False, summary=f"the program failed under the sanitizer ({_ending(done)})")
+    return SanitizerReport(clean=log.clean, summary=log.summary)
+
+
+def _could_not_check(troubles: list[str], done: Completed, launch: Launch) -> Unavailable:
+    if any(_NEVER_ATTACHED in trouble for trouble in troubles):
+        return Unavailable(
+            "compute-sanitizer checked nothing: the program ended before its first CUDA call reached the driver",
+            "check that the program uses the GPU, and the driver with `cuda-evidence doctor`",
+        )
+    last = decode_output(done.stderr or done.stdout).strip().rpartition("\n")[2]
+    said = "; ".join(dict.fromkeys(troubles)) or f"it gave no summary ({_ending(done)}) {last}".strip()
+    return Unavailable(
+        f"compute-sanitizer could not check the program: {shorten(launch.scrub(said), 400)}",
+        f"set {OVERRIDES['compute-sanitizer']} to the compute-sanitizer of the driver's CUDA release",
+    )
+
+
+def _ending(done: Completed) -> str:
+    return done.signal or f"exit status {done.exit}"
+
+
+def _placed(fault: Fault, launch: Launch) -> SanitizerError:
+    """At the innermost frame in the project: a fault inside `atomicAdd` belongs to the line that called it."""
+    frames = [
+        Frame(file=project_file(frame.file, launch.files), line=frame.line) for frame in fault.frames if frame.file
+    ]
+    error = fault.as_error(next((frame for frame in frames if frame.file), None))
+    if error.file and error.file not in launch.files:
+        error.file = PurePosixPath(error.file).name
+    error.kernel = normalise(error.kernel) if error.kernel else None
+    error.message = launch.scrub(error.message)
+    return error
