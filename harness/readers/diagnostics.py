@@ -1,0 +1,93 @@
+"""A build log as errors and warnings, each with the tool that spoke."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from harness.evidence.records import Diagnostic
+from harness.text import split_lines
+
+_LINKER = r"(?:[^:]*[/-])?(?:ld|ld\.\w+)"
+_GRAVE = r"(?P<level>[Ee]rror|[Ww]arning|fatal)"
+# The first pattern that fits a line decides. Without a `level`, the line is an error.
+_FORMS = tuple(
+    (tool, re.compile(pattern))
+    for tool, pattern in (
+        ("nvcc", rf"(?:nvcc|fatbinary) {_GRAVE} *: (?P<message>.*)"),
+        ("ptxas", rf"ptxas (?:.*, line \d+; )?{_GRAVE} *: (?P<message>.*)"),
+        ("linker", rf"nvlink {_GRAVE} *: (?P<message>.*)"),
+        (
+            "cudafe",
+            r"(?P<file>\S.*?)\((?P<line>\d+)\): (?:\(col\. \d+\) )?(?:catastrophic |internal )?"
+            rf"{_GRAVE}(?: #\d+(?:-D)?)?: (?P<message>.*)",
+        ),
+        ("cudafe", rf"(?:Command-line |Catastrophic |Internal )?{_GRAVE}(?: #\d+(?:-D)?)? ?: (?P<message>.*)"),
+        ("linker", r"\S.*?: (?P<message>(?:undefined reference to|multiple definition of) [^;]*).*"),
+        ("linker", r"\S.*?:\(\.[^)]*\): (?:(?P<level>warning): )?(?P<message>.*)"),
+        ("linker", rf"{_LINKER}: (?:{_GRAVE}: )?(?P<message>.*[^:])"),
+        ("linker", r"(?:collect2|\S*clang\S*): (?:fatal )?error: (?P<message>(?:ld|linker command) .*)"),
+        (
+            "host",
+            r"(?P<file>\S.*?):(?P<line>\d+):(?:\d+:)? (?:fatal |internal compiler )?" rf"{_GRAVE}: (?P<message>.*)",
+        ),
+        ("make", r"(?P<file>\S.*?):(?P<line>\d+): \*\*\* (?P<message>.*?)\.?(?:  Stop\.)?"),
+        ("make", r"g?make(?:\[\d+\])?: \*\*\* (?P<message>[^\[].*?)\.?(?:  Stop\.)?"),
+        ("cmake", r"CMake Error(?: at (?P<file>.*?):(?P<line>\d+)(?: \(\w+\))?| in .*?)?:(?P<message>.*)"),
+        ("host", rf"(?!g?make\b)[^\s:][^:]*: (?:fatal )?{_GRAVE}: (?P<message>.*)"),
+    )
+)
+# What a linker says when it is asked to trace, and other lines that are no complaint.
+_CHATTER = re.compile(rf"{_LINKER}: (?:.*: (?:reference to|definition of) \w+$|NOTE: |mode |skipping incompatible)")
+# These only repeat that something else went wrong.
+_SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed|Ptx assembly aborted|Waiting for unfinished")
+_CARET = re.compile(r" *\^ *")
+_DETAIL_INDENT = " " * 6
+# Temporary names differ on every build, and line numbers inside a message move with every comment.
+_TEMPORARY = re.compile(r"(?:/[^\s'\"`‘]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
+_POSITION = re.compile(r"\s*\(declared at line \d+[^)]*\)| at line \d+(?: of .*)?$|^.*\(\d+\): here$")
+
+
+def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
+    """Errors in the order in which they came, and warnings by place; each only once."""
+    errors: dict[tuple[str, int, str], Diagnostic] = {}
+    warnings: dict[tuple[str, int, str], Diagnostic] = {}
+    for is_warning, found in _messages(split_lines(log)):
+        (warnings if is_warning else errors).setdefault((found.file or "", found.line or 0, found.message), found)
+    causes = [error for error in errors.values() if not _SUMMARY.match(error.message)]
+    return causes or list(errors.values()), [warnings[place] for place in sorted(warnings)]
+
+
+def _messages(lines: Sequence[str]) -> Iterator[tuple[bool, Diagnostic]]:
+    for number, line in enumerate(lines):
+        if not line[:1].strip() or _CHATTER.match(line):
+            continue
+        for tool, form in _FORMS:
+            if match := form.fullmatch(line.rstrip()):
+                parts = match.groupdict()
+                text = [parts["message"], *_details(tool, lines, number + 1)]
+                yield (parts.get("level") or "").lower() == "warning", _diagnostic(tool, text, parts)
+                break
+
+
+def _details(tool: str, lines: Sequence[str], start: int) -> list[str]:
+    """The indented lines that explain a message, less the echo of the source and its caret."""
+    if tool not in ("cudafe", "cmake"):
+        return []
+    rest = (lines[number] for number in range(start, len(lines)))
+    block = list(takewhile(lambda line: line.startswith(" ") or not line, rest))
+    if tool == "cmake":
+        return block
+    return [
+        line
+        for line, below in zip(block, [*block[1:], ""], strict=False)
+        if line.startswith(_DETAIL_INDENT) and not _CARET.fullmatch(line) and not _CARET.fullmatch(below)
+    ]
+
+
+def _diagnostic(tool: str, text: Sequence[str], parts: dict[str, str | None]) -> Diagnostic:
+    lines = (_TEMPORARY.sub("", _POSITION.sub("", line.strip())) for line in text)
+    message = "\n".join(filter(None, lines))
+    file, line = parts.get("file"), parts.get("line")
+    if not file or not line or "tmpxft_" in file:
+        return Diagnostic(message=message, tool=tool)
+    return Diagnostic(message=message, file=file, line=int(line), tool=tool)

@@ -1,0 +1,160 @@
+"""Turning an attempt into records that hold nothing of this machine."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.evidence.records import Build, Diagnostic, Provenance
+from harness.readers.source import without_comments
+from harness.runners.output import COULD_NOT_START
+from harness.stages.building import traces
+from harness.stages.building.attempt import Attempt, Bench
+from harness.stages.building.cache import Product
+from harness.stages.building.recipe import Recipe
+from harness.stages.building.survey import source_text
+from harness.stages.scrub import scrubber
+from harness.text import shorten, split_lines
+
+_KILLS = {"SIGHUP": 1, "SIGINT": 2, "SIGKILL": 9, "SIGTERM": 15}
+_DISK_FULL = re.compile(r"^\S.*(?:No space left on device|Disk quota exceeded)", re.MULTILINE)
+_KILLED = re.compile(
+    r"^(?:Killed|Terminated|virtual memory exhausted.*|\S+: out of memory.*|LLVM ERROR: out of memory"
+    r"|\S.*(?:(?:Killed|Terminated) signal terminated program|(?:died due to|terminated with) signal (?:1|2|9|15)\b"
+    r"|Cannot allocate memory|Cannot fork|\] (?:Killed|Terminated)).*)$",
+    re.MULTILINE,
+)
+_CRASHED = re.compile(r"internal (?:compiler )?error|died due to signal|Segmentation fault", re.IGNORECASE)
+
+
+def product_of(attempt: Attempt, bench: Bench) -> Product:
+    """Raises Unavailable where the machine, not the program, is at fault."""
+    _blame_machine(attempt, bench.scratch)
+    recipe = bench.recipe
+    scrub = scrubber(_placeholders(bench) | attempt.placeholders)
+    errors, warnings = recipe.toolchain.diagnostics(attempt.log)
+    build = Build(
+        exit=attempt.completed.exit,
+        warnings=_portable([*warnings, *attempt.warnings], attempt, scrub),
+        provenance=Provenance(commands=[_spelled(argv, recipe, scrub) for argv in attempt.commands]),
+    )
+    product = Product(build=build, files=sorted(attempt.files), watch=attempt.watch)
+    if build.exit == 0 and _is_program(attempt.program):
+        _add_program(product, attempt, recipe)
+        return product
+    if not (errors and build.exit and recipe.sealed) or _CRASHED.search(attempt.log):
+        product.watch = None
+    if not (errors and build.exit):
+        errors = [_unexplained(attempt, recipe), *errors]
+    build.errors = _portable(errors, attempt, scrub)
+    if not attempt.completed.timed_out:
+        build.exit = build.exit or 1
+    return product
+
+
+def _blame_machine(attempt: Attempt, scratch: Path) -> None:
+    completed, tool = attempt.completed, Path(attempt.commands[-1][0]).name
+    if completed.exit == 0 or completed.timed_out or completed.overflowed:
+        return
+    # cudafe++ and cicc do not say why they could not write.
+    if _DISK_FULL.search(attempt.log) or shutil.disk_usage(scratch).free < 1 << 20:
+        raise Unavailable("the disk filled up during the build", "free some space, or point TMPDIR elsewhere")
+    if completed.signal in _KILLS or (completed.exit or 0) - 128 in _KILLS.values() or _KILLED.search(attempt.log):
+        raise Unavailable(f"{tool} was killed or ran out of memory", "run again, perhaps with fewer --jobs")
+    if completed.exit == COULD_NOT_START:
+        raise Unavailable(f"{tool} could not run: {_last_words(attempt.log)}", "see `cuda-evidence doctor`")
+
+
+def _add_program(product: Product, attempt: Attempt, recipe: Recipe) -> None:
+    binaries = {attempt.program.name: attempt.program}
+    needed: set[str] = set()
+    pending = [attempt.program]
+    while pending:
+        for name in _needed_libraries(pending.pop()):
+            if name not in attempt.companions:
+                needed.add(name)
+            elif name not in binaries:
+                binaries[name] = attempt.companions[name]
+                pending.append(binaries[name])
+    symbols = traces.used_symbols(attempt.log, recipe.toolchain.traced_symbols())
+    sources = (without_comments(source_text(recipe.root / name)) for name in product.files)
+    product.build.features = recipe.toolchain.features(symbols, sources)
+    product.build.libraries = sorted(needed)
+    product.binaries = {name: memoryview(path.read_bytes()) for name, path in binaries.items()}
+    product.log = attempt.log
+
+
+def _is_program(path: Path) -> bool:
+    """An object, PTX or an archive is what flags such as -c leave under the program's name."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with path.open("rb") as stream:
+            elf = ELFFile(stream)
+            return elf["e_type"] in ("ET_EXEC", "ET_DYN") and elf["e_machine"] != "EM_CUDA"
+    except (OSError, ELFError):
+        return False
+
+
+def _needed_libraries(binary: Path) -> list[str]:
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+
+    with binary.open("rb") as stream:
+        section = ELFFile(stream).get_section_by_name(".dynamic")
+        tags = section.iter_tags("DT_NEEDED") if isinstance(section, DynamicSection) else ()
+        return [vars(tag)["needed"] for tag in tags]
+
+
+def _unexplained(attempt: Attempt, recipe: Recipe) -> Diagnostic:
+    completed, tool = attempt.completed, Path(attempt.commands[-1][0]).name
+    if completed.timed_out:
+        message = f"the build took over {recipe.case.build_timeout:g} s; raise build_timeout if it needs longer"
+    elif completed.exit == 0:
+        wanted = recipe.case.build.program if recipe.case.build else attempt.program.name
+        message = f"{tool} succeeded but left no executable program {wanted!r}"
+    else:
+        ending = f"exit status {completed.exit}" if completed.exit else completed.signal or "too much output"
+        message = f"{tool} ended with {ending}: {_last_words(attempt.log)}"
+    return Diagnostic(message=message, tool=tool)
+
+
+def _last_words(log: str) -> str:
+    lines = [line.strip() for line in split_lines(log) if line.strip()]
+    return "\n".join(shorten(line, 400) for line in lines[-3:]) or "it printed nothing"
+
+
+def _placeholders(bench: Bench) -> dict[Path, str]:
+    toolkit = bench.recipe.toolkit
+    placeholders = {mount.path: "<toolkit>" for mount in toolkit.mounts}
+    return placeholders | {bench.recipe.root: "<project>", bench.scratch: "<build>"}
+
+
+def _spelled(argv: list[str], recipe: Recipe, scrub: Callable[[str], str]) -> str:
+    """A command as it would be typed with the toolkit on PATH."""
+    programs = (argv[0], recipe.toolkit.host_compiler)
+    settings = [f"{name}={shlex.quote(scrub(value))}" for name, value in sorted(recipe.case.build_env.items())]
+    return " ".join([*settings, shlex.join(Path(word).name if word in programs else scrub(word) for word in argv)])
+
+
+def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
+    unique: dict[tuple[str | None, int | None, str], Diagnostic] = {}
+    for found in diagnostics:
+        file, message = found.file and _file_name(found.file, attempt), scrub(found.message)
+        renamed = Diagnostic(message=message, file=file, line=found.line, tool=found.tool)
+        unique.setdefault((file, found.line, message), renamed)
+    return list(unique.values())
+
+
+def _file_name(spelled: str, attempt: Attempt) -> str:
+    """The project's own name for a file; anyone else's header is named as it would be included."""
+    if spelled.startswith("<"):
+        return spelled
+    name = attempt.name_of(spelled)
+    if name and not name.startswith("/"):
+        return name
+    _, found, tail = spelled.rpartition("/include/")
+    return f"<{tail if found else Path(spelled).name}>"

@@ -1,0 +1,75 @@
+"""One compilation, which several cells may share."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import msgspec
+
+import harness
+from harness.project.schema import Case
+from harness.runners.base import Runner
+from harness.toolchains.base import Toolchain
+from harness.toolchains.registry import toolchain_named
+from harness.toolkits.toolkit import Toolkit
+
+# What a cache entry says depends on this code as much as on the compiler.
+_OBSERVING_CODE = ("evidence/records.py", "readers/*.py", "stages/building/*.*", "stages/scrub.py", "toolchains/*.py")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    root: Path
+    case: Case
+    code: tuple[str, ...]
+    toolkit: Toolkit
+    runner: Runner
+    # The digest of the image in which the runner builds, if it uses one.
+    image_id: str | None
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.root / self.case.folder
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return toolchain_named(self.case.toolchain)
+
+    @property
+    def sealed(self) -> bool:
+        """Whether the toolkit's identity covers its system headers and libraries too."""
+        return self.toolkit.spec.kind != "system"
+
+    @property
+    def chooses_own_code(self) -> bool:
+        """Whether the project, rather than the harness, has the last word on what is embedded."""
+        return self.case.build is not None or self.toolchain.flags_choose_code(self.case.flags)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for equal compilations. Headers are not known yet: a cache entry watches those itself."""
+        case = self.case
+        described = (
+            _observing_code(),
+            (self.toolkit.identity, self.runner.name, self.image_id),
+            (case.toolchain, case.folder, case.sources, case.build, case.flags, case.include_dirs, case.libraries),
+            (case.build_env, case.build_timeout, bool(case.sanitize), self.code),
+            bool(case.code) and self.chooses_own_code,
+        )
+        return hashlib.sha256(msgspec.msgpack.encode(described, order="deterministic")).hexdigest()[:40]
+
+    def name(self, path: str) -> str:
+        """An absolute path as the project's root would name it."""
+        inside = path.removeprefix(f"{self.root}/")
+        return inside if inside != path else os.path.relpath(path, self.root)
+
+
+@cache
+def _observing_code() -> str:
+    package = Path(harness.__file__).parent
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _OBSERVING_CODE for path in package.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

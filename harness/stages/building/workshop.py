@@ -1,0 +1,114 @@
+"""Carrying out recipes: from the cache where it holds, and otherwise with the compiler."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import HarnessError, Unavailable
+from harness.runners.base import Sandbox
+from harness.stages.building.attempt import Bench
+from harness.stages.building.cache import BuildCache, Product
+from harness.stages.building.recipe import Recipe
+from harness.stages.building.watch import Disk
+
+_TRIES = 3
+
+
+@dataclass(kw_only=True)
+class Delivery:
+    """A product whose binaries have moved out of memory and into the command's own folder."""
+
+    product: Product
+    program: Path | None
+    has_companions: bool
+    cached: bool
+    inspection_error: HarnessError | None = None
+
+
+class Workshop:
+    def __init__(self, *, root: Path, work: Path, cache: BuildCache, use_cache: bool, inspect: bool) -> None:
+        self._work = work
+        self._cache = cache
+        self._use_cache = use_cache
+        self._inspect = inspect
+        self._disk = Disk(root)
+
+    def from_cache(self, recipe: Recipe) -> Delivery | None:
+        """None where something has to be run."""
+        product = self._remembered(recipe)
+        if product is None or self._lacks_inspection(recipe, product):
+            return None
+        with _disk_faults():
+            return self._deliver(product, self._install(recipe, product), cached=True)
+
+    def make(self, recipe: Recipe, sandbox: Sandbox) -> Delivery:
+        with _disk_faults():
+            remembered = self._remembered(recipe)
+            product = remembered or self._compile(recipe, sandbox)
+            program = self._install(recipe, product)
+            inspection_error = None
+            if program and self._lacks_inspection(recipe, product):
+                try:
+                    with self._bench(recipe, sandbox) as bench:
+                        product.inspect = recipe.toolchain.inspect(program, product.log, bench.scratch, bench.run)
+                    product.log = ""
+                except HarnessError as error:
+                    inspection_error = error
+            if product.watch:
+                self._cache.store(recipe.key, product)
+            delivery = self._deliver(product, program, cached=remembered is not None)
+            delivery.inspection_error = inspection_error
+            return delivery
+
+    def _remembered(self, recipe: Recipe) -> Product | None:
+        product = self._cache.load(recipe.key) if self._use_cache else None
+        return product if product and product.watch and self._disk.satisfies(product.watch) else None
+
+    def _lacks_inspection(self, recipe: Recipe, product: Product) -> bool:
+        return bool(product.binaries) and product.inspect is None and (self._inspect or recipe.chooses_own_code)
+
+    def _compile(self, recipe: Recipe, sandbox: Sandbox) -> Product:
+        from harness.stages.building.direct import compile_sources
+        from harness.stages.building.product import product_of
+
+        for _ in range(_TRIES):
+            with self._bench(recipe, sandbox) as bench:
+                attempt = compile_sources(bench)
+                if not attempt.disturbed:
+                    return product_of(attempt, bench)
+        raise Unavailable("the sources kept changing during the build", "run again once they are at rest")
+
+    @contextmanager
+    def _bench(self, recipe: Recipe, sandbox: Sandbox) -> Iterator[Bench]:
+        scratch = Path(tempfile.mkdtemp(prefix="build-", dir=self._work))
+        try:
+            yield Bench(recipe, sandbox, scratch)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _install(self, recipe: Recipe, product: Product) -> Path | None:
+        if not product.binaries:
+            return None
+        folder = Path(tempfile.mkdtemp(prefix=f"{recipe.key[:8]}-", dir=self._work))
+        for name, data in product.binaries.items():
+            (folder / name).write_bytes(data)
+            (folder / name).chmod(0o755)
+        return folder / next(iter(product.binaries))
+
+    @staticmethod
+    def _deliver(product: Product, program: Path | None, *, cached: bool) -> Delivery:
+        has_companions = len(product.binaries) > 1
+        product.binaries, product.watch, product.log = {}, None, ""
+        return Delivery(product=product, program=program, has_companions=has_companions, cached=cached)
+
+
+@contextmanager
+def _disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"the build could not use {error.filename or 'its folder'}: {error.strerror}"
+        raise Unavailable(cause, "check the free space and permissions, or point TMPDIR elsewhere") from error

@@ -1,0 +1,42 @@
+"""All that the build stage must know about one family of compilers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from harness.evidence.records import Diagnostic, Inspect
+from harness.project.schema import Case
+from harness.runners.base import Completed
+from harness.toolkits.toolkit import Toolkit
+
+RunTool = Callable[[Sequence[str]], Completed]
+
+
+class Toolchain(ABC):
+    @abstractmethod
+    def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
+        """One command, run from the case's folder, that builds its sources with `code` embedded."""
+
+    @abstractmethod
+    def flags_choose_code(self, flags: Sequence[str]) -> bool:
+        """Whether the flags name architectures of their own, so that the program may not suit its target."""
+
+    @abstractmethod
+    def with_linker_options(self, env: Mapping[str, str], options: Sequence[str]) -> dict[str, str]:
+        """An environment in which the compiler hands these options to the linker."""
+
+    @abstractmethod
+    def traced_symbols(self) -> tuple[str, ...]:
+        """The symbols whose use tells `features` something."""
+
+    @abstractmethod
+    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
+        """What a program needs of a GPU. `symbols` are the traced ones that it uses; None if that is unknown."""
+
+    @abstractmethod
+    def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
+        """Errors and warnings."""
+
+    @abstractmethod
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+        """The device code in a program. `run` starts one of the toolkit's tools in `scratch`."""

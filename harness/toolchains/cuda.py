@@ -1,0 +1,78 @@
+"""nvcc."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from harness.evidence.records import Diagnostic, Inspect
+from harness.project.schema import Case
+from harness.toolchains.base import RunTool, Toolchain
+from harness.toolkits.toolkit import Toolkit
+
+_ARCHITECTURE_OPTION = re.compile(r"(?:-arch|--gpu-architecture|-gencode|--generate-code|-code|--gpu-code)(?:=|$)")
+# With no GPU in sight, `native` quietly means the toolkit's default.
+_NATIVE = re.compile(r"(?:-arch|--gpu-architecture)=native")
+
+
+class Cuda(Toolchain):
+    def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
+        flags = _without_native(case.flags)
+        argv = [toolkit.compiler]
+        if toolkit.host_compiler and not _has_option(flags, "-ccbin", "--compiler-bindir"):
+            argv += ["-ccbin", toolkit.host_compiler]
+        argv += [*flags, *toolkit.compile_flags]
+        if case.code or not self.flags_choose_code(flags):
+            argv += gencode_flags(code)
+        argv += ["-Xptxas", "-v"]
+        if case.sanitize and not _has_option(flags, "-lineinfo", "--generate-line-info", "-G", "--device-debug"):
+            argv.append("-lineinfo")
+        argv += [f"-I{folder}" for folder in (*case.include_dirs, *toolkit.include_dirs)]
+        argv += [f"./{source}" if source.startswith("-") else source for source in case.sources]
+        argv += [f"-L{folder}" for folder in toolkit.library_dirs]
+        return [*argv, *toolkit.link_flags, "-o", str(program)]
+
+    def flags_choose_code(self, flags: Sequence[str]) -> bool:
+        return any(_ARCHITECTURE_OPTION.match(flag) for flag in _without_native(flags))
+
+    def with_linker_options(self, env: Mapping[str, str], options: Sequence[str]) -> dict[str, str]:
+        flags = f"{env.get('NVCC_APPEND_FLAGS', '')} -Xlinker {','.join(options)}"
+        return {**env, "NVCC_APPEND_FLAGS": flags.lstrip()}
+
+    def traced_symbols(self) -> tuple[str, ...]:
+        from harness.toolchains.managed_memory import SYMBOLS
+
+        return SYMBOLS
+
+    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
+        from harness.toolchains.managed_memory import uses_managed_memory
+
+        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
+
+    def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
+        from harness.readers.diagnostics import read_diagnostics
+
+        return read_diagnostics(log)
+
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+        from harness.toolchains.cuda_code import inspect_program
+
+        return inspect_program(program, log, scratch, run)
+
+
+def gencode_flags(code: Sequence[str]) -> list[str]:
+    """Embeds `sm_90` as SASS alone and `compute_90` as PTX alone, where -arch would embed both."""
+    return [flag for name in code for flag in ("-gencode", f"arch=compute_{name.partition('_')[2]},code={name}")]
+
+
+def _has_option(flags: Sequence[str], *names: str) -> bool:
+    return any(flag.partition("=")[0] in names for flag in flags)
+
+
+def _without_native(flags: Sequence[str]) -> list[str]:
+    kept: list[str] = []
+    for flag in flags:
+        if kept and _NATIVE.fullmatch(f"{kept[-1]}={flag}"):
+            kept.pop()
+        elif not _NATIVE.fullmatch(flag):
+            kept.append(flag)
+    return kept
