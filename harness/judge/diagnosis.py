@@ -1,0 +1,156 @@
+"""Explain a failed build: which known break it met, where, and what to write instead."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from harness.evidence.records import Diagnostic
+from harness.judge.breaks import Blame, Rule, known_breaks
+from harness.judge.missing_includes import missing_header
+from harness.text import shorten
+
+__all__ = ["Blame", "Diagnosis", "diagnose"]
+
+SourceLine = Callable[[str, int], str | None]
+
+_MISSING_INCLUDE = Rule(
+    id="missing-include",
+    title="a standard header is not included",
+    blame=Blame.HOST_COMPILER,
+    replacement="add #include <$detail> for $name: the headers of a newer gcc include less by the way",
+    cascades=True,
+)
+_WRONG_ARGUMENTS = re.compile(
+    "too (?:few|many) arguments|is incompatible with parameter|no suitable (?:constructor|conversion)"
+    "|no instance of overloaded function|(?:could not|cannot) convert|invalid conversion|no matching function"
+)
+_STRAIGHT_QUOTES = str.maketrans("‘’", "''")
+_COMMENT = re.compile(r"//.*|/\*.*?\*/")
+_LONGEST_STATEMENT = 12
+_LINES_WITH_INCLUDES = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """Diagnoses of one cause share a `title`. With no `rule` the error is unknown, and the title is its text."""
+
+    rule: str | None
+    title: str
+    blame: Blame
+    # The first CUDA version with the break; None where the break is not CUDA's doing.
+    since: str | None = None
+    replacement: str = ""
+    file: str | None = None
+    line: int | None = None
+    # The compiler's own words.
+    message: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}: " if self.file and self.line else ""
+        origin = f" (since CUDA {self.since})" if self.since else ""
+        if self.blame in (Blame.HOST_COMPILER, Blame.GLIBC):
+            origin = (
+                f" (a matter of {'the host compiler' if self.blame is Blame.HOST_COMPILER else 'glibc'}, not of CUDA)"
+            )
+        return f"{place}{self.title}{origin}" + (f"; {self.replacement}" if self.replacement else "")
+
+
+class _Error:
+    """A compiler's error, with the statement that it points into."""
+
+    def __init__(self, diagnostic: Diagnostic, source_line: SourceLine) -> None:
+        self.diagnostic = diagnostic
+        self.message = diagnostic.message.translate(_STRAIGHT_QUOTES)
+        self._source_line = source_line
+        lines = list(self._statement_backwards())
+        self.statement = " ".join(reversed(lines))
+        self.place = (diagnostic.file, diagnostic.line - len(lines)) if diagnostic.line else None
+
+    def _line(self, number: int) -> str | None:
+        file = self.diagnostic.file
+        return self._source_line(file, number) if file and number > 0 else None
+
+    def _statement_backwards(self) -> Iterator[str]:
+        """An error in a call may point at any of its lines, and need not name the function."""
+        last = self.diagnostic.line or 0
+        yield _COMMENT.sub("", self._line(last) or "")
+        for number in range(last - 1, last - _LONGEST_STATEMENT, -1):
+            text = self._line(number)
+            if text is None or (code := _COMMENT.sub("", text).strip()).endswith((";", "{", "}")) or code[:1] == "#":
+                return
+            yield code
+
+    def file_text(self) -> str:
+        lines = (self._line(number) for number in range(1, _LINES_WITH_INCLUDES))
+        return "\n".join(line or "" for line in takewhile(lambda line: line is not None, lines))
+
+
+def diagnose(errors: Sequence[Diagnostic], toolkit_version: str, source_line: SourceLine) -> list[Diagnosis]:
+    """Each known break once for each statement, and the first error that none of them accounts for."""
+    rules = [rule for rule in known_breaks().rules if rule.holds_for(toolkit_version)]
+    located = [_Error(error, source_line) for error in errors]
+    explained = [(error, _explain(error, rules)) for error in located]
+    places = {error.place for error, found in explained if found and error.place}
+
+    diagnoses: dict[object, Diagnosis] = {}
+    wants_unknown = True
+    for error, found in explained:
+        if found:
+            rule, replacement = found
+            # Where the place is one of the toolkit's headers, the first of many says it all.
+            place = error.place if error.statement.strip() else None
+            diagnoses.setdefault((replacement, place), _diagnosis(error.diagnostic, rule, replacement))
+            wants_unknown &= not rule.cascades
+        elif wants_unknown and error.place not in places:
+            diagnoses[None] = _diagnosis(error.diagnostic)
+            wants_unknown = False
+    return list(diagnoses.values())
+
+
+def _explain(error: _Error, rules: list[Rule]) -> tuple[Rule, str] | None:
+    """The rule that fits, and its replacement filled in."""
+    for rule in rules:
+        for name in _names(rule, error):
+            if not rule.details or name in rule.details:
+                return rule, _fill(rule.replacement, name, rule.details.get(name, ""))
+    if missing := missing_header(error.message, error.statement, error.file_text):
+        return _MISSING_INCLUDE, _fill(_MISSING_INCLUDE.replacement, *missing)
+    return None
+
+
+def _names(rule: Rule, error: _Error) -> Iterator[str]:
+    """For each way in which the rule fits, the name that it found; that may be empty."""
+    searches = []
+    if rule.message:
+        searches.append((rule.message, error.message))
+    if rule.undefined:
+        wording = r"""["'](?: is undefined| was not declared| does not name)|'$"""
+        searches.append((rf"""(?:^|identifier )["'](?P<name>{rule.undefined})(?:{wording})""", error.message))
+    if rule.architecture:
+        wording = r"Unsupported gpu architecture '|Value '(?=\w+' is not defined for option)"
+        searches.append((rf"(?:{wording})(?P<name>(?:sm|compute)_(?:{rule.architecture}))'", error.message))
+    if rule.calls and _WRONG_ARGUMENTS.search(error.message):
+        searches.append((rf"""\b(?P<name>{rule.calls})(?:_v\d)?["'(]""", error.message))
+        searches.append((rf"\b(?P<name>{rule.calls})\s*\(", error.statement))
+    for pattern, text in searches:
+        if match := re.search(pattern, text):
+            yield match.groupdict().get("name") or ""
+
+
+def _fill(template: str, name: str, detail: str) -> str:
+    return template.replace("$name", name).replace("$detail", detail)
+
+
+def _diagnosis(error: Diagnostic, rule: Rule | None = None, replacement: str = "") -> Diagnosis:
+    message = error.message.partition("\n")[0]
+    return Diagnosis(
+        rule=rule.id if rule else None,
+        title=rule.title if rule else shorten(message),
+        blame=rule.blame if rule else Blame.SOURCE,
+        since=rule.since if rule else None,
+        replacement=replacement,
+        file=error.file,
+        line=error.line,
+        message=message,
+    )
