@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.adopt.recipe import UNKNOWN, Recipe, read_arguments
 from harness.adopt.tree import SOURCE_SUFFIXES, Tree, is_file, joined
+from harness.toolkits.libraries import LIBRARIES
 
 LISTS = "CMakeLists.txt"
 
@@ -35,6 +36,7 @@ class Executable:
     sources: list[Path] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     include_dirs: list[Path] = field(default_factory=list)
+    libraries: list[str] = field(default_factory=list)
 
     @property
     def program(self) -> str:
@@ -149,6 +151,9 @@ def _extend(executable: Executable, command: str, arguments: list[str], folder: 
         executable.sources += [joined(folder, word) for word in arguments if word.endswith(SOURCE_SUFFIXES)]
     elif command == "target_include_directories":
         executable.include_dirs += [joined(folder, word) for word in arguments]
+    elif command == "target_link_libraries":
+        linked = (re.sub(r"^cuda::|_static$", "", word.lower()) for word in arguments)
+        executable.libraries += [name for name in linked if name in LIBRARIES]
     elif command == "target_compile_definitions":
         executable.options += map(_as_definition, arguments)
     elif command == "target_compile_options":

@@ -1,10 +1,12 @@
 """The value of a preprocessor condition: true, false, or None where it depends on the toolkit or the pass."""
 
 import ast
+import functools
 import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from harness.project.schema import ToolchainName
 
@@ -44,9 +46,29 @@ _OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
 }
 
 
+@dataclass
+class Branch:
+    """One if-else chain: whether its current branch counts, and whether an earlier one did. None is "perhaps"."""
+
+    compiled: bool | None = False
+    taken: bool | None = False
+
+    def enter(self, condition: bool | None) -> None:
+        if self.taken or condition is False:
+            self.compiled = False
+        else:
+            self.compiled = condition if self.taken is False else None
+            self.taken = condition
+
+
 def holds(condition: str, macros: Macros) -> bool | None:
+    return _evaluate(_substitute(condition, macros))
+
+
+@functools.lru_cache(maxsize=4096)
+def _evaluate(arithmetic: str) -> bool | None:
     # `!` becomes `~`, which binds as tightly as C's `!` does; Python's `not` is looser.
-    python = re.sub(r"!(?!=)", "~", _substitute(condition, macros)).replace("&&", " and ").replace("||", " or ")
+    python = re.sub(r"!(?!=)", "~", arithmetic).replace("&&", " and ").replace("||", " or ")
     try:
         with warnings.catch_warnings(action="ignore"):
             value = _value(ast.parse(python.strip(), mode="eval").body)

@@ -28,13 +28,19 @@ _TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
     ),
     "hip": re.compile(r"hip/.+"),
 }
+# Libraries with more headers than are worth listing.
+_FAMILIES = {
+    "nvtx": re.compile(r"nvtx3/.+|nvToolsExt\w*\.h"),
+    "curand": re.compile(r"curand_\w+\.h"),
+    "cusolver": re.compile(r"cusolver[A-Z]\w+\.h"),
+}
 
 
 def library_of(header: str) -> str | None:
     """The toolkit library that a header belongs to."""
-    if header.startswith("nvtx3/"):
-        return "nvtx"
-    return next((name for name, library in LIBRARIES.items() if header in library.headers), None)
+    listed = (name for name, library in LIBRARIES.items() if header in library.headers)
+    related = (name for name, family in _FAMILIES.items() if family.fullmatch(header))
+    return next(listed, None) or next(related, None)
 
 
 def is_from_toolkit(header: str, toolchain: ToolchainName) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.adopt.conditions import Branch
 from harness.adopt.recipe import UNKNOWN
 from harness.adopt.tree import Tree, joined
 
@@ -57,26 +58,27 @@ class Makefile:
         if path in self._read_files:
             return
         self._read_files.add(path)
-        branches: list[bool | None] = []
+        branches: list[Branch] = []
         rule = None
         for line in self._tree.text(path).replace("\\\n", " ").split("\n"):
             statement = line.partition("#")[0].strip()
-            if not statement or self._branch(branches, statement) or False in branches:
+            states = {branch.compiled for branch in branches}
+            if not statement or self._branch(branches, statement) or False in states:
                 continue
             if rule and line.startswith("\t"):
                 rule.commands.append(statement.lstrip("@-+"))
             else:
-                rule = self._obey(statement, certain=None not in branches)
+                rule = self._obey(statement, certain=None not in states)
 
-    def _branch(self, branches: list[bool | None], statement: str) -> bool:
-        """Follow a conditional, if the statement is one. None marks a branch that depends on the machine."""
+    def _branch(self, branches: list[Branch], statement: str) -> bool:
+        """Follow a conditional, if the statement is one."""
         conditional = _CONDITIONAL.fullmatch(statement)
         if conditional and not conditional[1]:
-            branches.append(self._holds(conditional[2], conditional[3]))
-        elif branches and conditional:
-            branches[-1] = False if branches[-1] else None
+            branches.append(Branch())
+        if branches and conditional:
+            branches[-1].enter(self._holds(conditional[2], conditional[3]))
         elif branches and statement == "else":
-            branches[-1] = None if branches[-1] is None else not branches[-1]
+            branches[-1].enter(True)
         elif branches and statement == "endif":
             branches.pop()
         else:

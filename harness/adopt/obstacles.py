@@ -44,7 +44,7 @@ def _gap(unit: Unit) -> str | None:
     if not mark:
         return None
     line = code[code.rfind("\n", 0, mark.start() + 1) + 1 :].partition("\n")[0]
-    return shorten(" ".join(line.split()), 60)
+    return shorten(" ".join(line.split()).replace('""', '"…"'), 60)
 
 
 def _is_declared(word: str, unit: Unit, code: str) -> bool:

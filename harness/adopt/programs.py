@@ -71,6 +71,7 @@ class _Finder:
         self._tree = tree
         self._hints = Hints(tree)
         self._executables = find_executables(tree)
+        self._plain_units: dict[Path, Unit] = {}
 
     def read(self, source: Path) -> tuple[list[Program], str | None]:
         """The source as a program, by the first recipe that leaves nothing in the way; or else why it is none."""
@@ -100,8 +101,14 @@ class _Finder:
                 variants.append(replace(variant, invocations=runs, variant=output))
         return variants or [program]
 
+    def _plain(self, source: Path) -> Unit:
+        """As nvcc reads it with no option."""
+        if source not in self._plain_units:
+            self._plain_units[source] = read_unit(self._tree, source, Recipe(), "cuda")
+        return self._plain_units[source]
+
     def _toolchain(self, source: Path) -> ToolchainName:
-        missing = read_unit(self._tree, source, Recipe(), "cuda").missing
+        missing = self._plain(source).missing
         return "hip" if source.suffix == ".hip" or any(name.startswith("hip/") for name in missing) else "cuda"
 
     def _recipes(self, source: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
@@ -123,9 +130,9 @@ class _Finder:
             program.cmake = by_cmake
         folder = recipe.origin.parent if recipe.origin else source.parent
         for named in by_cmake.sources if by_cmake else (joined(folder, name) for name in recipe.inputs):
-            if named in self._without_main:
+            if named in self._tree.sources and not symbols_of(self._plain(named)).has_main:
                 self._link(program, named)
-        while not program.cmake and (companion := self._companion(program)):
+        while companion := self._companion(program):
             self._link(program, companion)
         return program
 
@@ -150,19 +157,11 @@ class _Finder:
         return obstacle(program.units, generated)
 
     @cached_property
-    def _without_main(self) -> dict[Path, set[str]]:
-        """Each source that could be linked into a program, with the names that it defines."""
-        sources = {}
-        for source in self._tree.sources:
-            unit = read_unit(self._tree, source, Recipe(), self._toolchain(source))
-            if not symbols_of(unit).has_main:
-                sources[source] = symbols_in(unit.code[source]).defined
-        return sources
-
-    @cached_property
     def _definers(self) -> dict[str, list[Path]]:
+        """For each name, the sources with no main that define it."""
         definers = defaultdict(list)
-        for source, names in self._without_main.items():
-            for name in names:
+        for source in self._tree.sources:
+            symbols = symbols_in(self._plain(source).code[source])
+            for name in () if symbols.has_main else symbols.defined:
                 definers[name].append(source)
         return definers

@@ -15,7 +15,7 @@ COMPILERS: dict[ToolchainName, str] = {"cuda": "nvcc", "hip": "hipcc"}
 
 # Only options known to shape the code are kept: the rest name the author's machine, or make nvcc do other work.
 _KEPT = re.compile(
-    r"-(O[0-3s]|g|G|w|[DU]\w.*|Wno-[\w-]+|Wreorder|l(m|dl|rt|pthread)|f(openmp|fast-math|gpu-rdc))"
+    r"-(O[0-3s]|g|G|w|[DU]\w.*|Wno-[\w-]+|Wreorder|f(openmp|fast-math|gpu-rdc))"
     r"|--?(use_fast_math|lineinfo|generate-line-info|debug|device-debug|restrict|extra-device-vectorization|dlto"
     r"|(expt-)?extended-lambda|expt-relaxed-constexpr|forward-unknown-to-host-compiler)"
 )

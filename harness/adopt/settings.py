@@ -98,7 +98,7 @@ def _libraries(program: Program) -> list[str]:
         libraries.add("driver")
     if _uses_openmp(program):
         libraries.add("openmp")
-    return sorted(libraries)
+    return sorted(libraries.union(program.cmake.libraries if program.cmake else ()))
 
 
 def _needs(program: Program) -> list[str]:

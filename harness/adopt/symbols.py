@@ -13,7 +13,7 @@ _ATTRIBUTE = re.compile(
     r"\b(__launch_bounds__|__cluster_dims__|__align__|__attribute__|__declspec|alignas)\s*\((?:[^()]|\([^()]*\))*\)"
 )
 _OPEN_SCOPE = re.compile(r'(\bnamespace\s+[\w:]+|\bextern\s*"")\s*$')
-_CLASS = re.compile(r"\b(?:class|struct)\s+(\w+)[^()=]*$")
+_CLASS = re.compile(r"\b(?:class|struct)\s+(\w+)[^()=>]*(?::[^()]*)?$")
 _FUNCTION = re.compile(r"(?:\b(\w+)\s*(?:<[^<>()]*>)?\s*::\s*)?~?\b(\w+)\s*(?:<[^<>()]*>\s*)?\(")
 _VARIABLE = re.compile(r"\w[\s*&>]+(\w+)\s*(?:\[[^\]]*\]\s*)*$")
 _PRIVATE = re.compile(r"\b(static|inline|__forceinline__|constexpr|typedef|using|namespace|enum|class|struct)\b")
@@ -24,13 +24,12 @@ _MAIN = re.compile(r"(?:^|\b(?:int|void|auto)\s+)main\s*\([^;{}]*\)[^;{}]*\{", r
 
 @dataclass
 class Symbols:
-    """A class counts as declared where its body is, and as defined where one of its methods is."""
+    """Methods are named `Class::method`, and count as used wherever their class is."""
 
     defined: set[str] = field(default_factory=set)
     private: set[str] = field(default_factory=set)
     declared: set[str] = field(default_factory=set)
     declared_on_device: set[str] = field(default_factory=set)
-    classes: set[str] = field(default_factory=set)
     words: Counter[str] = field(default_factory=Counter)
     has_main: bool = False
     launches_on_device: bool = False
@@ -38,8 +37,8 @@ class Symbols:
     @property
     def wanted(self) -> set[str]:
         """Names that are used, and that another file may have to define."""
-        lacking = (self.declared - self.defined - self.private) | (self.classes - self.defined)
-        return {name for name in lacking if self.words[name] > 1}
+        lacking = self.declared - self.defined - self.private
+        return {name for name in lacking if self.words[name.partition("::")[0]] > 1}
 
     @property
     def needs_device_linking(self) -> bool:
@@ -58,7 +57,6 @@ def symbols_of(unit: Unit) -> Symbols:
         whole.private |= part.private
         whole.declared |= part.declared
         whole.declared_on_device |= part.declared_on_device
-        whole.classes |= part.classes
         whole.words.update(part.words)
         whole.has_main |= part.has_main
         whole.launches_on_device |= part.launches_on_device
@@ -71,18 +69,25 @@ def symbols_in(code: str) -> Symbols:
     symbols = Symbols(words=Counter(re.findall(r"\w+", bare)), has_main=bool(_MAIN.search(bare)))
     for head, body in _declarations(bare):
         if body is not None and (kind := _CLASS.search(head)):
-            symbols.classes.add(kind[1])
-            if re.search(r"\b__device__\b[^;{}]*\)[\w\s]*;", body):
-                symbols.declared_on_device.add(kind[1])
+            _note_methods(symbols, kind[1], body)
         else:
             _note(symbols, head, body)
     return symbols
 
 
+def _note_methods(symbols: Symbols, owner: str, members: str) -> None:
+    for head, body in _declarations(members):
+        if body is None and "=" not in head.rpartition(")")[2] and (method := _FUNCTION.search(head)):
+            symbols.declared.add(f"{owner}::{method[2]}")
+            if _ON_DEVICE.search(head):
+                symbols.declared_on_device.add(f"{owner}::{method[2]}")
+
+
 def _note(symbols: Symbols, head: str, body: str | None) -> None:
     declarator = re.sub(r"\btemplate\s*<[^()]*?>", " ", head).partition("=")[0]
     if function := _FUNCTION.search(declarator):
-        names, is_definition = set(filter(None, function.groups())), body is not None
+        # What qualifies a name may be a class or a namespace.
+        names, is_definition = {function[2], "::".join(filter(None, function.groups()))}, body is not None
         if body and re.search(r"\b__(global|device)__\b", head) and _LAUNCH.search(body):
             symbols.launches_on_device = True
     elif variable := _VARIABLE.search(declarator):

@@ -1,5 +1,6 @@
 """The files of a repository that may belong to a program."""
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -100,6 +101,7 @@ def _is_generated(folder: Path) -> bool:
     return any(os.path.lexists(folder / mark) for mark in _MARKS_OF_GENERATED_FOLDERS)
 
 
+@functools.lru_cache(maxsize=16384)
 def joined(folder: Path, relative: str) -> Path:
     return Path(os.path.normpath(folder / relative.replace("\\", "/")))
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.adopt.conditions import PREDEFINED, holds
+from harness.adopt.conditions import PREDEFINED, Branch, holds
 from harness.adopt.headers import is_provided
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
@@ -47,21 +47,6 @@ class Unit:
         return "\n".join([*self.code.values(), *filter(None, self.macros.values())])
 
 
-@dataclass
-class _Branch:
-    """One #if chain: whether its current branch is compiled, and whether an earlier one was. None is "perhaps"."""
-
-    compiled: bool | None = False
-    taken: bool | None = False
-
-    def enter(self, condition: bool | None) -> None:
-        if self.taken or condition is False:
-            self.compiled = False
-        else:
-            self.compiled = condition if self.taken is False else None
-            self.taken = condition
-
-
 def read_unit(tree: Tree, source: Path, recipe: Recipe, toolchain: ToolchainName) -> Unit:
     unit = Unit(source, {**PREDEFINED[toolchain], **recipe.macros})
     _Preprocessor(tree, unit, recipe.include_dirs, toolchain).read(source, certain=True, depth=0)
@@ -89,7 +74,7 @@ class _Preprocessor:
         if path in self.unit.code or depth > _DEEPEST_INCLUDE:
             return
         self.unit.code[path] = ""
-        branches: list[_Branch] = []
+        branches: list[Branch] = []
         code, certain_code = [], []
         for directive, argument in _pieces(self.tree.text(path)):
             if directive in _CONDITIONS or directive == "endif":
@@ -109,9 +94,9 @@ class _Preprocessor:
         self.unit.code[path] = "".join(code)
         self.unit.certain += "".join(certain_code)
 
-    def _branch(self, branches: list[_Branch], directive: str, argument: str) -> None:
+    def _branch(self, branches: list[Branch], directive: str, argument: str) -> None:
         if directive.startswith("if"):
-            branches.append(_Branch())
+            branches.append(Branch())
         if branches and directive == "endif":
             branches.pop()
         elif branches:
