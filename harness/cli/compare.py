@@ -1,0 +1,105 @@
+"""`cuda-evidence compare`: judge saved output with no project."""
+
+import argparse
+from pathlib import Path
+
+from harness.errors import ExitStatus, UsageError
+from harness.evidence.records import Profile
+from harness.files import read_text
+from harness.judge.comparison import Comparison
+from harness.judge.plain import Judgement, judge_comparison, judge_transcripts
+from harness.project.compare import PATTERN_KEYS, CompareSettings
+from harness.reports.json_output import add_json_option, emit
+from harness.text import split_lines, visible
+from harness.verdicts import Verdict
+
+EXAMPLES = (
+    "cuda-evidence compare --baseline old/*.txt --candidate new/*.txt",
+    "cuda-evidence compare --baseline a.txt --candidate b.txt --ignore '^Host:' --band 0.1",
+    "cuda-evidence compare --baseline before.csv --candidate after.csv --json -",
+)
+
+_PATTERN_HELP = {
+    "facts": "lines, or groups in them, that must match exactly",
+    "measurements": "lines, or groups in them, whose numbers are held to a band",
+    "ignore": "lines, or groups in them, to leave out",
+    "unordered": "lines that may come in any order",
+    "failures": "lines that report a failure",
+    "not_failures": "lines that only look like a failure",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    for side, runs in (("baseline", "the runs to compare with"), ("candidate", "the runs to judge")):
+        parser.add_argument(
+            f"--{side}",
+            metavar="FILE",
+            type=Path,
+            nargs="+",
+            action="extend",
+            required=True,
+            help=f"{runs}, one a file",
+        )
+    parser.add_argument("--strict", action="store_true", help="exit 1 on drift")
+    add_json_option(parser)
+    overrides = parser.add_argument_group("overrides, as in a case's compare table (patterns are repeatable)")
+    for key in PATTERN_KEYS:
+        flag = "--" + key.replace("_", "-")
+        overrides.add_argument(flag, metavar="REGEX", action="append", default=[], help=_PATTERN_HELP[key])
+    overrides.add_argument("--band", metavar="FRACTION", type=float, help="how far a measurement may move; 0.1 is 10%%")
+    overrides.add_argument("--tolerance", metavar="FRACTION", type=float, help="how far a floating-point result may")
+
+
+def run(args: argparse.Namespace) -> int:
+    patterns = {key: tuple(getattr(args, key)) for key in PATTERN_KEYS}
+    settings = CompareSettings(**patterns, band=args.band, tolerance=args.tolerance)
+    settings.validate()
+    judgement = _judge(args.baseline, args.candidate, settings)
+    document = {
+        "verdict": judgement.verdict,
+        "findings": [{"message": message} for message in judgement.findings],
+        "unchecked": judgement.unchecked,
+        "notes": judgement.notes,
+    }
+    lines = [*judgement.findings, *(f"unchecked: {entry}" for entry in judgement.unchecked)]
+    lines += [f"note: {note}" for note in judgement.notes]
+    emit(args.json, document, "\n  ".join([judgement.verdict.upper(), *map(visible, lines)]))
+    passes = judgement.verdict is Verdict.SAME or (judgement.verdict is Verdict.DRIFT and not args.strict)
+    return ExitStatus.OK if passes else ExitStatus.PROBLEM
+
+
+def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> Judgement:
+    from harness.profilers.saved import load_profile
+
+    # A pipe can be read only once, so it is taken for a transcript.
+    profiles = {path: load_profile(path) if path.is_file() else None for path in [*baseline, *candidate]}
+    found = {path: profile for path, profile in profiles.items() if profile is not None}
+    if not found:
+        return judge_transcripts(*_read_transcripts(baseline, candidate), settings)
+    if other := next((path for path in profiles if path not in found), None):
+        read_text(other)
+        raise UsageError(f"{next(iter(found))} is a profile, but {other} is not", "compare files of one kind")
+    return judge_comparison(_compare_profiles([found[path] for path in baseline], [found[path] for path in candidate]))
+
+
+def _compare_profiles(baseline: list[Profile], candidate: list[Profile]) -> Comparison:
+    from harness.judge.profile import compare_profiles
+    from harness.profilers.saved import merge_profiles
+
+    return compare_profiles(merge_profiles(baseline), merge_profiles(candidate))
+
+
+def _read_transcripts(baseline: list[Path], candidate: list[Path]) -> tuple[list[list[str]], list[list[str]]]:
+    """An empty candidate is a program that fell silent; an empty baseline would hold it to nothing."""
+    read = {path: _read_transcript(path) for path in dict.fromkeys([*baseline, *candidate])}
+    if empty := next((path for path in baseline if not read[path]), None):
+        raise UsageError(f"the baseline {empty} is empty", "save the program's output in it")
+    return [read[path] for path in baseline], [read[path] for path in candidate]
+
+
+def _read_transcript(path: Path) -> list[str]:
+    text = read_text(path)
+    if text.count("\0") * 20 > len(text):
+        raise UsageError(f"{path} is not text", "save the output as UTF-8, or as UTF-16 with a byte order mark")
+    # Editors add and remove blank lines at a file's end, and old ones end lines with a carriage return.
+    return split_lines((text if "\n" in text else text.replace("\r", "\n")).rstrip())

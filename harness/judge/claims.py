@@ -1,0 +1,156 @@
+"""Check what a lesson teaches against what was observed."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from statistics import median
+
+from harness.errors import UsageError, perhaps
+from harness.evidence.records import Evidence, Inspect, Profile
+from harness.judge.expressions import UNIT_CONSTANTS, Expression, Lookup
+from harness.judge.results import ClaimResult
+from harness.project.schema import Claim
+from harness.verdicts import Stage
+
+
+def validate_claim(check: str, value_names: Collection[str]) -> None:
+    """Raise UsageError for a check that could never be evaluated, or never fail."""
+    Expression(check, value_names)
+
+
+def check_claims(
+    claims: Mapping[str, Claim], values: Mapping[str, str], evidence: Evidence, arch: str | None
+) -> list[ClaimResult]:
+    results = []
+    for sentence, claim in claims.items():
+        expression = Expression(claim.check, values)
+        stages = _stages_needed(expression)
+        holds, numbers = None, ""
+        if all(_observed(stage, evidence) for stage in stages):
+            try:
+                holds, numbers = _check(expression, values, evidence, arch)
+            except UsageError as error:
+                holds, numbers = False, str(error)
+        results.append(
+            ClaimResult(sentence=sentence, check=claim.check, stage=stages[-1], holds=holds, numbers=numbers)
+        )
+    return results
+
+
+def _stages_needed(expression: Expression) -> list[Stage]:
+    functions = {lookup.function for lookup in expression.lookups}
+    needs = {
+        Stage.INSPECT: "resource" in functions,
+        Stage.RUN: bool(expression.values),
+        Stage.PROFILE: "metric" in functions,
+    }
+    return [stage for stage, needed in needs.items() if needed]
+
+
+def _observed(stage: Stage, evidence: Evidence) -> bool:
+    if stage is Stage.RUN:
+        return bool(evidence.run and evidence.run.samples)
+    return evidence.get(stage) is not None
+
+
+def _check(expression: Expression, labels: Mapping[str, str], evidence: Evidence, arch: str | None) -> tuple[bool, str]:
+    """Whether the claim holds in every run, with the numbers of the first run in which it does not."""
+    looked_up = {lookup: _look_up(lookup, evidence, arch) for lookup in expression.lookups}
+    shown_lookups = [f"{lookup.kernel}: {lookup.name} = {number:,.10g}" for lookup, number in looked_up.items()]
+    series = {name: _series(name, labels[name], evidence) for name in expression.values}
+    runs = max(map(len, series.values()), default=1)
+    numbers = []
+    for run in range(runs):
+        numbers.append(", ".join([f"{name} = {values[run][1]}" for name, values in series.items()] + shown_lookups))
+        try:
+            holds = _evaluate(expression, {name: values[run][0] for name, values in series.items()}, looked_up)
+        except ArithmeticError as error:
+            fault = "division by zero" if isinstance(error, ZeroDivisionError) else "no real result"
+            return False, f"{fault} with {numbers[run]}"
+        if not holds:
+            return False, numbers[run] + (f" (in run {run + 1} of {runs})" if run else "")
+    return True, numbers[0]
+
+
+def _series(name: str, label: str, evidence: Evidence) -> list[tuple[float, str]]:
+    """For each run, the number that stands for a value and how to show it: a measurement is always its median."""
+    from harness.judge.values import read_samples
+
+    read = read_samples(label, evidence)
+    if broken := next((value for value in read if not math.isfinite(value.number)), None):
+        raise UsageError(f"{name} is {broken.text}")
+    if not read[0].measurement:
+        return [(value.number, value.text) for value in read]
+    middle = median(value.number for value in read)
+    nearest = min(read, key=lambda value: abs(value.number - middle))
+    shown = nearest.text if nearest.number == middle else f"{middle:,.10g} {nearest.unit}".strip()
+    return [(middle, shown)] * len(read)
+
+
+def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Mapping[Lookup, float]) -> bool:
+    import ast
+    import operator
+
+    from simpleeval import SimpleEval
+
+    arithmetic = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: math.pow}
+    evaluator = SimpleEval(
+        names={**UNIT_CONSTANTS, **numbers},
+        functions={
+            "abs": abs,
+            "min": min,
+            "max": max,
+            "metric": lambda *arguments: looked_up[Lookup("metric", *arguments)],
+            "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
+        },
+    )
+    evaluator.operators = {**evaluator.operators, **arithmetic}
+    try:
+        return bool(evaluator.eval(expression.text, previously_parsed=expression.tree))
+    except (ValueError, RecursionError) as error:
+        raise ArithmeticError from error
+
+
+def _look_up(lookup: Lookup, evidence: Evidence, arch: str | None) -> float:
+    if lookup.function == "metric":
+        return _metric(lookup, evidence.profile or Profile())
+    return _resource(lookup, evidence.inspect or Inspect(), arch)
+
+
+def _one_kernel(pattern: str, names: Iterable[str]) -> str:
+    from harness.readers.kernel_names import select_kernels
+
+    known = sorted(set(names))
+    chosen = select_kernels(pattern, known)
+    if not chosen:
+        raise UsageError(f'no kernel matches "{pattern}"', perhaps(pattern, known))
+    if len(chosen) > 1:
+        raise UsageError(f'"{pattern}" matches {len(chosen)} kernels: {", ".join(chosen[:5])}', "name one of them")
+    return chosen[0]
+
+
+def _metric(lookup: Lookup, profile: Profile) -> float:
+    """The median over the profiled runs, and over the launches unless one is named."""
+    name = _one_kernel(lookup.kernel, (kernel.name for kernel in profile.kernels))
+    launches = [kernel for kernel in profile.kernels if kernel.name == name and lookup.launch in (None, kernel.launch)]
+    if not launches:
+        raise UsageError(f"launch {lookup.launch} of {name} was not profiled", "launches count from 0")
+    metrics = [launch.metrics[lookup.name] for launch in launches if lookup.name in launch.metrics]
+    samples = [sample for metric in metrics for sample in metric.samples]
+    if not samples:
+        raise UsageError(f"{name} has no metric {lookup.name}", perhaps(lookup.name, launches[0].metrics))
+    if not all(map(math.isfinite, samples)):
+        raise UsageError(f"{lookup.name} of {name} is not a finite number")
+    return median(samples)
+
+
+def _resource(lookup: Lookup, inspect: Inspect, arch: str | None) -> float:
+    name = _one_kernel(lookup.kernel, (kernel.name for kernel in inspect.kernels))
+    entries = [kernel for kernel in inspect.kernels if kernel.name == name]
+    entries = [kernel for kernel in entries if kernel.arch == arch] or entries
+    found = {kernel.resources[lookup.name] for kernel in entries if lookup.name in kernel.resources}
+    if not found:
+        raise UsageError(f"{name} has no resource {lookup.name}", perhaps(lookup.name, entries[0].resources))
+    if len(found) > 1:
+        built = ", ".join(kernel.arch for kernel in entries)
+        raise UsageError(f"{lookup.name} of {name} differs between {built}", "limit the claim to one of their targets")
+    return found.pop()

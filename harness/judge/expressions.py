@@ -1,0 +1,108 @@
+"""The language of claims: what a check may say, and what it needs to have been observed."""
+
+import ast
+from collections.abc import Collection
+from typing import NamedTuple
+
+from harness.errors import UsageError, perhaps
+from harness.text import shorten
+
+_SIZES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
+UNIT_CONSTANTS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9, "MHz": 1e6, "GHz": 1e9, "GFLOPS": 1e9, "TFLOPS": 1e12}
+UNIT_CONSTANTS |= _SIZES | {f"{name}ps": scale for name, scale in _SIZES.items()}
+
+_LONGEST_CHECK = 1000
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+_COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
+_USAGE = {
+    "abs": "abs(x)",
+    "min": "min(x, y)",
+    "max": "max(x, y)",
+    "metric": 'metric("KERNEL", "NAME") or metric("KERNEL", "NAME", LAUNCH)',
+    "resource": 'resource("KERNEL", "registers")',
+}
+
+
+class Lookup(NamedTuple):
+    """A call of `metric` or `resource`."""
+
+    function: str
+    kernel: str
+    name: str
+    launch: int | None = None
+
+
+class Expression:
+    """A check that has been found sound, with the values and lookups that it uses."""
+
+    def __init__(self, check: str, value_names: Collection[str]) -> None:
+        self.text = " ".join(check.split())
+        self.values: list[str] = []
+        self.lookups: list[Lookup] = []
+        self._value_names = value_names
+        if len(self.text) > _LONGEST_CHECK:
+            raise self._error("is too long", "split it into several claims")
+        try:
+            self.tree = ast.parse(self.text, mode="eval").body
+            self._condition(self.tree)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise self._error("is not an expression", 'write one such as "tiled / padded > 1.3"') from error
+        if not self.values and not self.lookups:
+            raise self._error("names nothing that is observed", "use a name from `values`, metric() or resource()")
+
+    def _error(self, fault: str, remedy: str) -> UsageError:
+        return UsageError(f"the check {shorten(self.text, 120)!r} {fault}", remedy)
+
+    def _condition(self, node: ast.expr) -> None:
+        match node:
+            case ast.BoolOp(values=operands):
+                for operand in operands:
+                    self._condition(operand)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                self._condition(operand)
+            case ast.Compare(ops=operators) if all(isinstance(operator, _COMPARISONS) for operator in operators):
+                for operand in (node.left, *node.comparators):
+                    self._number(operand)
+            case _:
+                part = "is not a comparison" if node is self.tree else f"has {ast.unparse(node)!r} for a comparison"
+                raise self._error(part, "compare numbers with <, <=, >, >=, == or !=")
+
+    def _number(self, node: ast.expr) -> None:
+        match node:
+            case ast.Constant(value=int() | float()) if not isinstance(node.value, bool):
+                pass
+            case ast.Name(id=name):
+                self._name(name)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand):
+                self._number(operand)
+            case ast.BinOp(left=left, op=operator, right=right) if isinstance(operator, _ARITHMETIC):
+                self._number(left)
+                self._number(right)
+            case ast.Call(func=ast.Name(id=function), args=arguments, keywords=[]):
+                self._call(function, arguments)
+            case _:
+                remedy = "use numbers, names, + - * / // % ** and " + ", ".join(_USAGE)
+                raise self._error(f"has {ast.unparse(node)!r} where a number belongs", remedy)
+
+    def _name(self, name: str) -> None:
+        if name in self._value_names:
+            if name not in self.values:
+                self.values.append(name)
+        elif name not in UNIT_CONSTANTS:
+            remedy = perhaps(name, self._value_names) if self._value_names else "give its label in the case's `values`"
+            raise self._error(f"uses the unknown name {name!r}", remedy)
+
+    def _call(self, function: str, arguments: list[ast.expr]) -> None:
+        if function not in _USAGE:
+            raise self._error(f"calls the unknown function {function!r}", perhaps(function, _USAGE))
+        constants = [argument.value if isinstance(argument, ast.Constant) else None for argument in arguments]
+        match function, constants:
+            case ("abs", [_]) | ("min" | "max", [_, _, *_]):
+                for argument in arguments:
+                    self._number(argument)
+            case ("metric" | "resource", [str(kernel), str(name)]):
+                self.lookups.append(Lookup(function, kernel, name))
+            case ("metric", [str(kernel), str(name), int(launch)]):
+                self.lookups.append(Lookup(function, kernel, name, launch))
+            case _:
+                raise self._error(f"calls {function} wrongly", f"write {_USAGE[function]}")

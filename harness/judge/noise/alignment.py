@@ -1,0 +1,59 @@
+"""Line up two sequences, in time that stays near linear however unlike they are."""
+
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+# difflib is cubic at worst, so it only gets small problems.
+_MOST_CELLS = 20_000
+
+Pair = tuple[int, int]
+
+
+def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+    """Positions of equal items, rising on both sides."""
+    shorter = min(len(old), len(new))
+    head = next((index for index in range(shorter) if old[index] != new[index]), shorter)
+    tail = next((index for index in range(shorter - head) if old[-1 - index] != new[-1 - index]), shorter - head)
+    left, right = old[head : len(old) - tail], new[head : len(new) - tail]
+    middle = _closest(left, right) if len(left) * len(right) <= _MOST_CELLS else _longest_chain(left, right)
+    return [
+        *((index, index) for index in range(head)),
+        *((head + i, head + j) for i, j in middle),
+        *((len(old) - back, len(new) - back) for back in range(tail, 0, -1)),
+    ]
+
+
+def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[tuple[range, range]]:
+    """The stretches that lie between matched positions."""
+    old_from = new_from = 0
+    for old_to, new_to in (*pairs, (old_length, new_length)):
+        if old_from < old_to or new_from < new_to:
+            yield range(old_from, old_to), range(new_from, new_to)
+        old_from, new_from = old_to + 1, new_to + 1
+
+
+def _closest(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    return [(block.a + offset, block.b + offset) for block in blocks for offset in range(block.size)]
+
+
+def _longest_chain(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+    """Pair each item's nth occurrences, and keep the most pairs that rise on both sides."""
+    places: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for index, item in enumerate(new):
+        places[item].append(index)
+    pairs = [(index, places[item].popleft()) for index, item in enumerate(old) if places.get(item)]
+    ends: list[int] = []
+    previous = []
+    for position, (_, index) in enumerate(pairs):
+        length = bisect_left(ends, index, key=lambda end: pairs[end][1])
+        previous.append(ends[length - 1] if length else -1)
+        ends[length : length + 1] = [position]
+    chain = []
+    position = ends[-1] if ends else -1
+    while position >= 0:
+        chain.append(pairs[position])
+        position = previous[position]
+    return chain[::-1]

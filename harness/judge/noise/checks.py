@@ -1,0 +1,85 @@
+"""Hold what the candidate runs printed for one number to what was recorded."""
+
+from collections.abc import Hashable, Sequence
+from statistics import median
+
+from harness.judge.bands import find_move
+from harness.judge.comparison import Move
+from harness.judge.noise.series import TELLING_RUNS, Kind, Series, is_number
+from harness.judge.noise.vocabulary import sounds_like_discrepancy
+from harness.project.compare import CompareSettings
+from harness.readers.transcript import Field
+from harness.readers.units import Dimension
+
+# Rounding errors of random inputs span two orders of magnitude; a wrong result is beyond that.
+_BLOWN_UP = 1000
+# Random results seldom lie this close together, and timings with no unit usually do.
+_TIGHT = 1.1
+
+
+def faults(series: Series, fields: Sequence[Field], settings: CompareSettings) -> list[Hashable]:
+    """For each run, None where its field is acceptable. Runs that are wrong in the same way get equal items."""
+    recorded = series.fields[0]
+    if series.kind is Kind.FACT:
+        return [None if field.spelling == recorded.spelling else field.spelling for field in fields]
+    if series.kind is Kind.INCIDENTAL:
+        always = all(field.incidental for field in series.fields)
+        return ["lost" if always and not field.incidental else None for field in fields]
+    if not series.numeric:
+        return [None] * len(fields)
+    if not all(map(is_number, fields)):
+        return [None if is_number(field) else "no number" for field in fields]
+    values = [series.value_of(field) for field in fields]
+    if series.kind is Kind.WOBBLE:
+        band = series.tolerated(settings.tolerance)
+        return [None if band.holds(value) else "beyond tolerance" for value in values]
+    if _blown_up(series, values):
+        return ["blown up"] * len(values)
+    return _vanished(series, values)
+
+
+def _blown_up(series: Series, values: Sequence[float]) -> bool:
+    if series.kind is not Kind.RANDOM or not sounds_like_discrepancy(series.context):
+        return False
+    return median(map(abs, values)) > max(map(abs, series.samples)) * _BLOWN_UP
+
+
+def _vanished(series: Series, values: Sequence[float]) -> list[Hashable]:
+    """Zero where a real value stood, unless rounding or luck explains it."""
+    is_time = series.dimension is Dimension.TIME
+    zeros = [value <= 0 if is_time else value == 0 for value in values]
+    smallest = min(series.samples if is_time else map(abs, series.samples))
+    if not any(zeros) or smallest <= 0:
+        return [None] * len(values)
+    chance = min(1.0, series.step / smallest) ** sum(zeros)
+    if series.kind is Kind.SPREAD or sounds_like_discrepancy(series.context):
+        suspect = all(zeros) and len(zeros) >= TELLING_RUNS and chance < 0.001
+    elif series.kind is Kind.RANDOM:
+        suspect = chance < 0.001
+    else:
+        # A run is seldom much faster than usual, but often much slower, which makes a rate small.
+        suspect = chance < (0.3 if is_time else 0.05)
+    return ["zero" if suspect and zero else None for zero in zeros]
+
+
+def has_band(series: Series) -> bool:
+    """Besides measurements, unexplained fractions get one where they lie as close together as timings do."""
+    if series.kind is not Kind.RANDOM or not series.numeric:
+        return series.kind is Kind.MEASUREMENT
+    if len(series.fields) <= TELLING_RUNS or sounds_like_discrepancy(series.context):
+        return False
+    least, most = min(series.samples), max(series.samples)
+    return least >= series.step * 10 and most <= least * _TIGHT
+
+
+def movement(label: str, series: Series, fields: Sequence[Field], settings: CompareSettings) -> Move | None:
+    if not has_band(series):
+        return None
+    values = [series.value_of(field) for field in fields]
+    recorded = series.fields[0].text
+    decimals = min(len(recorded.partition(".")[2]), 9)
+    style = "{:.4g}" if "e" in recorded.lower() or not decimals else f"{{:.{decimals}f}}"
+    style = "{:.0f}" if series.fields[0].whole and min(values) >= 1 else style
+    return find_move(
+        f'"{label}"', series.samples, values, step=series.step, width=settings.band, unit=series.unit, show=style.format
+    )

@@ -1,0 +1,148 @@
+"""Match candidate runs to the model line by line, and gather what differs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from harness.judge.comparison import Comparison
+from harness.judge.noise.alignment import Pair, gaps, matches
+from harness.judge.noise.checks import faults, movement
+from harness.judge.noise.model import Model
+from harness.judge.noise.rows import Row, extents, identity
+from harness.judge.noise.wording import contrast, label_of, quote, row_label, tidy
+from harness.text import count
+
+_MOST_CHANGES = 50
+_UNSTEADY = "; this may be a race, and if it is harmless, name it in compare.ignore or set compare.tolerance"
+
+
+class Differences:
+    """`differences.result()` compares the candidate runs with the model."""
+
+    def __init__(self, model: Model, candidate: Sequence[Sequence[str]]) -> None:
+        self._model = model
+        self._runs = [model.reader.read(transcript) for transcript in candidate]
+        self._changes: list[tuple[int, str]] = []
+        self._found = Comparison()
+
+    def result(self) -> Comparison:
+        placed, added = zip(*map(self._place, self._runs), strict=True)
+        for position, rows in enumerate(zip(*placed, strict=True)):
+            self._check_slot(position, rows)
+        self._report_added(added)
+        self._check_irregular()
+        changes = [message for _, message in sorted(self._changes, key=lambda change: change[0])]
+        if len(changes) > _MOST_CHANGES:
+            changes[_MOST_CHANGES:] = [f"and {count(len(changes) - _MOST_CHANGES, 'more difference')}"]
+        self._found.changes = changes
+        return self._found
+
+    def _place(self, run: Sequence[Row]) -> tuple[Sequence[Row | None], list[Row]]:
+        """The run's row for each slot, and the rows that have no slot."""
+        slots = self._model.slots
+        rows = self._model.layout.arrange(run)
+        if len(rows) == len(slots) and self._fits_in_order(rows):
+            return rows, []
+        placed: list[Row | None] = [None] * len(slots)
+        used = set()
+        for position, index in self._align(rows):
+            placed[position] = rows[index]
+            used.add(index)
+        return placed, [row for index, row in enumerate(rows) if index not in used]
+
+    def _fits_in_order(self, rows: Sequence[Row]) -> bool:
+        """Several steady lines that differ may be one line that shifted the others."""
+        pairs = [
+            (slot, row) for slot, row in zip(self._model.slots, rows, strict=True) if row.line is not slot.row.line
+        ]
+        shifted = sum(slot.steady and identity(slot.row.line) != identity(row.line) for slot, row in pairs)
+        if shifted > 1 and self._model.layout.reorders:
+            return False
+        return all(slot.accepts(row.line) for slot, row in pairs)
+
+    def _align(self, rows: Sequence[Row]) -> list[Pair]:
+        """Match by identity, then by shape, then by position."""
+        old, new = [slot.row.line for slot in self._model.slots], [row.line for row in rows]
+        pairs = matches([identity(line) for line in old], [identity(line) for line in new])
+        for ours, theirs in list(gaps(pairs, len(old), len(new))):
+            alike = matches([old[index].shape for index in ours], [new[index].shape for index in theirs])
+            pairs += [(ours[i], theirs[j]) for i, j in alike]
+            for left, right in gaps(alike, len(ours), len(theirs)):
+                pairs += [(ours[i], theirs[j]) for i, j in zip(left, right, strict=False)]
+        return pairs
+
+    def _check_slot(self, position: int, rows: Sequence[Row | None]) -> None:
+        slot = self._model.slots[position]
+        if all(row and row.line is slot.row.line for row in rows):
+            return
+        number, recorded = slot.row.number, slot.row.line.text
+        wrong = [None if row and slot.accepts(row.line) else (row and row.line.shape,) for row in rows]
+        if any(wrong):
+            row = next(row for row, fault in zip(rows, wrong, strict=True) if fault)
+            self._change(number, contrast(recorded, row.line.text) if row else f"{quote(recorded)} is missing", wrong)
+        else:
+            self._check_numbers(position, [row for row in rows if row])
+
+    def _check_numbers(self, position: int, rows: Sequence[Row]) -> None:
+        model = self._model
+        slot = model.slots[position]
+        found = model.series(position)
+        label = row_label(slot.row.line, found)
+        reported = False
+        for series, fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
+            wrong = faults(series, fields, model.settings)
+            if any(wrong):
+                run = next(index for index, fault in enumerate(wrong) if fault)
+                if not reported:
+                    at = (series.fields[0].start, fields[run].start)
+                    self._change(slot.row.number, contrast(slot.row.line.text, rows[run].line.text, at), wrong)
+                reported = True
+                self._found.unsteady |= len(set(wrong)) > 1
+            elif move := movement(label_of(series, label, slot.row.number), series, fields, model.settings):
+                self._found.moves.append(move)
+
+    def _change(self, number: int, difference: str, by_run: Sequence[Hashable]) -> None:
+        if len(set(by_run)) > 1:
+            runs = sum(map(bool, by_run))
+            how = f"in {runs} of {len(by_run)} runs" if runs < len(by_run) else "and it varies from run to run"
+            difference += f" ({how})" + ("" if self._found.unsteady else _UNSTEADY)
+            self._found.unsteady = True
+        self._changes.append((number, f"line {number}: {difference}"))
+
+    def _report_added(self, added: Sequence[Sequence[Row]]) -> None:
+        """A line is reported once, though its numbers differ from run to run."""
+        rows: defaultdict[tuple[str, int], list[Row]] = defaultdict(list)
+        for run in added:
+            seen: Counter[str] = Counter()
+            for row in run:
+                seen[row.line.shape] += 1
+                rows[row.line.shape, seen[row.line.shape]].append(row)
+        for row, *others in rows.values():
+            runs = f" (in {len(others) + 1} of {len(added)} runs)" if len(others) + 1 < len(added) else ""
+            self._changes.append((row.number, f"line {row.number}: {quote(row.line.text)} is new{runs}"))
+
+    def _check_irregular(self) -> None:
+        """Lines whose number varies must still be there, if every recorded run had one."""
+        model = self._model
+        if not model.layout.irregular:
+            return
+        printed = [{row.line.shape: row for row in model.irregular_rows(run)} for run in model.runs]
+        present = [{row.line.shape for row in model.irregular_rows(run)} for run in self._runs]
+        for shape, row in printed[0].items():
+            missing = [shape not in shapes for shapes in present]
+            if any(missing) and all(shape in recorded for recorded in printed):
+                self._change(row.number, f"{quote(row.line.text)} is missing", missing)
+
+
+def pinned_changes(first: Sequence[str], candidate: Sequence[Sequence[str]], facts: Sequence[str]) -> list[str]:
+    """What `compare.facts` names must be printed in every run, even if it varied while recording."""
+
+    def pinned(transcript: Sequence[str]) -> Counter[str]:
+        return Counter(tidy(text[start:end]) for text in transcript for start, end in extents(facts, text))
+
+    expected = pinned(first)
+    for found in map(pinned, candidate):
+        changes = [f"{quote(text)} is missing" for text in expected - found]
+        changes += [f"{quote(text)} is new" for text in found - expected]
+        if changes:
+            return changes[:_MOST_CHANGES]
+    return []

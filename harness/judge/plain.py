@@ -1,0 +1,51 @@
+"""The verdict on saved output, of which nothing else is known."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from harness.judge.bands import CONFIRMING_RUNS
+from harness.judge.comparison import Comparison
+from harness.judge.failure_text import failure_lines
+from harness.judge.noise.wording import quote
+from harness.judge.transcript import Samples, compare_transcripts
+from harness.project.compare import CompareSettings
+from harness.readers.transcript import parse_line
+from harness.verdicts import Verdict
+
+_MOST_FAILURES = 5
+
+
+class Judgement(Struct, kw_only=True):
+    """`findings` explain the verdict; `notes` decide nothing."""
+
+    verdict: Verdict
+    findings: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def judge_comparison(comparison: Comparison) -> Judgement:
+    """No run can be repeated here, so a move counts even where too few runs were given to confirm it."""
+    verdict = Verdict.CHANGED if comparison.changes else Verdict.DRIFT if comparison.moves else Verdict.SAME
+    findings = [*comparison.changes, *(move.message for move in comparison.moves)]
+    return Judgement(verdict=verdict, findings=findings, unchecked=comparison.unchecked)
+
+
+def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Judgement:
+    """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
+    comparison = compare_transcripts(baseline, candidate, settings)
+    known, printed = _failures(baseline, settings), _failures(candidate, settings)
+    new = [line for shape, line in printed.items() if shape not in known]
+    comparison.changes += [f"new failure text: {quote(line)}" for line in new[:_MOST_FAILURES]]
+    judgement = judge_comparison(comparison)
+    old = [line for shape, line in printed.items() if shape in known]
+    judgement.notes = [f"both sides print failure text: {quote(line)}" for line in old[:_MOST_FAILURES]]
+    if judgement.verdict is not Verdict.SAME and len(baseline) < CONFIRMING_RUNS:
+        judgement.notes.append("so few baseline runs cannot show what varies anyway; give five if you can")
+    return judgement
+
+
+def _failures(samples: Sequence[Sequence[str]], settings: CompareSettings) -> dict[str, str]:
+    distinct = dict.fromkeys(line for sample in samples for line in sample)
+    return {parse_line(line).shape: line for line in failure_lines(distinct, settings)}

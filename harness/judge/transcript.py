@@ -1,0 +1,60 @@
+"""Tell noise from change in a program's output. A transcript is a list of lines."""
+
+import re
+from collections.abc import Sequence
+
+from harness.judge.comparison import Comparison
+from harness.judge.noise.checks import has_band
+from harness.judge.noise.description import Line, describe_lines
+from harness.judge.noise.differences import Differences, pinned_changes
+from harness.judge.noise.model import Model
+from harness.judge.noise.unchecked import unchecked
+from harness.project.compare import CompareSettings
+
+Samples = Sequence[Sequence[str]]
+
+_DIGIT = re.compile(r"\d")
+
+
+def compare_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
+    """A fact that differs in any candidate run is a change; a measurement moves when its median does."""
+    if not baseline or not candidate:
+        return Comparison(changes=[f"there is no {'observed' if baseline else 'recorded'} run to compare"])
+    if _identical([*baseline, *candidate]):
+        return Comparison(unchecked=_ignored([*baseline, *candidate], settings))
+    model = Model(baseline, settings)
+    comparison = Differences(model, candidate).result()
+    if settings.facts and not comparison.changes:
+        comparison.changes = pinned_changes(baseline[0], candidate, settings.facts)
+    comparison.unchecked = unchecked(model) + _ignored([*baseline, *candidate], settings)
+    return comparison
+
+
+def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
+    """What varied while recording and cannot be held, and what the settings leave out."""
+    varying = [] if _identical(samples) else unchecked(Model(samples, settings))
+    return varying + _ignored(samples, settings)
+
+
+def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
+    if not samples or not any(map(_DIGIT.search, samples[0])):
+        return False
+    model = Model(samples, settings)
+    return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))
+
+
+def describe(samples: Samples, settings: CompareSettings) -> list[Line]:
+    """Each line of the first sample, with how its parts are held."""
+    return describe_lines(Model(samples, settings), samples[0]) if samples else []
+
+
+def _identical(samples: Samples) -> bool:
+    return all(list(sample) == list(samples[0]) for sample in samples)
+
+
+def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
+    return [
+        f"compare.ignore leaves out {pattern!r}"
+        for pattern in settings.ignore
+        if any(re.search(pattern, line) for sample in samples for line in sample)
+    ]

@@ -1,0 +1,146 @@
+"""What the words around a number say of it: its label, its column's heading, and a unit named in either."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.readers.transcript import Field, ParsedLine, without_colour
+from harness.readers.units import Dimension, Unit, unit_named
+
+_REACH = 80
+_LONGEST_ROW = 1000
+
+_BRACKETED = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
+_LAST_WORDS = re.compile(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=]*$)")
+_PLUS_MINUS = re.compile(r"\s*\(?(?:±|\+/?-)\s*")
+_SERIES = re.compile(r"\s*(?:/|-|–|\.\.|to)\s*")
+_SPREAD = re.compile(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
+_STATISTIC = re.compile(r"(?i)\b(?:min|max|avg|mean|median|average|minimum|maximum|best|worst|p\d\d)\W*$")
+_RULE = re.compile(r"[\s\-=+|:_*─-╿]*")
+_CELL_PATTERNS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"[^|│┃║]+",
+        r"[^\t]+",
+        r"[^,;]+",
+        r"\S+(?: \S+)*",
+        r"\S+(?: ?[(\[][^()\[\]]*[)\]])?",
+    )
+)
+
+
+class Context(NamedTuple):
+    """`label` is the words before a number, or its column's heading; `after` is the words that follow it."""
+
+    label: str
+    after: str
+    unit: Unit | None
+    # It is a standard deviation or the like.
+    spread: bool = False
+
+
+def unit_in_label(label: str) -> Unit | None:
+    """As in `Time (ms)`, `time_ms`, `time in seconds` and `GFLOPS:`."""
+    for match in _BRACKETED.finditer(label):
+        unit = unit_named(match[1])
+        is_plural = match[1] == "s" and label[: match.start()][-1:].isalpha() and "time" not in label.lower()
+        if unit and not is_plural and unit.dimension is not Dimension.RATIO:
+            return unit
+    if (last := _LAST_WORDS.search(label)) is None:
+        return None
+    name = last[1].replace("_", " ")
+    if len(name) == 1 and name != "%" and not label[: last.end()].lower().endswith(("time_s", "elapsed_s")):
+        return None
+    return None if name.lower() in ("second", "ns", "cycle") and not _qualified(label, last) else unit_named(name)
+
+
+def _qualified(label: str, last: re.Match[str]) -> bool:
+    return label[: last.start(1)].endswith(("_", "in ", "per "))
+
+
+def headings(lines: Sequence[ParsedLine]) -> list[str]:
+    """For each line, the heading of the table that it may be a row of."""
+    found = []
+    heading = ""
+    rows = 0
+    for line in lines:
+        found.append(heading)
+        if _is_heading(line):
+            heading, rows = without_colour(line.text), 0
+        elif line.fields:
+            rows += 1
+        elif not line.shape and rows:
+            heading = ""
+    return found
+
+
+def _is_heading(line: ParsedLine) -> bool:
+    if len(line.text) > _LONGEST_ROW or _RULE.fullmatch(line.text):
+        return False
+    if not line.fields:
+        return True
+    words = line.shape.split(" ")
+    bare = all(field.whole and field.unit is None for field in line.fields)
+    return bare and len(line.fields) * 3 < len(words) and unit_in_label(line.text[-_REACH:]) is not None
+
+
+def contexts(line: ParsedLine, heading: str = "") -> list[Context]:
+    """One context for each field of the line."""
+    text = without_colour(line.text)
+    columns = _columns(text, heading, line.fields)
+    found = []
+    for index, field in enumerate(line.fields):
+        begin = line.fields[index - 1].end if index else 0
+        stop = line.fields[index + 1].start if index + 1 < len(line.fields) else len(text)
+        label = text[max(begin, field.start - _REACH) : field.start]
+        label = columns.get(index) or label
+        unit = field.unit or unit_in_label(label)
+        found.append(Context(label, text[field.end : stop][:_REACH], unit, bool(_SPREAD.search(label))))
+    if any(context.unit for context in found):
+        _share_units(line.fields, found)
+    return found
+
+
+def _share_units(fields: Sequence[Field], found: list[Context]) -> None:
+    """Spread the one unit of `0.117 ± 0.004 ms (min: 0.115)` or `0.1/0.2/0.3 ms` over its numbers."""
+    for index in reversed(range(len(found) - 1)):
+        context = found[index]
+        in_series = not fields[index].whole and _SERIES.fullmatch(context.after)
+        if context.unit is None and (in_series or _PLUS_MINUS.fullmatch(context.after)):
+            found[index] = context._replace(unit=found[index + 1].unit)
+    for index in range(1, len(found)):
+        context = found[index]
+        alike = fields[index].step == fields[index - 1].step
+        if context.unit is None and (context.spread or (alike and _STATISTIC.search(context.label))):
+            found[index] = context._replace(unit=found[index - 1].unit)
+
+
+def _columns(row: str, heading: str, fields: Sequence[Field]) -> dict[int, str]:
+    """The heading of each field that stands alone in a cell."""
+    if not heading or len(row) > _LONGEST_ROW:
+        return {}
+    for pattern in _CELL_PATTERNS:
+        titles = [title for title in pattern.findall(heading) if title.strip()]
+        cells = [cell for cell in pattern.finditer(row) if cell[0].strip()]
+        if len(titles) == len(cells) > 1:
+            by_start = {
+                cell.end() - len(cell[0].lstrip()): (cell, title) for cell, title in zip(cells, titles, strict=True)
+            }
+            return {
+                index: by_start[field.start][1].strip()
+                for index, field in enumerate(fields)
+                if field.start in by_start and not row[field.end : by_start[field.start][0].end()].strip()
+            }
+    return _columns_by_position(row, heading, fields)
+
+
+def _columns_by_position(row: str, heading: str, fields: Sequence[Field]) -> dict[int, str]:
+    titles = list(_CELL_PATTERNS[-1].finditer(heading))
+    if len(titles) < 2 or "  " not in row.strip() or heading.rstrip().endswith((":", ".")):
+        return {}
+    columns = {}
+    for index, field in enumerate(fields):
+        above = [title for title in titles if title.start() < field.end and field.start < title.end()]
+        if above and row[field.start - 1 : field.start].isspace():
+            columns[index] = heading[above[0].start() : above[-1].end()]
+    return columns

@@ -1,0 +1,138 @@
+"""One line of a program's output as fields (numbers, addresses, dates) and the shape around them."""
+
+import math
+import re
+from typing import NamedTuple
+
+from harness.readers.units import Unit, unit_at
+
+# Begins a field's word in a shape. No line can hold it.
+FIELD_MARK = "\n"
+
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? {1,2})?"
+_CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?: ?[AP]M)?(?:Z| ?[-+]\d\d:?\d\d| [A-Z]{2,3}T| UTC| GMT)?"
+_HEX = "[0-9a-fA-F]"
+_FIELD = re.compile(
+    rf"""(?<![0-9A-Za-z_])(?:
+      (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[2-9]\d|{_CLOCK}
+        |{_WEEKDAY}(?:{_MONTH}[ ]{{1,2}}\d\d?,?|\d\d?[ ]{_MONTH})(?:[ ]{_CLOCK})?[ ]\d{{4}})(?!\d)
+     |(?P<identifier>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?:{_HEX}{{4,8}}:)?{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]\b)
+     |(?P<hex>0[xX]{_HEX}+)
+     |(?P<number>(?<!\d\.)[-+]?
+        (?:(?<!,)[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?(?![\d.]*,\d|\d)|\d+(?:\.\d+)?|(?<!\.)\.\d+)
+        (?:[eE][-+]?\d{{1,3}}(?!\d))?)
+    )""".replace(_CLOCK, _CLOCK.replace(" ", "[ ]")).replace(_WEEKDAY, _WEEKDAY.replace(" ", "[ ]")),
+    re.VERBOSE | re.ASCII,
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_BEFORE_UNIT = re.compile(r"\)?[ \t]{0,3}([(\[])?")
+_LABELS_NEXT_NUMBER = re.compile(r" ?[:=] *[-+]?\d")
+_NEXT_IS_NUMBER = re.compile(r" ?\d")
+_USER_SPACE_ADDRESS = re.compile(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
+_NAMES_ADDRESS = re.compile(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|stream|buffer|alloc")
+_NAMES_DATA = re.compile(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W*$")
+_NAMES_IDENTIFIER = re.compile(
+    r"(?i)(?:\bp?pid|\bprocess[ _]?id|\bjob[ _]?id|\bserial(?: number| no))\W{0,4}$|^==$|\bpci.{0,40}\bid\b[\s\d:=/]*$"
+)
+_NAMES_EPOCH = re.compile(r"(?i)(?:time|timestamp|epoch)\W{0,4}$")
+
+
+class Field(NamedTuple):
+    """`start` and `end` take in the unit. `step` is the worth of the last printed digit."""
+
+    start: int
+    end: int
+    text: str
+    value: float = math.nan
+    step: float = 0.0
+    unit: Unit | None = None
+    # What it is, where it names a moment, a process or a machine: "date", "address" or "identifier".
+    incidental: str = ""
+
+    @property
+    def whole(self) -> bool:
+        return self.step == 1 and "." not in self.text
+
+    @property
+    def spelling(self) -> str:
+        return f"{self.text} {self.unit.name}" if self.unit else self.text
+
+    @property
+    def significant_digits(self) -> int:
+        return len(re.sub(r"\D", "", self.text.lower().partition("e")[0]).strip("0"))
+
+
+class ParsedLine(NamedTuple):
+    """`shape` is the line's words, one space apart, with a mark for each field. `nan` and `inf` are words."""
+
+    text: str
+    shape: str
+    fields: tuple[Field, ...]
+
+
+def without_colour(text: str) -> str:
+    """Terminal escapes become as many spaces, so that positions hold."""
+    return _COLOUR.sub(lambda match: " " * len(match[0]), text) if "\x1b" in text else text
+
+
+def parse_line(line: str) -> ParsedLine:
+    text = without_colour(line)
+    fields = []
+    words: list[str] = []
+    position = 0
+    while match := _FIELD.search(text, position):
+        field = _field(text, match)
+        words += text[position : field.start].split()
+        words.append(FIELD_MARK + (field.unit.base.replace(" ", "") if field.unit else ""))
+        fields.append(field)
+        position = field.end
+    words += text[position:].split()
+    return ParsedLine(line, " ".join(words), tuple(fields))
+
+
+def _field(text: str, match: re.Match[str]) -> Field:
+    start, end = match.span()
+    spelled = match[0]
+    before = text[max(0, start - 60) : start]
+    if match.lastgroup == "hex":
+        return Field(start, end, spelled, incidental="address" if _is_address(spelled, before) else "")
+    if match.lastgroup != "number":
+        return Field(start, end, spelled, incidental=match.lastgroup or "")
+    if spelled.isdigit():
+        if _NAMES_IDENTIFIER.search(before):
+            return Field(start, end, spelled, incidental="identifier")
+        if len(spelled) in (10, 13) and "16" <= spelled[:2] <= "21" and _NAMES_EPOCH.search(before):
+            unit, _ = _unit_after(text, end)
+            if unit is None:
+                return Field(start, end, spelled, incidental="date")
+    elif "," in spelled and " " not in text:
+        # In a row of comma-separated values the comma parts two numbers.
+        spelled = spelled.partition(",")[0]
+        end = start + len(spelled)
+    mantissa, _, exponent = spelled.lower().partition("e")
+    step = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
+    unit, end = _unit_after(text, end)
+    return Field(start, end, spelled, float(spelled.replace(",", "")), step, unit)
+
+
+def _is_address(spelled: str, before: str) -> bool:
+    if _NAMES_DATA.search(before) or len(spelled[2:].lstrip("0")) < 7:
+        return False
+    return bool(_USER_SPACE_ADDRESS.fullmatch(spelled.lower()) or _NAMES_ADDRESS.search(before))
+
+
+def _unit_after(text: str, end: int) -> tuple[Unit | None, int]:
+    """The unit of the number that ends at `end`, as in `2 ms`, `2ms`, `2 (ms)` and `(2) ms`, and where it ends."""
+    gap = _BEFORE_UNIT.match(text, end)
+    if gap is None or text[gap.end() : gap.end() + 1].isdigit() or (unit := unit_at(text, gap.end())) is None:
+        return None, end
+    after = gap.end() + len(unit.name)
+    if gap[1]:
+        if text[after : after + 1] not in (")", "]"):
+            return None, end
+        after += 1
+    is_operator = unit.name in "xX×%" and _NEXT_IS_NUMBER.match(text, after) and (gap[0] or text[after] != " ")
+    if is_operator or (gap[0] and _LABELS_NEXT_NUMBER.match(text, after)):
+        return None, end
+    return unit, after
