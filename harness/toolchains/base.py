@@ -2,14 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from harness.errors import NotApplicable
 from harness.evidence.records import Diagnostic, Inspect
 from harness.project.schema import Case
 from harness.runners.base import Completed
 from harness.toolkits.toolkit import Toolkit
 
 RunTool = Callable[[Sequence[str]], Completed]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steering:
+    """What leads a Make or CMake project to a toolkit's compiler and a cell's architecture."""
+
+    # Shell scripts to put on PATH, by their paths.
+    scripts: dict[Path, str]
+    env: dict[str, str]
+    make_variables: dict[str, str]
+    # Rewrites the hard-coded paths in a copy of a build script.
+    redirect: Callable[[bytes], bytes]
+    # Exists once the compiler has been called. If it has not, a program with this section was built by another.
+    mark: Path
+    device_section: bytes
 
 
 class Toolchain(ABC):
@@ -40,3 +57,7 @@ class Toolchain(ABC):
     @abstractmethod
     def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
         """The device code in a program. `run` starts one of the toolkit's tools in `scratch`."""
+
+    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
+        """`shims` is first on the build's PATH, and has the host compilers `gcc` and `g++`."""
+        raise NotApplicable(f"Make and CMake builds are not supported with {case.toolchain}")

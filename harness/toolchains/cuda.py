@@ -6,12 +6,15 @@ from pathlib import Path
 
 from harness.evidence.records import Diagnostic, Inspect
 from harness.project.schema import Case
-from harness.toolchains.base import RunTool, Toolchain
+from harness.toolchains.base import RunTool, Steering, Toolchain
 from harness.toolkits.toolkit import Toolkit
 
 _ARCHITECTURE_OPTION = re.compile(r"(?:-arch|--gpu-architecture|-gencode|--generate-code|-code|--gpu-code)(?:=|$)")
 # With no GPU in sight, `native` quietly means the toolkit's default.
 _NATIVE = re.compile(r"(?:-arch|--gpu-architecture)=native")
+
+# These would leave intermediate files among the sources.
+_KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
 
 
 class Cuda(Toolchain):
@@ -22,10 +25,14 @@ class Cuda(Toolchain):
             argv += ["-ccbin", toolkit.host_compiler]
         argv += [*flags, *toolkit.compile_flags]
         if case.code or not self.flags_choose_code(flags):
-            argv += gencode_flags(code)
+            # nvcc refuses -gencode for machine code beside link-time optimisation.
+            optimises_links = len(code) == 1 and _has_option(flags, "-dlto", "--dlink-time-opt")
+            argv += [f"-arch={code[0]}"] if optimises_links else _gencode_flags(code)
         argv += ["-Xptxas", "-v"]
         if case.sanitize and not _has_option(flags, "-lineinfo", "--generate-line-info", "-G", "--device-debug"):
             argv.append("-lineinfo")
+        if _has_option(flags, *_KEEPING) and not _has_option(flags, "-keep-dir", "--keep-dir"):
+            argv += ["--keep-dir", str(program.parent)]
         argv += [f"-I{folder}" for folder in (*case.include_dirs, *toolkit.include_dirs)]
         argv += [f"./{source}" if source.startswith("-") else source for source in case.sources]
         argv += [f"-L{folder}" for folder in toolkit.library_dirs]
@@ -58,8 +65,14 @@ class Cuda(Toolchain):
 
         return inspect_program(program, log, scratch, run)
 
+    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
+        from harness.toolchains.nvcc_steering import steer
 
-def gencode_flags(code: Sequence[str]) -> list[str]:
+        extra = ["-Xptxas", "-v", *(["-lineinfo"] if case.sanitize else [])]
+        return steer(toolkit, code, _gencode_flags(code), extra, shims)
+
+
+def _gencode_flags(code: Sequence[str]) -> list[str]:
     """Embeds `sm_90` as SASS alone and `compute_90` as PTX alone, where -arch would embed both."""
     return [flag for name in code for flag in ("-gencode", f"arch=compute_{name.partition('_')[2]},code={name}")]
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.evidence.records import Diagnostic
 from harness.runners.base import Command, Completed, Sandbox
 from harness.stages.building.recipe import Recipe
 from harness.stages.building.watch import Watch
@@ -50,7 +49,8 @@ class Attempt:
     placeholders: dict[Path, str] = field(default_factory=dict)
     # Shared libraries that were built beside the program, by name.
     companions: dict[str, Path] = field(default_factory=dict)
-    warnings: list[Diagnostic] = field(default_factory=list)
+    # Why the program will not do, though every command succeeded.
+    objection: str | None = None
 
 
 def log_of(completed: Completed) -> str:

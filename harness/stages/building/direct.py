@@ -10,9 +10,10 @@ from harness.stages.building import traces
 from harness.stages.building.attempt import Attempt, Bench, log_of
 from harness.stages.building.recipe import Recipe
 from harness.stages.building.survey import Survey, source_text, survey, tidy
-from harness.stages.building.watch import Disk, Watch
+from harness.stages.building.watch import Disk, Watch, last_change
 
 _HAS_INCLUDE = re.compile(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
+_ABSOLUTE_PATH = re.compile(r"(?:^|[\s,=:@]|-[IL]|-isystem)(/[^\s,:]+)")
 _SYSTEM_FOLDERS = ("/usr/include", "/usr/local/include", "/usr/local/lib")
 
 
@@ -31,8 +32,8 @@ def compile_sources(bench: Bench) -> Attempt:
     env = toolchain.with_linker_options(env, traces.linker_options(toolchain.traced_symbols()))
 
     found = survey_sources(recipe)
-    before = {path: _last_change(path) for path in found.files}
-    started = _last_change(program.parent)
+    before = {path: last_change(path) for path in found.files}
+    started = last_change(program.parent)
     completed = bench.run(argv, recipe.folder, env)
     log = log_of(completed)
 
@@ -51,8 +52,8 @@ def compile_sources(bench: Bench) -> Attempt:
         program=program,
         files={name for path in own if not (name := reading.name(path)).startswith("/")},
         watch=watch,
-        disturbed=any(_last_change(path) != moment for path, moment in before.items() if path in own)
-        or any(_last_change(path) > started for path in seen - before.keys()),
+        disturbed=any(last_change(path) != moment for path, moment in before.items() if path in own)
+        or any(last_change(path) > started for path in seen - before.keys()),
         name_of=reading.project_name,
         placeholders={program: program.name},
     )
@@ -64,56 +65,46 @@ class _Reading:
     def __init__(self, recipe: Recipe, found: Survey, spellings: Iterable[str]) -> None:
         self._recipe = recipe
         self._found = found
-        self._toolkit = tuple(f"{mount.path}/" for mount in recipe.toolkit.mounts)
+        # gcc may spell the headers under -isystem by their real paths.
+        self._surveyed = {os.path.realpath(path): path for path in found.files}
         case = recipe.case
-        # Folders that the case names by absolute path belong to this machine, and do not move with a checkout.
-        words = re.findall(
-            r"(?:^|(?<=[\s,=:@])|(?<=-[IL]))/[^\s,:]+", " ".join([*case.flags, *case.build_env.values()])
-        )
-        named = [*words, *(name for name in (*case.include_dirs, *case.sources) if name.startswith("/"))]
-        self._fixed = tuple(os.path.normpath(name) for name in named)
-        self.own: set[Path] = set()
-        self._foreign: set[str] = set()
-        for spelled in spellings:
-            if self._is_own(spelled):
-                self.own.add(tidy(recipe.folder / spelled))
-            else:
-                self._foreign.add(spelled)
+        self._named_folders = tuple(f"{os.path.normpath(name)}/" for name in case.include_dirs if name.startswith("/"))
+        words = _ABSOLUTE_PATH.findall(" ".join([*case.flags, *case.build_env.values()]))
+        # What the case names by absolute path belongs to this machine, and does not move with a checkout.
+        self._fixed = tuple(os.path.normpath(name) for name in (*words, *case.include_dirs, *case.sources))
+        paths = {spelled: self._own_path(spelled) for spelled in spellings}
+        self.own = set(filter(None, paths.values()))
+        self._foreign = {spelled for spelled, path in paths.items() if path is None}
 
     def name(self, path: Path) -> str:
-        """From the root, unless the case itself gave an absolute path that lies outside it."""
         fixed = str(path).startswith(self._fixed) and not path.is_relative_to(self._recipe.root)
         return str(path) if fixed else self._recipe.name(str(path))
 
     def project_name(self, spelled: str) -> str | None:
-        return self.name(tidy(self._recipe.folder / spelled)) if self._is_own(spelled) else None
+        path = self._own_path(spelled)
+        return self.name(path) if path else None
 
     def watch(self, own: set[Path]) -> Watch:
         recipe, found = self._recipe, self._found
         found.follow(own, ())
         names = found.names | {part for path in (*self._foreign, *map(self.name, own)) for part in path.split("/")}
         # In an image, the compiler's own headers cannot be seen from here.
-        visible = [path for path in self._foreign if recipe.image_id is None or path.startswith(self._toolkit)]
+        visible = [path for path in self._foreign if recipe.image_id is None or recipe.in_toolkit(path)]
         names |= {part for path in visible for part in _optional_headers(path)}
-        foreign = {path for path in visible if not (recipe.sealed and path.startswith(self._toolkit))}
+        foreign = filter(recipe.may_change, self._foreign)
         folders = {*map(self.name, found.folders), *(() if recipe.sealed else _SYSTEM_FOLDERS)}
         return Disk(recipe.root).watch(own=map(self.name, own), foreign=foreign, folders=folders, names=names)
 
-    def _is_own(self, spelled: str) -> bool:
-        if not spelled.startswith("/"):
-            return True
-        inside = spelled.startswith(f"{self._recipe.root}/") and not spelled.startswith(self._toolkit)
-        return inside or (spelled.startswith(self._fixed) and Path(spelled) in self._found.files)
+    def _own_path(self, spelled: str) -> Path | None:
+        recipe = self._recipe
+        if recipe.in_toolkit(spelled):
+            return None
+        if not spelled.startswith("/") or spelled.startswith((f"{recipe.root}/", *self._named_folders)):
+            return tidy(recipe.folder / spelled)
+        return self._surveyed.get(spelled)
 
 
 @cache
 def _optional_headers(path: str) -> frozenset[str]:
     """The path components that one of the machine's headers asks after with `__has_include`."""
     return frozenset(part for name in _HAS_INCLUDE.findall(source_text(Path(path))) for part in name.split("/"))
-
-
-def _last_change(path: Path) -> int:
-    try:
-        return max(path.stat().st_ctime_ns, path.lstat().st_ctime_ns)
-    except OSError:
-        return 0

@@ -1,34 +1,77 @@
 """A scratch copy of the project, so that Make and CMake never write into the real one."""
 
 import os
-from collections.abc import Iterator
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER
+from harness.stages.building.watch import last_change
 
-_NEVER_SOURCES = {".git", ".hg", ".svn", ".nox", ".tox", "__pycache__", "node_modules", STATE_FOLDER}
-# Marks of a Python or conda environment, of somebody's CMake build, and of a tool's cache.
-_FOREIGN_MARKS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"}
-
-
-def project_files(root: Path) -> Iterator[str]:
-    """The files and folders (these end in a slash) that a build could want, named from the root."""
-    return _below(str(root), "", frozenset())
+BUILD_SCRIPT = re.compile(r"(?:^|/)(?:(?:GNU)?[Mm]akefile[^/]*|[Mm]ake\.[^/]*|CMakeLists\.txt)$|\.(?:mk|mak|cmake)$")
+_COMPILED = re.compile(r"\.(?:o|obj|a|so[.\d]*|ptx|cubin|fatbin)$")
+# Anything larger that is not compiled code is taken to be data.
+_LARGEST_SOURCE = 64 << 20
+_LONG_AGO = 86400 * 10**9
 
 
-def _below(root: str, folder: str, above: frozenset[str]) -> Iterator[str]:
-    real = os.path.realpath(f"{root}/{folder}")
+class Mirror:
+    def __init__(self, root: Path, place: Path) -> None:
+        self.place = place
+        self._root = root
+        # For each file: when the original last changed, and the time given to the copy.
+        self._copied: dict[str, tuple[int, int]] = {}
+
+    def fill(self, names: Iterable[str], redirect: Callable[[bytes], bytes]) -> None:
+        """`names` has each folder before its files. `redirect` rewrites build scripts."""
+        recently = time.time_ns() - 60 * 10**9
+        for name in names:
+            if not name or name.endswith("/"):
+                (self.place / name).mkdir()
+                continue
+            # Objects that the user built with some other toolkit must seem out of date.
+            with suppress(FileNotFoundError, PermissionError):
+                self._copy(name, _LONG_AGO if _COMPILED.search(name) else recently, redirect)
+
+    def _copy(self, name: str, modified: int, redirect: Callable[[bytes], bytes]) -> None:
+        original, copy = self._root / name, self.place / name
+        changed, status = last_change(original), original.stat()
+        if status.st_size > _LARGEST_SOURCE and not _COMPILED.search(name):
+            return
+        if BUILD_SCRIPT.search(name):
+            copy.write_bytes(redirect(original.read_bytes()))
+        else:
+            shutil.copyfile(original, copy)
+        copy.chmod(status.st_mode & 0o777 | 0o600)
+        os.utime(copy, ns=(0, modified))
+        self._copied[name] = changed, modified
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._copied)
+
+    def name_of(self, path: Path) -> str | None:
+        """The project's name for a path in the copy; None for a file that the build itself wrote."""
+        name = os.path.normpath(path).removeprefix(f"{self.place}/")
+        with suppress(OSError):
+            if name in self._copied and (self.place / name).stat().st_mtime_ns == self._copied[name][1]:
+                return name
+        return None
+
+    def opened(self, surely: set[str]) -> set[str]:
+        """What the build read, told by access times; everything, unless these show all that it `surely` read."""
+        names = {name for name in self._copied if not _unread(self.place / name)}
+        return names if surely and surely <= names else self.names
+
+    def is_outdated(self, names: Iterable[str]) -> bool:
+        return any(last_change(self._root / name) != self._copied[name][0] for name in names)
+
+
+def _unread(path: Path) -> bool:
     try:
-        entries = {entry.name: entry for entry in os.scandir(real)}
+        status = path.stat()
     except OSError:
-        return
-    if real in above or (folder and entries.keys() & _FOREIGN_MARKS and "CMakeLists.txt" not in entries):
-        return
-    yield folder
-    for name, entry in entries.items():
-        if name in _NEVER_SOURCES or folder + name == EVIDENCE_FOLDER:
-            continue
-        if entry.is_dir():
-            yield from _below(root, f"{folder}{name}/", above | {real})
-        elif entry.is_file():
-            yield folder + name
+        return False
+    return status.st_atime_ns == 0 and status.st_size > 0

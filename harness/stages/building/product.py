@@ -37,11 +37,11 @@ def product_of(attempt: Attempt, bench: Bench) -> Product:
     errors, warnings = recipe.toolchain.diagnostics(attempt.log)
     build = Build(
         exit=attempt.completed.exit,
-        warnings=_portable([*warnings, *attempt.warnings], attempt, scrub),
+        warnings=_portable(warnings, attempt, scrub),
         provenance=Provenance(commands=[_spelled(argv, recipe, scrub) for argv in attempt.commands]),
     )
     product = Product(build=build, files=sorted(attempt.files), watch=attempt.watch)
-    if build.exit == 0 and _is_program(attempt.program):
+    if build.exit == 0 and _is_program(attempt.program) and not attempt.objection:
         _add_program(product, attempt, recipe)
         return product
     if not (errors and build.exit and recipe.sealed) or _CRASHED.search(attempt.log):
@@ -115,7 +115,7 @@ def _unexplained(attempt: Attempt, recipe: Recipe) -> Diagnostic:
         message = f"the build took over {recipe.case.build_timeout:g} s; raise build_timeout if it needs longer"
     elif completed.exit == 0:
         wanted = recipe.case.build.program if recipe.case.build else attempt.program.name
-        message = f"{tool} succeeded but left no executable program {wanted!r}"
+        message = attempt.objection or f"{tool} succeeded but left no executable program {wanted!r}"
     else:
         ending = f"exit status {completed.exit}" if completed.exit else completed.signal or "too much output"
         message = f"{tool} ended with {ending}: {_last_words(attempt.log)}"

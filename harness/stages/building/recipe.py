@@ -16,7 +16,7 @@ from harness.toolchains.registry import toolchain_named
 from harness.toolkits.toolkit import Toolkit
 
 # What a cache entry says depends on this code as much as on the compiler.
-_OBSERVING_CODE = ("evidence/records.py", "readers/*.py", "stages/building/*.*", "stages/scrub.py", "toolchains/*.py")
+_OBSERVING_CODE = ("evidence/records.py", "readers/*.py", "stages/building/*.*", "stages/scrub.py", "toolchains/*.*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +59,17 @@ class Recipe:
             bool(case.code) and self.chooses_own_code,
         )
         return hashlib.sha256(msgspec.msgpack.encode(described, order="deterministic")).hexdigest()[:40]
+
+    @cached_property
+    def _toolkit_folders(self) -> tuple[str, ...]:
+        return tuple(f"{mount.path}/" for mount in self.toolkit.mounts)
+
+    def in_toolkit(self, path: str) -> bool:
+        return path.startswith(self._toolkit_folders)
+
+    def may_change(self, path: str) -> bool:
+        """Whether a file from outside the project could change while the toolkit and the image stay the same."""
+        return self.image_id is None and not (self.sealed and self.in_toolkit(path))
 
     def name(self, path: str) -> str:
         """An absolute path as the project's root would name it."""

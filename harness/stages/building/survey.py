@@ -18,6 +18,7 @@ _INCLUDE = re.compile(
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include(?:_next)?[ \t]+\w", re.MULTILINE)
 _PATH_OPTION = re.compile(r"^(?:@|-(?:[ILT]|isystem|iquote|idirafter|include|imacros))")
 _OPTIONS_FILE = re.compile(r"""(?:(?:-optf|--options-file)[=\s]+|@)([^\s"']+)""")
+_DEFINITION = re.compile(r"-D\w+=\S*")
 _SEPARATORS = re.compile(r"""[\s,=:"']+""")
 _BINARY_SUFFIXES = (".a", ".o", ".so", ".cubin", ".fatbin")
 
@@ -45,7 +46,7 @@ class Survey:
         self.names.update(spelled.split("/"))
         for folder in folders:
             path = tidy(folder / spelled)
-            if ".." in spelled:
+            if ".." in spelled or spelled.startswith("/"):
                 self.folders.add(path.parent)
             if os.path.isfile(path):  # noqa: PTH113  # pathlib raises for a name that is too long
                 yield path
@@ -102,7 +103,7 @@ def tidy(path: Path) -> Path:
 
 def _words(folder: Path, options: Iterable[str], depth: int = 8) -> set[str]:
     """Each option whole and in pieces, less prefixes such as -I, with those in any options file."""
-    options = list(options)
+    options = [option for option in options if not _DEFINITION.fullmatch(option)]
     pieces = [*options, *(option.partition("=")[2] for option in options)]
     pieces += _SEPARATORS.split(" ".join(options))
     words = {_PATH_OPTION.sub("", piece) for piece in pieces if "\0" not in piece and "\n" not in piece}

@@ -9,9 +9,11 @@ from harness.text import split_lines
 
 # Every program refers to it, so its absence from a trace means that the linker was not traced.
 _WITNESS = "main"
-_REFERENCE = re.compile(r"^(.*): (?:reference to|definition of) (\w+)$", re.MULTILINE)
+_REFERENCE = re.compile(r"^(.*): reference to (\w+)$", re.MULTILINE)
 # NVIDIA's own libraries name everything that they could ever use.
-_VENDOR_LIBRARY = re.compile(r"/lib(?:cu|nv|npp)\w*\.(?:a\(|so)")
+_VENDOR_LIBRARY = re.compile(
+    r"/lib(?:cu(?:da|dart|dadevrt)(?:_static)?|(?:cu(?:blas|fft|rand|solver|sparse)|npp|nvrtc)\w*)\.(?:a\(|so)"
+)
 _RULE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
 
 

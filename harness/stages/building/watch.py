@@ -12,8 +12,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.stages.building.mirror import project_files
-
 _ABSENT = "absent"
 _NOT_A_FILE = "not a file"
 
@@ -36,18 +34,16 @@ class Disk:
     """One look at the files: each is read at most once."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
         self._prefix = f"{root}/"
         self._contents: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
-        self._tree: str | None = None
 
     def watch(self, *, own: Iterable[str], foreign: Iterable[str], folders: Iterable[str], names: Set[str]) -> Watch:
         searched = sorted(folders)
         return Watch(
-            contents={name: self.content(name) for name in sorted(own)},
-            stamps={name: self.stamp(name) for name in sorted(foreign)},
+            contents={name: self._content(name) for name in sorted(own)},
+            stamps={name: self._stamp(name) for name in sorted(foreign)},
             folders=searched,
             names=frozenset(names),
             found=self._found(searched, names),
@@ -55,18 +51,17 @@ class Disk:
 
     def satisfies(self, watch: Watch) -> bool:
         return (
-            all(self.content(name) == content for name, content in watch.contents.items())
-            and all(self.stamp(name) == stamp for name, stamp in watch.stamps.items())
+            all(self._content(name) == content for name, content in watch.contents.items())
+            and all(self._stamp(name) == stamp for name, stamp in watch.stamps.items())
             and self._found(watch.folders, watch.names) == watch.found
-            and (watch.tree is None or watch.tree == self.tree())
         )
 
-    def content(self, name: str) -> str:
+    def _content(self, name: str) -> str:
         if name not in self._contents:
-            self._contents[name] = _content(self._path(name))
+            self._contents[name] = _hash(self._path(name))
         return self._contents[name]
 
-    def stamp(self, name: str) -> str:
+    def _stamp(self, name: str) -> str:
         if name not in self._stamps:
             try:
                 status = os.stat(self._path(name))
@@ -74,11 +69,6 @@ class Disk:
             except OSError:
                 self._stamps[name] = _ABSENT
         return self._stamps[name]
-
-    def tree(self) -> str:
-        if self._tree is None:
-            self._tree = digest_of_names(project_files(self._root))
-        return self._tree
 
     def _found(self, folders: Iterable[str], names: Set[str]) -> list[str]:
         return [path for folder in folders for path in self._matches(folder, names, depth=8)]
@@ -105,11 +95,15 @@ class Disk:
         return name if name.startswith("/") else self._prefix + name
 
 
-def digest_of_names(names: Iterable[str]) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(sorted(names)))).hexdigest()
+def last_change(path: Path) -> int:
+    """Unlike the time of modification, this one cannot be set back."""
+    try:
+        return max(path.stat().st_ctime_ns, path.lstat().st_ctime_ns)
+    except OSError:
+        return 0
 
 
-def _content(path: str) -> str:
+def _hash(path: str) -> str:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return _NOT_A_FILE

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from harness.errors import HarnessError, Unavailable
@@ -12,6 +13,7 @@ from harness.runners.base import Sandbox
 from harness.stages.building.attempt import Bench
 from harness.stages.building.cache import BuildCache, Product
 from harness.stages.building.recipe import Recipe
+from harness.stages.building.tree import digest_of_names, project_files
 from harness.stages.building.watch import Disk
 
 _TRIES = 3
@@ -30,6 +32,7 @@ class Delivery:
 
 class Workshop:
     def __init__(self, *, root: Path, work: Path, cache: BuildCache, use_cache: bool, inspect: bool) -> None:
+        self._root = root
         self._work = work
         self._cache = cache
         self._use_cache = use_cache
@@ -65,18 +68,27 @@ class Workshop:
 
     def _remembered(self, recipe: Recipe) -> Product | None:
         product = self._cache.load(recipe.key) if self._use_cache else None
-        return product if product and product.watch and self._disk.satisfies(product.watch) else None
+        if not (product and product.watch and self._disk.satisfies(product.watch)):
+            return None
+        return product if product.watch.tree is None or product.watch.tree == self._tree else None
+
+    @cached_property
+    def _tree(self) -> str:
+        return digest_of_names(project_files(self._root, self._work))
 
     def _lacks_inspection(self, recipe: Recipe, product: Product) -> bool:
         return bool(product.binaries) and product.inspect is None and (self._inspect or recipe.chooses_own_code)
 
     def _compile(self, recipe: Recipe, sandbox: Sandbox) -> Product:
         from harness.stages.building.direct import compile_sources
+        from harness.stages.building.external import ProjectBuild
         from harness.stages.building.product import product_of
 
         for _ in range(_TRIES):
             with self._bench(recipe, sandbox) as bench:
-                attempt = compile_sources(bench)
+                attempt = (
+                    ProjectBuild(bench, recipe.case.build).attempt() if recipe.case.build else compile_sources(bench)
+                )
                 if not attempt.disturbed:
                     return product_of(attempt, bench)
         raise Unavailable("the sources kept changing during the build", "run again once they are at rest")
