@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from tests.projects import Project
 
+pytest_plugins = ["tests.engines"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -26,7 +26,7 @@ def library_search_path() -> list[Path]:
 
 def driver_libraries() -> dict[str, Path]:
     """Each name that the loader may ask for, with its real file. A folder would bring the host's libc along."""
-    libraries = {}
+    libraries: dict[str, Path] = {}
     # A forward-compatibility folder holds only part of the driver, and the system's folder has the rest.
     system = [folder for folder in map(Path, _SYSTEM_FOLDERS) if _holds_driver(folder)][:1]
     for folder in (*system, *library_search_path()):

@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import tarfile
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -66,11 +67,13 @@ class Apptainer(Engine):
             _store(tag, archive.extractall)
 
     def start(self, spec: ContainerSpec) -> Connection:
-        return self._client.connect(exec_arguments(spec))
+        # Without a folder for it, the container's /tmp is held to 64 MB, which one compilation can fill.
+        work = tempfile.TemporaryDirectory(prefix="cuda-evidence-", ignore_cleanup_errors=True)
+        return self._client.connect(exec_arguments(spec, Path(work.name)), afterwards=work.cleanup)
 
 
-def exec_arguments(spec: ContainerSpec) -> list[str]:
-    arguments = ["--silent", "exec", *_OPTIONS]
+def exec_arguments(spec: ContainerSpec, work: Path) -> list[str]:
+    arguments = ["--silent", "exec", *_OPTIONS, f"--workdir={work}"]
     if not spec.privileged:
         arguments.append("--no-privs")
     if spec.route is GpuRoute.NATIVE:

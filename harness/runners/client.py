@@ -8,7 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from harness.errors import Unavailable
@@ -36,8 +36,8 @@ class Client:
             raise Unavailable(f"{self._name} cannot {action}: {reason}", "mend that, or use --runner host")
         return decode_output(done.stdout).strip()
 
-    def connect(self, arguments: Sequence[str]) -> Connection:
-        return _ClientProcess([self._program, *arguments], self._env)
+    def connect(self, arguments: Sequence[str], afterwards: Callable[[], None] = lambda: None) -> Connection:
+        return _ClientProcess([self._program, *arguments], self._env, afterwards)
 
 
 def mount_option(*fields: str) -> str:
@@ -48,13 +48,19 @@ def mount_option(*fields: str) -> str:
 
 
 class _ClientProcess(Connection):
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], afterwards: Callable[[], None]) -> None:
+        self._afterwards = afterwards
         # Unlike a pipe, a socket can be shut by one thread while another writes to it.
         self._input, theirs = socket.socketpair()
         with theirs:
             # A session of its own keeps Ctrl-C from ending the client before it has removed its container.
             self._process = subprocess.Popen(
-                argv, env=env, stdin=theirs, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+                argv,
+                env=env,
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
             )
         pipes = {STDOUT: self._process.stdout, STDERR: self._process.stderr}
         self._streams = {pipe.fileno(): stream for stream, pipe in pipes.items() if pipe}
@@ -89,3 +95,4 @@ class _ClientProcess(Connection):
             except subprocess.TimeoutExpired:
                 with suppress(ProcessLookupError):
                     os.killpg(self._process.pid, signal.SIGKILL)
+        self._afterwards()

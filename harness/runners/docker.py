@@ -50,7 +50,7 @@ class Docker(Engine):
         from docker.errors import NotFound
 
         with _reporting(f"look for the image {image}"), suppress(NotFound):
-            return str(self._api.inspect_image(image)["Id"])
+            return str(self._api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
         return None
 
     def pull(self, image: str) -> None:

@@ -35,6 +35,8 @@ supervise() {
     if [ -s "$_notice" ]; then _ending=signal; else _ending=exit; fi
     kill -9 -1
     wait
+    # Or bash would save its remark on the watcher for the next command.
+    jobs >/dev/null
 }
 
 # A line means that a limit was passed, and the end of input that the harness is gone.

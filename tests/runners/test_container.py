@@ -1,0 +1,94 @@
+"""What every engine promises."""
+
+import os
+import shutil
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness.errors import Unavailable
+from harness.plan.cell import ToolkitSpec
+from harness.progress import Progress
+from harness.runners.base import Command, Completed, Mount, Sandbox
+from harness.runners.choose import open_runner
+from harness.toolkits.provide import provide
+from tests.runners.commands import GPU, shell
+
+
+def test_only_writable_mounts_can_be_written(contained, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "source").write_text("kept\n")
+    sandbox = Sandbox(mounts=(Mount(tmp_path / "out", writable=True), Mount(tmp_path), Mount(tmp_path / "out")))
+    done = shell(contained, "cat source; touch out/made; touch /made; echo lost > source", sandbox, tmp_path)
+    assert done.stdout == b"kept\n"
+    assert done.stderr.count(b"Read-only file system") == 2
+    assert (tmp_path / "out/made").stat().st_uid == os.getuid()
+
+
+def test_what_is_not_mounted_is_not_there(contained):
+    assert shell(contained, f"test -e '{__file__}'").exit == 1
+
+
+def test_there_is_no_network_and_no_capability(contained):
+    assert shell(contained, "awk 'NR > 2 { print $1 }' /proc/net/dev").stdout == b"lo:\n"
+    assert shell(contained, "grep CapEff /proc/self/status").stdout == b"CapEff:\t0000000000000000\n"
+
+
+def test_tmp_is_roomy_and_runs_programs(contained):
+    script = "head -c 80000000 /dev/zero >/tmp/big && cp /bin/true /tmp/true && /tmp/true && rm /tmp/big"
+    assert shell(contained, script) == Completed(exit=0)
+
+
+def test_equal_sandboxes_share_a_container(contained):
+    assert len({shell(contained, "readlink /proc/self/ns/pid").stdout for _ in range(3)}) == 1
+
+
+def test_a_folder_made_anew_is_seen(contained, tmp_path):
+    folder = tmp_path / "work"
+    for text in ("first", "second"):
+        folder.mkdir()
+        (folder / "file").write_text(text)
+        assert shell(contained, "cat file", Sandbox(mounts=(Mount(folder),)), folder).stdout.decode() == text
+        shutil.rmtree(folder)
+
+
+def test_a_missing_mount_is_named(contained, tmp_path):
+    with pytest.raises(Unavailable, match=r"cannot mount .*absent"):
+        shell(contained, "true", Sandbox(mounts=(Mount(tmp_path / "absent"),)))
+
+
+def test_a_container_without_the_gpu_is_refused(contained, monkeypatch):
+    monkeypatch.setattr("harness.runners.container.device_nodes", lambda: [Path("/dev/absent-gpu")])
+    with pytest.raises(Unavailable, match="cannot give a container the GPU"):
+        shell(contained, "true", Sandbox(gpu=GPU))
+
+
+@pytest.mark.parametrize("contained", ["docker", pytest.param("podman", marks=pytest.mark.full)], indirect=True)
+def test_device_nodes_and_driver_libraries_are_the_last_resort(contained, tmp_path, monkeypatch):
+    if os.getuid() != 0:
+        pytest.skip("needs root, to make a stand-in for the GPU's device node")
+    node = tmp_path / "nvidia0"
+    os.mknod(node, stat.S_IFCHR | 0o666, Path(os.devnull).stat().st_rdev)
+    for module in ("container", "container_spec"):
+        monkeypatch.setattr(f"harness.runners.{module}.device_nodes", lambda: [node])
+    (tmp_path / "libcuda.so.580.65").write_text("driver")
+    (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.580.65")
+    (tmp_path / "libc.so.6").write_text("the host's libc")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    script = 'test -c "$NODE" && cd "${LD_LIBRARY_PATH#/own:}" && echo $CUDA_VISIBLE_DEVICES libc* && cat libcuda.so.1'
+    with closing(open_runner(contained.name, Progress())) as runner:
+        done = shell(runner, script, Sandbox(gpu=GPU), env={"LD_LIBRARY_PATH": "/own", "NODE": str(node)})
+    assert done == Completed(exit=0, stdout=b"GPU-0123 libcuda.so.1 libcuda.so.580.65\ndriver")
+
+
+@pytest.mark.parametrize("version", ["12.6", pytest.param("13.0", marks=pytest.mark.full)])
+def test_a_locked_toolkit_builds_a_program_that_runs(contained, tmp_path, version):
+    (tmp_path / "a.cu").write_text('#include <iostream>\n__global__ void k() {}\nint main() { std::cout << "ran"; }\n')
+    toolkit = provide(ToolkitSpec(name=version, kind="locked", version=version), (), contained, tmp_path, Progress())
+    mounts = (Mount(tmp_path, writable=True),)
+    argv = (toolkit.compiler, "-ccbin", toolkit.host_compiler, "-arch=sm_75", "a.cu", *toolkit.link_flags)
+    command = Command(argv=argv, cwd=tmp_path, env=toolkit.env, timeout=300)
+    assert contained.run(command, Sandbox(mounts=(*mounts, *toolkit.mounts))) == Completed(exit=0)
+    assert shell(contained, "./a.out", Sandbox(mounts=mounts), tmp_path) == Completed(exit=0, stdout=b"ran")
