@@ -17,7 +17,7 @@ _COUNTED = re.compile(
 )
 # These describe the machine, the process or the profiler's sampling, and not the kernel.
 _CIRCUMSTANTIAL = re.compile(
-    r"(?:device|profiler|numa|nvlink|c2clink|pcie)__|launch__(?:function_pcs|(?:context|stream|device|graph\w*)_id)"
+    r"(?:device|profiler|numa|nvlink|c2clink|pcie)__|launch__(?:kernel_name|function_pcs|(?:context|stream|device|graph\w*)_id)"
     r"|.*(?:pcsamp|pmsampling|Triage|_realtime)|Maximum (?:Buffer Size|Sampling Interval)|# Pass Groups|Dropped Samples"
 )
 _BEYOND_L1 = re.compile(r"(?:dram|lts|lrc|fbpa)__|l1tex__m_|.*_lookup_(?:hit|miss)")
@@ -31,7 +31,7 @@ _TRAFFIC_FLOOR_BYTES = 4 << 20
 _SECTOR_BYTES = 32
 _HIT_RATE_FLOOR = 15.0
 _PERCENT_FLOOR = 5.0
-_CONFLICTS_PER_WARP_FLOOR = 0.5
+_CONFLICTS_PER_WARP_FLOOR = 0.25
 _CONFLICT_FLOOR = 64
 _CONFLICT_FLOOR_FOR_UNKNOWN_SIZE = 1_000
 # Below this, the cost of starting a kernel decides its rates, cycles and stalls.

@@ -22,12 +22,15 @@ __all__ = ["band_of", "compare_profiles"]
 _SINGLE_SAMPLE_TOLERANCE = 0.001
 _ROLLUP = re.compile(r"(?P<counter>[^.]+)\.(?P<rollup>sum|avg|max|min)(?P<rest>\..+)?")
 
+_Launches = dict[tuple[str, int], KernelProfile]
+
 
 def compare_profiles(baseline: Profile, candidate: Profile) -> Comparison:
     comparison = Comparison()
     old, new = _by_launch(baseline), _by_launch(candidate)
     if not old and not new:
         comparison.changes.append("neither profile holds a kernel")
+    old = _follow_rename(old, new, comparison)
     labels = _labels(old.keys() | new.keys())
     old_runs, new_runs = (max(map(_runs, side.values()), default=0) for side in (old, new))
     for key, label in sorted(labels.items()):
@@ -47,8 +50,18 @@ def compare_profiles(baseline: Profile, candidate: Profile) -> Comparison:
     return comparison
 
 
-def _by_launch(profile: Profile) -> dict[tuple[str, int], KernelProfile]:
+def _by_launch(profile: Profile) -> _Launches:
     return {(kernel.name, kernel.launch): kernel for kernel in profile.kernels}
+
+
+def _follow_rename(old: _Launches, new: _Launches, comparison: Comparison) -> _Launches:
+    """Where one kernel went and one came, their counters are worth comparing too."""
+    old_names, new_names = {name for name, _ in old}, {name for name, _ in new}
+    if len(old_names - new_names) != 1 or len(new_names - old_names) != 1:
+        return old
+    [gone], [come] = old_names - new_names, new_names - old_names
+    comparison.changes.append(f"{come} is profiled in place of {gone}")
+    return {(come if name == gone else name, launch): kernel for (name, launch), kernel in old.items()}
 
 
 def _runs(kernel: KernelProfile) -> int:
@@ -81,7 +94,7 @@ def _compare_metrics(label: str, before: KernelProfile, after: KernelProfile, co
         comparison.changes.append(f"{label}: no longer has a value for {_listed(lost)}")
     if added := [name for name in judged if name not in old]:
         comparison.changes.append(f"{label}: the baseline has no value for {_listed(added)}")
-    if empty := [name for name in before.metrics if name not in old and name not in new]:
+    if empty := [name for name in _judged(before.metrics) if name not in old and name not in new]:
         comparison.unchecked.append(f"{label}: n/a or NaN for {_listed(empty)}")
     shared = [name for name in judged if name in old and name in new]
     brief = [name for name in shared if is_too_short(name, old[name], before) and is_too_short(name, new[name], after)]
@@ -101,7 +114,7 @@ def _compare_metric(label: str, name: str, kernel: KernelProfile, new: Metric, c
     elif _fact_differs(name, old, new):
         comparison.changes.append(f"{title} {_show(old.samples[0])} → {_show(median(new.samples))}{exact_name}")
     elif not band_of(name, old, kernel).holds(median(new.samples)):
-        unit = old.unit if old.unit in ("%", "ns") or "/" in old.unit or old.unit == "byte" else ""
+        unit = old.unit if old.unit in ("%", "ns", "byte") or "/" in old.unit else ""
         if move := find_move(title, old.samples, new.samples, unit=unit, show=_show):
             comparison.moves.append(replace(move, message=move.message + exact_name))
     if is_steady(name, old) and len(set(new.samples)) > 1 and old.samples[0] in new.samples:

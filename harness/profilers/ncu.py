@@ -45,7 +45,7 @@ class Ncu(Profiler):
         _check_limits(done, settings)
         page = _read_log(log, done, launch)
         launches = [_checked(one, request) for one in _wanted(page.launches, settings)]
-        command = launch.scrub(shlex.join((tool.name, *options, *launch.command.argv)))
+        command = shlex.join((tool.name, *options, *map(launch.scrub, launch.command.argv)))
         return Profile(
             provenance=Provenance(tool=tool.title, commands=[command]),
             kernels=_first_launches(kernel_profiles(launches), settings),

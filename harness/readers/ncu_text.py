@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
+from harness.errors import UsageError
 from harness.readers.ncu_values import PrintedLaunch, PrintedMetric
 
 _SIZE = r"\(\d+, ?\d+, ?\d+\)"
@@ -15,6 +17,7 @@ _LAUNCH = re.compile(
 _RULER = re.compile(r"-{3,}(?: +-{3,}){2,}")
 _ADVICE = re.compile(r"(?:OPT|INF|WRN|ERR) {2,}(.*)")
 _FIELD_GAP = re.compile(r"\s{2,}|\t")
+_OLD_NAME_WIDTH = 70
 _UNNAMED = "(unnamed kernel)"
 
 
@@ -22,6 +25,8 @@ def read_text(lines: Sequence[str]) -> list[PrintedLaunch]:
     page = _Page()
     for line in lines:
         page.take(line.rstrip())
+    if lines and page.was_cut_in(lines[-1].rstrip()):
+        raise UsageError(f"line {len(lines)} is cut short", "save the profile again")
     return [launch for launch in page.launches if launch.metrics or launch.advice]
 
 
@@ -51,37 +56,53 @@ class _Page:
         elif text.startswith("Section: "):
             self._open_section(text.removeprefix("Section: "))
         elif text.startswith("Metric Name "):
-            self._expecting_table = True
+            self._take_header(text)
         elif self._edges:
             self._take_row(line)
         elif self.launches:
             self._take_advice(text)
 
+    def was_cut_in(self, last_line: str) -> bool:
+        """Values are flush right, so a last row that stops early has lost digits."""
+        return bool(self._edges) and 0 < len(last_line) < self._edges[-1] and "---" not in last_line
+
     def _open_section(self, title: str) -> None:
         self._section, self._edges, self._expecting_table, self._advising = title, [], True, False
+
+    def _take_header(self, text: str) -> None:
+        self._expecting_table = "Metric Unit" in text
+        # A table pasted without its kernel's line is known by this header alone.
+        if self._expecting_table and not self.launches:
+            self.launches.append(PrintedLaunch(name=_UNNAMED))
 
     def _take_ruler(self, line: str) -> None:
         """Rulers stand above a table, under its header, and below it. Other tables are the program's or a rule's."""
         if self._edges and self._rows:
             self._edges, self._expecting_table = [], False
-        elif self._expecting_table:
+        elif self._expecting_table and self.launches:
             self._edges, self._rows = [dashes.end() for dashes in re.finditer("-+", line)], 0
 
     def _take_row(self, line: str) -> None:
-        if len(line) in self._edges[1:] and all(line[edge : edge + 1] in ("", " ") for edge in self._edges):
+        whole = len(line) > self._edges[-2] or len(line) == self._edges[1]
+        if whole and all(line[edge : edge + 1] in ("", " ") for edge in self._edges):
             cells = [line[start:end].strip() for start, end in pairwise([0, *self._edges])]
         else:
             # The row was re-indented, or a wide separator pushed it out of line.
             cells = _FIELD_GAP.split(line.strip())
         if len(cells) < 2:
+            self._continue_name(cells[0])
             return
         # A summary has a minimum and a maximum before the average.
         name, unit, value = cells[0], cells[1] if len(cells) >= len(self._edges) else "", cells[-1]
-        if not self.launches:
-            self.launches.append(PrintedLaunch(name=_UNNAMED))
         self._rows += 1
         if name:
             self.launches[-1].metrics.append(PrintedMetric(name, unit, value, self._section))
+
+    def _continue_name(self, text: str) -> None:
+        """Older releases wrap a name that is too long for its column."""
+        metrics = self.launches[-1].metrics if self._rows else []
+        if metrics and len(metrics[-1].name) == _OLD_NAME_WIDTH and re.fullmatch(r"[\w.]+", text):
+            metrics[-1] = replace(metrics[-1], name=metrics[-1].name + text)
 
     def _take_advice(self, text: str) -> None:
         advice = self.launches[-1].advice

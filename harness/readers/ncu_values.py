@@ -12,7 +12,7 @@ from harness.readers.profile_page import Reading
 # Spaces of any width, a Swiss apostrophe, or a no-break space of a legacy code page as `decode_file` spells it.
 _BLANK_GROUPING = re.compile(r"(?<=\d)(?:[\s'’]|\\xa0)(?=\d{3}(?!\d))")
 # `(!)` flags a doubtful value; the values of a metric's instances, or their count, may follow it.
-_DECORATION = re.compile(r"^\(!\)\s*|(?<=\d)\s*(?:\(.*\)|\{\d+\}|%)$")
+_DECORATION = re.compile(r"^\(!\)\s*|(?<=\d)(?: \(.*| ?\{\d+\}| ?%)$")
 _NUMBER_BY_DECIMAL_MARK = {
     mark: re.compile(
         rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d+)?(?<=\d)(?:[eE][-+]?\d{{1,2}})?"

@@ -94,6 +94,9 @@ def read_sanitizer(text: str) -> SanitizerLog | None:
     log.summary = "; ".join(dict.fromkeys(verdicts))
     # A file may hold several runs, and each must have ended clean.
     log.said_clean = len(verdicts) >= max(runs, 1) and all(map(_CLEAN.fullmatch, verdicts))
+    if log.said_clean:
+        # What the tool neither counted nor placed in device code is a remark, or the program's own banner.
+        log.faults = [fault for fault in log.faults if fault.frames]
     return log
 
 

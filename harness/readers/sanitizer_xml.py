@@ -7,16 +7,16 @@ from harness.errors import UsageError
 from harness.readers.sanitizer import Fault, Frame, SanitizerLog, without_addresses
 from harness.text import count
 
-_ROOT = re.compile(r"^\s*<ComputeSanitizerOutput\b", re.MULTILINE)
+_ROOT = re.compile(r"<ComputeSanitizerOutput\b")
 
 
 def read_sanitizer_xml(text: str) -> SanitizerLog | None:
     """None where the text is not the sanitizer's XML. It holds no summary, so it never counts as clean."""
-    if not (start := _ROOT.search(text.replace("?><", "?>\n<", 1))):
+    if not (start := _ROOT.search(text)):
         return None
     try:
         # Starting at the root leaves out any DTD, and so any entity that a DTD might declare.
-        root = ElementTree.fromstring(start.string[start.start() :].strip())
+        root = ElementTree.fromstring(text[start.start() :])
     except ElementTree.ParseError as error:
         raise UsageError(f"the sanitizer's XML is damaged or cut short ({error})", "run the sanitizer again") from error
     faults = [_fault(record) for record in root.iter("record")]

@@ -30,7 +30,9 @@ def sanitize(launch: Launch) -> Sanitize:
     record = Sanitize(provenance=Provenance(tool=sanitizer.title))
     for tool in dict.fromkeys(case.sanitize):
         options = ("--tool", tool, *_OPTIONS)
-        record.provenance.commands.append(launch.scrub(shlex.join((sanitizer.name, *options, *launch.command.argv))))
+        record.provenance.commands.append(
+            shlex.join((sanitizer.name, *options, *map(launch.scrub, launch.command.argv)))
+        )
         try:
             record.reports[tool] = _check(launch, sanitizer, options)
         except Unavailable as error:
