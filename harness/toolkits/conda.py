@@ -5,26 +5,27 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Final
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import rattler
 import rattler.exceptions
 import requests
+from urllib3.util import Retry
 
 from harness.errors import Unavailable, UsageError
+from harness.files import write_atomically
 from harness.locations import cache_folder
 from harness.toolkits.packages import CONDA_CHANNEL, Package
 
 MIRROR_VARIABLE = "CUDA_EVIDENCE_CONDA_MIRROR"
 _REMEDY = f"check the network, or name a mirror in {MIRROR_VARIABLE}"
-_SUBDIRS = ("linux-64", "noarch")
+_SUBDIRS: Final = ("linux-64", "noarch")
 # The oldest system that a lock must work on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 _CHUNK = 1 << 20
-_RETRIES = requests.adapters.Retry(
-    total=3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504), raise_on_status=False
-)
+_RETRIES = Retry(total=3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504), raise_on_status=False)
 
 
 class Unsolvable(Unavailable):
@@ -96,7 +97,17 @@ def link(archives: Sequence[Path], prefix: Path, scratch: Path, seen_at: Path) -
     try:
         asyncio.run(link_all())
     except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
-        raise Unavailable(f"cannot unpack into {prefix}: {error}", "check that its disk has room") from error
+        cause = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
+        raise Unavailable(f"cannot unpack into {prefix}: {cause}", "check that its disk has room") from error
+    _escape_gcc_specs(prefix, seen_at)
+
+
+def _escape_gcc_specs(prefix: Path, seen_at: Path) -> None:
+    """gcc's spec files now hold the folder's path, and would split it at a space."""
+    plain = os.fsencode(seen_at)
+    escaped = re.sub(rb"[\s%|{}]", rb"\\\g<0>", plain)
+    for specs in prefix.glob("lib/gcc/*/*/*specs"):
+        write_atomically(specs, specs.read_bytes().replace(plain, escaped))
 
 
 def _channel(name: str) -> rattler.Channel:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import Unavailable
+from harness.locations import cache_folder
 from harness.plan.cell import ToolkitSpec
 from harness.progress import Progress
 from harness.runners.base import Mount, Runner, Sandbox
@@ -18,6 +19,8 @@ from harness.toolkits.locks import CORE, build_tools_lock_path, toolkit_lock
 from harness.toolkits.packages import CUDA_TREE, digest, read_lock
 from harness.toolkits.toolkit import Toolkit
 
+# nvcc hands its paths to a shell, and splits its options and PATH.
+_UNUSABLE_IN_PATHS = ':,$`"\\'
 # CMake 4 would otherwise refuse projects that ask for a version before 3.5.
 _BUILD_TOOL_ENV = {"cmake": {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}}
 
@@ -46,6 +49,11 @@ def is_installed(version: str, group: str, root: Path | None) -> bool:
 
 def install_group(version: str, group: str, root: Path | None, progress: Progress) -> Path:
     require_platform()
+    if set(str(cache_folder())) & set(_UNUSABLE_IN_PATHS):
+        raise Unavailable(
+            f"nvcc cannot work from {cache_folder()}, whose path holds one of {_UNUSABLE_IN_PATHS}",
+            "name another folder in CUDA_EVIDENCE_CACHE",
+        )
     packages = toolkit_lock(version, root).get(group)
     if not packages:
         raise Unavailable(

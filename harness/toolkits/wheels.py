@@ -1,4 +1,4 @@
-"""NVIDIA's wheels. pip finds them, so its settings for an index or proxy apply; they are never installed into Python."""
+"""NVIDIA's wheels. pip finds them, so its index and proxy settings apply, but they never go into Python."""
 
 import shutil
 import subprocess
