@@ -129,6 +129,10 @@ def _lead_with_const(tokens: list[str]) -> list[str]:
 def _join(tokens: list[str]) -> str:
     def spaced(before: str, token: str) -> bool:
         ends_word = before[-1:].isalnum() or before[-1:] in ("_", ">", "}")
-        return before == "," or (ends_word and (token[0].isalnum() or token[0] in "_*&"))
+        return (
+            before == ","
+            or (before, token) == (")", "const")
+            or (ends_word and (token[0].isalnum() or token[0] in "_*&"))
+        )
 
     return "".join(" " * spaced(before, token) + token for before, token in zip(["", *tokens], tokens, strict=False))

@@ -33,7 +33,7 @@ _NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
 _REGISTER = re.compile(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
 _MODULE_COUNTER = re.compile(r"\b(__local_depot|prototype_)\d+")
 _OPCODE = re.compile(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
-_ASSERT_CALL = re.compile(r"call\S* __assertfail, \(\w+, \w+, (\w+),")
+_ASSERT_CALL = re.compile(r"call\S* __assert_?fail, \(\w+, \w+, (\w+),")
 
 
 def read_ptx(text: str) -> list[Definition]:

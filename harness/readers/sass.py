@@ -20,7 +20,10 @@ _TABLE_INDEX = re.compile(r"c\[0x4\]\[(U?R\d+)\]")
 # ptxas loads a constant with whichever of these suits its schedule.
 _MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV(?:32I)? \w+|IMAD\.(?:MOV\.)?U32 \w+, RZ, RZ), (0x[0-9a-f]+|U?R\d+)(?:\.reuse)?")
 _HALF_MOVE = re.compile(r"(?:@\S+ )?HFMA2(?:\.MMA)? \w+, -RZ, RZ, [^,R]+, [^,R]+")
-_BRANCHES = frozenset({"BRA", "BRX", "CALL", "CAL", "JCAL", "JMP", "RET", "EXIT"})
+_CALLS = frozenset({"CALL", "JCAL", "JMX"})
+_BRANCHES = _CALLS | {"BRA", "BRX", "CAL", "JMP", "RET", "EXIT"}
+# With -G, __assert_fail stands between a kernel and __assertfail.
+_ASSERT = re.compile(r"\b__assert_?fail\b")
 # The calling convention passes the third argument of __assertfail(message, file, line, ...) here.
 _LINE_REGISTER = "R8"
 
@@ -106,8 +109,9 @@ class _Module:
     def _table_slot(self, match: re.Match[str], user: Definition) -> str:
         """Slots of the address table are shared by all kernels, so they move when any of them changes."""
         slot, upper_half = divmod(0 if match[1].endswith("RZ") else int(match[1], 16), 8)
-        if relocation := self.table.get(slot * 8):
-            return f"c[0x4][{self._address(relocation, user)}]{'.hi' if upper_half else ''}"
+        slots = (slot, slot + 1) if ".128 " in match.string else (slot,)
+        if addresses := [self._address(self.table[each * 8], user) for each in slots if each * 8 in self.table]:
+            return f"c[0x4][{', '.join(addresses)}]{'.hi' if upper_half else ''}"
         return match[0]
 
     def _name_indexed_slots(self, lines: list[str], user: Definition) -> None:
@@ -164,7 +168,7 @@ def _mask_assert_lines(lines: list[str]) -> None:
     start = 0
     for index, line in enumerate(lines):
         if line.endswith(":") or _opcode(line) in _BRANCHES:
-            if _opcode(line) in ("CALL", "JCAL") and any("__assertfail" in text for text in lines[start : index + 1]):
+            if _opcode(line) in _CALLS and any(map(_ASSERT.search, lines[start : index + 1])):
                 _mask_constant(lines, _LINE_REGISTER, start, index)
             start = index + 1
 
