@@ -39,3 +39,12 @@ def shorten(text: str, width: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def has_conflict_markers(text: str) -> bool:
+    return re.search(r"^<{7}(?: |$)", text, re.MULTILINE) is not None
+
+
+def in_words(items: list[str]) -> str:
+    """`a, b and c`."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

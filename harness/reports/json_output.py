@@ -7,12 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.files import write_atomically
+from harness.plan.cell import Cell
 
 JSON_FORMAT = 1
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="FILE", help="write JSON to FILE; with - it is all that is printed")
+
+
+def cell_axes(cell: Cell) -> dict[str, object]:
+    return {
+        "case": cell.case.name,
+        "toolkit": cell.toolkit.name if cell.toolkit else None,
+        "target": cell.target.name if cell.target else None,
+    }
 
 
 def emit(destination: str | None, document: Mapping[str, object], text: str) -> None:

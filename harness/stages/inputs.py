@@ -15,7 +15,6 @@ from harness.files import sha256_file
 from harness.plan.cell import Cell, ToolkitSpec
 from harness.project.schema import Case
 from harness.readers.source import essence
-from harness.readers.source import without_comments as without_comments
 from harness.text import decode_file
 from harness.verdicts import Stage
 
@@ -47,8 +46,8 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
     return _extend(Inputs(), {name: _hash(root / name, compiled=True) for name in files}, settings)
 
 
-def stage_inputs(root: Path, cell: Cell, built: Inputs | None) -> dict[Stage, Inputs]:
-    """The inputs of every stage of a cell, given those of its build."""
+def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[str]) -> dict[Stage, Inputs]:
+    """The inputs of every stage of a cell, given those of its build and its `data_files`."""
     case = cell.case
     settings = {
         "command": shlex.join(case.command),
@@ -58,8 +57,7 @@ def stage_inputs(root: Path, cell: Cell, built: Inputs | None) -> dict[Stage, In
         "stdin": case.stdin or "",
         "outputs": shlex.join(case.outputs),
     }
-    data = {name: _hash(root / name, compiled=False) for name in data_files(root, case)}
-    run = _extend(built or Inputs(), data, settings)
+    run = _extend(built or Inputs(), {name: _hash(root / name, compiled=False) for name in data}, settings)
     inputs = {Stage.BUILD: built, Stage.INSPECT: built} if built else {}
     inputs[Stage.RUN] = run
     if (profile := case.profile) is not None:

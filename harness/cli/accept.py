@@ -1,0 +1,29 @@
+"""`accept`: keep what a check saw as the baseline, with no second run."""
+
+import argparse
+from pathlib import Path
+
+from harness.cli.checking import add_report_options, finish
+from harness.cli.selecting import add_selection_options, selection_of
+from harness.pipeline.accept import accept
+from harness.pipeline.results_file import read_last, read_results
+from harness.plan.selection import narrow
+from harness.project.load import load_project
+
+EXAMPLES = ("cuda-evidence accept", "cuda-evidence accept transpose", "cuda-evidence accept --results results.json")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_selection_options(parser)
+    parser.add_argument(
+        "--results", type=Path, action="append", metavar="FILE", help="from this file, and not the last verify"
+    )
+    add_report_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project = load_project()
+    sources = [read_results(path) for path in args.results] if args.results else [read_last(project.root)]
+    cells = [result for results in sources for result in results.cells]
+    keys = {cell.key for cell in narrow([result.cell for result in cells], selection_of(args))}
+    return finish(args, accept(project, [result for result in cells if result.cell.key in keys]))

@@ -1,0 +1,123 @@
+"""What the commands that check cells share: their options, and how they report."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.cli.selecting import add_selection_options, selection_of
+from harness.errors import UsageError
+from harness.judge.results import Results
+from harness.judge.status import exit_status
+from harness.pipeline.options import Options
+from harness.pipeline.results_file import write_results
+from harness.plan.scope import spell_feature
+from harness.project.load import Project, load_project
+from harness.project.tables import located
+from harness.reports.document import results_document
+from harness.reports.json_output import add_json_option, emit
+from harness.reports.live import terminal_progress, wants_colour
+from harness.reports.terminal import render
+from harness.runners.choose import RUNNER_NAMES
+from harness.verdicts import Stage
+
+
+def add_build_options(parser: argparse.ArgumentParser) -> None:
+    add_selection_options(parser)
+    parser.add_argument("--runner", choices=RUNNER_NAMES, default="auto", help="where to build and run (default: auto)")
+    parser.add_argument("--jobs", "-j", type=_positive, metavar="N", help="builds at once (default: one for each core)")
+    parser.add_argument("--no-cache", action="store_true", help="build everything again")
+    parser.set_defaults(until=Stage.SANITIZE, deny=None)
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+    parser.add_argument("--strict", action="store_true", help="fail on drift (1) and on stale evidence (3)")
+    parser.add_argument("--verbose", "-v", action="store_true", help="list every cell, finding and unchecked item")
+
+
+def add_check_options(parser: argparse.ArgumentParser) -> None:
+    add_build_options(parser)
+    stop = parser.add_mutually_exclusive_group()
+    stop.add_argument(
+        "--build-only", dest="until", action="store_const", const=Stage.INSPECT, help="build and inspect; run nothing"
+    )
+    stop.add_argument("--until", type=Stage, choices=list(Stage), help="leave out the stages after this one")
+    parser.add_argument("--deny", action="append", metavar="FEATURE", help="do not run cases that need this feature")
+    parser.add_argument("--results", type=Path, metavar="FILE", help="write all that was seen, for accept and report")
+    add_report_options(parser)
+    parser.set_defaults(until=Stage.SANITIZE)
+
+
+def add_bundle_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--bundle", type=Path, metavar="BUNDLE", help="run what `pack` built; needs no project")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def options_of(args: argparse.Namespace, command: str) -> Options:
+    words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *(args.deny or ())]))
+    with located("--deny or CUDA_EVIDENCE_DENY"):
+        deny = frozenset(map(spell_feature, words))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Options(
+        command=command,
+        runner=args.runner,
+        jobs=args.jobs or cores,
+        use_cache=not args.no_cache,
+        until=args.until,
+        deny=deny,
+    )
+
+
+def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
+    """Check the project that the current folder belongs to."""
+    from harness.pipeline.check import check_project
+
+    options = options_of(args, command)
+    project = load_project()
+    _make_room(args.results)
+    results = check_project(project, selection_of(args), options, terminal_progress())
+    if args.results:
+        write_results(args.results, results)
+    return project, results
+
+
+def check_bundled(args: argparse.Namespace, command: str) -> Results:
+    from harness.remote.carry import check_bundle
+
+    _make_room(args.results)
+    reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
+    results = check_bundle(args.bundle, selection_of(args), options_of(args, command), terminal_progress(), reports)
+    if args.results:
+        write_results(args.results, results)
+        results.notes.append(f"in the checkout, keep these with: cuda-evidence accept --results {args.results.name}")
+    return results
+
+
+def _make_room(path: Path | None) -> None:
+    """Find out before the GPU's time is spent that the results cannot be written."""
+    if path is None:
+        return
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"cannot write the results to {path}", "name a file in a folder that you may write in")
+
+
+def text_of(args: argparse.Namespace, results: Results) -> str:
+    return render(results, colour=wants_colour(sys.stderr if args.json == "-" else sys.stdout), verbose=args.verbose)
+
+
+def finish(
+    args: argparse.Namespace, results: Results, text: str | None = None, extra: Mapping[str, object] | None = None
+) -> int:
+    """Print the results, write the reports that were asked for, and give the exit status."""
+    document = results_document(results) | dict(extra or {}) if args.json else {}
+    emit(args.json, document, text_of(args, results) if text is None else text)
+    return exit_status(results, strict=args.strict)

@@ -1,0 +1,35 @@
+"""`pack`: build here what is to run elsewhere."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from harness.cli.checking import add_build_options, add_report_options, finish, options_of
+from harness.cli.selecting import selection_of
+from harness.project.load import load_project
+from harness.remote.carry import pack
+from harness.reports.live import terminal_progress
+
+EXAMPLES = (
+    "cuda-evidence pack --target h100 -o lessons.bundle",
+    "cuda-evidence record --bundle lessons.bundle --results results.json    (on the GPU machine)",
+    "cuda-evidence accept --results results.json",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the file to write")
+    add_build_options(parser)
+    add_report_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = options_of(args, "pack")
+    manifest, results = pack(load_project(), selection_of(args), options, terminal_progress(), args.output)
+    if manifest.libraries:
+        results.notes.append(f"the far machine needs these shared libraries: {', '.join(manifest.libraries)}")
+    results.notes.append(
+        f"wrote {args.output} ({args.output.stat().st_size / 1e6:.1f} MB); run it with: "
+        f"cuda-evidence verify --bundle {shlex.quote(args.output.name)} --results results.json"
+    )
+    return finish(args, results, extra={"libraries": manifest.libraries})

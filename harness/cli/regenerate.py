@@ -1,0 +1,27 @@
+"""`regenerate`: record again what a new driver or an edit outdated, where its facts held."""
+
+import argparse
+
+from harness.cli.checking import add_check_options, check, finish, text_of
+from harness.evidence.store import EvidenceStore
+from harness.pipeline.keep import keep
+from harness.pipeline.results_file import save_last
+from harness.reports.regenerated import commit_message
+
+EXAMPLES = ("cuda-evidence list --stale", "cuda-evidence regenerate", "cuda-evidence regenerate --target t4")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_check_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project, results = check(args, "regenerate")
+    if not results.cells:
+        results.notes.append("every stored baseline fits today's inputs and this machine's driver")
+        return finish(args, results, extra={"commit_message": ""})
+    keep(EvidenceStore(project.root), results.cells, facts_must_hold=True)
+    save_last(project.root, results)
+    message = commit_message(results)
+    text = text_of(args, results) + (f"\n\nfor the commit:\n\n{message}" if message else "")
+    return finish(args, results, text, {"commit_message": message})

@@ -1,0 +1,19 @@
+"""The arguments that select cells."""
+
+import argparse
+
+from harness.plan.selection import Selection
+
+
+def add_selection_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="names or globs (default: every case)")
+    parser.add_argument("--toolkit", action="append", metavar="V", help="only this toolkit, or `all` locked ones")
+    parser.add_argument("--target", action="append", metavar="T", help="only this target, whose GPU must be present")
+
+
+def selection_of(args: argparse.Namespace) -> Selection:
+    return Selection(args.cases, _each(args.toolkit), _each(args.target))
+
+
+def _each(given: list[str] | None) -> list[str]:
+    return [name for text in given or () for name in text.split(",")]

@@ -1,0 +1,33 @@
+"""`verify`: check against the baselines, writing nothing under evidence/."""
+
+import argparse
+from contextlib import suppress
+
+from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled, finish
+from harness.pipeline.results_file import forget_last, save_last
+from harness.project.load import find_root
+
+EXAMPLES = (
+    "cuda-evidence verify",
+    "cuda-evidence verify transpose --target t4 --toolkit 13.0",
+    "cuda-evidence verify --build-only --json -",
+    "cuda-evidence verify --bundle lessons.bundle --results results.json",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_check_options(parser)
+    add_bundle_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.bundle:
+        return finish(args, check_bundled(args, "verify"))
+    with suppress(OSError):
+        forget_last(find_root())
+    project, results = check(args, "verify")
+    try:
+        save_last(project.root, results)
+    except OSError as error:
+        results.notes.append(f"diff and accept will not find this check, since it could not be saved: {error.strerror}")
+    return finish(args, results)

@@ -1,0 +1,93 @@
+"""A cell's evidence as files, and back."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from harness.errors import UsageError
+from harness.evidence.records import FORMAT, Build, Evidence, Inspect, Profile, Run, Sanitize, StageRecord
+from harness.text import decode_file, has_conflict_markers, visible
+from harness.verdicts import Stage
+
+TRANSCRIPT = "transcript.txt"
+STAGE_FILES = {f"{stage}.json": stage for stage in Stage}
+FILE_NAMES = frozenset({*STAGE_FILES, TRANSCRIPT})
+
+_TYPES: dict[Stage, type[StageRecord]] = dict(zip(Stage, (Build, Inspect, Run, Profile, Sanitize), strict=True))
+_RESTORE = "restore it with git, or delete its folder and record the cell again"
+_NUMBER_LIST = re.compile(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def encode_record(record: StageRecord) -> bytes:
+    document = {"format": FORMAT, **msgspec.to_builtins(record)}
+    text = msgspec.json.format(msgspec.json.encode(document), indent=2)
+    return _NUMBER_LIST.sub(lambda match: b"[" + b" ".join(match[1].split()) + b"]", text) + b"\n"
+
+
+def transcript_of(run: Run) -> str:
+    """The first run, for people."""
+    sample = run.samples[0]
+    lines = [*sample.stdout, *(["--- stderr ---", *sample.stderr] if sample.stderr else [])]
+    return "".join(visible(line) + "\n" for line in lines)
+
+
+def decode_cell(files: Mapping[str, bytes], folder: str) -> Evidence:
+    """`files` are a cell's by name; `folder` names the cell in errors."""
+    evidence = Evidence()
+    for name, stage in STAGE_FILES.items():
+        if name in files:
+            setattr(evidence, stage, _decode_record(decode_file(files[name]), stage, f"{folder}/{name}"))
+    if evidence.run and TRANSCRIPT in files:
+        _check_transcript(decode_file(files[TRANSCRIPT]), evidence.run, f"{folder}/{TRANSCRIPT}")
+    return evidence
+
+
+def _decode_record(text: str, stage: Stage, name: str) -> StageRecord:
+    try:
+        version = msgspec.json.decode(text, type=_Version).format
+        if version > FORMAT:
+            raise UsageError(
+                f"{name} is in evidence format {version}, which is newer than the {FORMAT} that this version reads",
+                "upgrade cuda-evidence",
+            )
+        record = msgspec.json.decode(text, type=_TYPES[stage])
+    except (msgspec.DecodeError, RecursionError) as error:
+        _refuse_conflict(text, name)
+        raise UsageError(f"{name} is damaged: {error}", _RESTORE) from error
+    if gap := missing_part(record):
+        raise UsageError(f"{name} is damaged: {gap}", _RESTORE)
+    return record
+
+
+def missing_part(record: StageRecord) -> str | None:
+    """What a record lacks that every observed one has; such a baseline would hold nothing."""
+    if not record.fingerprint:
+        return "it has no fingerprint"
+    if isinstance(record, Run) and not record.samples:
+        return "it has no samples"
+    if isinstance(record, Profile):
+        if not record.kernels:
+            return "it has no kernels"
+        if not all(metric.samples for kernel in record.kernels for metric in kernel.metrics.values()):
+            return "a metric has no samples"
+    return None
+
+
+def _check_transcript(text: str, run: Run, name: str) -> None:
+    # Editors and hooks trim white space, which is harmless.
+    if text.split() != transcript_of(run).lstrip("\ufeff").split():
+        _refuse_conflict(text, name)
+        raise UsageError(f"{name} is not what run.json recorded, so one of them was edited", _RESTORE)
+
+
+def _refuse_conflict(text: str, name: str) -> None:
+    if has_conflict_markers(text):
+        raise UsageError(
+            f"{name} holds merge-conflict markers",
+            "take its whole folder from one side (git checkout --ours or --theirs), then verify",
+        )

@@ -1,0 +1,136 @@
+"""The evidence/ folder. Whatever happens during a write, a cell is wholly old or wholly new."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.evidence.codec import FILE_NAMES, TRANSCRIPT, decode_cell, encode_record, transcript_of
+from harness.evidence.records import Evidence, Run, StageRecord
+from harness.evidence.swap import exchange
+from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
+from harness.verdicts import Stage
+
+_READ_ATTEMPTS = 5
+
+
+class EvidenceStore:
+    """Cells are named by their keys: `case/target/toolkit`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / EVIDENCE_FOLDER
+
+    def keys(self) -> list[str]:
+        files = self.folder.glob("*/*/*/*.json")
+        keys = {path.parent.relative_to(self.folder).as_posix() for path in files if path.name in FILE_NAMES}
+        return sorted(key for key in keys if not key.startswith("."))
+
+    def cases(self) -> list[str]:
+        return sorted({key.partition("/")[0] for key in self.keys()})
+
+    def orphans(self, cases: Collection[str]) -> list[str]:
+        """Cases that have evidence but are not among these."""
+        names = (path.name for path in self.folder.iterdir()) if self.folder.is_dir() else ()
+        strangers = [name for name in names if name not in cases and not name.startswith(".")]
+        return sorted(
+            name for name in strangers if any(path.name in FILE_NAMES for path in (self.folder / name).glob("*/*/*"))
+        )
+
+    def read(self, key: str) -> Evidence:
+        """Empty where nothing is stored."""
+        files = _read_folder(self.folder / key)
+        if files is None:
+            files = _read_folder(self._set_aside(key)) or {}
+        return decode_cell(files, f"{EVIDENCE_FOLDER}/{key}")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keeps other writers out. `update` and `remove_case` are called within it."""
+        from filelock import FileLock
+
+        with FileLock(state_folder(self.root) / "evidence.lock"):
+            try:
+                yield
+            finally:
+                shutil.rmtree(self._draft(), ignore_errors=True)
+
+    def update(self, key: str, records: Mapping[Stage, StageRecord | None]) -> None:
+        """Replace these stages in one step, removing those given as None. Other files keep their bytes."""
+        folder, aside, draft = self.folder / key, self._set_aside(key), self._draft()
+        if aside.is_dir() and not folder.is_dir():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            aside.rename(folder)
+        shutil.rmtree(draft, ignore_errors=True)
+        if folder.is_dir():
+            shutil.copytree(folder, draft, symlinks=True)
+        else:
+            draft.mkdir(parents=True)
+        for stage, record in records.items():
+            _put(draft / f"{stage}.json", encode_record(record) if record else None)
+            if stage is Stage.RUN:
+                _put(draft / TRANSCRIPT, transcript_of(record).encode() if isinstance(record, Run) else None)
+        _swap_in(draft, folder, aside)
+
+    def remove_case(self, name: str) -> None:
+        draft = self._draft()
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).rename(draft)
+
+    def _drafts(self) -> Path:
+        state = self.root / STATE_FOLDER
+        # A rename cannot cross file systems, and evidence/ may be a mount or a link.
+        with suppress(FileNotFoundError):
+            if self.folder.stat().st_dev != state.stat().st_dev or self.folder.is_mount():
+                return self.folder / ".drafts"
+        return state / "drafts"
+
+    def _draft(self) -> Path:
+        return self._drafts() / "next"
+
+    def _set_aside(self, key: str) -> Path:
+        return self._drafts() / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _put(path: Path, data: bytes | None) -> None:
+    # Unlinking first keeps a link from leading the write elsewhere.
+    path.unlink(missing_ok=True)
+    if data is not None:
+        path.write_bytes(data)
+
+
+def _swap_in(draft: Path, folder: Path, aside: Path) -> None:
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft.rename(folder)
+    elif not exchange(draft, folder):
+        # Two renames where the file system has no exchange. Between them, readers find the old cell aside.
+        shutil.rmtree(aside, ignore_errors=True)
+        folder.rename(aside)
+        try:
+            draft.rename(folder)
+        finally:
+            aside.rename(draft if folder.is_dir() else folder)
+
+
+def _read_folder(folder: Path) -> dict[str, bytes] | None:
+    """The files of one version of a cell, though a writer may swap it meanwhile."""
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            before = _version(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        with suppress(FileNotFoundError):
+            names = FILE_NAMES.intersection(os.listdir(folder))  # noqa: PTH208
+            files = {name: (folder / name).read_bytes() for name in names}
+            if _version(folder) == before:
+                return files
+    raise OSError(f"{folder} keeps changing, or holds a broken link")
+
+
+def _version(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_ino, status.st_ctime_ns

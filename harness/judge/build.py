@@ -1,0 +1,62 @@
+"""Judging a build."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.evidence.records import Build, Diagnostic
+from harness.judge.expectations import Ending, hold_to
+from harness.judge.stage import Judgement
+from harness.project.schema import Expectation
+from harness.text import count
+from harness.verdicts import Stage, Verdict
+
+_ERRORS_SHOWN = 5
+
+
+def judge_build(build: Build, baseline: Build | None, expectations: Sequence[Expectation]) -> Judgement:
+    judgement = Judgement(Stage.BUILD)
+    if expectations and build.exit is not None:
+        errors = [error.message for error in build.errors] if build.exit else []
+        hold_to(judgement, expectations, [Ending(problem=errors[0] if errors else None, lines=errors, exit=build.exit)])
+    if judgement.expected is None and build.exit != 0:
+        _add_errors(judgement, build.errors)
+    if baseline is None or judgement.verdict is Verdict.FAILED:
+        return judgement
+    if (build.exit == 0) != (baseline.exit == 0):
+        judgement.add_changes(["it builds now, and did not before" if build.exit == 0 else "it no longer builds"])
+    elif build.exit == 0:
+        _compare_warnings(judgement, baseline.warnings, build.warnings)
+    return judgement
+
+
+def spell(diagnostic: Diagnostic) -> str:
+    place = ":".join(str(part) for part in (diagnostic.file, diagnostic.line) if part)
+    return f"{place}: {diagnostic.message}" if place else diagnostic.message
+
+
+def _add_errors(judgement: Judgement, errors: Sequence[Diagnostic]) -> None:
+    for error in errors[:_ERRORS_SHOWN] or [Diagnostic(message="the compiler failed and said nothing")]:
+        judgement.add(Verdict.FAILED, spell(error), error.file, error.line)
+    if len(errors) > _ERRORS_SHOWN:
+        judgement.add(None, f"and {count(len(errors) - _ERRORS_SHOWN, 'more error')}")
+
+
+def _compare_warnings(judgement: Judgement, before: Sequence[Diagnostic], now: Sequence[Diagnostic]) -> None:
+    for warning in _beyond(now, before):
+        judgement.facts_differ = True
+        judgement.add(Verdict.CHANGED, f"new warning: {spell(warning)}", warning.file, warning.line)
+    judgement.add_changes(f"warning gone: {spell(warning)}" for warning in _beyond(before, now))
+
+
+def _beyond(warnings: Sequence[Diagnostic], others: Sequence[Diagnostic]) -> list[Diagnostic]:
+    def identity(warning: Diagnostic) -> tuple[str | None, str]:
+        # A new comment moves lines, and the notes under a message name lines too.
+        return warning.file, "".join(c for c in warning.message.partition("\n")[0] if not c.isdigit())
+
+    spare = Counter(map(identity, others))
+    extra = []
+    for warning in warnings:
+        spare[identity(warning)] -= 1
+        if spare[identity(warning)] < 0:
+            extra.append(warning)
+    return extra

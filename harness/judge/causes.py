@@ -1,0 +1,86 @@
+"""What differs between the making of a baseline and of an observation."""
+
+from collections.abc import Iterable
+
+from harness.evidence.records import Conditions, GpuIdentity, Inputs, Provenance, Run, StageRecord
+from harness.text import count, in_words, shorten
+
+_FILES_NAMED = 5
+
+
+def input_differences(before: Inputs, now: Inputs) -> list[str]:
+    files = [name for name in sorted({*before.files, *now.files}) if before.files.get(name) != now.files.get(name)]
+    found = [f"{name} changed" for name in files[:_FILES_NAMED]]
+    if len(files) > _FILES_NAMED:
+        found.append(f"{count(len(files) - _FILES_NAMED, 'more file')} changed")
+    for name in sorted({*before.settings, *now.settings}):
+        old, new = before.settings.get(name), now.settings.get(name)
+        if old != new:
+            found.append(f"{name} {shorten(old or 'none', 80)} → {shorten(new or 'none', 80)}")
+    return found
+
+
+def _circumstances(provenance: Provenance) -> dict[str, str | None]:
+    return {
+        "toolkit": provenance.compiler,
+        "host compiler": provenance.host_compiler,
+        "driver": provenance.driver,
+        "GPU": provenance.gpu.product if provenance.gpu else None,
+        "tool": provenance.tool,
+    }
+
+
+def provenance_differences(before: Provenance, now: Provenance) -> list[str]:
+    old, new = _circumstances(before), _circumstances(now)
+    return [f"{name} {old[name]} → {new[name]}" for name in old if old[name] and new[name] and old[name] != new[name]]
+
+
+def explains_a_move(before: StageRecord, now: StageRecord) -> bool:
+    """The inputs differ, or the driver does on the same card."""
+    old, new = before.provenance, now.provenance
+    if before.fingerprint != now.fingerprint or (old.compiler, old.host_compiler) != (new.compiler, new.host_compiler):
+        return True
+    return old.gpu == new.gpu and old.driver != new.driver
+
+
+def same_variant(first: GpuIdentity, second: GpuIdentity) -> bool:
+    return (first.product, first.multiprocessors) == (second.product, second.multiprocessors)
+
+
+def cause_of(pairs: Iterable[tuple[StageRecord, StageRecord]]) -> str:
+    """One sentence over the (baseline, observed) records of a cell."""
+    differences: list[str] = []
+    steady = {"the source": True}
+    for before, now in pairs:
+        old, new = before.provenance, now.provenance
+        differences += input_differences(before.inputs, now.inputs) + provenance_differences(old, new)
+        if old.gpu and new.gpu and old.gpu.uuid_hash != new.gpu.uuid_hash:
+            differences.append("it is another card")
+        if old.image and new.image and old.image != new.image:
+            differences.append("the image changed")
+        steady["the source"] &= before.inputs.files == now.inputs.files
+        for name in ("toolkit", "driver"):
+            if value := _circumstances(old)[name]:
+                steady[name] = steady.get(name, True) and value == _circumstances(new)[name]
+    if not differences:
+        return "since the baseline: no source, flag, toolkit, driver or GPU differs"
+    held = in_words([name for name, same in steady.items() if same])
+    return f"since the baseline: {'; '.join(dict.fromkeys(differences))}" + (f"; {held} did not change" if held else "")
+
+
+def conditions_of(before: Run, now: Run) -> str | None:
+    """The GPU's state, which may account for a moved timing."""
+    old, new = ([sample.conditions for sample in run.samples if sample.conditions] for run in (before, now))
+    if not new:
+        return None
+    throttled = sorted({reason for conditions in new for reason in conditions.throttled})
+    others = max(conditions.other_processes for conditions in new)
+    return (
+        f"SM clock {_clocks(new)} (recorded {_clocks(old)}); "
+        f"{'throttled: ' + ', '.join(throttled) if throttled else 'not throttled'}; other processes on the GPU: {others}"
+    )
+
+
+def _clocks(conditions: list[Conditions]) -> str:
+    clocks = sorted({each.sm_clock_mhz for each in conditions if each.sm_clock_mhz})
+    return f"{'–'.join(map(str, dict.fromkeys([clocks[0], clocks[-1]])))} MHz" if clocks else "unknown"

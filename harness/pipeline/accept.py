@@ -1,0 +1,50 @@
+"""Turning results into baselines, once they are known to be of this checkout."""
+
+from msgspec.structs import replace
+
+from harness.errors import UsageError
+from harness.evidence.codec import missing_part
+from harness.evidence.store import EvidenceStore
+from harness.judge.results import CellResult, Results
+from harness.pipeline.keep import keep
+from harness.pipeline.staleness import stale_stages
+from harness.plan.cell import Cell
+from harness.plan.targets import find_target
+from harness.plan.toolkits import find_toolkit
+from harness.project.load import Project
+from harness.verdicts import Verdict
+
+
+def accept(project: Project, cells: list[CellResult]) -> Results:
+    """Stores nothing unless every cell is of today's sources."""
+    for result in cells:
+        if result.verdict is not Verdict.FAILED and not (result.cell.target and not result.cell.target.declared):
+            result.cell = _own_cell(project, result.cell)
+            _check_origin(project, result)
+    keep(EvidenceStore(project.root), cells, facts_must_hold=False)
+    return Results(command="accept", cells=cells)
+
+
+def _own_cell(project: Project, cell: Cell) -> Cell:
+    """The cell as this project has it: a results file does not get to say where evidence is written."""
+    if cell.case.name not in project.cases:
+        raise UsageError(f"the results hold the case {cell.case.name!r}, which this project lacks", "run it again")
+    toolkit, target = cell.toolkit, cell.target
+    if toolkit and toolkit not in project.toolkits:
+        name = toolkit.name if toolkit.name in project.settings.toolkit else toolkit.image or toolkit.name
+        toolkit = find_toolkit(name, project.settings.toolkit, project.root)
+    if target:
+        target = find_target(target.name, project.settings.target)
+    return replace(cell, case=project.cases[cell.case.name], toolkit=toolkit, target=target)
+
+
+def _check_origin(project: Project, result: CellResult) -> None:
+    for stage, record in result.observed.records().items():
+        if gap := missing_part(record) or (None if stage in result.stages else "it has no verdict"):
+            raise UsageError(f"the {stage} stage of {result.cell.title} is damaged: {gap}", "run it again")
+    if stale := stale_stages(project, result.cell, result.observed):
+        raise UsageError(
+            f"{result.cell.title} was checked with other inputs than this checkout's "
+            f"({'; '.join(next(iter(stale.values())))}), so nothing was stored",
+            "run verify again, or check out the sources that the results were made from",
+        )

@@ -1,0 +1,56 @@
+"""The half that runs programs: from jobs to results."""
+
+from collections.abc import Callable, Sequence
+
+from harness.judge.results import CellResult
+from harness.judge.run import is_timed
+from harness.pipeline.examine import examine
+from harness.pipeline.job import Job
+from harness.pipeline.launching import Site
+from harness.pipeline.machine import Machine
+
+
+def execute(jobs: Sequence[Job], site: Site, machine: Machine) -> list[CellResult]:
+    """Programs that time nothing run side by side; after them, each of the others has the machine to itself."""
+    (machine.work / "runs").mkdir(exist_ok=True)
+    targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
+    results: dict[str, CellResult] = {}
+    with machine.progress.task("checking", len(jobs)) as advance:
+
+        def check(job: Job) -> None:
+            results[job.cell.key] = examine(job, site, machine, targets)
+            advance(1)
+
+        if machine.options.jobs > 1:
+            _side_by_side(check, [job for job in jobs if _untimed(job)], machine)
+        for job in jobs:
+            if job.cell.key not in results:
+                check(job)
+    return [results[job.cell.key] for job in jobs]
+
+
+def _untimed(job: Job) -> bool:
+    """Known from the baseline, and only while the baseline's inputs are today's."""
+    case, run = job.cell.case, job.baseline.run
+    return not case.gpu and run is not None and run.inputs in job.inputs.values() and not is_timed(case, run)
+
+
+def _side_by_side(check: Callable[[Job], None], jobs: Sequence[Job], machine: Machine) -> None:
+    if len(jobs) < 2:
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    queue = iter(jobs)
+
+    def work() -> None:
+        for job in queue:
+            check(job)
+
+    with ThreadPoolExecutor(machine.options.jobs) as pool:
+        try:
+            for worker in [pool.submit(work) for _ in range(machine.options.jobs)]:
+                worker.result()
+        except BaseException:
+            list(queue)
+            machine.stop()
+            raise

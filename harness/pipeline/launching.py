@@ -1,0 +1,83 @@
+"""From a job to the way its program is started."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.gpu.device import Gpu
+from harness.pipeline.job import Job
+from harness.pipeline.machine import Machine
+from harness.project.schema import Limits
+from harness.runners.base import Command, Mount, Sandbox
+from harness.stages.launch import Launch
+from harness.stages.scrub import scrubber
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where jobs' files lie: a checkout, or an unpacked bundle."""
+
+    root: Path
+    limits: Limits
+    # Where profiler reports are kept.
+    reports: Path
+    is_bundle: bool = False
+
+
+def padding(names: Iterable[str]) -> str:
+    """A path for the project's root, deep enough that names which lead above the root still stay inside."""
+    return "/".join(["_"] * max((name.split("/").count("..") for name in names), default=0)) or "."
+
+
+def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Launch:
+    case = job.cell.case
+    runs = machine.work / "runs"
+    scratch = runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
+    folder = site.root / case.folder
+    staged, cwd = None, folder
+    places = {str(site.root): "<project>", str(machine.work): "<work>"}
+    # A plain command runs where its files are, unless it is to leave outputs there.
+    if case.compiled or case.outputs:
+        top = padding([*job.data, case.folder])
+        staged = {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
+        cwd = scratch / "work" / posixpath.normpath(f"{top}/{case.folder}")
+        places[str(scratch / "work" / top)] = "<project>"
+    if job.program:
+        places |= {job.program: f"./{case.name}"} | dict.fromkeys(job.mounts, "<toolkit>")
+    command = Command(
+        argv=(*([job.program] if job.program else case.command), *case.args),
+        cwd=cwd,
+        env=_environment(job),
+        stdin=folder / case.stdin if case.stdin else None,
+        timeout=case.timeout,
+        output_limit=site.limits.output_mib << 20,
+    )
+    # The same mounts for every case let one container serve them all.
+    mounts = (Mount(site.root), Mount(machine.work), Mount(runs, writable=True), *(Mount(Path(p)) for p in job.mounts))
+    return Launch(
+        cell=job.cell,
+        runner=machine.runner_for(job.cell),
+        sandbox=Sandbox(image=job.image, mounts=mounts, gpu=gpu),
+        command=command,
+        scratch=scratch,
+        scrub=scrubber(places),
+        root=site.root,
+        files=tuple(job.built.build.inputs.files) if job.built.build else (),
+        staged=staged,
+        may_install=not site.is_bundle,
+        progress=machine.progress,
+    )
+
+
+def _environment(job: Job) -> dict[str, str]:
+    case = job.cell.case
+    env = {name: os.environ[name] for name in case.pass_env if name in os.environ} | case.env
+    if job.library_path:
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*job.library_path, env.get("LD_LIBRARY_PATH")]))
+    if not case.gpu:
+        # Its result must not depend on whether the machine has a GPU, nor may it disturb a timed run there.
+        env.setdefault("CUDA_VISIBLE_DEVICES", "")
+    return env

@@ -1,0 +1,68 @@
+"""Which GPU a job runs on, or why it runs on none."""
+
+from collections.abc import Sequence
+
+from harness.errors import NotApplicable, Unavailable
+from harness.gpu.device import Gpu
+from harness.judge.causes import same_variant
+from harness.pipeline.job import Job
+from harness.pipeline.machine import Machine
+from harness.plan.cell import Target
+from harness.plan.scope import features_in
+from harness.plan.targets import targets_of
+from harness.text import in_words
+
+# To need the first is to need the second.
+_IMPLIED = {"concurrent-managed-access": "managed-memory"}
+
+
+def place(job: Job, machine: Machine, targets: Sequence[Target]) -> Gpu | None:
+    """None for a case that uses no GPU. Raises NotApplicable or Unavailable where it must not or cannot run."""
+    case = job.cell.case
+    needs = features_in(case.needs) | set(job.built.build.features if job.built.build else ())
+    needs |= {_IMPLIED[need] for need in needs if need in _IMPLIED}
+    if denied := sorted(needs & machine.options.deny):
+        raise NotApplicable(f"it needs {in_words(denied)}, which is denied here")
+    if not case.gpu:
+        return None
+    if isinstance(fault := machine.probed, Unavailable):
+        raise Unavailable(fault.cause, fault.remedy)
+    target = job.cell.target
+    suited = [gpu for gpu in machine.gpus if target in targets_of(gpu.product, gpu.arch, targets)]
+    if not suited:
+        raise _absence(job, machine.gpus)
+    gpu = max(suited, key=lambda gpu: _likeness(job, gpu))
+    if lacking := sorted(needs - gpu.features):
+        raise NotApplicable(f"it needs {in_words(lacking)}, which this {gpu.product} lacks")
+    return gpu
+
+
+def _absence(job: Job, gpus: Sequence[Gpu]) -> NotApplicable | Unavailable:
+    has = in_words(sorted({gpu.product for gpu in gpus})) or "no GPU"
+    target = job.cell.target
+    if target and job.required:
+        return Unavailable(
+            f"the GPU stages were not checked: they need a {target.name}, and this machine has {has}",
+            "run this where one is, or pass --build-only",
+        )
+    return NotApplicable(f"it needs a GPU, and this machine has {f'only {has}' if gpus else 'none'}")
+
+
+def _likeness(job: Job, gpu: Gpu) -> tuple[bool, bool]:
+    """The baseline's own card is the best, and then another of its variant."""
+    recorded = job.baseline.run.provenance.gpu if job.baseline.run else None
+    return recorded == gpu.identity, bool(recorded and same_variant(recorded, gpu.identity))
+
+
+def why_a_stranger(job: Job, gpu: Gpu | None) -> str | None:
+    """Why claims alone can judge this cell, if so."""
+    target = job.cell.target
+    if target and not target.declared:
+        return f"{target.gpu} is none of the project's targets, so claims decide"
+    recorded = job.baseline.run.provenance.gpu if job.baseline.run else None
+    if gpu and recorded and not same_variant(recorded, gpu.identity):
+        return (
+            f"the baseline is of a {recorded.product} with {recorded.multiprocessors} SMs and this is a "
+            f"{gpu.product} with {gpu.multiprocessors}, so claims decide"
+        )
+    return None

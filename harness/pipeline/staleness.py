@@ -1,0 +1,59 @@
+"""Which stored stages need recording again, found without building or running anything."""
+
+from collections.abc import Callable, Sequence
+
+from harness.errors import Unavailable
+from harness.evidence.records import Evidence, Inputs, StageRecord
+from harness.evidence.store import EvidenceStore
+from harness.gpu.device import Gpu
+from harness.judge.causes import input_differences, same_variant
+from harness.plan.cell import Cell
+from harness.project.load import Project
+from harness.stages.inputs import build_inputs, data_files, fingerprint, stage_inputs
+from harness.verdicts import Stage
+
+Probe = Callable[[], Sequence[Gpu] | Unavailable]
+
+
+def current_inputs(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, Inputs]:
+    """Today's inputs of a cell, supposing that it still includes the headers that it did."""
+    built = None
+    if cell.case.compiled:
+        built = build_inputs(project.root, cell, evidence.build.inputs.files if evidence.build else ())
+    return stage_inputs(project.root, cell, built, data_files(project.root, cell.case))
+
+
+def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, list[str]]:
+    """Each stage whose fingerprint no longer fits, with what differs."""
+    today = current_inputs(project, cell, evidence)
+    return {
+        stage: input_differences(record.inputs, today[stage]) or ["its fingerprint does not fit its inputs"]
+        for stage, record in evidence.records().items()
+        if stage in today and record.fingerprint != fingerprint(today[stage])
+    }
+
+
+def outdated_stages(project: Project, cells: Sequence[Cell], probe: Probe) -> dict[str, dict[Stage, list[str]]]:
+    """By cell: the stale stages, and those recorded under another driver than this machine's."""
+    store = EvidenceStore(project.root)
+    outdated = {}
+    for cell in cells:
+        evidence = store.read(cell.key)
+        reasons = stale_stages(project, cell, evidence) if evidence.records() else {}
+        for stage, record in evidence.records().items():
+            if change := _driver_change(record, probe):
+                reasons.setdefault(stage, []).append(change)
+        if reasons:
+            outdated[cell.key] = reasons
+    return outdated
+
+
+def _driver_change(record: StageRecord, probe: Probe) -> str | None:
+    recorded = record.provenance
+    if recorded.gpu is None:
+        return None
+    # With a broken driver nobody can say that all is up to date.
+    if isinstance(gpus := probe(), Unavailable):
+        raise Unavailable(gpus.cause, gpus.remedy)
+    drivers = [gpu.driver for gpu in gpus if same_variant(gpu.identity, recorded.gpu)]
+    return f"driver {recorded.driver} → {drivers[0]}" if drivers and recorded.driver not in drivers else None

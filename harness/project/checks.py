@@ -1,0 +1,136 @@
+"""What a case's types cannot say: its keys must fit together, and its words be known."""
+
+import posixpath
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from harness.errors import UsageError, perhaps
+from harness.plan.scope import is_range, spell_need
+from harness.plan.targets import spell_arch
+from harness.plan.toolkits import plain_version
+from harness.project.schema import Case, Claim, Expectation, Scoped
+from harness.project.tables import located
+
+S = TypeVar("S", bound=Scoped)
+
+
+@dataclass(frozen=True)
+class Names:
+    """Each gives the project's own spelling of a name, or raises UsageError."""
+
+    target: Callable[[str], str]
+    toolkit: Callable[[str], str]
+
+
+def checked(case: Case, root: Path, names: Names) -> Case:
+    """The case with every word in its proper spelling, and its sources' globs expanded."""
+    _check_kind(case)
+    _check_paths(case)
+    _check_words(case)
+    case.compare.validate()
+    if case.profile is not None:
+        case.profile.validate()
+    return replace(
+        _scoped(case, names),
+        sources=tuple(dict.fromkeys(name for text in case.sources for name in _sources(root / case.folder, text))),
+        code=tuple(map(_code, case.code)),
+        libraries=tuple(map(_library, case.libraries)),
+        needs=tuple(map(spell_need, case.needs)),
+        claims={sentence: _claim(sentence, claim, case, names) for sentence, claim in case.claims.items()},
+        expect=tuple(_expectation(expectation, case, names) for expectation in case.expect),
+    )
+
+
+def _check_kind(case: Case) -> None:
+    if [bool(case.sources), case.build is not None, bool(case.command)].count(True) != 1:
+        raise UsageError("a case needs exactly one of sources, build and command", 'for example sources = ["main.cu"]')
+    if not case.gpu and (case.profile is not None or case.sanitize):
+        raise UsageError(
+            "profile and sanitize need a GPU, but gpu = false",
+            "remove them, or turn defaults off with profile = false and sanitize = []",
+        )
+
+
+def _check_paths(case: Case) -> None:
+    for path in (*case.sources, *case.data, *case.outputs, *([] if case.stdin is None else [case.stdin])):
+        if not path or posixpath.isabs(path) or "\\" in path:
+            raise UsageError(f"the path {path!r} would not work in another checkout", "write a relative path, with /")
+    for path in case.outputs:
+        if ".." in path.split("/"):
+            raise UsageError(f"the output {path!r} lies outside the working folder", "name a file inside it")
+
+
+def _check_words(case: Case) -> None:
+    variables = {**case.env, **case.build_env}
+    for name in (*variables, *case.pass_env):
+        if not name or "=" in name:
+            raise UsageError(f"{name!r} cannot name an environment variable", "leave out the =")
+    words = (*case.command, *case.args, *case.flags, *case.sources, *case.data, *variables, *variables.values())
+    if any("\0" in word for word in words):
+        raise UsageError("a word holds a NUL character, which no program can be given", "remove it")
+
+
+def _sources(folder: Path, text: str) -> list[str]:
+    if not any(mark in text for mark in "*?[") or (folder / text).exists():
+        return [text]
+    return [path.relative_to(folder).as_posix() for path in expand_glob(folder, text)]
+
+
+def expand_glob(folder: Path, pattern: str) -> list[Path]:
+    """The files that a pattern matches, of which there must be some."""
+    try:
+        matches = sorted(path for path in folder.glob(pattern) if path.is_file())
+    except (ValueError, NotImplementedError, IndexError) as error:
+        raise UsageError(f"cannot use the pattern {pattern!r}", "write a relative one, like src/**/*.cu") from error
+    if not matches:
+        raise UsageError(f"no file matches {pattern!r}", "paths are relative to the file that names them")
+    return matches
+
+
+def _code(text: str) -> str:
+    if arch := spell_arch(text):
+        return arch
+    raise UsageError(f"cannot embed {text!r}", 'write machine code like "sm_90" and PTX like "compute_90"')
+
+
+def _library(text: str) -> str:
+    from harness.toolkits.libraries import LIBRARIES
+
+    if text.lower() not in LIBRARIES:
+        raise UsageError(f"there is no library {text!r}", f"{perhaps(text, LIBRARIES)}; link others through flags")
+    return text.lower()
+
+
+def _scoped(scoped: S, names: Names) -> S:
+    toolkits = tuple(text if is_range(text) else plain_version(text) or names.toolkit(text) for text in scoped.toolkits)
+    return replace(scoped, targets=tuple(map(names.target, scoped.targets)), toolkits=toolkits)
+
+
+def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
+    from harness.judge.claims import validate_claim
+
+    with located(f"claim {sentence!r}"):
+        validate_claim(claim.check, case.values)
+        return replace(_scoped(claim, names), needs=tuple(map(spell_need, claim.needs)))
+
+
+def _expectation(expectation: Expectation, case: Case, names: Names) -> Expectation:
+    stages = {"build": case.compiled, "run": True, "sanitize": bool(case.sanitize)}
+    if not stages[expectation.stage]:
+        raise UsageError(f"expect names the {expectation.stage} stage, which this case lacks", "name another")
+    if expectation.error is not None and not expectation.error.strip():
+        raise UsageError("expect.error is empty, so anything would meet it", "give words from the failure")
+    name = None if expectation.signal is None else _signal(expectation.signal)
+    return replace(_scoped(expectation, names), signal=name)
+
+
+def _signal(text: str) -> str:
+    for known in signal.Signals:
+        if text.upper() in (known.name, known.name.removeprefix("SIG"), str(known.value)):
+            return known.name
+    raise UsageError(f"there is no signal {text!r}", 'name one like "SIGSEGV" or "SIGABRT"')

@@ -1,0 +1,126 @@
+"""From TOML text to checked tables, with errors that name the file and the key."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from harness.errors import UsageError, perhaps
+from harness.files import read_text
+from harness.text import has_conflict_markers
+
+T = TypeVar("T")
+RawTable = dict[str, Any]
+
+_NAME_LISTS = frozenset(
+    "code data facts failures ignore include include_dirs kernels libraries measurements metrics needs not_failures "  # noqa: SIM905
+    "outputs pages pass_env sanitize sections sets sources targets toolkits unordered".split()
+)
+_WORD_LISTS = frozenset({"args", "command", "flags"})
+_TOML_WORDS = {"array": "a list", "object": "a table", "str": "a string", "int": "a whole number"}
+_TOML_WORDS |= {"float": "a number", "bool": "true or false"}
+
+
+class _Written(float):
+    """A float that remembers how it was written, since toolkit 12.10 is not 12.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "_Written":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put a place in front of any usage error of the block."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error.cause}", error.remedy) from error
+
+
+def read_toml(path: Path) -> RawTable:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text, parse_float=_Written)
+    except tomllib.TOMLDecodeError as error:
+        if has_conflict_markers(text):
+            raise UsageError("it holds merge-conflict markers", "finish the merge") from error
+        remedy = "use straight quotes" if re.search("[“”‘’]", text) else "mend that line"
+        raise UsageError(f"not valid TOML: {error}", remedy) from error
+
+
+def as_text(value: object) -> object:
+    """A number or truth value as it was written; anything else as it is."""
+    if isinstance(value, _Written):
+        return value.text
+    return str(value).lower() if isinstance(value, int) else value
+
+
+def tidy(table: RawTable) -> RawTable:
+    """Accept what people write for short: one name for a list of names, and numbers for words."""
+    return {key: _tidy_value(key, value) for key, value in table.items()}
+
+
+def _tidy_value(key: str, value: object) -> object:
+    if key in _WORD_LISTS and isinstance(value, str):
+        words = ", ".join(f'"{word}"' for word in _split(value))
+        raise UsageError(f"{key} must be a list, since no shell splits it", f"write {key} = [{words}]")
+    if key in _NAME_LISTS or key in _WORD_LISTS:
+        return [as_text(item) for item in (value if isinstance(value, list) else [value])]
+    if key in ("signal", "version"):
+        return as_text(value)
+    return float(value) if isinstance(value, _Written) else value
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return text.split()
+
+
+def convert(table: object, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise _explain(str(error), kind) from error
+
+
+def _explain(message: str, kind: type) -> UsageError:
+    problem, _, place = message.partition(" - at `$")
+    path = place.rstrip("`")
+    key = re.sub(r"\[\.\.\.\]", ".*", path).lstrip(".")
+    prefix = f"{key}." if key else ""
+    if unknown := re.match(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        return UsageError(f"unknown key {prefix + unknown[1]!r}", perhaps(unknown[1], _choices_at(kind, path)))
+    if missing := re.match(r"Object missing required field `(.*)`", problem):
+        return UsageError(f"{prefix}{missing[1]} is missing", "add it")
+    if invalid := re.match(r"Invalid enum value '(.*)'", problem):
+        return UsageError(f"{key} cannot be {invalid[1]!r}", perhaps(invalid[1], _choices_at(kind, path)))
+    wording = re.sub(r"`(\w+)[^`]*`", lambda match: _TOML_WORDS.get(match[1], match[1]), problem)
+    return UsageError(f"{prefix[:-1] or 'the table'}: {wording[0].lower()}{wording[1:]}", "mend that value")
+
+
+def _choices_at(kind: type, path: str) -> list[str]:
+    """The keys or words that may stand at a place such as `.expect[0]`."""
+    from msgspec import inspect
+
+    def present(info: Any) -> Any:
+        kinds = getattr(info, "types", [info])
+        return next(each for each in kinds if not isinstance(each, inspect.NoneType))
+
+    info = present(inspect.type_info(kind))
+    for name in re.findall(r"\[[^]]*\]|\.(\w+)", path):
+        if name:
+            info = present(next(field.type for field in info.fields if field.name == name))
+        else:
+            info = present(getattr(info, "item_type", None) or info.value_type)
+    return [field.name for field in info.fields] if hasattr(info, "fields") else list(info.values)
