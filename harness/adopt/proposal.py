@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from harness.adopt.hints import Invocation
 from harness.adopt.names import as_name, program_names, unique
 from harness.adopt.programs import Program, survey
-from harness.adopt.settings import Settings, build_settings, needs_arguments
+from harness.adopt.settings import Settings, build_settings, files_read, needs_arguments
 from harness.adopt.tree import Tree, is_file, joined
 
 _LONGEST_DISTINCTION = 40
@@ -54,9 +54,18 @@ def _cases(tree: Tree, name: str, program: Program) -> Iterator[ProposedCase]:
     runs = program.invocations or [Invocation(name)]
     for run in runs:
         suffix = _distinction(run, runs)
-        remark = "leaves at once without arguments: set args" if needs_arguments(program) and not run.args else None
+        remark = _remark(tree, program, run)
         settings = built | _run_settings(tree, program, run)
         yield ProposedCase(as_name(f"{name}-{suffix}"), tree.name(program.source), settings, flags_from, remark)
+
+
+def _remark(tree: Tree, program: Program, run: Invocation) -> str | None:
+    """What the case may still lack in order to run."""
+    if needs_arguments(program) and not run.args:
+        return "leaves at once without arguments: set args"
+    if astray := [path for path, found in files_read(tree, program).items() if not found]:
+        return f"looks for {astray[0].name} from its own folder: to run, it must be in an included file there"
+    return None
 
 
 def _distinction(run: Invocation, runs: list[Invocation]) -> str:

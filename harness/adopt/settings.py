@@ -45,7 +45,7 @@ def build_settings(tree: Tree, program: Program) -> Settings:
         }
     if program.toolchain == "cuda":
         settings |= {"libraries": _libraries(program), "code": list(program.recipe.code), "needs": _needs(program)}
-    settings["data"] = [glob.escape(tree.name(path)) for path in _data(tree, program)]
+    settings["data"] = [glob.escape(tree.name(path)) for path in files_read(tree, program)]
     settings = {key: value for key, value in settings.items() if value}
     if not uses_gpu(program.units, program.toolchain):
         settings["gpu"] = False
@@ -107,8 +107,13 @@ def _needs(program: Program) -> list[str]:
     return [f"cc>={capability}" for capability, sign in _CAPABILITIES.items() if sign.search(code)][:1]
 
 
-def _data(tree: Tree, program: Program) -> list[Path]:
-    """Files that the code names from the root, which is where a case of harness.toml takes its data from."""
-    names = {name for unit in program.units for name in _FILE_NAME.findall(unit.code[unit.source])}
-    paths = (joined(tree.root, name) for name in sorted(names))
-    return [path for path in paths if path.is_relative_to(tree.root) and is_file(path)]
+def files_read(tree: Tree, program: Program) -> dict[Path, bool]:
+    """Files near the source that its strings name, each with whether that name finds it from the root too."""
+    code = "\n".join(unit.code[unit.source] for unit in program.units)
+    files = {}
+    for name in sorted(set(_FILE_NAME.findall(code))):
+        places = (joined(folder, name) for folder in (tree.root, program.source.parent, program.source.parent / "data"))
+        path = next((place for place in places if place.is_relative_to(tree.root) and is_file(place)), None)
+        if path and not any(path in unit.code for unit in program.units):
+            files[path] = path == joined(tree.root, name)
+    return files

@@ -25,6 +25,7 @@ COMMANDS = {
     "compare": ("compare", "judge plain transcripts or profiles, with no project"),
     "read": ("read", "show a profiler's or sanitizer's file as a table"),
     "init": ("init", "write harness.toml and a noxfile for an existing repository"),
+    "release": ("release", "check across CUDA versions, and explain what breaks"),
     "toolkit": ("toolkit", "list, install, lock and remove toolkits"),
 }
 

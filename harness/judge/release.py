@@ -1,0 +1,201 @@
+"""One project across toolkits: where each case stands, and what its failures have in common."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from harness.judge.diagnosis import Blame, Diagnosis, SourceLine, diagnose
+from harness.judge.results import CellResult, Finding
+from harness.plan.cell import NO_AXIS
+from harness.verdicts import Stage, Verdict
+
+_OF_CUDA = re.compile(r"(?<![.\w])_*(cuda|cccl|cub|cufft|curand|cus[op]|thrust|nv|(?-i:cu[A-Z]|CU))", re.IGNORECASE)
+
+
+class Standing(StrEnum):
+    """How far a cell got. Of a case's targets, the one that comes first here speaks for it."""
+
+    BUILD_FAILED = "build failed"
+    FAILED = "failed"
+    CHANGED = "changed"
+    INCOMPLETE = "incomplete"
+    EXPECTED = "failed as expected"
+    RAN = "ran"
+    BUILT = "built"
+    SKIPPED = "skipped"
+
+
+class Pattern(StrEnum):
+    """How a failure is spread over the toolkits."""
+
+    BROKE = "broke"
+    OLDER_ONLY = "older only"
+    EVERYWHERE = "everywhere"
+    # No other toolkit got as far, so there is nothing to compare with.
+    ALONE = "alone"
+
+
+@dataclass
+class Occurrence:
+    """One place where a cause shows, in every cell of one case that it shows in."""
+
+    case: str
+    diagnosis: Diagnosis
+    toolkits: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`first` is the oldest toolkit that shows it."""
+
+    pattern: Pattern
+    first: str
+    stage: Stage
+    title: str
+    blame: Blame
+    since: str | None
+
+
+def toolkit_of(result: CellResult) -> str:
+    return result.cell.toolkit.name if result.cell.toolkit else NO_AXIS
+
+
+def target_of(result: CellResult) -> str:
+    return result.cell.target.name if result.cell.target else NO_AXIS
+
+
+def toolkits_in_order(results: Sequence[CellResult]) -> list[str]:
+    """CUDA's from the oldest to the newest, whatever order they were named in; then the rest."""
+    versions: dict[str, tuple[bool, bool, list[int]]] = {}
+    for result in results:
+        name, spec = toolkit_of(result), result.cell.toolkit
+        if name not in versions or not versions[name][2]:
+            numbers = [int(number) for number in re.findall(r"\d+", version_of(result))]
+            versions[name] = (spec is None or spec.toolchain != "cuda", not numbers, numbers)
+    return sorted(versions, key=versions.__getitem__)
+
+
+def version_of(result: CellResult) -> str:
+    build, spec = result.observed.build, result.cell.toolkit
+    return (build.provenance.cuda if build else None) or (spec.version if spec else None) or ""
+
+
+def series_of(results: Sequence[CellResult]) -> list[list[CellResult]]:
+    """For each case and target, its cells from the oldest toolkit to the newest."""
+    order = toolkits_in_order(results)
+    series = defaultdict(list)
+    for result in results:
+        series[result.cell.case.name, target_of(result)].append(result)
+    return [sorted(cells, key=lambda result: order.index(toolkit_of(result))) for cells in series.values()]
+
+
+def standing_of(result: CellResult) -> Standing:
+    build = result.observed.build
+    if result.verdict is Verdict.FAILED:
+        return Standing.BUILD_FAILED if build and build.exit != 0 else Standing.FAILED
+    if result.verdict in (Verdict.CHANGED, Verdict.INCOMPLETE):
+        return Standing(result.verdict.value)
+    if any(record.expected for record in result.observed.records().values()):
+        return Standing.EXPECTED
+    if passed(result, Stage.RUN):
+        return Standing.RAN
+    return Standing.BUILT if build else Standing.SKIPPED
+
+
+def passed(result: CellResult, stage: Stage) -> bool:
+    """Whether the stage was seen to work; a failure that was expected is not that."""
+    record, outcome = result.observed.get(stage), result.stages.get(stage)
+    if record is None or outcome is None or record.expected:
+        return False
+    return outcome.verdict not in (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.SKIPPED)
+
+
+def failures_by_cause(results: Sequence[CellResult], source_line: SourceLine) -> dict[Cause, list[Occurrence]]:
+    """New breaks come first, from the oldest toolkit on."""
+    found: dict[Cause, dict[object, Occurrence]] = defaultdict(dict)
+    for series in series_of(results):
+        failures = [list(_failures(result, source_line)) for result in series]
+        firsts: dict[object, Cause] = {}
+        for position, result in enumerate(series):
+            for stage, diagnosis in failures[position]:
+                if (identity := _identity(stage, diagnosis)) not in firsts:
+                    pattern = _pattern(series, position, stage, diagnosis)
+                    blame = _blame(series[:position], result, diagnosis)
+                    firsts[identity] = Cause(
+                        pattern, toolkit_of(result), stage, diagnosis.title, blame, diagnosis.since
+                    )
+                _add(found[firsts[identity]], result, diagnosis)
+    order = toolkits_in_order(results)
+    causes = sorted(found, key=lambda cause: (list(Pattern).index(cause.pattern), order.index(cause.first)))
+    return {cause: list(found[cause].values()) for cause in causes}
+
+
+def note_diagnoses(results: Sequence[CellResult], source_line: SourceLine) -> None:
+    """Put each known break beside the compiler's own words, where every report of the cell will show it."""
+    for result in results:
+        result.findings += [
+            Finding(stage=stage, message=str(diagnosis), file=diagnosis.file, line=diagnosis.line)
+            for stage, diagnosis in _failures(result, source_line)
+            if diagnosis.rule
+        ]
+
+
+def _failures(result: CellResult, source_line: SourceLine) -> Iterator[tuple[Stage, Diagnosis]]:
+    build = result.observed.build
+    for stage, outcome in result.stages.items():
+        if outcome.verdict is not Verdict.FAILED:
+            continue
+        if stage is Stage.BUILD and build and build.exit != 0 and build.errors:
+            diagnoses = diagnose(build.errors, version_of(result), source_line)
+            yield from ((stage, diagnosis) for diagnosis in diagnoses)
+            continue
+        findings = [each for each in result.findings if each.stage is stage and each.verdict is Verdict.FAILED]
+        file, line = (findings[0].file, findings[0].line) if findings else (None, None)
+        yield stage, Diagnosis(rule=None, title=outcome.reason, blame=Blame.SOURCE, file=file, line=line)
+
+
+def _identity(stage: Stage, diagnosis: Diagnosis) -> object:
+    """Compilers reword their errors, so an unknown one is told by its place; a run's failure, less its numbers."""
+    if diagnosis.rule is None and diagnosis.file and diagnosis.line:
+        return stage, diagnosis.file, diagnosis.line
+    return stage, re.sub(r"\d+\.\d+", "", diagnosis.title)
+
+
+def _pattern(series: Sequence[CellResult], position: int, stage: Stage, diagnosis: Diagnosis) -> Pattern:
+    before, after = series[:position], series[position + 1 :]
+    if any(passed(result, stage) for result in before):
+        return Pattern.BROKE
+    if any(passed(result, stage) for result in after):
+        return Pattern.OLDER_ONLY
+    tried = [result for result in series if result.observed.get(stage) is not None]
+    # A known break is one even where an older toolkit fails for another reason, or where no other was tried.
+    if diagnosis.since and (len(tried) == 1 or tried[0] is not series[position]):
+        return Pattern.BROKE
+    return Pattern.EVERYWHERE if len(tried) > 1 else Pattern.ALONE
+
+
+def _blame(before: Sequence[CellResult], result: CellResult, diagnosis: Diagnosis) -> Blame:
+    """An unknown error is the host compiler's if that spoke, of nothing of CUDA's, and its forerunner did not mind."""
+    build = result.observed.build
+    accepted = [earlier.observed.build for earlier in before if passed(earlier, Stage.BUILD)]
+    if diagnosis.rule or not build or not accepted or _OF_CUDA.search(diagnosis.message):
+        return diagnosis.blame
+    if (diagnosis.file or "<").startswith("<"):
+        return diagnosis.blame
+    tools = {error.tool for error in build.errors if (error.file, error.line) == (diagnosis.file, diagnosis.line)}
+    is_other_compiler = all(
+        each and each.provenance.host_compiler != build.provenance.host_compiler for each in accepted
+    )
+    return Blame.HOST_COMPILER if tools == {"host"} and is_other_compiler else diagnosis.blame
+
+
+def _add(occurrences: dict[object, Occurrence], result: CellResult, diagnosis: Diagnosis) -> None:
+    case = result.cell.case.name
+    place = (case, diagnosis.file, diagnosis.line, diagnosis.replacement)
+    occurrence = occurrences.setdefault(place, Occurrence(case, diagnosis))
+    for names, name in ((occurrence.toolkits, toolkit_of(result)), (occurrence.targets, target_of(result))):
+        if name not in names:
+            names.append(name)

@@ -1,0 +1,87 @@
+"""What differs from one toolkit to the next in cases that work with both."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from harness.evidence.records import Diagnostic
+from harness.judge.build import spell
+from harness.judge.device_code import resource_changes
+from harness.judge.release import passed, series_of, toolkit_of
+from harness.judge.results import CellResult, Finding
+from harness.judge.run import judge_run
+from harness.verdicts import Stage, Verdict
+
+
+@dataclass(frozen=True)
+class Change:
+    """Seen in `result`, against the nearest older toolkit that got as far."""
+
+    stage: Stage
+    earlier: str
+    result: CellResult
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
+def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
+    """New warnings at the build stage, registers and spills at inspect, and facts at run."""
+    comparisons = {Stage.BUILD: _new_warnings, Stage.INSPECT: _moved_resources, Stage.RUN: _differing_facts}
+    return [
+        Change(stage, toolkit_of(earlier), later, difference.message, difference.file, difference.line)
+        for stage, compare in comparisons.items()
+        for series in series_of(results)
+        for earlier, later in pairwise(result for result in series if passed(result, stage))
+        for difference in compare(earlier, later)
+    ]
+
+
+def note_changes(changes: Sequence[Change], *, strict: bool) -> None:
+    """Tell each cell of its changes. They decide nothing, except that a differing fact does when `strict`."""
+    for change in changes:
+        verdict = Verdict.CHANGED if strict and change.stage is Stage.RUN else None
+        message = f"against {change.earlier}: {change.message}"
+        change.result.findings.append(
+            Finding(stage=change.stage, message=message, verdict=verdict, file=change.file, line=change.line)
+        )
+        outcome = change.result.stages[change.stage]
+        if verdict and outcome.verdict is not verdict:
+            outcome.verdict, outcome.reason = verdict, message
+
+
+def _new_warnings(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+    """Compilers reword their warnings, so one is new only where its line has more of them than before."""
+
+    def place(warning: Diagnostic) -> tuple[str | None, int | None]:
+        in_toolkit = (warning.file or "<").startswith("<")
+        return warning.file, None if in_toolkit else warning.line
+
+    assert earlier.observed.build and later.observed.build
+    before, now = earlier.observed.build.warnings, later.observed.build.warnings
+    grown = Counter(map(place, now)) - Counter(map(place, before))
+    known = {(place(warning), _first_line(warning)) for warning in before}
+    for warning in now:
+        if place(warning) in grown and (place(warning), _first_line(warning)) not in known:
+            message = spell(warning).partition("\n")[0]
+            yield Diagnostic(message=message, file=warning.file, line=warning.line)
+
+
+def _first_line(warning: Diagnostic) -> str:
+    return warning.message.partition("\n")[0]
+
+
+def _moved_resources(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+    assert earlier.observed.inspect and later.observed.inspect
+    for change in resource_changes(earlier.observed.inspect, later.observed.inspect):
+        yield Diagnostic(message=str(change))
+
+
+def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+    assert earlier.observed.run and later.observed.run
+    # A cell that matched its baseline ran only once, which cannot show what varies from run to run.
+    matched = earlier.baseline.run if earlier.stages[Stage.RUN].verdict is Verdict.SAME else None
+    for finding in judge_run(later.cell.case, later.observed.run, matched or earlier.observed.run, ()).findings:
+        if finding.verdict is Verdict.CHANGED:
+            yield Diagnostic(message=finding.message)

@@ -1,0 +1,206 @@
+"""A release check as text, and the keys that it adds to the JSON of its cells."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.judge.diagnosis import Blame
+from harness.judge.release import (
+    Cause,
+    Occurrence,
+    Pattern,
+    Standing,
+    standing_of,
+    target_of,
+    toolkit_of,
+    toolkits_in_order,
+)
+from harness.judge.results import CellResult, Results
+from harness.judge.toolkit_changes import Change
+from harness.text import count, shorten, visible
+from harness.verdicts import Stage, Verdict
+
+_LOUD = (Standing.BUILD_FAILED, Standing.FAILED, Standing.CHANGED, Standing.INCOMPLETE)
+_CHANGE_TITLES = {Stage.BUILD: "New warnings", Stage.INSPECT: "Registers and spills", Stage.RUN: "Facts that differ"}
+_CHANGE_KEYS = {Stage.BUILD: "new_warnings", Stage.INSPECT: "resource_changes", Stage.RUN: "differing_facts"}
+_CHANGES_SHOWN_FOR_A_CASE = 3
+_CASES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Release:
+    results: Results
+    failures: Mapping[Cause, Sequence[Occurrence]]
+    changes: Sequence[Change]
+
+
+def release_text(release: Release, *, verbose: bool) -> str:
+    cells = release.results.cells
+    sections = [
+        _grid(cells),
+        *_change_sections(release.changes, None if verbose else _CHANGES_SHOWN_FOR_A_CASE),
+        *_failure_sections(release.failures, cells),
+        _against_baselines(cells),
+        _gaps(cells),
+        [*release.results.notes, *_totals(cells)],
+    ]
+    return "\n\n".join("\n".join(visible(line.rstrip()) for line in section) for section in sections if section)
+
+
+def release_document(release: Release) -> dict[str, object]:
+    cells = release.results.cells
+    changes: dict[str, list[object]] = {key: [] for key in _CHANGE_KEYS.values()}
+    for change in release.changes:
+        result = change.result
+        cell = {"case": result.cell.case.name, "toolkit": toolkit_of(result), "target": target_of(result)}
+        changes[_CHANGE_KEYS[change.stage]].append(cell | {"against": change.earlier, "message": change.message})
+    return {
+        "toolkits": toolkits_in_order(cells),
+        "grid": {
+            case: {toolkit: _standing(results) for toolkit, results in row.items()}
+            for case, row in _by_case_and_toolkit(cells).items()
+        },
+        "causes": [_cause_document(cause, occurrences) for cause, occurrences in release.failures.items()],
+        **changes,
+    }
+
+
+def _cause_document(cause: Cause, occurrences: Sequence[Occurrence]) -> dict[str, object]:
+    return {
+        "title": cause.title,
+        "pattern": cause.pattern,
+        "first_toolkit": cause.first,
+        "stage": cause.stage,
+        "blame": cause.blame,
+        "since": cause.since,
+        "places": [
+            {"case": each.case, "toolkits": each.toolkits, "targets": each.targets}
+            | {key: getattr(each.diagnosis, key) for key in ("file", "line", "message", "replacement")}
+            for each in occurrences
+        ],
+    }
+
+
+def _by_case_and_toolkit(cells: Sequence[CellResult]) -> dict[str, dict[str, list[CellResult]]]:
+    rows: dict[str, dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
+    for result in cells:
+        rows[result.cell.case.name][toolkit_of(result)].append(result)
+    return rows
+
+
+def _standing(results: Sequence[CellResult]) -> Standing:
+    return min(map(standing_of, results), key=list(Standing).index)
+
+
+def _grid(cells: Sequence[CellResult]) -> list[str]:
+    from tabulate import tabulate
+
+    def entry(results: Sequence[CellResult]) -> str:
+        standing = _standing(results)
+        targets = [target_of(result) for result in results if standing_of(result) is standing]
+        word = standing.upper() if standing in _LOUD else standing
+        return word if len(targets) == len(results) else f"{word} ({', '.join(targets)})"
+
+    toolkits = toolkits_in_order(cells)
+    rows = [
+        [case, *(entry(row[toolkit]) if toolkit in row else "" for toolkit in toolkits)]
+        for case, row in _by_case_and_toolkit(cells).items()
+    ]
+    return tabulate(rows, ["case", *toolkits], disable_numparse=True).split("\n")
+
+
+def _change_sections(changes: Sequence[Change], most: int | None) -> Iterator[list[str]]:
+    sections: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for change in changes:
+        title = f"{_CHANGE_TITLES[change.stage]}, {change.earlier} → {toolkit_of(change.result)}"
+        sections[title][change.result.cell.case.name][shorten(change.message)] = None
+    for title, by_case in sections.items():
+        lines = [title]
+        for case, messages in by_case.items():
+            lines += [f"  {case}: {message}" for message in list(messages)[:most]]
+            if most and len(messages) > most:
+                lines.append(f"  {case}: and {len(messages) - most:,} more, which --verbose lists")
+        yield lines
+
+
+def _failure_sections(
+    failures: Mapping[Cause, Sequence[Occurrence]], cells: Sequence[CellResult]
+) -> Iterator[list[str]]:
+    sections: dict[str, list[str]] = defaultdict(list)
+    for cause, occurrences in failures.items():
+        cases = count(len({each.case for each in occurrences}), "case")
+        since = f", since CUDA {cause.since}" if cause.since else ""
+        lines = [f"  {cause.title} ({cases}{since}; first seen in the {cause.stage} with {cause.first})"]
+        by_replacement = defaultdict(list)
+        for each in occurrences:
+            by_replacement[each.diagnosis.replacement].append(each)
+        for replacement, places in by_replacement.items():
+            lines += [f"    {_place(each)}" for each in places]
+            lines += [f"    mend: {replacement}"] if replacement else []
+        if cause.pattern is Pattern.BROKE and cause.stage is Stage.BUILD and cause.blame is Blame.SOURCE:
+            lines.append("    not a known break: CUDA or the host compiler that comes with it may be the cause")
+        sections[_heading(cause, cells)] += lines
+    for heading, lines in sections.items():
+        yield [heading, *lines]
+
+
+def _heading(cause: Cause, cells: Sequence[CellResult]) -> str:
+    if cause.blame is Blame.HOST_COMPILER and cause.pattern is not Pattern.EVERYWHERE:
+        return f"Fails with the host compiler of {cause.first}{_host_compiler(cause.first, cells)}, not because of CUDA"
+    if cause.blame is Blame.GLIBC:
+        return f"Fails with the glibc beside {cause.first}, not because of CUDA"
+    return {
+        Pattern.BROKE: f"Broke in {cause.first}",
+        Pattern.OLDER_ONLY: "Fails with older toolkits only",
+        Pattern.EVERYWHERE: "Fails everywhere",
+        Pattern.ALONE: "Fails, with no other toolkit to compare",
+    }[cause.pattern]
+
+
+def _host_compiler(toolkit: str, cells: Sequence[CellResult]) -> str:
+    builds = (result.observed.build for result in cells if toolkit_of(result) == toolkit)
+    name = next((build.provenance.host_compiler for build in builds if build), None)
+    return f" ({name})" if name else ""
+
+
+def _place(occurrence: Occurrence) -> str:
+    diagnosis = occurrence.diagnosis
+    place = ":".join(str(part) for part in (diagnosis.file, diagnosis.line) if part)
+    cells = " · ".join([occurrence.case, ", ".join(occurrence.targets), ", ".join(occurrence.toolkits)])
+    return f"{place}  {cells}" if place else cells
+
+
+def _against_baselines(cells: Sequence[CellResult]) -> list[str]:
+    lines = [
+        f"  {result.cell.title}: {finding.message}"
+        for result in cells
+        for finding in result.findings
+        if finding.verdict in (Verdict.CHANGED, Verdict.DRIFT) and result.baseline.get(finding.stage)
+    ]
+    return ["Differs from its baseline", *lines] if lines else []
+
+
+def _gaps(cells: Sequence[CellResult]) -> list[str]:
+    """The first stage that each cell did not reach, unless a failure stopped it."""
+    cases: dict[tuple[Verdict, Stage, str], Counter[str]] = defaultdict(Counter)
+    for result in cells:
+        if standing_of(result) not in (Standing.BUILD_FAILED, Standing.FAILED, Standing.EXPECTED):
+            for verdict in (Verdict.INCOMPLETE, Verdict.SKIPPED):
+                if stage := next((stage for stage, each in result.stages.items() if each.verdict is verdict), None):
+                    cases[verdict, stage, result.stages[stage].reason][result.cell.case.name] += 1
+                    break
+    lines = ["Not checked"] if cases else []
+    for (verdict, stage, reason), names in cases.items():
+        named = ", ".join(names) if len(names) <= _CASES_NAMED else count(len(names), "case")
+        lines.append(f"  {stage} {verdict} in {count(names.total(), 'cell')} ({named}): {reason}")
+    return lines
+
+
+def _totals(cells: Sequence[CellResult]) -> Iterator[str]:
+    rows = _by_case_and_toolkit(cells).values()
+    for toolkit in toolkits_in_order(cells):
+        standings = Counter(_standing(row[toolkit]) for row in rows if toolkit in row)
+        parts = ", ".join(
+            f"{standings[standing]:,} {standing}" for standing in reversed(Standing) if standings[standing]
+        )
+        yield f"{toolkit}{_host_compiler(toolkit, cells)}, {count(standings.total(), 'case')}: {parts}"

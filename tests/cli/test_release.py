@@ -1,0 +1,73 @@
+"""`init`, then `release`, with the real 12.6 and 13.0."""
+
+import pytest
+
+from tests.projects import Project
+
+SOURCES = {
+    "clock.cu": "int main() {\n  cudaDeviceProp card;\n  return card.clockRate;\n}\n",
+    "typo.cu": "int main() {\n  return cudaFree(nothing);\n}\n",
+    "version.cu": """
+        #include <cstdio>
+        int main() {
+          double4 wide{};
+          puts(__CUDACC_VER_MAJOR__ < 13 ? "path: old" : "path: new");
+          return wide.x;
+        }
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def adopted(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("release") / "my project")
+    for name, text in SOURCES.items():
+        project.write(name, text)
+    assert project.run("init").status == 0
+    project.replace("harness.toml", '"t4", "h100"', '"t4"')
+    return project
+
+
+@pytest.fixture(scope="module")
+def release(adopted):
+    return adopted.run("release", "--toolkit", "13.0", "--toolkit", "12.6", "--json", "-")
+
+
+def test_the_grid_runs_from_the_oldest_toolkit(release):
+    assert release.status == 1
+    assert release.json["toolkits"] == ["12.6", "13.0"]
+    assert {case: list(map(row.get, ["12.6", "13.0"])) for case, row in release.json["grid"].items()} == {
+        "clock": ["built", "build failed"],
+        "typo": ["build failed", "build failed"],
+        "version": ["ran", "ran"],
+    }
+
+
+def test_a_break_stands_apart_from_what_fails_everywhere(release):
+    broke, everywhere = release.json["causes"]
+    assert (broke["pattern"], broke["first_toolkit"], broke["since"]) == ("broke", "13.0", "13.0")
+    [place] = broke["places"]
+    assert (place["file"], place["line"]) == ("clock.cu", 3)
+    assert "cudaDevAttrClockRate" in place["replacement"]
+    assert (everywhere["pattern"], everywhere["places"][0]["toolkits"]) == ("everywhere", ["12.6", "13.0"])
+    order = ["Broke in 13.0", "clock.cu:3", "cudaDevAttrClockRate", "Fails everywhere", "typo.cu:2"]
+    assert sorted(order, key=release.stderr.index) == order
+
+
+def test_a_failed_cell_carries_its_diagnosis(release):
+    [cell] = [cell for cell in release.json["cells"] if (cell["case"], cell["toolkit"]) == ("clock", "13.0")]
+    assert any("cudaDevAttrClockRate" in finding["message"] for finding in cell["findings"])
+
+
+def test_new_warnings_and_differing_facts_are_shown(release):
+    [warning] = release.json["new_warnings"]
+    assert "version.cu:3" in warning["message"] and "deprecated" in warning["message"]
+    [fact] = release.json["differing_facts"]
+    assert (fact["case"], fact["against"], fact["toolkit"]) == ("version", "12.6", "13.0")
+    assert "old" in fact["message"] and "new" in fact["message"]
+
+
+def test_a_differing_fact_fails_only_when_strict(adopted):
+    assert adopted.run("release", "version").status == 0
+    assert adopted.run("release", "version", "--strict").status == 1
+    assert adopted.evidence() == {}
