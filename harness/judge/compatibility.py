@@ -27,11 +27,10 @@ class Outcome(StrEnum):
 
 
 _ERRORS = {Outcome.NO_KERNEL_IMAGE: 209, Outcome.PTX_TOO_NEW: 222, Outcome.DRIVER_TOO_OLD: 35}
+_BEFORE_NUMBER = r"\bcuda\W*(?:runtime\W+)?(?:error|failure|status)\W+(?:code\W+)?"
 # Each error's text, its names in the runtime and driver APIs, and its bare number.
 _SIGNS = {
-    outcome: re.compile(
-        rf"{words}|\bcuda\w*\W+(?:(?:runtime|error|code|status|failure)\W+)*{_ERRORS[outcome]}\b(?![.,]\d)", re.I
-    )
+    outcome: re.compile(rf"{words}|{_BEFORE_NUMBER}{_ERRORS[outcome]}\b(?![.,]\d)", re.I)
     for outcome, words in {
         Outcome.NO_KERNEL_IMAGE: "no kernel image is available|NoKernelImageForDevice|NO_BINARY_FOR_GPU",
         Outcome.PTX_TOO_NEW: "PTX was compiled with an unsupported toolchain|Unsupported_?Ptx_?Version",

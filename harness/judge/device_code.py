@@ -9,7 +9,7 @@ from harness.evidence.records import Inspect, Kernel
 from harness.judge.comparison import Comparison
 from harness.readers.device_symbols import DATA
 from harness.readers.kernel_names import function_name, short_name, unqualified
-from harness.readers.listings import UNREACHED, without_line_numbers
+from harness.readers.listings import REMAINDER, UNREACHED, without_line_numbers
 from harness.text import count, shorten
 
 _WORDS = {
@@ -186,6 +186,9 @@ def _operand_differences(old: list[str], new: list[str]) -> Iterator[str]:
         yield from (f"{line} is gone" for line in before if line.startswith(".") and line not in after)
         yield from (f"{line} is new" for line in after if line.startswith(".") and line not in before)
     elif differing := [(a, b) for a, b in zip(before, after, strict=True) if a != b]:
+        if differing[0][0].startswith(REMAINDER):
+            yield "the code differs beyond the stored listing"
+            return
         first = " → ".join(shorten(line, 60) for line in differing[0])
         yield f"{count(len(differing), 'line')} changed: {first}" + (", …" if differing[1:] else "")
 

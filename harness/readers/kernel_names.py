@@ -53,8 +53,8 @@ def select_kernels(pattern: str, names: Iterable[str]) -> list[str]:
     spellings: tuple[Callable[[str], str], ...] = (
         str,
         short_name,
-        lambda name: unqualified(short_name(name)),
         function_name,
+        lambda name: unqualified(short_name(name)),
         lambda name: unqualified(function_name(name)),
     )
     known = {name: normalise(name) for name in names}

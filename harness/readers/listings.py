@@ -9,6 +9,8 @@ from harness.readers.device_symbols import Definition, Kind, digest, operand_nam
 
 # Stands in a kernel's place for what no kernel reaches, such as a table that only the host copies out.
 UNREACHED = "(other device code and data)"
+# Begins the last line of a listing that was cut short.
+REMAINDER = "... "
 
 _LINE_LIMIT = 3000
 _LIBRARY_LINE_LIMIT = 200
@@ -107,7 +109,7 @@ def _capped(lines: list[str], limit: int) -> list[str]:
     if rest := lines[limit:]:
         return [
             *lines[:limit],
-            f"... {len(rest)} more lines, shape {_hash(without_line_numbers(rest))}, hash {_hash(rest)}",
+            f"{REMAINDER}{len(rest)} more lines, shape {_hash(without_line_numbers(rest))}, hash {_hash(rest)}",
         ]
     return lines
 

@@ -1,0 +1,283 @@
+"""Every rule, against real compilers on both sides of its break."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.evidence.records import Diagnostic
+from harness.judge.breaks import known_breaks
+from harness.judge.diagnosis import Blame, diagnose
+from harness.readers.diagnostics import read_diagnostics
+from tests.toolchains.compilers import compiler
+
+PREAMBLE = """\
+#include <cuda.h>
+#include <cuda_runtime.h>
+#define PREFETCH(p) cudaMemPrefetchAsync(p, 4, device, stream)
+void f(float *p, int device, cudaStream_t stream, cudaDeviceProp prop, cudaGraph_t graph, cudaGraphNode_t *nodes,
+       size_t n, CUcontext context, CUdeviceptr address, int value, cudaEvent_t event, double real) {
+"""
+FIELDS = {
+    "clockRate": "cudaDevAttrClockRate",
+    "memoryClockRate": "cudaDevAttrMemoryClockRate",
+    "computeMode": "cudaDevAttrComputeMode",
+    "deviceOverlap": "cudaDevAttrGpuOverlap",
+    "kernelExecTimeoutEnabled": "cudaDevAttrKernelExecTimeout",
+    "maxTexture1DLinear": "cudaDevAttrMaxTexture1DLinearWidth",
+    "singleToDoublePrecisionPerfRatio": "cudaDevAttrSingleToDoublePrecisionPerfRatio",
+}
+# A statement that 12.6 takes and 13.0 refuses, its rule, and words of its replacement.
+STATEMENTS = [
+    ("cudaMemPrefetchAsync(p, 4, device, stream);", "prefetch-location", "cudaMemLocationTypeDevice, device}, 0"),
+    ("cudaMemPrefetchAsync(p, 4, device);", "prefetch-location", "cudaMemLocation"),
+    ("cudaMemAdvise(p, 4, // one;\n cudaMemAdviseSetReadMostly,\n device);", "advise-location", "cudaMemLocation"),
+    ("cuMemAdvise(address, 4, CU_MEM_ADVISE_SET_READ_MOSTLY, device);", "driver-location", "cuMemAdvise_v2"),
+    ("cuMemPrefetchAsync(address, 4, device, stream);", "driver-location", "flags 0"),
+    *((f"value = prop.{field};", "device-property", attribute) for field, attribute in FIELDS.items()),
+    ("value = prop.cooperativeMultiDeviceLaunch;", "device-property", "no attribute"),
+    ("cudaThreadSynchronize();", "thread-functions", "cudaDeviceSynchronize"),
+    ("cudaThreadExit();", "thread-functions", "cudaDeviceReset"),
+    ("cudaThreadGetLimit(&n, cudaLimitStackSize);", "thread-functions", "cudaDeviceGetLimit"),
+    ("cudaThreadSetLimit(cudaLimitStackSize, n);", "thread-functions", "cudaDeviceSetLimit"),
+    ("cudaThreadGetCacheConfig(nullptr);", "thread-functions", "cudaDeviceGetCacheConfig"),
+    ("cudaThreadSetCacheConfig(cudaFuncCachePreferL1);", "thread-functions", "cudaDeviceSetCacheConfig"),
+    ("cudaLaunchCooperativeKernelMultiDevice(nullptr, 2);", "multi-device-launch", "cudaLaunchCooperativeKernel"),
+    ("cudaSetDoubleForDevice(&real);", "set-double", "delete"),
+    ("cudaMemAdvise_v2(p, 4, cudaMemAdviseSetReadMostly, cudaMemLocation{});", "suffixed-names", "suffix"),
+    ("cudaGraphGetEdges_v2(graph, nodes, nodes, nullptr, &n);", "suffixed-names", "cudaGraphGetEdges_v2"),
+    ("cudaGraphAddNode(nodes, graph, nodes, 0, nullptr);", "graph-edge-data", "cudaGraphAddNode"),
+    ("cudaGraphAddDependencies(graph, nodes, nodes, 1);", "graph-edge-data", "cudaGraphAddDependencies"),
+    ("cudaGraphRemoveDependencies(graph, nodes, nodes, n);", "graph-edge-data", "cudaGraphRemoveDependencies"),
+    ("cudaGraphGetEdges(graph, nodes, nodes, &n);", "graph-edge-data", "cudaGraphGetEdges"),
+    ("cudaGraphNodeGetDependencies(*nodes, nodes, &n);", "graph-edge-data", "cudaGraphNodeGetDependencies"),
+    ("cudaGraphNodeGetDependentNodes(*nodes, nullptr, &n);", "graph-edge-data", "cudaGraphNodeGetDependentNodes"),
+    ("cudaStreamGetCaptureInfo(stream, nullptr, nullptr, &graph, nullptr, &n);", "graph-edge-data", "CaptureInfo"),
+    ("cudaStreamUpdateCaptureDependencies(stream, nodes, 1, 0);", "graph-edge-data", "CaptureDependencies"),
+    ("cuCtxCreate(&context, 0, device);", "context-create", "nullptr, flags"),
+    ("cuCtxCreate(&context,\n CU_CTX_SCHED_AUTO,\n device\n);", "context-create", "nullptr, flags"),
+]
+BROKEN = PREAMBLE + "\n".join(statement for statement, _, _ in STATEMENTS) + "\n}\n"
+MENDED = (
+    PREAMBLE
+    + "cudaMemPrefetchAsync(p, 4, cudaMemLocation{cudaMemLocationTypeDevice, device}, 0, stream);\n"
+    + "cudaMemAdvise(p, 4, cudaMemAdviseSetReadMostly, cudaMemLocation{cudaMemLocationTypeDevice, device});\n"
+    + "cuMemPrefetchAsync_v2(address, 4, CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, device}, 0, stream);\n"
+    + "".join(f"cudaDeviceGetAttribute(&value, {attribute}, device);\n" for attribute in FIELDS.values())
+    + "#if CUDART_VERSION >= 13000\n"
+    + "cudaGraphAddDependencies(graph, nodes, nodes, nullptr, 1); cuCtxCreate(&context, nullptr, 0, device);\n"
+    + "#endif\n}\n"
+)
+# The front end alone finds most breaks, in a third of the time.
+FRONT_END = ("--cuda",)
+KERNEL = "__global__ void k() {}"
+
+
+def case(rule, files, flags, works, breaks, *, full=False):
+    files = {"main.cu": files} if isinstance(files, str) else files
+    heavy = full or not {works, breaks} <= {"12.6", "13.0"}
+    return pytest.param(rule, files, flags, works, breaks, id=rule, marks=[pytest.mark.full] if heavy else [])
+
+
+CASES = [
+    case("memory-location", PREAMBLE + "PREFETCH(p);\n}", FRONT_END, "12.6", "13.0"),
+    case("vector-alignment", "double4 d;", ("-c", "-Xcompiler=-Werror"), "12.6", "13.0", full=True),
+    case("cccl-dialect", "#include <thrust/swap.h>", ("-E", "-o", "out", "-std=c++14"), "12.6", "13.0"),
+    case("dropped-maxwell-pascal-volta", KERNEL, ("--dryrun", "-arch=sm_70"), "12.6", "13.0"),
+    case("dropped-maxwell-pascal-volta", KERNEL, ("--dryrun", "-gencode=arch=compute_52,code=sm_52"), "12.6", "13.0"),
+    case("architecture-too-new", KERNEL, ("--dryrun", "-arch=sm_120"), "13.0", "12.6"),
+    case("renamed-thor", KERNEL, ("--dryrun", "-arch=sm_101"), "12.9", "13.0"),
+    case("missing-include", "#include <string>\n#include <memory>\nuint32_t x;", FRONT_END, "12.6", "13.0"),
+    case(
+        "batch-copy",
+        "void f(size_t *n, void **p) { cudaMemcpyBatchAsync(p, p, n, 1, (cudaMemcpyAttributes *)0, n, 1, n, 0); }",
+        FRONT_END,
+        "12.8",
+        "13.0",
+    ),
+    case(
+        "template-kernel-linkage",
+        {
+            "main.cu": "template <class T> __global__ void k(T);\nint main() { k<<<1, 1>>>(1); }",
+            "kernel.cu": "template <class T> __global__ void k(T) {}\ntemplate __global__ void k<int>(int);",
+        },
+        (),
+        "12.6",
+        "13.0",
+        full=True,
+    ),
+]
+
+
+def build(version, files, flags, *libraries, host_compiler=None):
+    """The exit status, and the diagnoses of a compile."""
+    with tempfile.TemporaryDirectory() as name:
+        status, log = compiler(version, *libraries).nvcc(Path(name), files, *flags, host_compiler=host_compiler)
+    return status, diagnose(read_diagnostics(log.replace(f"{name}/", ""))[0], version, lines_of(files))
+
+
+def lines_of(files):
+    def source_line(file, number):
+        lines = files[file].split("\n") if file in files else []
+        return lines[number - 1] if number <= len(lines) else None
+
+    return source_line
+
+
+def rules(diagnoses):
+    return [diagnosis.rule for diagnosis in diagnoses]
+
+
+@functools.cache
+def broken_on_13(name):
+    return build("13.0", {name: BROKEN}, ("-c",))[1]
+
+
+def test_the_statements_compile_before_the_break():
+    assert build("12.6", {"main.cu": BROKEN}, FRONT_END) == (0, [])
+
+
+@pytest.mark.parametrize("name", ["main.cu", "main.cpp"])
+def test_each_statement_gets_one_diagnosis(name):
+    assert rules(broken_on_13(name)) == [rule for _, rule, _ in STATEMENTS]
+    first = PREAMBLE.count("\n") + 1
+    for diagnosis, (statement, _, words) in zip(broken_on_13(name), STATEMENTS, strict=True):
+        assert (diagnosis.file, diagnosis.since, diagnosis.blame) == (name, "13.0", Blame.CUDA)
+        assert first <= diagnosis.line <= first + statement.count("\n")
+        assert words in diagnosis.replacement
+        first += statement.count("\n") + 1
+
+
+@pytest.mark.parametrize("version", [pytest.param("12.2", marks=pytest.mark.full), "12.6", "13.0"])
+def test_the_replacements_compile(version):
+    assert build(version, {"main.cu": MENDED}, FRONT_END) == (0, [])
+
+
+@pytest.mark.parametrize(("rule", "files", "flags", "works", "breaks"), CASES)
+def test_both_sides_of_a_break(rule, files, flags, works, breaks):
+    assert build(works, files, flags) == (0, [])
+    assert rules(build(breaks, files, flags)[1]) == [rule]
+
+
+@pytest.mark.full
+def test_nvtx_went_in_12_9():
+    files = {"main.cu": "#include <nvToolsExt.h>\nint main() {}"}
+    assert build("12.8", files, FRONT_END, "nvtx") == (0, [])
+    [diagnosis] = build("12.9", files, FRONT_END, "nvtx")[1]
+    assert (diagnosis.rule, diagnosis.since, diagnosis.line) == ("nvtx-library", "12.9", 1)
+    assert rules(build("12.9", {"main.cu": "int main() {}"}, ("-lnvToolsExt",))[1]) == ["nvtx-library"]
+
+
+@pytest.mark.full
+def test_names_that_thrust_and_cub_lost():
+    [rule] = [rule for rule in known_breaks().rules if rule.id == "cccl-removed"]
+    uses = [f"using {'thrust' if name.endswith('function') else 'cub'}::{name};" for name in rule.details]
+    files = {"main.cu": "\n".join(["#include <cub/cub.cuh>", "#include <thrust/functional.h>", *uses])}
+    assert build("12.6", files, FRONT_END) == (0, [])
+    assert rules(build("13.0", files, FRONT_END)[1]) == [rule.id] * len(uses)
+
+
+def test_the_host_compiler_alone_no_longer_finds_thrust(tmp_path):
+    (tmp_path / "main.cpp").write_text("#include <thrust/version.h>\n")
+
+    def preprocess(version):
+        toolkit = compiler(version).toolkit
+        [include] = Path(toolkit.compiler).parent.parent.glob("targets/*/include")
+        completed = compiler(version).run([toolkit.host_compiler, "-E", f"-I{include}", "main.cpp"], tmp_path)
+        return rules(diagnose(read_diagnostics(completed.stderr.decode())[0], version, lines_of({})))
+
+    assert (preprocess("12.6"), preprocess("13.0")) == ([], ["cccl-location"])
+
+
+def test_a_gcc_that_is_too_new_is_not_blamed_on_cuda():
+    newer = compiler("13.0").toolkit.host_compiler
+    [diagnosis] = build("12.6", {"main.cu": KERNEL}, FRONT_END, host_compiler=newer)[1]
+    assert (diagnosis.rule, diagnosis.blame, diagnosis.since) == ("gcc-too-new", Blame.HOST_COMPILER, None)
+    assert "gcc 13 or older" in diagnosis.replacement
+
+
+@pytest.mark.parametrize(
+    ("rule", "minor", "function", "breaks", "works"),
+    [
+        ("glibc-sinpi", 41, "cospi", "12.6", "13.0"),
+        pytest.param("glibc-rsqrt", 42, "rsqrt", "13.0", "13.2", marks=pytest.mark.full),
+    ],
+)
+def test_a_glibc_that_is_too_new(tmp_path, rule, minor, function, breaks, works):
+    """No locked toolkit has a glibc so new, so its version number and its declaration are laid over an older one."""
+    (tmp_path / "features.h").write_text(
+        f"#include_next <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ {minor}\n"
+    )
+    files, flags = {"main.cu": f'extern "C" double {function}(double) noexcept(true);'}, (*FRONT_END, f"-I{tmp_path}")
+    assert build(works, files, flags) == (0, [])
+    assert [(each.rule, each.blame) for each in build(breaks, files, flags)[1]] == [(rule, Blame.GLIBC)]
+
+
+def test_a_clang_that_is_too_new():
+    """nvcc's headers know clang by its macros."""
+    flags = ("-E", "-o", "out", "-D__clang__", "-D__clang_major__=30", "-D__clang_minor__=0")
+    [diagnosis] = build("12.6", {"main.cu": KERNEL}, flags)[1]
+    assert (diagnosis.rule, diagnosis.blame) == ("clang-too-new", Blame.HOST_COMPILER)
+
+
+def test_what_went_in_12_0():
+    """No toolkit before 12.0 is locked, so only the broken side is seen."""
+    assert rules(build("12.6", {"main.cu": KERNEL}, ("--dryrun", "-arch=sm_35"))[1]) == ["dropped-kepler"]
+    assert rules(build("12.6", {"main.cu": "texture<float, 1> t;"}, FRONT_END)[1]) == ["texture-references"]
+
+
+@pytest.mark.parametrize("name", ["main.cu", "main.cpp"])
+def test_a_missing_include_names_its_header(name):
+    calls = {
+        "std::sort(v.begin(), v.end());": "algorithm",
+        "std::max({1, 2, 3});": "algorithm",
+        "std::find(v.begin(), v.end(), 1);": "algorithm",
+        "std::remove(v.begin(), v.end(), 1);": "algorithm",
+        "reverse(v.begin(), v.end());": "algorithm",
+        "std::accumulate(v.begin(), v.end(), 0);": "numeric",
+        "std::stringstream stream;": "sstream",
+        "std::array<int, 2> pair;": "array",
+    }
+    lines = ["#include <iostream>", "#include <vector>", "using namespace std;", "void f(vector<int> v) {", *calls, "}"]
+    diagnoses = build("13.0", {name: "\n".join(lines)}, ("-c",))[1]
+    assert [(each.line, each.blame, each.since) for each in diagnoses] == [
+        (line, Blame.HOST_COMPILER, None) for line in range(5, 5 + len(calls))
+    ]
+    assert [each.replacement.split()[2] for each in diagnoses] == [f"<{header}>" for header in calls.values()]
+
+
+def test_mistakes_that_look_like_breaks_are_not_explained_away():
+    mistakes = [
+        "value = prop.clockSpeed;",
+        "cudaThreadWait();",
+        "cudaMemPrefetchAsync(nowhere, 4, cudaMemLocation{}, 0, stream);",
+        "std::max(1, 2.0);",
+        "value = count;",
+        "std::optional<int> maybe;",
+    ]
+    files = {"main.cu": "\n".join(["#include <optional>", "#include <vector>", PREAMBLE, *mistakes, "}"])}
+    [diagnosis] = build("13.0", files, (*FRONT_END, "-std=c++14"))[1]
+    assert (diagnosis.rule, diagnosis.blame, diagnosis.replacement) == (None, Blame.SOURCE, "")
+    assert str(diagnosis) == 'main.cu:9: class "cudaDeviceProp" has no member "clockSpeed"'
+
+
+def test_no_rule_fires_before_its_break():
+    error = Diagnostic(message='identifier "cudaThreadSynchronize" is undefined', file="a.cu", line=1, tool="cudafe")
+    found = {version: rules(diagnose([error], version, lines_of({}))) for version in ("12.9", "13.0", "13.10")}
+    assert found == {"12.9": [None], "13.0": ["thread-functions"], "13.10": ["thread-functions"]}
+
+
+def test_an_unknown_error_is_shown_beside_a_known_one():
+    messages = ["‘cudaThreadExit’ was not declared in this scope", "expected ';'", "expected '}'"]
+    errors = [Diagnostic(message=message, file="a.cpp", line=line) for line, message in enumerate(messages, 1)]
+    known, unknown = diagnose(errors, "13.0", lines_of({}))
+    assert str(known).startswith(
+        "a.cpp:1: cudaThreadSynchronize and the other cudaThread functions were removed (since"
+    )
+    assert (unknown.rule, unknown.title) == (None, "expected ';'")
+
+
+def test_every_rule_is_tested():
+    text = Path(__file__).read_text(encoding="utf-8")
+    assert [rule.id for rule in known_breaks().rules if f'"{rule.id}"' not in text] == []
