@@ -1,12 +1,12 @@
 """Check what a lesson teaches against what was observed."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from statistics import median
 
 from harness.errors import UsageError, perhaps
 from harness.evidence.records import Evidence, Inspect, Profile
-from harness.judge.expressions import UNIT_CONSTANTS, Expression, Lookup
+from harness.judge.expressions import ARITHMETIC, UNIT_CONSTANTS, Expression, Lookup
 from harness.judge.results import ClaimResult
 from harness.project.schema import Claim
 from harness.verdicts import Stage
@@ -86,13 +86,20 @@ def _series(name: str, label: str, evidence: Evidence) -> list[tuple[float, str]
     return [(middle, shown)] * len(read)
 
 
-def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Mapping[Lookup, float]) -> bool:
-    import ast
-    import operator
+def _finite(operation: Callable[[float, float], float]) -> Callable[[float, float], float]:
+    """An overflow would otherwise become inf or nan, which satisfy some comparisons."""
 
+    def checked(left: float, right: float) -> float:
+        if not math.isfinite(result := operation(left, right)):
+            raise OverflowError
+        return result
+
+    return checked
+
+
+def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Mapping[Lookup, float]) -> bool:
     from simpleeval import SimpleEval
 
-    arithmetic = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: math.pow}
     evaluator = SimpleEval(
         names={**UNIT_CONSTANTS, **numbers},
         functions={
@@ -103,7 +110,7 @@ def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: M
             "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
         },
     )
-    evaluator.operators = {**evaluator.operators, **arithmetic}
+    evaluator.operators = evaluator.operators | {node: _finite(operation) for node, operation in ARITHMETIC.items()}
     try:
         return bool(evaluator.eval(expression.text, previously_parsed=expression.tree))
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,9 @@
 """The language of claims: what a check may say, and what it needs to have been observed."""
 
 import ast
-from collections.abc import Collection
+import math
+import operator
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
@@ -11,8 +13,17 @@ _SIZES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.
 UNIT_CONSTANTS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9, "MHz": 1e6, "GHz": 1e9, "GFLOPS": 1e9, "TFLOPS": 1e12}
 UNIT_CONSTANTS |= _SIZES | {f"{name}ps": scale for name, scale in _SIZES.items()}
 
+ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+}
+
 _LONGEST_CHECK = 1000
-_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _USAGE = {
     "abs": "abs(x)",
@@ -60,7 +71,7 @@ class Expression:
                     self._condition(operand)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 self._condition(operand)
-            case ast.Compare(ops=operators) if all(isinstance(operator, _COMPARISONS) for operator in operators):
+            case ast.Compare(ops=signs) if all(isinstance(sign, _COMPARISONS) for sign in signs):
                 for operand in (node.left, *node.comparators):
                     self._number(operand)
             case _:
@@ -75,7 +86,7 @@ class Expression:
                 self._name(name)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand):
                 self._number(operand)
-            case ast.BinOp(left=left, op=operator, right=right) if isinstance(operator, _ARITHMETIC):
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in ARITHMETIC:
                 self._number(left)
                 self._number(right)
             case ast.Call(func=ast.Name(id=function), args=arguments, keywords=[]):

@@ -6,77 +6,79 @@ from collections.abc import Iterable
 from harness.project.compare import CompareSettings
 from harness.readers.transcript import without_colour
 
-_FAULTS = r"(?:errors?|failures?|fails|failed|mismatch(?:es|ed)?|incorrect|wrong|differences|discrepancies)(?:\(s\))?"
-_CHECKS = r"(?:correct(?:ness)?|match(?:es|ed)?|valid|verified|verification|validation|pass(?:ed)?|success|sorted|ok)"
-_ZERO = r"(?:0+(?:\.0+)?(?![\w.]*\d|x)|none|no|false|n/a)\b"
-_REAL = r"[-+]?(?:\d+\.\d|\d+e[-+]?\d)"
-
-# Most lines hold none of these, and cost one search.
+# Every rule below needs one of these, so most lines cost one search and the rules are compiled only when needed.
 _SUSPECT = re.compile(
     r"fail|err|match|correct|wrong|valid|verif|pass|success|sorted|ok\b|assert|fatal|abort|fault|_status_|differ"
     r"|discrepanc|illegal|memory|misaligned|kernel image|capable|insufficient|terminat|traceback|exception|expected"
-    r"|resources|timed out|unsupported|equal|[✗✘❌]"
+    r"|resources|timed out|unsupported|equal|cufft_|nan|[✗✘❌]"
 )
+
+_FAULTS = r"(?:errors?|failures?|fail(?:s|ed)?|mismatch(?:es|ed)?|incorrect|wrong|discrepancies)(?:\(s\)|\b)"
+_CHECKS = r"(?:correct(?:ness)?|match(?:es|ed)?|valid|verified|verification|validation|pass(?:ed)?|success|sorted|ok)"
+_RESULTS = r"(?:results?|outputs?|answers?|values?|sums?|arrays?)"
+_OUT_OF = r"(?: ?/ ?\d+| (?:out )?of \d+)?"
+_REAL = r"[-+]?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+)"
 
 # Wording that only looks like failure. It is blanked out, and the rest of its line is still read.
-_HARMLESS = re.compile(
-    "|".join(
-        (
-            rf"(?<![\w.:=#])(?<![:=] )0(?:/\d+| (?:out )?of \d+)? (?:[a-z]+ ){{0,2}}{_FAULTS}(?! ?[:=(]| at\b| with\b| to\b)",
-            rf"\b(?:no|zero|without|none|never|not|nothing)(?: [a-z]+){{0,2}}? {_FAULTS}(?: or {_FAULTS})?",
-            rf"\b{_FAULTS}(?: [a-z]+){{0,2}} ?[:=]\s*(?:{_ZERO}(?! ?[a-z!])|(?:cuda_?|hip)?success\b|no error)",
-            rf"\b(?:error|mismatch|failure)(?: rate| ratio)? ?[:=]?\s*{_REAL}[\d.e+-]*(?![\d.e+-]| ?(?:!=|vs|>))",
-            r"\b(?:max(?:imum)?|min|mean|avg|average|rms|abs(?:olute)?|rel(?:ative)?|l[12]|linf|squared?|standard"
-            r"|numerical|round(?:ing|-?off)|approximation|estimated)\.?[ _-]err(?:or)?s?\b(?!\W*-?(?:nan|inf)\b)",
-            r"\bpass(?:ed)? ?(?:/|or) ?fail(?:ed)?|\bfail-?(?:safe|fast|over)\b|\bpage[ -]faults?",
-            r"\b(?:if|when|unless|may|might|can|could|will|would|should|to|on|upon)(?: [a-z]+){0,3}? fail(?:s|ures?)?\b",
-            r"\b(?:cuda|hip)error_t\b",
-        )
-    )
+_HARMLESS = (
+    # 0 failed, but not "GPU 0 failed"
+    rf"(?:^|(?<=[,;:(\[|=>.*-] )|(?<=[(\[])|\b(?:with|found|of|and|has|had|detected|were|got|total) )"
+    rf"0{_OUT_OF} (?:[a-z]+ ){{0,2}}{_FAULTS}(?! ?[:=] ?[1-9]| at\b| with\b| to\b)",
+    r"(?<![\w.])0 (?:errors|failures|mismatches)\b(?! ?[:=] ?[1-9])|(?<=passed )0 failed",
+    rf"\b(?:no|zero|without|none|never|not|nothing)(?: [a-z]+){{0,2}}? {_FAULTS}(?: or {_FAULTS})?",
+    rf"\b{_FAULTS}(?: [a-z]+){{0,2}} ?[:=] ?(?:0+(?![\w.])|(?:none|no|false|n/a)\b)(?! ?(?:!=|vs|[a-z]++\b(?! ?[:=]))"
+    r"(?<! of)(?<! out))",
+    rf"\b{_FAULTS}(?: code)? ?[:=] ?(?:(?:cuda_?|hip)?success\b|no error)|\berror code 0\b",
+    # The size of an error, unless it is being set against another number.
+    rf"\b(?:error|mismatch|failure)(?: rate| ratio)? ?[:=]? ?(?>{_REAL})(?! ?(?:!=|vs|>|instead))",
+    r"\b(?:max(?:imum)?|min|mean|avg|average|rms|abs(?:olute)?|rel(?:ative)?|l[12]|linf|squared?|standard|numerical"
+    r"|round(?:ing|-?off)|approximation|estimated)\.?[ _-](?:err(?:or)?s?|mismatch)\b(?!\W{0,4}(?:nan|inf)\b)",
+    r"\bpass(?:ed)? ?(?:/|or) ?fail(?:ed)?|\bfail-?(?:safe|fast|over)\b|\b(?:cuda|hip)error_t\b",
+    r"\b(?:if|when|unless|may|might|can|could|will|would|should|to|on|upon)(?: [a-z]+){0,3}? fail(?:s|ures?)?\b",
+    r"\berror[ -](?:handling|checking|checks?|correction|recovery|analysis|detection|bounds?|tolerance|threshold)\b",
 )
-_DELIBERATE = re.compile(r"\bas expected\b|\(expected\)|\bexpected (?:[a-z]+ ){0,3}(?:error|failure)|\bintentional")
-_ADVICE = re.compile(r"\s*(?:[-*•]|\d+[.)]|(?:tip|hint|note|usage):)\s")
-_HEADING = re.compile(r"\s*(?:[=#*-]{2,}|(?:test(?:ing)?|demonstrating|checking|example|demo)\b)")
+_DELIBERATE = r"\bas expected\b|\(expected\)|(?<![\w])expected (?:[a-z]+ ){0,3}(?:error|failure)|\bintentional"
+_NEGATED = r"\bnot\b|n't\b|\bbut\b"
+_ADVICE = r"(?:[-*•✓]|\d+[.)]|(?:tip|hint|note|usage):) "
+_VERDICT_IN_A_LIST = r"failed(?:\W{0,4}$| ?[:(])|: (?:fail|no|false)\W{0,4}$|\d ?(?:!=|vs)|error: |mismatch at"
+_HEADING = r"[=#*-]{2,}|(?:test(?:ing)?|demonstrating|checking|example|demo)\b"
 
-_LOUD = re.compile(
-    r"(?<![A-Za-z_-])(?:FAIL(?:ED|URE)?|MISMATCH|INCORRECT|WRONG|FATAL|NOT OK)(?![A-Za-z_]| [A-Z]{4,}ING)"
-    r"|\bERROR\b(?! [A-Z]{2,})"
+# The patterns above and _VERDICTS read lower case; these two read the line as it was printed.
+_LOUD = r"(?<![\w-])(?:FAIL(?:ED|URE)?|MISMATCH|INCORRECT|WRONG|FATAL|NOT OK)(?!\w)|\bERROR\b(?! [A-Z]{2,})"
+_STATUS_NAMES = (
+    r"\b(?:cuda|hip)Error(?!NotReady|PeerAccessAlreadyEnabled)[A-Z]\w+|\b(?:CUDA|NVRTC|NVML)_ERROR_(?!NOT_READY)[A-Z]",
+    r"\b(?:CU|HIP|ROC)[A-Z]{2,9}_STATUS_(?!SUCCESS)[A-Z]|\bCUFFT_(?:INVALID|ALLOC|EXEC|SETUP|INTERNAL)_",
+    r"\bnccl(?:UnhandledCuda|System|Internal)Error|^[\w.]*[a-z](?:Error|Exception)(?:: [^\d.-]|$)",
 )
-_STATUS_NAME = re.compile(
-    r"\b(?:cuda|hip)Error(?!NotReady|PeerAccessAlreadyEnabled)[A-Z]\w+|\b(?:CUDA|NVRTC|NVML)_ERROR_(?!NOT_READY)[A-Z]"
-    r"|\b(?:CU|HIP|ROC)[A-Z]+_STATUS_(?!SUCCESS)[A-Z]|\bCUFFT_(?:INVALID|ALLOC|EXEC|SETUP|INTERNAL)_"
-    r"|\bnccl(?:UnhandledCuda|System|Internal)Error|^[\w.]*[a-z](?:Error|Exception): \D"
+_RUNTIME_MESSAGES = (
+    r"illegal memory access|illegal instruction|unspecified launch failure|no kernel image|device-side assert",
+    r"invalid (?:configuration argument|device (?:function|ordinal|symbol|pointer)|resource handle|argument\b)",
+    r"too many resources requested|no (?:cuda|rocm)-capable device|driver version is insufficient|launch timed out",
+    r"unsupported toolchain|(?:^|[:(] ?|cuda )(?:out of memory|misaligned address)(?!:? ?[\d.]+ ?[mu]s)",
+    r"segmentation fault|terminate called|^traceback \(most recent|^aborted\b|floating point exception",
 )
-_RUNTIME_MESSAGE = re.compile(
-    r"illegal memory access|illegal instruction|unspecified launch failure|no kernel image|device-side assert"
-    r"|invalid (?:configuration argument|device (?:function|ordinal|symbol|pointer)|resource handle|argument\b)"
-    r"|too many resources requested|no (?:cuda|rocm)-capable device|driver version is insufficient|launch timed out"
-    r"|unsupported toolchain|[:(] ?(?:out of memory|misaligned address)|^out of memory|cuda out of memory"
-    r"|segmentation fault|terminate called|^traceback \(most recent|^aborted\b|floating point exception"
-)
-_VERDICT = re.compile(
-    "|".join(
-        (
-            r"\bfailed\b|(?:[:=] ?|\.\.\. ?|^\W*)(?:fail|failure|incorrect|wrong|mismatch|error)[\s!.)\]]*$",
-            r"\b(?:test|check|verification|validation|assert(?:ion)?|cuda|launch|allocation) (?:failure|fails?)\b(?!s)",
-            r"(?:^\W*|[:\]] )(?:fatal|err(?:or)?) ?[:!,]|^\W*error (?:at|in|on|while|during|code|\d+|[a-z]+ing (?!demo))\b(?<!handling )(?<!checking )",
-            r"\b(?:cuda|hip|cu[a-z]{3,6}|nccl|gpu|kernel|launch|runtime|api|fatal|data|verification|validation|sync"
-            r"|allocation|last)[ _]error(?: ?[:!@(]| (?:at|in|on|code|\d+)\b)|gpuassert|\b(?:returned|with) error(?: code)? \d",
-            r"\bmismatch(?:es)?(?: ?[:!@(\[]| (?:at|in|on|for|found|detected|seen|between)\b| \w+ ?=|\W*$)",
-            rf"(?<![\w.])[1-9]\d*(?:/\d+| (?:out )?of \d+)? (?:(?:total|tests?|elements?|values?) )?{_FAULTS}(?![a-z]| ?[:=] ?\d)",
-            r"\b(?:errors|failures|mismatches|(?:error|mismatch|failure)[ _]count)(?: found| detected)? ?[:=]\s*[1-9]\d*(?![\d.e])",
-            r"\b(?:errors?|mismatch(?:es)?) (?:was |were )?(?:found|detected|occurred)\b",
-            r"\b(?:do(?:es)?|did)(?: not|n't) (?:match|pass)|\b(?:results?|outputs?|arrays?|values?) differs?\b",
-            r"\b(?:results?|outputs?|answers?|values?|sum|arrays?) (?:is |are |was )?(?:incorrect|wrong|not (?:correct|equal|sorted))",
-            r"(?:^\W*|: )(?:incorrect|wrong) (?:results?|outputs?|answers?|values?|sum)\b",
-            rf"\b{_CHECKS}(?: ?[:=?]){{1,2}}\s*(?:no|false|✗|✘|❌)(?! ?[a-z])",
-            r"\b(?:error|diff(?:erence)?)\W{1,4}-?(?:nan|inf)\b",
-        )
-    )
-)
-# A cross that opens a line of advice, or stands for a missing feature, is no verdict.
-_CROSS = re.compile(
-    r"[\d)\]]\s*[✗✘❌]\W*$|(?:test|check|result|verif|valid|correct|status)[^✗✘❌]{0,60}[✗✘❌]|^\W*[✗✘❌].{0,60}(?:expected|got)\b"
+_VERDICTS = (
+    r"\bfailed\b|(?:[:=] ?|\.\.\. ?|^\W*+)(?:fail|failure|incorrect|wrong|mismatch|error)[ !.)\]]{0,8}$",
+    r"\b(?:test|check|verification|validation|assert(?:ion)?|cuda|launch|allocation) (?:failure|fail)\b",
+    r"(?:^\W*+|[:\]] )(?:fatal|err(?:or)?) ?[:!]|^\W*+error, [a-z]+ |^\W*+fail(?:ure)?(?:[:!]| at\b)",
+    r"(?:^\W*+|: )error (?:at|in|on|while|during|code|unable|\d+|[a-z]+ing)\b",
+    r"\b(?:cuda|hip|cu(?:blas|fft|dnn|rand|sparse|solver)|nccl|kernel|launch|runtime|api|fatal|data|verification"
+    r"|validation|sync|allocation|compilation|load|last)[ _]error(?: ?[:!@(]| (?:at|in|on|code|\d+)\b)",
+    r"gpuassert|\b(?:returned|with) error(?: code)? \d|\bgpu error: [a-z]",
+    r"\bmismatch(?:es)?(?: ?[:!@(\[]| (?:at|in|on|for|found|detected|seen|between)\b| \w+ ?=)|\bmismatch\W{0,4}$",
+    # 3 errors
+    rf"(?<![\w.])[1-9]\d*+{_OUT_OF} (?:(?:total|tests?|elements?|values?) )?{_FAULTS}(?! ?[:=] ?[\d~])",
+    r"\b(?:errors|failures|fails?|mismatches|(?:error|mismatch|failure)[ _]count)(?: found| detected)? ?[:=] ?"
+    r"[1-9]\d*+(?![.e]\d)",
+    r"\b(?:errors?|nans?) (?:was |were )?(?:found|detected|occurred)\b(?!:? ?(?:0|no|false)\b)",
+    rf"\b(?:do(?:es)?|did)(?: not|n't) (?:match|pass)|\b{_RESULTS} differs?\b",
+    rf"\b{_RESULTS} (?:is |are |was )?(?:incorrect|wrong|not (?:correct|equal|sorted))",
+    rf"(?:^\W*+|: )(?:incorrect|wrong) {_RESULTS}\b",
+    rf"\b{_CHECKS}(?: ?[:=?]){{1,2}} ?(?:no\b|false|[✗✘❌])(?! ?[a-z])",
+    r"\b(?:error|diff(?:erence)?)\W{1,4}(?:nan|inf)\b",
+    # A cross that opens a line of advice, or stands for a missing feature, is no verdict.
+    r"[\d)\]] ?[✗✘❌]\W{0,4}$|(?:test|check|result|verif|valid|correct|status)[^✗✘❌]{0,60}[✗✘❌]",
+    r"^[✗✘❌].{0,60}\b(?:expected|got|test|check|results?)\b",
 )
 
 
@@ -85,25 +87,28 @@ def failure_lines(lines: Iterable[str], settings: CompareSettings) -> list[str]:
     return [
         line
         for line in lines
-        if (any(re.search(pattern, line) for pattern in settings.failures) or _reports_failure(line))
-        and not any(re.search(pattern, line) for pattern in settings.not_failures)
+        if (_any(settings.failures, line) or _reports_failure(line)) and not _any(settings.not_failures, line)
     ]
+
+
+def _any(patterns: Iterable[str], text: str) -> bool:
+    return any(re.search(pattern, text) for pattern in patterns)
 
 
 def _reports_failure(line: str) -> bool:
     if not _SUSPECT.search(line.lower()):
         return False
-    text = " ".join(without_colour(line).split())
-    # Lowering may change the length of other alphabets, and positions must hold.
-    lower = re.sub("[A-Z]+", lambda word: word[0].lower(), text)
-    if _DELIBERATE.search(lower) and not re.search(r"\bnot\b|n't\b|\bbut\b", lower):
+    printed = " ".join(without_colour(line).split())
+    # Lowering other alphabets may change a text's length, and positions must hold.
+    lower = re.sub("[A-Z]+", lambda letters: letters[0].lower(), printed)
+    if re.search(_DELIBERATE, lower) and not re.search(_NEGATED, lower) and "FAIL" not in printed:
         return False
-    blanked = _HARMLESS.sub(lambda match: "~" * len(match[0]), lower)
-    cased = "".join(new if new == "~" else old for old, new in zip(text, blanked, strict=True))
-    if _LOUD.search(cased):
+    lower = re.sub("|".join(_HARMLESS), lambda match: "~" * len(match[0]), lower)
+    printed = "".join("~" if new == "~" else old for old, new in zip(printed, lower, strict=True))
+    if re.search(_LOUD, printed):
         return True
-    if _ADVICE.match(lower) and not re.search(r"failed\W*$|: (?:fail|no|false)\W*$|\d ?(?:!=|vs)", blanked):
+    if re.match(_ADVICE, lower) and not re.search(_VERDICT_IN_A_LIST, lower):
         return False
-    if _STATUS_NAME.search(cased) or _VERDICT.search(blanked) or _CROSS.search(blanked):
+    if _any(_STATUS_NAMES, printed) or _any(_VERDICTS, lower):
         return True
-    return bool(_RUNTIME_MESSAGE.search(blanked)) and (": " in lower or not _HEADING.match(lower))
+    return _any(_RUNTIME_MESSAGES, lower) and (": " in lower or not re.match(_HEADING, lower))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from harness.errors import UsageError
 from harness.judge.bands import CONFIRMING_RUNS
 from harness.judge.comparison import Comparison
 from harness.judge.failure_text import failure_lines
+from harness.judge.noise.rows import RowReader
 from harness.judge.noise.wording import quote
 from harness.judge.transcript import Samples, compare_transcripts
 from harness.project.compare import CompareSettings
@@ -34,6 +36,8 @@ def judge_comparison(comparison: Comparison) -> Judgement:
 
 def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Judgement:
     """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
+    if settings.ignore and not any(row.line.shape for row in RowReader(settings).read(baseline[0])):
+        raise UsageError("what is ignored leaves nothing to compare", "narrow the pattern")
     comparison = compare_transcripts(baseline, candidate, settings)
     known, printed = _failures(baseline, settings), _failures(candidate, settings)
     new = [line for shape, line in printed.items() if shape not in known]

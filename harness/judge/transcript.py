@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from harness.judge.comparison import Comparison
-from harness.judge.noise.checks import has_band
 from harness.judge.noise.description import Line, describe_lines
 from harness.judge.noise.differences import Differences, pinned_changes
 from harness.judge.noise.model import Model
+from harness.judge.noise.movement import has_band
 from harness.judge.noise.unchecked import unchecked
 from harness.project.compare import CompareSettings
 

@@ -11,12 +11,13 @@ _REACH = 80
 _LONGEST_ROW = 1000
 
 _BRACKETED = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
-_LAST_WORDS = re.compile(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=]*$)")
+_LAST_WORDS = re.compile(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"']*$)")
 _PLUS_MINUS = re.compile(r"\s*\(?(?:±|\+/?-)\s*")
 _SERIES = re.compile(r"\s*(?:/|-|–|\.\.|to)\s*")
 _SPREAD = re.compile(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
 _STATISTIC = re.compile(r"(?i)\b(?:min|max|avg|mean|median|average|minimum|maximum|best|worst|p\d\d)\W*$")
 _RULE = re.compile(r"[\s\-=+|:_*─-╿]*")
+_COLUMN_GAP = re.compile(r"  |[|│┃║\t,;]|\d \d")
 _CELL_PATTERNS = tuple(
     re.compile(pattern)
     for pattern in (
@@ -30,9 +31,10 @@ _CELL_PATTERNS = tuple(
 
 
 class Context(NamedTuple):
-    """`label` is the words before a number, or its column's heading; `after` is the words that follow it."""
+    """The words before a number, above its column, and after it."""
 
     label: str
+    heading: str
     after: str
     unit: Unit | None
     # It is a standard deviation or the like.
@@ -41,6 +43,8 @@ class Context(NamedTuple):
 
 def unit_in_label(label: str) -> Unit | None:
     """As in `Time (ms)`, `time_ms`, `time in seconds` and `GFLOPS:`."""
+    if len(label.strip()) < 2 and "%" not in label:
+        return None
     for match in _BRACKETED.finditer(label):
         unit = unit_named(match[1])
         is_plural = match[1] == "s" and label[: match.start()][-1:].isalpha() and "time" not in label.lower()
@@ -80,7 +84,7 @@ def _is_heading(line: ParsedLine) -> bool:
     if not line.fields:
         return True
     words = line.shape.split(" ")
-    bare = all(field.whole and field.unit is None for field in line.fields)
+    bare = all(field.plain for field in line.fields)
     return bare and len(line.fields) * 3 < len(words) and unit_in_label(line.text[-_REACH:]) is not None
 
 
@@ -93,9 +97,10 @@ def contexts(line: ParsedLine, heading: str = "") -> list[Context]:
         begin = line.fields[index - 1].end if index else 0
         stop = line.fields[index + 1].start if index + 1 < len(line.fields) else len(text)
         label = text[max(begin, field.start - _REACH) : field.start]
-        label = columns.get(index) or label
-        unit = field.unit or unit_in_label(label)
-        found.append(Context(label, text[field.end : stop][:_REACH], unit, bool(_SPREAD.search(label))))
+        title = columns.get(index, "")
+        unit = field.unit or unit_in_label(label) or unit_in_label(title)
+        spread = bool(_SPREAD.search(label) or _SPREAD.search(_BRACKETED.sub("", title)))
+        found.append(Context(label, title, text[field.end : stop][:_REACH], unit, spread))
     if any(context.unit for context in found):
         _share_units(line.fields, found)
     return found
@@ -118,6 +123,8 @@ def _share_units(fields: Sequence[Field], found: list[Context]) -> None:
 def _columns(row: str, heading: str, fields: Sequence[Field]) -> dict[int, str]:
     """The heading of each field that stands alone in a cell."""
     if not heading or len(row) > _LONGEST_ROW:
+        return {}
+    if not _COLUMN_GAP.search(row.strip()):
         return {}
     for pattern in _CELL_PATTERNS:
         titles = [title for title in pattern.findall(heading) if title.strip()]

@@ -10,19 +10,19 @@ from harness.readers.units import Unit, unit_at
 FIELD_MARK = "\n"
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
-_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? {1,2})?"
-_CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?: ?[AP]M)?(?:Z| ?[-+]\d\d:?\d\d| [A-Z]{2,3}T| UTC| GMT)?"
+_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},?[ ]{1,2})?"
+_CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?:[ ]?[AP]M)?(?:Z|[ ]?[-+]\d\d:?\d\d|[ ][A-Z]{2,3}T|[ ]UTC)?"
 _HEX = "[0-9a-fA-F]"
 _FIELD = re.compile(
     rf"""(?<![0-9A-Za-z_])(?:
-      (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[2-9]\d|{_CLOCK}
+      (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[23]\d|{_CLOCK}
         |{_WEEKDAY}(?:{_MONTH}[ ]{{1,2}}\d\d?,?|\d\d?[ ]{_MONTH})(?:[ ]{_CLOCK})?[ ]\d{{4}})(?!\d)
-     |(?P<identifier>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?:{_HEX}{{4,8}}:)?{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]\b)
+     |(?P<identifier>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{4,8}}:{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]\b)
      |(?P<hex>0[xX]{_HEX}+)
      |(?P<number>(?<!\d\.)[-+]?
-        (?:(?<!,)[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?(?![\d.]*,\d|\d)|\d+(?:\.\d+)?|(?<!\.)\.\d+)
+        (?:(?<!,)[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}+(?:\.\d+)?+(?!,?\d)|\d+(?:\.\d+)?|(?<!\.)\.\d+)
         (?:[eE][-+]?\d{{1,3}}(?!\d))?)
-    )""".replace(_CLOCK, _CLOCK.replace(" ", "[ ]")).replace(_WEEKDAY, _WEEKDAY.replace(" ", "[ ]")),
+    )""",
     re.VERBOSE | re.ASCII,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
@@ -30,12 +30,13 @@ _BEFORE_UNIT = re.compile(r"\)?[ \t]{0,3}([(\[])?")
 _LABELS_NEXT_NUMBER = re.compile(r" ?[:=] *[-+]?\d")
 _NEXT_IS_NUMBER = re.compile(r" ?\d")
 _USER_SPACE_ADDRESS = re.compile(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
-_NAMES_ADDRESS = re.compile(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|stream|buffer|alloc")
-_NAMES_DATA = re.compile(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W*$")
+_NAMES_ADDRESS = re.compile(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|alloc")
+_NAMES_DATA = re.compile(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W{0,4}$")
 _NAMES_IDENTIFIER = re.compile(
     r"(?i)(?:\bp?pid|\bprocess[ _]?id|\bjob[ _]?id|\bserial(?: number| no))\W{0,4}$|^==$|\bpci.{0,40}\bid\b[\s\d:=/]*$"
 )
-_NAMES_EPOCH = re.compile(r"(?i)(?:time|timestamp|epoch)\W{0,4}$")
+_MAY_NAME_IDENTIFIER = re.compile("[iI][dD]|erial|^==")
+_NAMES_EPOCH = re.compile(r"(?i)(?:timestamp|epoch|seed|(?:unix|start|current) time)\W{0,4}$")
 
 
 class Field(NamedTuple):
@@ -53,6 +54,11 @@ class Field(NamedTuple):
     @property
     def whole(self) -> bool:
         return self.step == 1 and "." not in self.text
+
+    @property
+    def plain(self) -> bool:
+        """A whole number with no unit: a count, a size or an index."""
+        return self.whole and self.unit is None
 
     @property
     def spelling(self) -> str:
@@ -100,7 +106,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
     if match.lastgroup != "number":
         return Field(start, end, spelled, incidental=match.lastgroup or "")
     if spelled.isdigit():
-        if _NAMES_IDENTIFIER.search(before):
+        if _MAY_NAME_IDENTIFIER.search(before) and _NAMES_IDENTIFIER.search(before):
             return Field(start, end, spelled, incidental="identifier")
         if len(spelled) in (10, 13) and "16" <= spelled[:2] <= "21" and _NAMES_EPOCH.search(before):
             unit, _ = _unit_after(text, end)
@@ -117,7 +123,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
 
 
 def _is_address(spelled: str, before: str) -> bool:
-    if _NAMES_DATA.search(before) or len(spelled[2:].lstrip("0")) < 7:
+    if _NAMES_DATA.search(before) or len(spelled[2:].lstrip("0")) < 9:
         return False
     return bool(_USER_SPACE_ADDRESS.fullmatch(spelled.lower()) or _NAMES_ADDRESS.search(before))
 

@@ -44,7 +44,7 @@ _PREFIX = "|".join(sorted(_PREFIXES, key=len, reverse=True))
 
 _SIZE = re.compile(rf"({_PREFIX})(?:b|bytes?)")
 _FREQUENCY = re.compile(rf"({_PREFIX})hz")
-_NAMED_RATE = re.compile(r"([kmgtp]?)(flop(?=s)|(?<=[kmgtp])flop|(?<=[gt])op(?=s)|(?<=[mg])(?:up|lup|tep)(?=s))s?")
+_NAMED_RATE = re.compile(r"([kmgtp]?)(flop(?=s)|(?<=[gt])op(?=s)|(?<=[mg])(?:up|lup|tep)(?=s))s?")
 _PER = re.compile(r" ?/ ?| per ")
 _COUNTED = re.compile(r"((?i:kilo|mega|giga|tera|thousand|million|billion)|[kKMGT](?=[A-Z ]|$|[a-z]{2,})) ?(.*)")
 # These begin with a letter that would otherwise be read as a prefix.
@@ -61,7 +61,7 @@ _WHOLE = {
 _WORD = r"[^\W\d_]{1,20}"
 # The spellings to try after a number, longest first: `M keys/s`, `ms per step`, `clock cycles`, `ms`.
 _SPELLINGS = tuple(
-    re.compile(rf"(?:{spelling})(?![^\W_])")
+    re.compile(rf"(?:{spelling})(?!\w|/[^\W\d])")
     for spelling in (
         rf"(?:[kKMGT]|[Mm]illion|[Bb]illion|thousand) {_WORD}(?: ?/ ?| per ){_WORD}",
         rf"{_WORD}(?: ?/ ?| per ){_WORD}",
@@ -86,8 +86,8 @@ def unit_named(name: str) -> Unit | None:
         return Unit(name, Dimension.FREQUENCY, "Hz", _PREFIXES[match[1]])
     if match := _NAMED_RATE.fullmatch(lower):
         return Unit(name, Dimension.RATE, f"{match[2]}/s", _PREFIXES[match[1]])
-    if match := re.fullmatch(r"([kKMGT])([bB])ps", name):
-        return _rate(name, match[1] + match[2], 1.0)
+    if match := re.fullmatch(r"(?i)([kmgt])(b)ps", name):
+        return _rate(name, match[1].upper() + match[2], 1.0)
     return _quotient(name)
 
 

@@ -11,11 +11,16 @@ _MOST_CELLS = 20_000
 Pair = tuple[int, int]
 
 
+def common_start(sequences: Sequence[Sequence[Hashable]]) -> int:
+    """How many leading items the sequences share."""
+    differing = (index for index, items in enumerate(zip(*sequences, strict=False)) if len(set(items)) > 1)
+    return next(differing, min(map(len, sequences)))
+
+
 def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     """Positions of equal items, rising on both sides."""
-    shorter = min(len(old), len(new))
-    head = next((index for index in range(shorter) if old[index] != new[index]), shorter)
-    tail = next((index for index in range(shorter - head) if old[-1 - index] != new[-1 - index]), shorter - head)
+    head = common_start([old, new])
+    tail = common_start([old[head:][::-1], new[head:][::-1]])
     left, right = old[head : len(old) - tail], new[head : len(new) - tail]
     middle = _closest(left, right) if len(left) * len(right) <= _MOST_CELLS else _longest_chain(left, right)
     return [

@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from statistics import median
 
-from harness.judge.bands import find_move
-from harness.judge.comparison import Move
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, is_number
 from harness.judge.noise.vocabulary import sounds_like_discrepancy
 from harness.project.compare import CompareSettings
@@ -13,8 +11,6 @@ from harness.readers.units import Dimension
 
 # Rounding errors of random inputs span two orders of magnitude; a wrong result is beyond that.
 _BLOWN_UP = 1000
-# Random results seldom lie this close together, and timings with no unit usually do.
-_TIGHT = 1.1
 
 
 def faults(series: Series, fields: Sequence[Field], settings: CompareSettings) -> list[Hashable]:
@@ -60,26 +56,3 @@ def _vanished(series: Series, values: Sequence[float]) -> list[Hashable]:
         # A run is seldom much faster than usual, but often much slower, which makes a rate small.
         suspect = chance < (0.3 if is_time else 0.05)
     return ["zero" if suspect and zero else None for zero in zeros]
-
-
-def has_band(series: Series) -> bool:
-    """Besides measurements, unexplained fractions get one where they lie as close together as timings do."""
-    if series.kind is not Kind.RANDOM or not series.numeric:
-        return series.kind is Kind.MEASUREMENT
-    if len(series.fields) <= TELLING_RUNS or sounds_like_discrepancy(series.context):
-        return False
-    least, most = min(series.samples), max(series.samples)
-    return least >= series.step * 10 and most <= least * _TIGHT
-
-
-def movement(label: str, series: Series, fields: Sequence[Field], settings: CompareSettings) -> Move | None:
-    if not has_band(series):
-        return None
-    values = [series.value_of(field) for field in fields]
-    recorded = series.fields[0].text
-    decimals = min(len(recorded.partition(".")[2]), 9)
-    style = "{:.4g}" if "e" in recorded.lower() or not decimals else f"{{:.{decimals}f}}"
-    style = "{:.0f}" if series.fields[0].whole and min(values) >= 1 else style
-    return find_move(
-        f'"{label}"', series.samples, values, step=series.step, width=settings.band, unit=series.unit, show=style.format
-    )

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Sequence
 
 from harness.judge.comparison import Comparison
 from harness.judge.noise.alignment import Pair, gaps, matches
-from harness.judge.noise.checks import faults, movement
+from harness.judge.noise.checks import faults
+from harness.judge.noise.contests import Contests
 from harness.judge.noise.model import Model
+from harness.judge.noise.movement import Observed, has_band, moves
 from harness.judge.noise.rows import Row, extents, identity
 from harness.judge.noise.wording import contrast, label_of, quote, row_label, tidy
 from harness.text import count
@@ -16,12 +18,14 @@ _UNSTEADY = "; this may be a race, and if it is harmless, name it in compare.ign
 
 
 class Differences:
-    """`differences.result()` compares the candidate runs with the model."""
+    """One comparison: `result` makes it."""
 
     def __init__(self, model: Model, candidate: Sequence[Sequence[str]]) -> None:
         self._model = model
         self._runs = [model.reader.read(transcript) for transcript in candidate]
         self._changes: list[tuple[int, str]] = []
+        self._observed: list[Observed] = []
+        self._contests = Contests(model)
         self._found = Comparison()
 
     def result(self) -> Comparison:
@@ -34,6 +38,7 @@ class Differences:
         if len(changes) > _MOST_CHANGES:
             changes[_MOST_CHANGES:] = [f"and {count(len(changes) - _MOST_CHANGES, 'more difference')}"]
         self._found.changes = changes
+        self._found.moves += moves(self._observed, self._model.settings.band)
         return self._found
 
     def _place(self, run: Sequence[Row]) -> tuple[Sequence[Row | None], list[Row]]:
@@ -50,14 +55,13 @@ class Differences:
         return placed, [row for index, row in enumerate(rows) if index not in used]
 
     def _fits_in_order(self, rows: Sequence[Row]) -> bool:
-        """Several steady lines that differ may be one line that shifted the others."""
-        pairs = [
-            (slot, row) for slot, row in zip(self._model.slots, rows, strict=True) if row.line is not slot.row.line
-        ]
-        shifted = sum(slot.steady and identity(slot.row.line) != identity(row.line) for slot, row in pairs)
-        if shifted > 1 and self._model.layout.reorders:
-            return False
-        return all(slot.accepts(row.line) for slot, row in pairs)
+        """Among sorted lines, one that changed shifts the others, and aligning them names the right one."""
+        pairs = [pair for pair in zip(self._model.slots, rows, strict=True) if pair[0].row.line is not pair[1].line]
+        shifted = sum(
+            slot.steady and identity(slot.row.line) != identity(row.line) and self._model.layout.is_unordered(row)
+            for slot, row in pairs
+        )
+        return shifted < 2 and all(slot.accepts(row.line) for slot, row in pairs)
 
     def _align(self, rows: Sequence[Row]) -> list[Pair]:
         """Match by identity, then by shape, then by position."""
@@ -72,8 +76,13 @@ class Differences:
 
     def _check_slot(self, position: int, rows: Sequence[Row | None]) -> None:
         slot = self._model.slots[position]
-        if all(row and row.line is slot.row.line for row in rows):
-            return
+        lines = [row.line for row in rows if row]
+        if len(lines) == len(rows):
+            if all(line is slot.row.line for line in lines):
+                return
+            if self._contests.explains(slot, lines):
+                self._found.moves += filter(None, [self._contests.move(slot, lines)])
+                return
         number, recorded = slot.row.number, slot.row.line.text
         wrong = [None if row and slot.accepts(row.line) else (row and row.line.shape,) for row in rows]
         if any(wrong):
@@ -97,8 +106,9 @@ class Differences:
                     self._change(slot.row.number, contrast(slot.row.line.text, rows[run].line.text, at), wrong)
                 reported = True
                 self._found.unsteady |= len(set(wrong)) > 1
-            elif move := movement(label_of(series, label, slot.row.number), series, fields, model.settings):
-                self._found.moves.append(move)
+            elif has_band(series):
+                values = [series.value_of(field) for field in fields]
+                self._observed.append(Observed(label_of(series, label, slot.row.number), series, values))
 
     def _change(self, number: int, difference: str, by_run: Sequence[Hashable]) -> None:
         if len(set(by_run)) > 1:

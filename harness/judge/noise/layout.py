@@ -13,7 +13,7 @@ from harness.readers.transcript import ParsedLine
 
 # Device printf has no order, even where every recorded run happened to agree.
 _NAMES_A_WORKER = re.compile(
-    r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback)"
+    r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback|stream|worker|idx|global[ _]?id)"
     r"(?:[ _]?(?:idx|id|index))?(?:\.[xyz])?[\s:=#(\[{]{0,6}\d|^\s*\[\d+, *\d+\]:"
 )
 _DIGITS = re.compile(r"\d+")
@@ -36,23 +36,20 @@ class Layout:
             self.shuffled = self._permuted_families(runs) | self._displaced_families(runs)
             self._learn_irregular(runs)
 
-    @property
-    def reorders(self) -> bool:
-        return bool(self.shuffled or self._free or self._settings.unordered)
-
     def family(self, row: Row) -> str:
         return self._families[row.line.shape]
 
     def arrange(self, rows: Sequence[Row]) -> list[Row]:
         regular = [row for row in rows if row.line.shape not in self.irregular]
-        if not self.reorders:
+        if not (self.shuffled or self._free or self._settings.unordered):
             return regular
         arranged: list[Row] = []
-        for unordered, stretch in groupby(regular, self._is_unordered):
-            arranged += sorted(stretch, key=lambda row: _content(row.line)) if unordered else stretch
+        for unordered, stretch in groupby(regular, self.is_unordered):
+            found = list(stretch)
+            arranged += sorted(found, key=lambda row: _content(row.line)) if unordered else found
         return arranged
 
-    def _is_unordered(self, row: Row) -> bool:
+    def is_unordered(self, row: Row) -> bool:
         if extents(self._settings.unordered, row.line.text):
             return True
         family = self.family(row)

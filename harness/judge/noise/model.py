@@ -15,7 +15,7 @@ from harness.readers.transcript import Field
 from harness.readers.units import Dimension
 
 # A number with no more digits than this can repeat by chance.
-_FEW_DIGITS = 3
+_FEW_DIGITS = 4
 _NEARBY_LINES = 3
 
 
@@ -40,9 +40,6 @@ class Model:
 
     def irregular_rows(self, run: Sequence[Row]) -> Iterator[Row]:
         return (row for row in run if row.line.shape in self.layout.irregular)
-
-    def heading(self, position: int) -> str:
-        return self._headings[position]
 
     def _place(self, position: int, series: Series) -> tuple[str, Field]:
         return self.slots[position].row.line.text, series.fields[0]

@@ -63,4 +63,4 @@ def picks(patterns: Sequence[str], text: str, field: Field) -> bool:
 
 def identity(line: ParsedLine) -> tuple[str, tuple[float, ...]]:
     """What tells a line from others of its shape, and is least likely to be noise: its plain whole numbers."""
-    return line.shape, tuple(field.value for field in line.fields if field.whole and field.unit is None)
+    return line.shape, tuple(field.value for field in line.fields if field.plain)

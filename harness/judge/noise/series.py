@@ -1,11 +1,12 @@
 """One number through all the recorded runs, and which kind of number it is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from harness.judge.bands import Band, band_of
-from harness.judge.noise.vocabulary import TIMED, sounds_constant, sounds_measured
+from harness.judge.noise.vocabulary import TIMED, names_speed, sounds_constant, sounds_measured
 from harness.readers.labels import Context
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension
@@ -14,6 +15,9 @@ from harness.readers.units import Dimension
 _WOBBLE = 1e-4
 _LEAST_TOLERANCE = 1e-5
 _TOLERATED_SPREADS = 10
+_EPOCH_SECONDS = Band(1.6e9, 2.2e9)
+# Ratios of sizes, such as the share of a cache line that a stride uses.
+_COMPUTED_PERCENTAGES = (100, 50, 25, 12.5, 6.25, 3.125)
 # This many runs that print the same text show that something is steady.
 TELLING_RUNS = 3
 
@@ -127,22 +131,29 @@ def _steady_by_chance(series: Series, around: Surroundings) -> bool:
     if series.dimension is Dimension.RATE:
         too_exact = field.significant_digits >= (4 if around.deterministic else 5)
         return not (told and too_exact and not around.near_time)
-    if series.dimension in TIMED:
-        return not (told and field.significant_digits >= 6)
-    if series.dimension in (Dimension.SENSOR, Dimension.FREQUENCY):
+    if series.dimension in (*TIMED, Dimension.SENSOR, Dimension.FREQUENCY):
         return True
-    if series.dimension is None:
-        return not (around.deterministic or field.whole or (told and field.significant_digits >= 4))
-    return around.timed and not (field.whole and series.dimension is Dimension.RATIO)
+    if series.dimension is Dimension.PERCENT:
+        return field.value not in _COMPUTED_PERCENTAGES and (around.timed or not around.deterministic)
+    if field.whole:
+        return False
+    if series.dimension is Dimension.RATIO:
+        return around.timed or (names_speed(series.context) and not around.deterministic)
+    return not around.deterministic and not (told and field.significant_digits >= 5)
 
 
 def _wobbles(series: Series) -> bool:
     least, most = min(series.samples), max(series.samples)
-    size = max(-least, most)
-    if all(field.whole for field in series.fields):
-        # Only beyond 2**24 does a float printed with no fraction have digits to lose; below, this is a count.
-        return size > 2**24 and most - least <= size * _WOBBLE
-    return most - least <= size * _WOBBLE or _in_last_digit(series)
+    close = most - least <= max(-least, most) * _WOBBLE
+    if all(field.whole for field in series.fields) or _EPOCH_SECONDS.holds(least):
+        return close and all(map(_is_coarse_float, series.samples))
+    return close or _in_last_digit(series)
+
+
+def _is_coarse_float(value: float) -> bool:
+    """A single-precision value too large to hold every integer. Counts, seeds and clocks use all their digits."""
+    mantissa, exponent = math.frexp(value)
+    return exponent > 24 and (mantissa * 2**24).is_integer()
 
 
 def _in_last_digit(series: Series) -> bool:

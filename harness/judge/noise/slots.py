@@ -2,16 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from os.path import commonprefix
 
+from harness.judge.noise.alignment import common_start
 from harness.judge.noise.rows import Row
 from harness.readers.transcript import FIELD_MARK, Field, ParsedLine
 
 _NOT_FINITE = re.compile(r"(?i)(?<![a-z])(?:nan|inf|infinity)(?=x?(?![a-z])|[mun]s\b)|#(?:ind|qnan)")
-
-
-def is_not_finite(text: str) -> bool:
-    return bool(_NOT_FINITE.search(text))
 
 
 class Slot:
@@ -28,8 +24,9 @@ class Slot:
         self.tail: Sequence[str] = ()
         if self.words_vary:
             worded = [row.line.shape.split(" ") for row in rows]
-            self.head = commonprefix(worded)
-            self.tail = commonprefix([words[len(self.head) :][::-1] for words in worded])[::-1]
+            self.head = worded[0][: common_start(worded)]
+            backwards = [words[len(self.head) :][::-1] for words in worded]
+            self.tail = backwards[0][: common_start(backwards)][::-1]
 
     def accepts(self, line: ParsedLine) -> bool:
         """The line has this slot's words, whatever its numbers."""
@@ -39,7 +36,7 @@ class Slot:
         end = len(words) - len(self.tail)
         if end < len(self.head) or words[: len(self.head)] != self.head or words[end:] != self.tail:
             return False
-        return not is_not_finite(line.shape) or any(is_not_finite(row.line.shape) for row in self.rows)
+        return not _NOT_FINITE.search(line.shape) or any(_NOT_FINITE.search(row.line.shape) for row in self.rows)
 
     def held(self, line: ParsedLine) -> Sequence[int]:
         """The positions of the fields of an accepted line that lie outside the words that vary."""

@@ -3,7 +3,7 @@
 import re
 
 from harness.readers.labels import Context
-from harness.readers.units import Dimension
+from harness.readers.units import Dimension, Unit
 
 TIMED = (Dimension.TIME, Dimension.CYCLES, Dimension.RATE)
 
@@ -19,6 +19,7 @@ _SHARE_OF_SPEED = re.compile(
 )
 _COMPUTED_SHARE = re.compile(r"(?i)occupancy|accuracy|sparsity|warp|branch|coalesc|memory sav")
 _NOMINAL = re.compile(r"(?i)\b(?:peak|theoretical|nominal|rated|spec|limit)(?![a-z])")
+_COMPUTED_RATIO = re.compile(r"(?i)theoretical|expected|ideal|compression|memory (?:sav|reduc)")
 _OBSERVED = re.compile(r"(?i)achieved|measured|effective|observed|actual|sustained|current|elapsed|took")
 _CONFIGURED = re.compile(
     r"(?i)(?:\b(?:time-?out|sleep(?:ing)?|delay|interval|period|budget|deadline|dt|time[ _]?step|step size|maturity"
@@ -32,29 +33,50 @@ _DISCREPANCY = re.compile(r"(?i)(?<![a-z])(?:err(?:or)?|diff(?:erence)?|residual
 
 
 def sounds_measured(context: Context) -> bool:
-    """The unit or the label is one of speed."""
+    """The unit, the label or the heading is one of speed."""
     if context.unit is None:
-        return bool(_ENDS_WITH_SPEED.search(context.label) or _BEGINS_WITH_SPEED.match(context.after))
+        return names_speed(context)
     if context.unit.dimension is Dimension.PERCENT:
-        words = f"{context.label} {context.after.partition(',')[0]}"
-        return bool(_SHARE_OF_SPEED.search(words)) and not _COMPUTED_SHARE.search(context.label)
+        before = _own_words(context)
+        words = f"{before} {context.after.partition(',')[0]}"
+        return bool(_SHARE_OF_SPEED.search(words)) and not _COMPUTED_SHARE.search(before)
     if context.unit.dimension is Dimension.FREQUENCY:
         return bool(_OBSERVED.search(context.label))
     return context.unit.dimension is not Dimension.SIZE
 
 
+def names_speed(context: Context) -> bool:
+    named = _ENDS_WITH_SPEED.search(context.label) or _ENDS_WITH_SPEED.search(context.heading)
+    return bool(named or _BEGINS_WITH_SPEED.match(context.after))
+
+
 def sounds_constant(context: Context, whole: bool) -> bool:
     """It is a data-sheet figure or a setting, such as a peak bandwidth, a timeout or `~400 cycles`."""
-    if _OBSERVED.search(context.label):
+    words = _own_words(context)
+    if _OBSERVED.search(words):
         return False
     if whole and (_ROUGH_FIGURE.search(context.label) or context.after in ("-", "–")):
         return True
-    is_rate = context.unit is not None and context.unit.dimension is Dimension.RATE
-    return bool(_CONFIGURED.search(context.label) or (is_rate and _NOMINAL.search(context.label)))
+    match context.unit:
+        case Unit(dimension=Dimension.RATE, name=name) if _NOMINAL.search(words) or _is_work(name, words):
+            return True
+        case Unit(dimension=Dimension.RATIO) if _COMPUTED_RATIO.search(words):
+            return True
+    return bool(_CONFIGURED.search(context.label))
 
 
 def sounds_like_discrepancy(context: Context) -> bool:
-    return bool(_DISCREPANCY.search(context.label))
+    return bool(_DISCREPANCY.search(_own_words(context)))
+
+
+def _own_words(context: Context) -> str:
+    """What precedes a comma may still belong to the number before."""
+    return f"{context.label.rpartition(',')[2]} {context.heading}"
+
+
+def _is_work(unit: str, words: str) -> bool:
+    """`FLOPs` may count operations, rather than operations a second."""
+    return unit.lower() == "flops" or (unit.endswith("FLOPs") and "total" in words.lower())
 
 
 def may_be_timed(text: str) -> bool:

@@ -1,8 +1,8 @@
 """How lines and their numbers are named in messages."""
 
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
 
+from harness.judge.noise.alignment import common_start
 from harness.judge.noise.series import Kind, Series
 from harness.readers.transcript import Field, ParsedLine, without_colour
 from harness.text import shorten
@@ -22,7 +22,7 @@ def quote(text: str) -> str:
 def contrast(old: str, new: str, at: tuple[int, int] | None = None) -> str:
     """Both lines; of long ones, the part around the difference, or from the positions in `at`."""
     if max(len(old), len(new)) > _WIDTH:
-        starts = at or (len(commonprefix([old, new])),) * 2
+        starts = at or (common_start([old, new]),) * 2
         old, new = (
             f"…{text[start - 40 : start + _WIDTH]}" if start > 80 else text[: _WIDTH * 2]
             for text, start in zip((old, new), starts, strict=True)
@@ -48,7 +48,7 @@ def row_label(line: ParsedLine, found: Sequence[Series]) -> str:
 
 def label_of(series: Series, row: str, number: int) -> str:
     """The row's label, with the number's own words or column heading where it has any."""
-    own = tidy(series.context.label).strip(_PUNCTUATION + ")")
+    own = tidy(series.context.heading or series.context.label).lstrip(_PUNCTUATION + ")").rstrip(_PUNCTUATION)
     if own in row or not any(map(str.isalpha, own)):
         return row or f"line {number}"
     return f"{row}, {own}" if row else own

@@ -1,0 +1,89 @@
+"""Which measurements left their bands, allowing for a machine that is a little faster or slower throughout."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from harness.judge.bands import LEAST_FACTOR, find_move, is_noisy
+from harness.judge.comparison import Move
+from harness.judge.noise.series import TELLING_RUNS, Kind, Series
+from harness.judge.noise.vocabulary import sounds_like_discrepancy
+from harness.readers.units import Dimension
+
+# Random results seldom lie this close together, and timings with no unit usually do.
+_TIGHT = 1.1
+# It takes this many noisy timings, with a median that moved this far, to show that the machine differs.
+_WITNESSES = 3
+_LEAST_SHIFT = 1.015
+
+
+class Observed(NamedTuple):
+    """What the candidate runs printed for a series, in its unit."""
+
+    label: str
+    series: Series
+    values: Sequence[float]
+
+    @property
+    def growth(self) -> float:
+        """The logarithm of new over old, or 0 where there is none."""
+        old, new = median(self.series.samples), median(self.values)
+        return math.log(new) - math.log(old) if old > 0 and new > 0 else 0.0
+
+
+def has_band(series: Series) -> bool:
+    """Besides measurements, unexplained fractions get one where they lie as close together as timings do."""
+    if series.kind is not Kind.RANDOM or not series.numeric:
+        return series.kind is Kind.MEASUREMENT
+    if len(series.fields) <= TELLING_RUNS or series.fields[0].whole or sounds_like_discrepancy(series.context):
+        return False
+    least, most = min(series.samples), max(series.samples)
+    return least >= series.step * 10 and most <= least * _TIGHT
+
+
+def moves(observed: Sequence[Observed], width: float | None) -> list[Move]:
+    slowing = _slowing(observed)
+    found = (
+        find_move(
+            f'"{one.label}"',
+            one.series.samples,
+            one.values,
+            step=one.series.step,
+            width=width,
+            wide=_may_follow_the_machine(one, slowing),
+            unit=one.series.unit,
+            show=_style(one),
+        )
+        for one in observed
+    )
+    return [move for move in found if move]
+
+
+def _slowing(observed: Sequence[Observed]) -> float:
+    """How the noisy timings that stayed near their baselines moved together: above 0 is slower, 0 is not at all."""
+    noisy = (
+        one.growth
+        for one in observed
+        if one.series.dimension is Dimension.TIME and is_noisy(one.series.samples, one.series.step)
+    )
+    growths = [growth for growth in noisy if abs(growth) < math.log(LEAST_FACTOR)]
+    shift = median(growths) if len(growths) >= _WITNESSES else 0.0
+    return shift if abs(shift) > math.log(_LEAST_SHIFT) else 0.0
+
+
+def _may_follow_the_machine(one: Observed, slowing: float) -> bool:
+    """A ratio of two timings may go either way, and so may a number of unknown meaning."""
+    if one.series.dimension in (Dimension.TIME, Dimension.CYCLES):
+        return one.growth * slowing > 0
+    if one.series.dimension is Dimension.RATE:
+        return one.growth * slowing < 0
+    return one.series.dimension is not None or slowing != 0
+
+
+def _style(one: Observed) -> Callable[[float], str]:
+    """As the program prints the number, unless a smaller unit has made it tiny."""
+    recorded = one.series.fields[0]
+    if "e" in recorded.text.lower() or 0 < abs(median(one.values)) < recorded.step:
+        return "{:.4g}".format
+    return f"{{:.{min(len(recorded.text.partition('.')[2]), 9)}f}}".format
