@@ -10,6 +10,7 @@ from harness.locations import cache_folder
 from harness.progress import Progress
 from harness.project.load import find_root
 from harness.reports.json_output import add_json_option, emit
+from harness.reports.live import terminal_progress
 from harness.text import in_words, visible
 from harness.toolkits import inventory
 from harness.toolkits.libraries import BUILD_TOOLS, LIBRARIES
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         return ExitStatus.OK
     if not args.versions:
         raise UsageError("no version was named", f"run, say: cuda-evidence toolkit {args.action} 13.0")
-    progress = Progress()
+    progress = terminal_progress()
     for version in _versions(args.versions, root):
         if args.action == "install":
             _install(version, args.extras, root, progress)

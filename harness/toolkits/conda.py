@@ -1,6 +1,7 @@
 """Conda packages: choosing, fetching and linking them, with no conda on the machine."""
 
 import asyncio
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +39,8 @@ def solve(specs: Sequence[str]) -> tuple[Package, ...]:
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _SYSTEM.items()
     ]
-    solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, _gateway(), _SUBDIRS, virtual_packages=system)
+    gateway = _gateway(cache_folder() / "index")
+    solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, gateway, _SUBDIRS, virtual_packages=system)
     try:
         return tuple(map(_pin, asyncio.run(solving)))
     except rattler.exceptions.SolverError as error:
@@ -124,8 +126,10 @@ def _channel(name: str) -> rattler.Channel:
         raise UsageError(f"{MIRROR_VARIABLE} is no address: {error}", "mend or unset it") from error
 
 
-def _gateway() -> rattler.Gateway:
-    return rattler.Gateway(cache_dir=cache_folder() / "index")
+@functools.cache
+def _gateway(folder: Path) -> rattler.Gateway:
+    """Kept, because it holds the parts of the index that it has read, and a lock takes a dozen solves."""
+    return rattler.Gateway(cache_dir=folder)
 
 
 def _pin(record: rattler.RepoDataRecord) -> Package:

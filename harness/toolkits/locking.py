@@ -13,8 +13,8 @@ from harness.toolkits.packages import Lock, Package, write_lock
 
 _Packages = tuple[Package, ...]
 
-# The newest gcc that nvcc accepts, from each CUDA version on.
-_GCC_SINCE = {"12.0": 12, "12.4": 13, "12.8": 14, "13.0": 15}
+# The gcc to pin from each CUDA version on: the newest that both nvcc and its conda package accept.
+_GCC_SINCE = {"12.0": 12, "12.5": 13, "12.8": 14, "13.0": 15}
 # Programs then ask for no newer glibc than RHEL 8 has, and CUDA's headers do not clash with those of 2.41 and later.
 _SYSROOT = "sysroot_linux-64=2.28"
 _COMPILER_FROM_CONDA = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static")

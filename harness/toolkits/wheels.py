@@ -1,5 +1,6 @@
 """NVIDIA's wheels. pip finds them, so its index and proxy settings apply, but they never go into Python."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,8 @@ def unpack(archive: Path, prefix: Path) -> None:
             if member.external_attr >> 16 & 0o100 or "bin" in place.parts:
                 path.chmod(0o755)
             _add_linker_name(path)
+            if path.name == "nvcc.profile":
+                _point_at_cuda_tree(path)
 
 
 def _place(member: PurePosixPath) -> Path | None:
@@ -72,6 +75,11 @@ def _add_linker_name(path: Path) -> None:
     link = path.with_name(f"{stem}.so")
     if found and not link.exists():
         link.symlink_to(path.name)
+
+
+def _point_at_cuda_tree(profile: Path) -> None:
+    """The wheel's nvcc looks for include/ and lib/ where `_place` has moved them from."""
+    profile.write_bytes(re.sub(rb"(?<=\$\(TOP\)/)(?=include|lib)", bytes(CUDA_TREE) + b"/", profile.read_bytes()))
 
 
 def _pip_download(arguments: Sequence[str], folder: str) -> subprocess.CompletedProcess[str]:

@@ -22,6 +22,7 @@ PROGRAM = """
 #include <chrono>
 #include <iostream>
 #include <vector>
+#include <cuda/std/type_traits>
 #include <cuda_profiler_api.h>
 #include <nvtx3/nvToolsExt.h>
 __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
