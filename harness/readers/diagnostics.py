@@ -44,7 +44,7 @@ _CARET = re.compile(r" *\^ *")
 _DETAIL_INDENT = " " * 6
 # Temporary names differ on every build, and line numbers inside a message move with every comment.
 _TEMPORARY = re.compile(r"(?:/[^\s'\"`‘]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
-_POSITION = re.compile(r"\s*\(declared at line \d+[^)]*\)| at line \d+(?: of .*)?$|^.*\(\d+\): here$")
+_POSITION = re.compile(r"\s*\(declared at line \d+[^)]*\)| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
 
 
 def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:

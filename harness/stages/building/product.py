@@ -37,7 +37,7 @@ def product_of(attempt: Attempt, bench: Bench) -> Product:
     errors, warnings = recipe.toolchain.diagnostics(attempt.log)
     build = Build(
         exit=attempt.completed.exit,
-        warnings=_portable(warnings, attempt, scrub),
+        warnings=sorted(_portable(warnings, attempt, scrub), key=_place),
         provenance=Provenance(commands=[_spelled(argv, recipe, scrub) for argv in attempt.commands]),
     )
     product = Product(build=build, files=sorted(attempt.files), watch=attempt.watch)
@@ -141,12 +141,16 @@ def _spelled(argv: list[str], recipe: Recipe, scrub: Callable[[str], str]) -> st
 
 
 def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
-    unique: dict[tuple[str | None, int | None, str], Diagnostic] = {}
+    unique: dict[tuple[str, int, str], Diagnostic] = {}
     for found in diagnostics:
         file, message = found.file and _file_name(found.file, attempt), scrub(found.message)
         renamed = Diagnostic(message=message, file=file, line=found.line, tool=found.tool)
-        unique.setdefault((file, found.line, message), renamed)
+        unique.setdefault(_place(renamed), renamed)
     return list(unique.values())
+
+
+def _place(found: Diagnostic) -> tuple[str, int, str]:
+    return found.file or "", found.line or 0, found.message
 
 
 def _file_name(spelled: str, attempt: Attempt) -> str:

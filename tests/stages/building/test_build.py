@@ -1,4 +1,6 @@
+import signal
 import subprocess
+import threading
 
 import msgspec
 import pytest
@@ -174,3 +176,21 @@ def test_managed_memory_behind_the_language_or_a_library(project, builder, toolk
     project.write("main.cu", source)
     built = builder.one(project.root, cell(toolkit=toolkit, flags=("-std=c++17", "-O0")))
     assert (built.build.exit, built.build.features) == (0, features)
+
+
+def test_ctrl_c_does_not_wait_for_running_builds(project, builder):
+    project.write("main.c", "int main(void) { return 0; }\n")
+    released, ended = threading.Event(), []
+    first = threading.Lock()
+
+    def interrupt_and_linger():
+        if first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        ended.append(released.wait(60))
+
+    builder.runner.after_compiling = interrupt_and_linger
+    with pytest.raises(KeyboardInterrupt):
+        builder.all(project.root, [cell(f"case{n}", flags=(f"-DN={n}",), **HOST_ONLY) for n in range(6)])
+    assert ended == []
+    assert builder.runner.compilations <= 2
+    released.set()

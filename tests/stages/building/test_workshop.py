@@ -110,7 +110,9 @@ def test_options_files_and_libraries(project, builder, answer):
     tools = builder.one(project.root, cell(sources=("main.c",), **settings)).toolkit.env
     for value in (1, 2):
         folder = project.write("lib/value.c", f"int value(void) {{ return {value}; }}\n").parent
-        subprocess.run(["gcc", "-c", "value.c", "-o", "libvalue.a"], cwd=folder, env=tools, check=True)
+        subprocess.run(
+            ["nvcc", "-ccbin", "g++", "-lib", "value.c", "-o", "libvalue.a"], cwd=folder, env=tools, check=True
+        )
         assert answer(**settings) == (value, False)
     project.replace("options", "=0", "=10")
     assert [answer(**settings), answer(**settings)] == [(12, False), (12, True)]
