@@ -68,8 +68,10 @@ def listing_diff(baseline: Inspect, candidate: Inspect) -> list[str]:
     absent = Kernel(name="", arch="")
     lines: list[str] = []
     for old, new in [*pairs, *((kernel, absent) for kernel in removed), *((absent, kernel) for kernel in added)]:
-        titles = (f"{kernel.name} ({kernel.arch})" if kernel.name else "(absent)" for kernel in (old, new))
-        lines += difflib.unified_diff(old.listing, new.listing, *titles, lineterm="")
+        old_title, new_title = (
+            f"{kernel.name} ({kernel.arch})" if kernel.name else "(absent)" for kernel in (old, new)
+        )
+        lines += difflib.unified_diff(old.listing, new.listing, old_title, new_title, lineterm="")
     return lines
 
 

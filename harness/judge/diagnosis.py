@@ -65,7 +65,8 @@ class _Error:
         self._source_line = source_line
         lines = list(self._statement_backwards())
         self.statement = " ".join(reversed(lines))
-        self.place = (diagnostic.file, diagnostic.line - len(lines)) if diagnostic.line else None
+        # Errors of one place have one cause. A linker names no line, and says the same thing in several ways.
+        self.place = (diagnostic.file, diagnostic.line - len(lines)) if diagnostic.line else diagnostic.tool
 
     def _line(self, number: int) -> str | None:
         file = self.diagnostic.file
@@ -91,7 +92,7 @@ def diagnose(errors: Sequence[Diagnostic], toolkit_version: str, source_line: So
     rules = [rule for rule in known_breaks().rules if rule.holds_for(toolkit_version)]
     located = [_Error(error, source_line) for error in errors]
     explained = [(error, _explain(error, rules)) for error in located]
-    places = {error.place for error, found in explained if found and error.place}
+    places = {error.place for error, found in explained if found}
 
     diagnoses: dict[object, Diagnosis] = {}
     wants_unknown = True

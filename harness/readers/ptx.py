@@ -121,7 +121,7 @@ def _tidy(statement: str) -> str:
 def _opcodes(lines: list[str]) -> Iterator[str]:
     """Loads and stores are counted by state space, like `ld.shared`."""
     for line in lines:
-        if not line.endswith(":") and (opcode := _OPCODE.match(line)):
+        if not line.endswith(":") and ".callprototype" not in line and (opcode := _OPCODE.match(line)):
             yield opcode[1] + (opcode[2] or "")
 
 

@@ -95,7 +95,7 @@ def _kernels(modules: list[_Module], log: str) -> list[Kernel]:
     by_arch: defaultdict[str, list[_Module]] = defaultdict(list)
     for module in _worth_listing(modules):
         by_arch[module.entry.arch].append(module)
-    kernels = []
+    kernels: list[Kernel] = []
     for arch, group in by_arch.items():
         kernels += _named_apart(_distinct_kernels(group, spills))
         if unreached := list_unreached((module.definitions for module in group), arch):
