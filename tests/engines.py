@@ -70,13 +70,17 @@ def private_docker():
                 daemon.terminate()
 
 
-def path_with(program):
+def path_with(program, folder):
     """PATH, with conda-forge's build of a program added where the machine has none."""
     from harness.toolkits import conda, install
 
     if shutil.which(program):
         return os.environ["PATH"]
-    prefix = install.install(f"test-{program}", conda.solve([program]), Progress(), title=program)
+    packages = conda.solve([program])
+    with pytest.MonkeyPatch.context() as patch:
+        # Root's own cache is closed to the ordinary user that some tests become.
+        patch.setenv("CUDA_EVIDENCE_CACHE", str(folder / "programs"))
+        prefix = install.install(program, packages, Progress(), title=program)
     return f"{os.environ['PATH']}:{prefix}/bin"
 
 
@@ -114,10 +118,10 @@ def docker_engine():
 @pytest.fixture(scope="session")
 def podman_engine():
     with short_folder() as folder:
-        yield {**podman_settings(folder, path_with("podman")), "CUDA_EVIDENCE_CACHE": str(cache_folder())}
+        yield {**podman_settings(folder, path_with("podman", folder)), "CUDA_EVIDENCE_CACHE": str(cache_folder())}
 
 
 @pytest.fixture(scope="session")
 def apptainer_engine():
     with short_folder() as folder:
-        yield {"PATH": path_with("apptainer"), "APPTAINER_CONFIGDIR": str(folder)}
+        yield {"PATH": path_with("apptainer", folder)}

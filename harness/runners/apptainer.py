@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -14,20 +15,21 @@ from harness.locations import cache_folder
 from harness.progress import Progress
 from harness.runners.base_image import root_file_system
 from harness.runners.client import Client, mount_option
-from harness.runners.engine import Connection, ContainerSpec, Engine, GpuRoute
+from harness.runners.engine import PROFILING_CAPABILITIES, Connection, ContainerSpec, Engine, GpuRoute
 
 _OPTIONS = (
     "--containall",
     "--no-init",
     "--no-eval",
+    "--no-privs",
     "--no-home",
     "--no-mount=bind-paths,hostfs,cwd",
     "--net",
     "--network=none",
     "--pwd=/",
 )
-# These would add variables or mounts to the container.
-_LEAKS = tuple(f"{name}{rest}" for name in ("APPTAINER", "SINGULARITY") for rest in ("ENV_", "_BIND", "_MOUNT"))
+# Even with --containall, these would add variables or mounts to the container.
+_LEAKS = re.compile(r"(APPTAINER|SINGULARITY)(ENV_.*|_BIND.*|_MOUNT)|.*_proxy|TERM", re.IGNORECASE)
 # The header and descriptors of a SIF file, which hold a UUID that is new with each build.
 _SIF_HEADER = 1 << 15
 
@@ -38,9 +40,7 @@ class Apptainer(Engine):
     native_driver_folder = "/.singularity.d/libs"
 
     def __init__(self, progress: Progress) -> None:
-        self._client = Client(
-            self.name, {key: value for key, value in os.environ.items() if not key.startswith(_LEAKS)}
-        )
+        self._client = Client(self.name)
         self._progress = progress
 
     @property
@@ -69,13 +69,14 @@ class Apptainer(Engine):
     def start(self, spec: ContainerSpec) -> Connection:
         # Without a folder for it, the container's /tmp is held to 64 MB, which one compilation can fill.
         work = tempfile.TemporaryDirectory(prefix="cuda-evidence-", ignore_cleanup_errors=True)
-        return self._client.connect(exec_arguments(spec, Path(work.name)), afterwards=work.cleanup)
+        env = {name: value for name, value in os.environ.items() if not _LEAKS.fullmatch(name)}
+        return self._client.connect(exec_arguments(spec, Path(work.name)), env, afterwards=work.cleanup)
 
 
 def exec_arguments(spec: ContainerSpec, work: Path) -> list[str]:
-    arguments = ["--silent", "exec", *_OPTIONS, f"--workdir={work}"]
-    if not spec.privileged:
-        arguments.append("--no-privs")
+    arguments = ["--silent", "--nocolor", "exec", *_OPTIONS, f"--workdir={work}"]
+    if spec.privileged:
+        arguments.append(f"--add-caps={','.join(PROFILING_CAPABILITIES)}")
     if spec.route is GpuRoute.NATIVE:
         arguments.append("--nv")
     for bind in spec.binds:

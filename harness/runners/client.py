@@ -20,24 +20,25 @@ _SECONDS_TO_LEAVE = 10
 
 
 class Client:
-    def __init__(self, name: str, env: Mapping[str, str]) -> None:
+    def __init__(self, name: str) -> None:
         program = shutil.which(name)
         if program is None:
             raise Unavailable(f"{name} is not on PATH", "install it, or use --runner host")
         self._name = name
         self._program = program
-        self._env = env
 
     def call(self, arguments: Sequence[str], action: str, stdin: bytes = b"") -> str:
         """The output of a call that must succeed."""
-        done = subprocess.run([self._program, *arguments], input=stdin, env=self._env, capture_output=True)
+        done = subprocess.run([self._program, *arguments], input=stdin, capture_output=True)
         if done.returncode:
             reason = shorten(decode_output(done.stderr).strip().rpartition("\n")[2], 400)
             raise Unavailable(f"{self._name} cannot {action}: {reason}", "mend that, or use --runner host")
         return decode_output(done.stdout).strip()
 
-    def connect(self, arguments: Sequence[str], afterwards: Callable[[], None] = lambda: None) -> Connection:
-        return _ClientProcess([self._program, *arguments], self._env, afterwards)
+    def connect(
+        self, arguments: Sequence[str], env: Mapping[str, str], afterwards: Callable[[], None] = lambda: None
+    ) -> Connection:
+        return _ClientProcess([self._program, *arguments], env, afterwards)
 
 
 def mount_option(*fields: str) -> str:

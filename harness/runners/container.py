@@ -18,7 +18,6 @@ from harness.runners.supervisor import ContainerLost, run_supervised
 from harness.text import decode_output
 
 IMAGE_VARIABLE = "CUDA_EVIDENCE_IMAGE"
-_MINIMAL_ENVIRONMENT = {"LC_ALL": "C.UTF-8", "HOME": "/tmp", "TMPDIR": "/tmp"}
 _SECONDS_TO_START = 120
 
 
@@ -35,10 +34,9 @@ class ContainerRunner(Runner):
 
     def run(self, command: Command, sandbox: Sandbox) -> Completed:
         sandbox = _with_input(sandbox, command.stdin)
-        env = {**_MINIMAL_ENVIRONMENT, **command.env, **(sandbox.gpu.selection if sandbox.gpu else {})}
         try:
             with self._pool.lend(_identity(sandbox), lambda: self._start(sandbox)) as connection:
-                return run_supervised(connection, command, env)
+                return run_supervised(connection, command, _environment(command, sandbox))
         except ContainerLost as error:
             if self._pool.closed:
                 raise RunnerClosed from error
@@ -121,6 +119,13 @@ class ContainerRunner(Runner):
 
     def _cannot_start(self, reason: str) -> Unavailable:
         return Unavailable(f"{self.name} cannot start a container: {reason}", "mend that, or use --runner host")
+
+
+def _environment(command: Command, sandbox: Sandbox) -> dict[str, str]:
+    # A project that lies in /tmp itself covers the container's own.
+    scratch = "/dev/shm" if Mount(Path("/tmp")) in sandbox.mounts else "/tmp"
+    minimal = {"LC_ALL": "C.UTF-8", "HOME": scratch, "TMPDIR": scratch}
+    return {**minimal, **command.env, **(sandbox.gpu.selection if sandbox.gpu else {})}
 
 
 def _with_input(sandbox: Sandbox, stdin: Path | None) -> Sandbox:

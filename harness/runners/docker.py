@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import Unavailable
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _FRAME_HEADER = struct.Struct(">BxxxL")
 _SECONDS_TO_LEAVE = 10
-_ABANDONED_AFTER = 120
+_ABANDONED_AFTER = 600
 
 
 class Docker(Engine):
@@ -83,7 +84,7 @@ class Docker(Engine):
             user="0:0" if as_root else f"{os.getuid()}:{os.getgid()}",
             environment=dict(spec.env),
             hostname=engine.LABEL,
-            labels=[engine.LABEL],
+            labels={engine.LABEL: f"{_pid_namespace()} {os.getpid()}"},
             working_dir="/",
             healthcheck={"test": ["NONE"]},
             # Without `detach`, this also has the engine close the input when our connection ends.
@@ -186,8 +187,17 @@ def _remove(api: "APIClient", container: str) -> None:
 def _remove_abandoned(api: "APIClient") -> None:
     """A harness killed between creating a container and starting it leaves one that never ends by itself."""
     for container in api.containers(all=True, filters={"label": engine.LABEL, "status": "created"}):
-        if container["Created"] < time.time() - _ABANDONED_AFTER:
+        namespace, _, pid = container["Labels"][engine.LABEL].partition(" ")
+        maker_is_dead = namespace == _pid_namespace() and not Path("/proc", pid).exists()
+        if maker_is_dead or container["Created"] < time.time() - _ABANDONED_AFTER:
             _remove(api, container["Id"])
+
+
+def _pid_namespace() -> str:
+    """Process ids compare only within one, and only for one user where /proc hides the others."""
+    with suppress(OSError):
+        return f"{Path('/proc/self/ns/pid').stat().st_ino}-{os.getuid()}"
+    return str(os.getpid())
 
 
 def _follow(events: Iterable[dict[str, Any]]) -> None:

@@ -38,7 +38,7 @@ class Podman(Engine):
     gpu_routes = (GpuRoute.CDI, GpuRoute.NODES)
 
     def __init__(self, progress: Progress) -> None:
-        self._client = Client(self.name, os.environ)
+        self._client = Client(self.name)
         self._progress = progress
 
     @property
@@ -59,7 +59,7 @@ class Podman(Engine):
         self._client.call(arguments, f"build {tag}", build_context(self._progress))
 
     def start(self, spec: ContainerSpec) -> Connection:
-        return self._client.connect(run_arguments(spec))
+        return self._client.connect(run_arguments(spec), os.environ)
 
 
 def run_arguments(spec: ContainerSpec) -> list[str]:

@@ -14,6 +14,7 @@ from harness.progress import Progress
 from harness.runners.base import Command, Completed, Mount, Sandbox
 from harness.runners.choose import open_runner
 from harness.toolkits.provide import provide
+from harness.toolkits.tools import provide_tool, tool_folder
 from tests.runners.commands import GPU, shell
 
 
@@ -39,6 +40,16 @@ def test_there_is_no_network_and_no_capability(contained):
 def test_tmp_is_roomy_and_runs_programs(contained):
     script = "head -c 80000000 /dev/zero >/tmp/big && cp /bin/true /tmp/true && /tmp/true && rm /tmp/big"
     assert shell(contained, script) == Completed(exit=0)
+
+
+def test_a_profiling_step_can_write_its_report(contained, tmp_path):
+    sandbox = Sandbox(mounts=(Mount(tmp_path, writable=True),), profiling=True)
+    assert shell(contained, "touch report", sandbox, tmp_path) == Completed(exit=0)
+    assert (tmp_path / "report").stat().st_uid == os.getuid()
+
+
+def test_there_is_a_scratch_folder_even_when_tmp_is_mounted(contained):
+    assert shell(contained, "mktemp", Sandbox(mounts=(Mount(Path("/tmp")),))).exit == 0
 
 
 def test_equal_sandboxes_share_a_container(contained):
@@ -75,7 +86,7 @@ def test_device_nodes_and_driver_libraries_are_the_last_resort(contained, tmp_pa
         monkeypatch.setattr(f"harness.runners.{module}.device_nodes", lambda: [node])
     (tmp_path / "libcuda.so.580.65").write_text("driver")
     (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.580.65")
-    (tmp_path / "libc.so.6").write_text("the host's libc")
+    (tmp_path / "libcrowd.so.6").write_text("no part of the driver")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     script = 'test -c "$NODE" && cd "${LD_LIBRARY_PATH#/own:}" && echo $CUDA_VISIBLE_DEVICES libc* && cat libcuda.so.1'
     with closing(open_runner(contained.name, Progress())) as runner:
@@ -92,3 +103,12 @@ def test_a_locked_toolkit_builds_a_program_that_runs(contained, tmp_path, versio
     command = Command(argv=argv, cwd=tmp_path, env=toolkit.env, timeout=300)
     assert contained.run(command, Sandbox(mounts=(*mounts, *toolkit.mounts))) == Completed(exit=0)
     assert shell(contained, "./a.out", Sandbox(mounts=mounts), tmp_path) == Completed(exit=0, stdout=b"ran")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("tool", ["ncu", "compute-sanitizer"])
+def test_nvidias_tools_start_in_the_base_image(contained, tmp_path, tool):
+    program = provide_tool(tool, "13.0", tmp_path, Progress(), install=True)
+    command = Command(argv=(str(program), "--version"), cwd=Path("/"))
+    done = contained.run(command, Sandbox(mounts=(Mount(tool_folder(program)),)))
+    assert (done.exit, done.stdout[:6]) == (0, b"NVIDIA")

@@ -13,6 +13,7 @@ from harness.runners import docker, pool
 from harness.runners.base import Completed, Mount, RunnerClosed, Sandbox
 from harness.runners.base_image import base_tag
 from harness.runners.choose import open_runner
+from harness.runners.engine import LABEL
 from tests.engines import eventually, private_docker
 from tests.runners.commands import Sleeper, shell
 
@@ -94,15 +95,15 @@ def test_a_killed_container_is_a_fault_and_not_a_crash(runner, docker_api, tmp_p
     assert shell(runner, "true", sandbox).exit == 0
 
 
-def test_a_container_that_never_started_is_swept_up(runner, docker_api, monkeypatch):
+def test_a_container_that_a_dead_harness_never_started_is_swept_up(runner, docker_api):
     shell(runner, "true")
-    label = f"test-{secrets.token_hex(4)}"
-    docker_api.create_container(base_tag(), labels=[label])
-    monkeypatch.setattr("harness.runners.engine.LABEL", label)
-    for age, left in ((120, 1), (-5, 0)):
-        monkeypatch.setattr(docker, "_ABANDONED_AFTER", age)
-        docker.Docker(os.environ["DOCKER_HOST"], Progress()).find_image(base_tag())
-        assert len(docker_api.containers(all=True, filters={"label": label})) == left
+    living, dead = (
+        docker_api.create_container(base_tag(), labels={LABEL: f"{docker._pid_namespace()} {pid}"})["Id"]
+        for pid in (os.getpid(), 2**31 - 1)
+    )
+    docker.Docker(os.environ["DOCKER_HOST"], Progress()).find_image(base_tag())
+    assert {living, dead} & {each["Id"] for each in docker_api.containers(all=True)} == {living}
+    docker_api.remove_container(living)
 
 
 @pytest.mark.full
