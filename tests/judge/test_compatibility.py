@@ -77,7 +77,7 @@ def test_more_code_never_hurts_and_an_unknown_driver_is_never_blamed(embedded, m
 
 def test_architectures_sort_by_number():
     ordered = ["sm_90", "sm_90a", "sm_100", "compute_75"]
-    assert sorted(ordered[::-1], key=architecture_order) == ordered
+    assert sorted(set(ordered), key=architecture_order) == ordered
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,8 @@ def test_a_gcc_that_is_too_new_is_not_blamed_on_cuda():
 def test_a_glibc_that_is_too_new(tmp_path, rule, minor, function, breaks, works):
     """No locked toolkit has a glibc so new, so its macros and its declaration are laid over an older one."""
     (tmp_path / "features.h").write_text(
-        f"#include_next <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ {minor}\n#define __GLIBC_USE_ISOC23 1\n"
+        f"#include_next <features.h>\n#undef __GLIBC_MINOR__\n"
+        f"#define __GLIBC_MINOR__ {minor}\n#define __GLIBC_USE_ISOC23 1\n"
     )
     files, flags = {"main.cu": f'extern "C" double {function}(double) noexcept(true);'}, (*FRONT_END, f"-I{tmp_path}")
     assert build(works, files, flags) == (0, [])

@@ -49,7 +49,11 @@ __global__ void __launch_bounds__(1024, 1) crowded(float *out) {
 }
 template <class F> __global__ void apply(F f, float *out) { *out = f(*out); }
 static void launch() { apply<<<1, 1>>>([] __device__(float x) { return x + 1; }, nullptr); }
-int main() { tiled<0><<<1, 1>>>(0, 0); tiled<1><<<1, 1>>>(0, 0); calls<<<1, 1>>>(0); launch(); }
+int main() {
+    tiled<0><<<1, 1>>>(0, 0); tiled<1><<<1, 1>>>(0, 0); calls<<<1, 1>>>(0); launch();
+    weigh<<<1, 1>>>((float *)0); weigh<<<1, 1>>>((double *)0); look_up<<<1, 1>>>(0); greet<<<1, 1>>>(0);
+    guarded<<<1, 1>>>(0, 0); bounded<<<1, 1>>>(0); crowded<<<1, 1>>>(0);
+}
 """
 MOVED = "// a comment\n" * 300 + SOURCE.replace("{ assert", "{\n\n assert").replace("; assert", ";\n assert")
 NAMES = [
@@ -133,7 +137,7 @@ def test_without_a_log_spills_are_left_out_unless_there_can_be_none(programs, in
     assert compare_device_code(inspected["13.0"], record, same_inputs=False).changes == []
 
 
-@pytest.mark.parametrize("version", CODES)
+@pytest.mark.parametrize("version", [pytest.param("12.6", marks=pytest.mark.full), "13.0"])
 def test_folder_comments_and_lineinfo_do_not_matter(inspected, tmp_path, version):
     flags = (*FLAGS, *embed(*CODES[version]), "-lineinfo")
     moved = compiler(version).inspect_build(tmp_path / "another folder" / "é", {"main.cu": MOVED}, *flags)
@@ -193,7 +197,7 @@ def test_a_moved_line_macro_is_no_change_only_for_the_same_inputs(tmp_path):
     assert len(compare_device_code(before, after, same_inputs=False).changes) == 3
 
 
-@pytest.mark.parametrize("flag", ["-lineinfo", "-rdc=true"])
+@pytest.mark.parametrize("flag", ["-lineinfo", pytest.param("-rdc=true", marks=pytest.mark.full)])
 def test_namesakes_in_two_files_stay_apart(tmp_path, flag):
     files = {"a/main.cu": FIRST_FILE, "b/main.cu" if flag == "-lineinfo" else "b.cu": SECOND_FILE}
     record = compiler("12.6").inspect_build(tmp_path, files, "-arch=sm_75", flag)
@@ -201,6 +205,7 @@ def test_namesakes_in_two_files_stay_apart(tmp_path, flag):
     assert kernel(record, "calls").code != kernel(record, "calls#2").code
 
 
+@pytest.mark.full
 def test_the_device_runtime_and_the_stub_of_the_link_are_left_out(tmp_path):
     source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() {}"
     record = compiler("12.6").inspect_build(tmp_path, {"main.cu": source}, *embed("sm_90"), "-rdc=true")
