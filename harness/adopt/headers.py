@@ -5,16 +5,18 @@ import re
 from harness.project.schema import ToolchainName
 from harness.toolkits.libraries import LIBRARIES
 
-_C_AND_POSIX = """
-    aio alloca assert byteswap complex cpuid ctype cxxabi dirent dlfcn elf endian err errno error execinfo fcntl
-    features fenv float fnmatch ftw getopt glob grp iconv ifaddrs inttypes iso646 langinfo libgen limits link locale
-    malloc math memory mqueue netdb omp poll pthread pwd regex sched search semaphore setjmp signal spawn stdalign
-    stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string strings syscall sysexits syslog termios
-    tgmath threads time uchar ucontext unistd utime values wait wchar wctype wordexp \\w+intrin
+_C = """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math omp setjmp signal stdalign stdarg stdatomic
+    stdbool stddef stdint stdio stdlib stdnoreturn string tgmath time uchar wchar wctype
 """
+_POSIX = """
+    aio alloca byteswap cpuid cxxabi dirent dlfcn elf endian err error execinfo fcntl features fnmatch ftw getopt glob
+    grp iconv ifaddrs langinfo libgen link malloc memory mqueue netdb poll pthread pwd regex sched search semaphore
+    spawn strings syscall sysexits syslog termios threads ucontext unistd utime values wait wordexp [a-z0-9]+intrin
+"""
+_STANDARD = re.compile(rf"[a-z_]+|({'|'.join(_C.split())})\.h")
 _SYSTEM = re.compile(
-    rf"[a-z_]+|({'|'.join(_C_AND_POSIX.split())})\.h"
-    r"|(arpa|asm|bits|experimental|ext|linux|net|netinet|parallel|sys|tr1)/.+"
+    rf"({'|'.join(_POSIX.split())})\.h|(arpa|asm|bits|experimental|ext|linux|net|netinet|parallel|sys|tr1)/.+"
 )
 # Headers that only some toolkits have are here too: their loss is what a release check is for.
 _TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
@@ -46,8 +48,13 @@ def library_of(header: str) -> str | None:
 def is_from_toolkit(header: str, toolchain: ToolchainName) -> bool:
     if _TOOLKIT[toolchain].fullmatch(header):
         return True
-    return toolchain == "cuda" and not _SYSTEM.fullmatch(header) and library_of(header) is not None
+    return toolchain == "cuda" and not _STANDARD.fullmatch(header) and library_of(header) is not None
+
+
+def is_reserved(header: str, toolchain: ToolchainName) -> bool:
+    """Whether the name means the compiler's header even in quotes, as "math.h" does and "error.h" does not."""
+    return bool(_STANDARD.fullmatch(header)) or is_from_toolkit(header, toolchain)
 
 
 def is_provided(header: str, toolchain: ToolchainName) -> bool:
-    return bool(_SYSTEM.fullmatch(header)) or is_from_toolkit(header, toolchain)
+    return bool(_SYSTEM.fullmatch(header)) or is_reserved(header, toolchain)

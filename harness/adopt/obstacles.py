@@ -10,10 +10,19 @@ from harness.adopt.unit import Unit
 from harness.project.schema import ToolchainName
 from harness.text import shorten
 
-_PLACEHOLDER = re.compile(r"\b(FIXME|TODO|FILL_?(?:ME_?)?IN|YOUR_CODE\w*|_{3,})\b|\?\?+")
-# What is left where a comment or an ellipsis stands for code: `i = /* here */;`, `kernel<<<...>>>`.
+_PLACEHOLDER = re.compile(r"\b(FIX_?ME|TO_?DO|XXX+|FILL_?(ME_?)?IN|YOUR[ _]CODE\w*|_{3,})\b|\?\?+")
+# What is left where a comment or an ellipsis stands for code.
 _GAP = re.compile(
-    r"[^=!<>\s]\s*=\s*(?:\.\.\.\s*)?;|<<<\s*(?:\.\.\.\s*)?(?:,|>>>)|<<<[^;<>]*,\s*>>>|\b(?:if|while)\s*\(\s*(?:\.\.\.\s*)?\)"
+    r"""
+      [^=!<>\s] \s* = \s* (\.\.\.\s*)? (; | <\w)     # i = /* here */;
+    | \s [-+/%] \s* ;                                # i = 1 + /* here */;
+    | (?<=[;{}]) \s* \w+  \[ \s* \] \s* =            # a[/* here */] = b[i];
+    | <<< \s* (\.\.\.\s*)? (, | >>>)                 # kernel<<<...>>>
+    | \b (if|while) \s* \( \s* (\.\.\.\s*)? \)
+    | [a-z] \( \s* , | , \s* , | ,\s*>>>             # copy(/* here */, b)
+    | (?<=[;{}]) \s* \.\.\. \s* [;}\n]
+    """,
+    re.VERBOSE,
 )
 _GPU_CODE = re.compile(r"<<<|\b(__global__|(cuda|hip|cu|nvrtc)[A-Z]\w+|thrust|cub)\b")
 
@@ -43,7 +52,8 @@ def _gap(unit: Unit) -> str | None:
     mark = next(marks, None) or _GAP.search(code)
     if not mark:
         return None
-    line = code[code.rfind("\n", 0, mark.start() + 1) + 1 :].partition("\n")[0]
+    start = mark.end() - len(mark[0].lstrip())
+    line = code[code.rfind("\n", 0, start) + 1 :].partition("\n")[0]
     return shorten(" ".join(line.split()).replace('""', '"…"'), 60)
 
 

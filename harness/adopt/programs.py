@@ -114,9 +114,7 @@ class _Finder:
     def _recipes(self, source: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
         if executable := self._executables.get(source):
             yield executable.recipe
-        shown = dict.fromkeys(self._hints.recipes(source, toolchain))
-        # A bare `nvcc x.cu` says less than a command with options, wherever either stands.
-        yield from sorted(shown, key=lambda recipe: not (recipe.flags or recipe.code or recipe.include_dirs))
+        yield from dict.fromkeys(self._hints.recipes(source, toolchain))
         yield Recipe()
 
     def _program(self, source: Path, recipe: Recipe, toolchain: ToolchainName) -> Program | None:

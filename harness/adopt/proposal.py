@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 from harness.adopt.hints import Invocation
 from harness.adopt.names import as_name, program_names, unique
 from harness.adopt.programs import Program, survey
-from harness.adopt.settings import Settings, build_settings, files_read, needs_arguments
-from harness.adopt.tree import Tree, is_file, joined
+from harness.adopt.settings import Settings, build_settings, needs_arguments, run_settings
+from harness.adopt.tree import Tree
 
 _LONGEST_DISTINCTION = 40
 
@@ -54,18 +54,9 @@ def _cases(tree: Tree, name: str, program: Program) -> Iterator[ProposedCase]:
     runs = program.invocations or [Invocation(name)]
     for run in runs:
         suffix = _distinction(run, runs)
-        remark = _remark(tree, program, run)
-        settings = built | _run_settings(tree, program, run)
+        remark = "leaves at once without arguments: set args" if needs_arguments(program) and not run.args else None
+        settings = built | run_settings(tree, program, run)
         yield ProposedCase(as_name(f"{name}-{suffix}"), tree.name(program.source), settings, flags_from, remark)
-
-
-def _remark(tree: Tree, program: Program, run: Invocation) -> str | None:
-    """What the case may still lack in order to run."""
-    if needs_arguments(program) and not run.args:
-        return "leaves at once without arguments: set args"
-    if astray := [path for path, found in files_read(tree, program).items() if not found]:
-        return f"looks for {astray[0].name} from its own folder: to run, it must be in an included file there"
-    return None
 
 
 def _distinction(run: Invocation, runs: list[Invocation]) -> str:
@@ -74,17 +65,3 @@ def _distinction(run: Invocation, runs: list[Invocation]) -> str:
         return ""
     own_env = [f"{name}-{value}" for name, value in run.env.items() if any(r.env.get(name) != value for r in runs)]
     return as_name("-".join([*run.args, *own_env, run.stdin.stem if run.stdin else ""]))[:_LONGEST_DISTINCTION]
-
-
-def _run_settings(tree: Tree, program: Program, run: Invocation) -> Settings:
-    def from_root(word: str) -> str:
-        """The comment names files from its own folder, and harness.toml from the root."""
-        path = joined(program.source.parent, word)
-        return tree.name(path) if is_file(path) and path.is_relative_to(tree.root) else word
-
-    settings: Settings = {
-        "args": [from_root(word) for word in run.args],
-        "env": run.env,
-        "stdin": tree.name(run.stdin) if run.stdin else "",
-    }
-    return {key: value for key, value in settings.items() if value}

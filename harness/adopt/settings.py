@@ -1,11 +1,11 @@
 """The keys of harness.toml that build and run one program."""
 
-import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.adopt.headers import library_of
+from harness.adopt.hints import Invocation
 from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.symbols import symbols_of, without_literals
@@ -26,7 +26,8 @@ _CAPABILITIES = {
     "9.0": re.compile(r"\b(__cluster_dims__|this_cluster|wgmma\.|cp\.async\.bulk)"),
     "8.0": re.compile(r"\b(cp\.async|mbarrier\.|__reduce_\w+_sync|precision::tf32|mma\.sync\.aligned\.m16n8k16)"),
 }
-_FILE_NAME = re.compile(r'"([\w./ -]+\.\w+)"')
+# A name that is followed by a mode for writing is the program's output.
+_FILE_NAME = re.compile(r'"([\w./ -]+\.\w+)"(?!\s*,\s*"[wa])')
 _NEEDS_ARGUMENTS = re.compile(r"\bif\s*\(\s*argc\s*(!=\s*[2-9]|<\s*[2-9]|<=\s*[1-9])\s*\)[^}]*\b(exit|return)\b")
 
 
@@ -38,14 +39,13 @@ def build_settings(tree: Tree, program: Program) -> Settings:
     else:
         folders = dict.fromkeys(folder for unit in program.units for folder in unit.include_dirs)
         settings = {
-            "sources": [glob.escape(tree.name(unit.source)) for unit in program.units],
+            "sources": [tree.name(unit.source) for unit in program.units],
             "toolchain": "hip" if program.toolchain == "hip" else "",
             "flags": _flags(program),
             "include_dirs": [tree.name(folder) for folder in folders],
         }
     if program.toolchain == "cuda":
         settings |= {"libraries": _libraries(program), "code": list(program.recipe.code), "needs": _needs(program)}
-    settings["data"] = [glob.escape(tree.name(path)) for path in files_read(tree, program)]
     settings = {key: value for key, value in settings.items() if value}
     if not uses_gpu(program.units, program.toolchain):
         settings["gpu"] = False
@@ -107,13 +107,22 @@ def _needs(program: Program) -> list[str]:
     return [f"cc>={capability}" for capability, sign in _CAPABILITIES.items() if sign.search(code)][:1]
 
 
-def files_read(tree: Tree, program: Program) -> dict[Path, bool]:
-    """Files near the source that its strings name, each with whether that name finds it from the root too."""
+def run_settings(tree: Tree, program: Program, run: Invocation) -> Settings:
+    """The program starts in the root, unless it or its run line names files from its own folder."""
+    folder = program.source.parent
     code = "\n".join(unit.code[unit.source] for unit in program.units)
-    files = {}
-    for name in sorted(set(_FILE_NAME.findall(code))):
-        places = (joined(folder, name) for folder in (tree.root, program.source.parent, program.source.parent / "data"))
-        path = next((place for place in places if place.is_relative_to(tree.root) and is_file(place)), None)
-        if path and not any(path in unit.code for unit in program.units):
-            files[path] = path == joined(tree.root, name)
-    return files
+    names = sorted({*_FILE_NAME.findall(code), *(word.rpartition("=")[2] for word in run.args)})
+
+    def files_in(*folders: Path) -> list[Path]:
+        paths = (joined(each, name) for each in folders for name in names)
+        return [path for path in paths if path.is_relative_to(tree.root) and is_file(path)]
+
+    beside = files_in(folder, folder / "data")
+    settings: Settings = {
+        "args": list(run.args),
+        "env": run.env,
+        "stdin": tree.name(run.stdin) if run.stdin else "",
+        "workdir": tree.name(folder) if beside and folder != tree.root else "",
+        "data": [tree.name(path) for path in dict.fromkeys(beside or files_in(tree.root))],
+    }
+    return {key: value for key, value in settings.items() if value}

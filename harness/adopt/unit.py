@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.adopt.conditions import PREDEFINED, Branch, holds
-from harness.adopt.headers import is_provided
+from harness.adopt.headers import is_provided, is_reserved
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
 from harness.project.schema import ToolchainName
@@ -119,7 +119,7 @@ class _Preprocessor:
         header = spelled[1] or spelled[2]
         if spelled[1] and is_file(beside := joined(includer.parent, header)):
             self.read(beside, certain=certain, depth=depth + 1)
-        elif folder := self._folder_with(header, includer):
+        elif folder := self._folder_with(header, includer, quoted=bool(spelled[1])):
             if folder not in self.unit.include_dirs:
                 self.unit.include_dirs.append(folder)
             self.read(joined(folder, header), certain=certain, depth=depth + 1)
@@ -128,10 +128,10 @@ class _Preprocessor:
         elif certain:
             self.unit.missing.append(header)
 
-    def _folder_with(self, header: str, includer: Path) -> Path | None:
+    def _folder_with(self, header: str, includer: Path, *, quoted: bool) -> Path | None:
         """An include folder that the repository names, or else the nearest that would do."""
         named = [folder for folder in self.search if is_file(joined(folder, header))]
-        if named or is_provided(header, self.toolchain):
+        if named or (is_reserved if quoted else is_provided)(header, self.toolchain):
             return next(iter(named), None)
         matches = self.tree.ending_in(header)
         folder = nearest(matches, includer).parents[len(Path(header).parts) - 1] if matches else None

@@ -128,7 +128,19 @@ def test_a_program_that_never_touches_the_gpu_runs_anywhere(project):
 
 
 @pytest.mark.parametrize(
-    "gap", ["int i = FIXME;", "int i = /* your code */;", "k<<< /* TODO */ >>>();", "k<<<???, 1>>>();", "i = ...;"]
+    "gap",
+    [
+        "int i = FIXME;",
+        "int i = /* your code */;",
+        "k<<< /* TODO */ >>>();",
+        "k<<<???, 1>>>();",
+        "i = ...;",
+        "i = 1 + /* here */;",
+        "a[/* here */] = 1;",
+        "cudaMalloc(/* here */, 4);",
+        "...",
+        "i = <your code>;",
+    ],
 )
 def test_an_exercise_with_a_gap_is_left_out(project, gap):
     project.write("task.cu", f"__global__ void k() {{}}\nint main() {{\n  {gap}\n}}\n")
@@ -138,7 +150,13 @@ def test_an_exercise_with_a_gap_is_left_out(project, gap):
 
 @pytest.mark.parametrize(
     "harmless",
-    ["// FIXME: slow", 'const char *s = "TODO ???";', "#define TODO 0\nint i = TODO;", "enum { TODO, DONE };"],
+    [
+        "// FIXME: slow",
+        'const char *s = "TODO ???";',
+        "#define TODO 0\nint i = TODO;",
+        "enum { TODO, DONE };",
+        "int a[] = {1};\nvoid f(int, ...);\nusing P = int *;\nvoid g() { a[0]++; }",
+    ],
 )
 def test_a_remark_is_not_a_gap(project, harmless):
     project.write("task.cu", f"{harmless}\n{MAIN}")
@@ -220,6 +238,28 @@ def test_run_lines_become_cases(project):
         "scan-CUDA_FORCE_PTX_JIT-1": built | {"env": {"CUDA_FORCE_PTX_JIT": "1"}},
         "scan-a-b-input": built | {"args": ["a b"], "stdin": "lesson/input.txt"},
     }
+
+
+def test_a_program_starts_where_the_files_that_it_names_are(project):
+    project.write("blur/blur.cu", f'// Run: ./blur --mask=mask.txt\nconst char *image = "in.pgm";\n{MAIN}')
+    project.write("sort/sort.cu", f'const char *keys = "shared/keys.txt", *out = "out.txt";\n{MAIN}')
+    for name in ("blur/mask.txt", "blur/data/in.pgm", "shared/keys.txt"):
+        project.write(name, "1")
+    blur, sort = cases(project).values()
+    assert (blur["workdir"], blur["data"]) == ("blur", ["blur/mask.txt", "blur/data/in.pgm"])
+    assert (sort.get("workdir"), sort["data"]) == (None, ["shared/keys.txt"])
+
+
+def test_a_header_of_the_repository_may_share_its_name_with_one_of_the_system(project):
+    project.write("a.cu", f'#include "error.h"\n#include "math.h"\n{MAIN}')
+    project.write("include/error.h", "")
+    project.write("other/math.h", "")
+    assert only(project)["include_dirs"] == ["include"]
+
+
+def test_a_later_command_for_debugging_does_not_win(project):
+    project.write("a.cu", f"// Build: nvcc a.cu\n// Debug: nvcc -G a.cu\n{MAIN}")
+    assert only(project)["flags"] == DEFAULT
 
 
 def test_each_executable_that_a_comment_builds_and_runs_is_a_case(project):
