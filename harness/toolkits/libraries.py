@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from harness.errors import UsageError, perhaps
 from harness.toolkits.locks import version_key
 
+# Many programs include cuda.h or nvtx3 and call nothing in libcuda or libnvToolsExt: they must still start without.
+_ONLY_IF_USED = "-Xlinker=--as-needed"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Library:
@@ -42,12 +45,11 @@ LIBRARIES: Mapping[str, Library] = {
     "nvtx": Library(
         headers=("nvtx3/nvToolsExt.h", "nvtx3/nvToolsExtCuda.h", "nvtx3/nvtx3.hpp", "nvToolsExt.h"),
         link_flags=("-ldl",),
-        # Only the older nvToolsExt.h has a library, and a program that uses nvtx3 should not come to need it.
-        link_flags_before=("12.9", ("-Xlinker=--as-needed", "-lnvToolsExt")),
+        link_flags_before=("12.9", (_ONLY_IF_USED, "-lnvToolsExt")),
     ),
     "profiler-api": Library(headers=("cuda_profiler_api.h", "cudaProfiler.h")),
     "nvml": Library(headers=("nvml.h",), link_flags=("-lnvidia-ml",), group="nvml"),
-    "driver": Library(headers=("cuda.h",), link_flags=("-lcuda",)),
+    "driver": Library(headers=("cuda.h",), link_flags=(_ONLY_IF_USED, "-lcuda")),
     "openmp": Library(headers=("omp.h",), compile_flags=("-Xcompiler=-fopenmp",), link_flags=("-lgomp",)),
 }
 

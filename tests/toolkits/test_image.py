@@ -26,7 +26,8 @@ def test_an_image_is_asked_what_it_holds(docker, locked, tmp_path, monkeypatch):
     spec = ToolkitSpec(name="mine", kind="image", image=base_image(docker), compiler=known.compiler)
     toolkit = provide(spec, ["driver"], docker, tmp_path, Progress())
     assert (toolkit.version, toolkit.architectures) == ("12.6", known.architectures)
-    assert (toolkit.image, toolkit.link_flags) == (spec.image, ("-lcuda",))
+    assert toolkit.image == spec.image
+    assert "-lcuda" in toolkit.link_flags
 
 
 def test_an_image_with_no_nvcc_is_a_fault(docker, tmp_path):
