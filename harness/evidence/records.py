@@ -1,6 +1,9 @@
 """What each stage observed. These types are the evidence format: a released field never changes meaning."""
 
+from collections.abc import Collection
+
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.verdicts import Stage
 
@@ -173,6 +176,9 @@ class Evidence(Record, kw_only=True):
     def get(self, stage: Stage) -> StageRecord | None:
         record: StageRecord | None = getattr(self, stage)
         return record
+
+    def only(self, stages: Collection[Stage]) -> "Evidence":
+        return replace(self, **{stage.value: None for stage in Stage if stage not in stages})
 
     def records(self) -> dict[Stage, StageRecord]:
         return {stage: record for stage in Stage if (record := self.get(stage)) is not None}

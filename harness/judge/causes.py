@@ -75,10 +75,8 @@ def conditions_of(before: Run, now: Run) -> str | None:
         return None
     throttled = sorted({reason for conditions in new for reason in conditions.throttled})
     others = max(conditions.other_processes for conditions in new)
-    return (
-        f"SM clock {_clocks(new)} (recorded {_clocks(old)}); "
-        f"{'throttled: ' + ', '.join(throttled) if throttled else 'not throttled'}; other processes on the GPU: {others}"
-    )
+    throttling = f"throttled: {', '.join(throttled)}" if throttled else "not throttled"
+    return f"SM clock {_clocks(new)} (recorded {_clocks(old)}); {throttling}; other processes on the GPU: {others}"
 
 
 def _clocks(conditions: list[Conditions]) -> str:

@@ -134,15 +134,11 @@ def _add_claims(seen: Observation, judgements: Mapping[Stage, Judgement], result
     from harness.judge.claims import check_claims
     from harness.judge.values import label_errors
 
-    sound = {
-        stage: record
-        for stage, record in seen.observed.records().items()
-        if stage not in seen.missed and judgements[stage].verdict not in (Verdict.FAILED, Verdict.SKIPPED)
-    }
+    sound = {stage for stage, each in judgements.items() if each.verdict not in (Verdict.FAILED, Verdict.SKIPPED)}
     # A run that was cut short by its expected failure printed none of the values.
     if (run := seen.observed.run) and run.expected and run.samples[0].exit != 0:
-        sound.pop(Stage.RUN, None)
-    evidence = Evidence(**sound)  # type: ignore[misc]
+        sound.discard(Stage.RUN)
+    evidence = seen.observed.only(sound)
     arch = cell.target.arch if cell.target else None
     claims = {
         sentence: claim

@@ -1,8 +1,6 @@
 """One job from its build to its verdict: run once, and repeat only what is in doubt."""
 
-import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 from msgspec.structs import replace
 
@@ -26,15 +24,6 @@ from harness.verdicts import Stage, Verdict
 _CONFIRMING_SAMPLES = 3
 
 
-def examine(job: Job, site: Site, machine: Machine, targets: Sequence[Target]) -> CellResult:
-    """`targets` are all that are being checked, since a GPU belongs to the one that names it most exactly."""
-    examination = _Examination(job, machine)
-    gpu = examination.admit(targets)
-    result = examination.observe(gpu, site) if examination.pending else judge_cell(examination.seen)
-    result.runner = examination.runner
-    return result
-
-
 def full_count(result: CellResult, stage: Stage) -> int:
     """How many samples a baseline of this stage has."""
     case = result.cell.case
@@ -43,8 +32,9 @@ def full_count(result: CellResult, stage: Stage) -> int:
     return case.samples if stage is Stage.RUN else 1
 
 
-class _Examination:
-    def __init__(self, job: Job, machine: Machine) -> None:
+class Examination:
+    def __init__(self, job: Job, site: Site, machine: Machine, targets: Sequence[Target]) -> None:
+        """`targets` are all that are being checked, since a GPU belongs to the one that names it most exactly."""
         self.job = job
         self.machine = machine
         self.runner = job.runner
@@ -58,6 +48,10 @@ class _Examination:
             missed=dict(job.missed),
             stranger=why_a_stranger(job, None),
         )
+        self.gpu = self._admit(targets)
+        self._observer: Observer | None = None
+        if self.pending:
+            self._observer = Observer(job, make_launch(job, self.gpu, site, machine), site, self.seen.observed)
 
     @property
     def pending(self) -> list[Stage]:
@@ -69,7 +63,7 @@ class _Examination:
             self.seen.missed[stage] = missed_by(error)
             setattr(self.seen.observed, stage, None)
 
-    def admit(self, targets: Sequence[Target]) -> Gpu | None:
+    def _admit(self, targets: Sequence[Target]) -> Gpu | None:
         """Rule out the stages that cannot follow, and choose the GPU for the rest."""
         options = self.machine.options
         if self.seen.observed.build and (reason := ends_the_cell(self.seen, Stage.BUILD)):
@@ -87,26 +81,31 @@ class _Examination:
         self.seen.features = gpu.features if gpu else frozenset()
         return gpu
 
-    def observe(self, gpu: Gpu | None, site: Site) -> CellResult:
-        launch = make_launch(self.job, gpu, site, self.machine)
-        observer = Observer(self.job, launch, site, self.seen.observed)
-        with ExitStack() as stack:
-            if gpu:
-                from harness.gpu.lock import hold_gpu
+    def proceed(self) -> CellResult | None:
+        """None where the last run must wait for the clock's next second; call again then."""
+        result = self._observe(self._observer) if self._observer else judge_cell(self.seen)
+        if result is None:
+            return None
+        result.runner = self.runner
+        if run := self.seen.observed.run:
+            run.unchecked = unchecked_results(self.job.cell.case, run) if len(run.samples) > 1 else []
+            if self.gpu and result.stages[Stage.RUN].verdict is Verdict.FAILED:
+                result.findings += self._explanations(run.samples[-1], self.gpu)
+        return result
 
-                stack.enter_context(hold_gpu(gpu, self.machine.progress))
-            if launch.staged is not None:
-                stack.callback(shutil.rmtree, launch.scratch, ignore_errors=True)
-            self._first_pass(observer, gpu)
+    def _observe(self, observer: Observer) -> CellResult | None:
+        with observer.holding_the_machine():
+            if self.pending:
+                self._first_pass(observer, self.gpu)
             result = judge_cell(self.seen)
             while more := self._wanted(result, observer):
                 for stage, goal in more.items():
+                    if stage is Stage.RUN and goal == full_count(result, stage):
+                        self._sample(observer, stage, goal - 1)
+                        if observer.still_in_first_second and self.seen.observed.run:
+                            return None
                     self._sample(observer, stage, goal)
                 result = judge_cell(self.seen)
-        if run := self.seen.observed.run:
-            run.unchecked = unchecked_results(self.job.cell.case, run) if len(run.samples) > 1 else []
-            if gpu and result.stages[Stage.RUN].verdict is Verdict.FAILED:
-                result.findings += self._explanations(run.samples[-1], gpu)
         return result
 
     def _first_pass(self, observer: Observer, gpu: Gpu | None) -> None:
@@ -120,11 +119,8 @@ class _Examination:
 
     def _sample(self, observer: Observer, stage: Stage, goal: int) -> None:
         try:
-            while observer.counts[stage] < goal:
+            while observer.counts[stage] < goal and stage not in self.seen.missed and not observer.hung:
                 observer.sample(stage)
-                # One hang is enough.
-                if (run := self.seen.observed.run) and run.samples[-1].stopped:
-                    break
         except HarnessError as error:
             # A fault in a rerun must not wipe out a failure that was already seen.
             failed = self.seen.observed.get(stage) and judge_cell(self.seen).stages[stage].verdict is Verdict.FAILED

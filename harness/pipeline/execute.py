@@ -1,13 +1,16 @@
 """The half that runs programs: from jobs to results."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from harness.judge.results import CellResult
 from harness.judge.run import is_timed
-from harness.pipeline.examine import examine
+from harness.pipeline.examine import Examination
 from harness.pipeline.job import Job
 from harness.pipeline.launching import Site
 from harness.pipeline.machine import Machine
+
+_POLL_SECONDS = 0.1
 
 
 def execute(jobs: Sequence[Job], site: Site, machine: Machine) -> list[CellResult]:
@@ -15,17 +18,28 @@ def execute(jobs: Sequence[Job], site: Site, machine: Machine) -> list[CellResul
     (machine.work / "runs").mkdir(exist_ok=True)
     targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
     results: dict[str, CellResult] = {}
+    waiting: list[Examination] = []
     with machine.progress.task("checking", len(jobs)) as advance:
 
-        def check(job: Job) -> None:
-            results[job.cell.key] = examine(job, site, machine, targets)
-            advance(1)
+        def proceed(examination: Examination) -> None:
+            if result := examination.proceed():
+                results[result.cell.key] = result
+                advance(1)
+            else:
+                waiting.append(examination)
 
-        if machine.options.jobs > 1:
-            _side_by_side(check, [job for job in jobs if _untimed(job)], machine)
+        def begin(job: Job) -> None:
+            proceed(Examination(job, site, machine, targets))
+
+        together = {job.cell.key: job for job in jobs if machine.options.jobs > 1 and _untimed(job)}
+        _side_by_side(begin, list(together.values()), machine)
         for job in jobs:
-            if job.cell.key not in results:
-                check(job)
+            if job.cell.key not in together:
+                begin(job)
+        while waiting:
+            time.sleep(_POLL_SECONDS)
+            for examination in [waiting.pop() for _ in range(len(waiting))]:
+                proceed(examination)
     return [results[job.cell.key] for job in jobs]
 
 
@@ -36,7 +50,7 @@ def _untimed(job: Job) -> bool:
 
 
 def _side_by_side(check: Callable[[Job], None], jobs: Sequence[Job], machine: Machine) -> None:
-    if len(jobs) < 2:
+    if not jobs:
         return
     from concurrent.futures import ThreadPoolExecutor
 

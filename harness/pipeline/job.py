@@ -22,6 +22,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     required: bool = False
     runner: str | None = None
     program: str | None = None
+    # Files that a Make or CMake build left beside the program, which it may open as it runs.
+    companions: list[str] = field(default_factory=list)
     image: str | None = None
     mounts: list[str] = field(default_factory=list)
     library_path: list[str] = field(default_factory=list)

@@ -37,16 +37,20 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
     runs = machine.work / "runs"
     scratch = runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
     folder = site.root / case.folder
-    staged, cwd = None, folder
+    staged, cwd = None, site.root / case.start_folder
     places = {str(site.root): "<project>", str(machine.work): "<work>"}
     # A plain command runs where its files are, unless it is to leave outputs there.
     if case.compiled or case.outputs:
-        top = padding([*job.data, case.folder])
-        staged = {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
-        cwd = scratch / "work" / posixpath.normpath(f"{top}/{case.folder}")
+        top = padding([*job.data, case.start_folder])
+        start = posixpath.normpath(f"{top}/{case.start_folder}")
+        staged = {f"{start}/{name}": Path(job.program or "").with_name(name) for name in job.companions}
+        staged |= {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
+        cwd = scratch / "work" / start
         places[str(scratch / "work" / top)] = "<project>"
     if job.program:
-        places |= {job.program: f"./{case.name}"} | dict.fromkeys(job.mounts, "<toolkit>")
+        places |= {job.program: f"./{Path(case.build.program).name if case.build else case.name}"} | dict.fromkeys(
+            job.mounts, "<toolkit>"
+        )
     command = Command(
         argv=(*([job.program] if job.program else case.command), *case.args),
         cwd=cwd,

@@ -2,6 +2,10 @@
 
 import datetime
 import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +18,9 @@ from harness.stages.launch import Launch
 from harness.stages.run import run_once
 from harness.verdicts import Stage
 
+# C's time() reads a coarse clock, which trails the true one by a tick.
+_CLOCK_LAG = 0.02
+
 
 class Observer:
     """Adds to `observed`; each method raises a HarnessError where its stage can give no record."""
@@ -24,6 +31,29 @@ class Observer:
         self._site = site
         self._observed = observed
         self.counts = dict.fromkeys((Stage.RUN, Stage.PROFILE, Stage.SANITIZE), 0)
+        self._first_second = 0
+
+    @property
+    def hung(self) -> bool:
+        """One hang is enough: nothing is sampled after it."""
+        return bool(self._observed.run and self._observed.run.samples[-1].stopped)
+
+    @property
+    def still_in_first_second(self) -> bool:
+        """A program that seeds from the clock looks steady until the second in which it first ran is over."""
+        return int(time.time() - _CLOCK_LAG) <= self._first_second <= time.time()
+
+    @contextmanager
+    def holding_the_machine(self) -> Iterator[None]:
+        """Keeps other timed programs off the GPU, and clears the scratch folder afterwards."""
+        with ExitStack() as stack:
+            if gpu := self._launch.sandbox.gpu:
+                from harness.gpu.lock import hold_gpu
+
+                stack.enter_context(hold_gpu(gpu, self._launch.progress))
+            if self._launch.staged is not None:
+                stack.callback(shutil.rmtree, self._launch.scratch, ignore_errors=True)
+            yield
 
     def sample(self, stage: Stage) -> None:
         if stage is Stage.RUN:
@@ -36,6 +66,7 @@ class Observer:
     def _run(self) -> None:
         sample = run_once(self._launch, self._site.limits)
         if self._observed.run is None:
+            self._first_second = int(time.time())
             command = shlex.join(map(self._launch.scrub, self._launch.command.argv))
             self._observed.run = Run(provenance=Provenance(commands=[command]))
             self._stamp(self._observed.run, Stage.RUN)

@@ -42,7 +42,7 @@ def _absence(job: Job, gpus: Sequence[Gpu]) -> NotApplicable | Unavailable:
     target = job.cell.target
     if target and job.required:
         return Unavailable(
-            f"the GPU stages were not checked: they need a {target.name}, and this machine has {has}",
+            f"the GPU stages were not checked: they need the {target.name} GPU, and this machine has {has}",
             "run this where one is, or pass --build-only",
         )
     return NotApplicable(f"it needs a GPU, and this machine has {f'only {has}' if gpus else 'none'}")

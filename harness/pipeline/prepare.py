@@ -32,8 +32,8 @@ def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, requir
         _rule_out(job, machine)
     _build(project, [job for job in jobs if job.cell.case.compiled and not job.missed], machine)
     for job in jobs:
-        if job.built.build or not job.cell.case.compiled:
-            job.inputs = stage_inputs(project.root, job.cell, job.built.build and job.built.build.inputs, job.data)
+        if (build := job.built.build) or not job.cell.case.compiled:
+            job.inputs = stage_inputs(project.root, job.cell, build.inputs if build else None, job.data)
     return jobs
 
 
@@ -95,6 +95,8 @@ def _take(job: Job, built: "Built") -> None:
     else:
         job.built.inspect = built.inspect
     job.program = str(built.program) if built.program else None
+    if built.program and job.cell.case.build:
+        job.companions = sorted(path.name for path in built.program.parent.iterdir() if path != built.program)
     job.image = built.toolkit.image
     job.mounts = [str(mount.path) for mount in built.toolkit.mounts]
     job.library_path = [str(folder) for folder in built.toolkit.runtime_dirs]

@@ -59,9 +59,8 @@ def rebased(defaults: RawTable, folder: str) -> RawTable:
         return path if posixpath.isabs(path) else posixpath.relpath(path, folder)
 
     moved = {key: list(map(seen_from_folder, defaults[key])) for key in _PATH_LISTS if key in defaults}
-    table = defaults | moved
-    if "stdin" in table:
-        table["stdin"] = seen_from_folder(table["stdin"])
+    table: RawTable = defaults | moved
+    table |= {key: seen_from_folder(table[key]) for key in ("stdin", "workdir") if key in table}
     if "folder" in table.get("build", {}):
         table["build"] = table["build"] | {"folder": seen_from_folder(table["build"]["folder"])}
     return table

@@ -57,7 +57,7 @@ def _check_kind(case: Case) -> None:
 
 
 def _check_paths(case: Case) -> None:
-    for path in (*case.sources, *case.data, *case.outputs, *([] if case.stdin is None else [case.stdin])):
+    for path in (*case.sources, *case.data, *case.outputs, case.workdir, *([] if case.stdin is None else [case.stdin])):
         if not path or posixpath.isabs(path) or "\\" in path:
             raise UsageError(f"the path {path!r} would not work in another checkout", "write a relative path, with /")
     for path in case.outputs:

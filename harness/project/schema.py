@@ -1,5 +1,6 @@
 """The tables of harness.toml."""
 
+import posixpath
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -69,6 +70,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     pass_env: tuple[str, ...] = ()
+    workdir: str = "."
     stdin: str | None = None
     data: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
@@ -97,6 +99,11 @@ class Case(CaseSettings, frozen=True, kw_only=True):
     @property
     def compiled(self) -> bool:
         return not self.command
+
+    @property
+    def start_folder(self) -> str:
+        """Where the program starts, named from the project's root."""
+        return posixpath.normpath(posixpath.join(self.folder, self.workdir))
 
 
 class ToolkitSettings(Table, frozen=True, kw_only=True):

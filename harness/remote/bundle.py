@@ -52,7 +52,9 @@ class _Version(msgspec.Struct):
 
 
 def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) -> Manifest:
-    top = posixpath.normpath(f"project/{padding(name for job in jobs for name in (*job.data, job.cell.case.folder))}")
+    top = posixpath.normpath(
+        f"project/{padding(name for job in jobs for name in (*job.data, job.cell.case.start_folder))}"
+    )
     sources = {posixpath.normpath(f"{top}/{name}"): root / name for job in jobs for name in job.data}
     needed: set[str] = set()
     packed = [_pack_job(job, sources, needed) for job in jobs]
@@ -72,8 +74,10 @@ def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) ->
 def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
     if job.program is None or job.built.build is None:
         return replace(job, mounts=[], library_path=[])
-    program = f"programs/{sha256_file(Path(job.program))[:16]}/{Path(job.program).name}"
-    sources[program] = Path(job.program)
+    built = Path(job.program)
+    files = [built, *map(built.with_name, job.companions)]
+    home = "programs/" + hashlib.sha256("".join(map(sha256_file, files)).encode()).hexdigest()[:16]
+    sources |= {f"{home}/{file.name}": file for file in files}
     folder = f"libraries/{job.cell.toolkit.folder if job.cell.toolkit else ''}"
     libraries = list(job.built.build.libraries)
     if any(name.startswith("libstdc++.so") for name in libraries):
@@ -82,9 +86,9 @@ def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
         copies = (Path(each) / name for each in job.library_path if name.startswith(_CARRIED))
         if copy := next((copy for copy in copies if copy.is_file()), None):
             sources[f"{folder}/{name}"] = copy
-        else:
+        elif name not in job.companions:
             needed.add(name)
-    return replace(job, program=program, mounts=[], library_path=[folder])
+    return replace(job, program=f"{home}/{built.name}", mounts=[], library_path=[home, folder])
 
 
 def _write_archive(path: Path, manifest: bytes, sources: dict[str, Path]) -> None:
@@ -170,6 +174,9 @@ def _unpack_job(job: Job, folder: Path, top: str) -> Job:
     for name in job.data:
         _inside(folder, posixpath.join(top, name))
     _inside(folder, posixpath.join(top, job.cell.case.folder)).mkdir(parents=True, exist_ok=True)
+    _inside(folder, posixpath.join(top, job.cell.case.start_folder)).mkdir(parents=True, exist_ok=True)
+    for name in job.companions:
+        check_name(name)
     return replace(
         job,
         program=str(_inside(folder, job.program)) if job.program else None,

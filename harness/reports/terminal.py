@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.judge.results import CellResult, Results
 from harness.plan.cell import Cell
@@ -29,11 +29,17 @@ def render(results: Results, *, colour: bool = False, verbose: bool = False) -> 
         if body:
             lines.append("")
     lines += [line for remark in _remarks(results, verbose) for line in indented(remark, "")]
-    counts = ", ".join(paint(f"{number:,} {verdict}", verdict) for verdict, number in tally(results).items())
-    stored = sum(bool(result.stored) for result in results.cells)
-    keeps = results.command in ("record", "regenerate", "accept")
-    lines.append(f"{count(len(results.cells), 'cell')}: {counts or 'nothing to do'}" + (f"; {stored:,} stored" * keeps))
-    return "\n".join(lines)
+    return "\n".join([*lines, _summary(results, paint)])
+
+
+def _summary(results: Results, paint: Callable[[str, Verdict], str]) -> str:
+    # Packing consults no baseline, so it cannot call a cell the same.
+    words = {Verdict.SAME: "packed"} if results.command == "pack" else {}
+    counts = [paint(f"{number:,} {words.get(verdict, verdict)}", verdict) for verdict, number in tally(results).items()]
+    summary = f"{count(len(results.cells), 'cell')}: {', '.join(counts) or 'nothing to do'}"
+    if results.command in ("record", "regenerate", "accept"):
+        summary += f"; {sum(bool(result.stored) for result in results.cells):,} stored"
+    return summary
 
 
 def indented(text: str, indent: str = "  ") -> list[str]:
@@ -110,13 +116,13 @@ def _remarks(results: Results, verbose: bool) -> Iterator[str]:
     if verbose:
         yield from (f"unchecked in {cell.title}: {text}" for cell, text in unchecked)
     elif unchecked:
-        cell, text = unchecked[0]
+        text = unchecked[0][1]
         yield (
             f"unchecked: {count(len(unchecked), 'item')} in {_case_names([cell for cell, _ in unchecked])}, "
             f"such as {shorten(text, 100)}; --verbose lists them"
         )
     if stale := [result.cell for result in results.cells if result.stale]:
-        yield f"stale: {_titles(stale)}, recorded from other inputs than today's; refresh with: cuda-evidence regenerate"
+        yield f"stale: {_titles(stale)}, recorded from other inputs; refresh with: cuda-evidence regenerate"
     yield from (f"note: {note}" for note in results.notes)
 
 

@@ -54,6 +54,7 @@ def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[st
         "arguments": shlex.join(case.args),
         "environment": _spell_env(case.env),
         "passed environment": shlex.join(case.pass_env),
+        "working folder": "" if case.workdir == "." else case.workdir,
         "stdin": case.stdin or "",
         "outputs": shlex.join(case.outputs),
     }
@@ -70,14 +71,14 @@ def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[st
 
 def data_files(root: Path, case: Case) -> list[str]:
     """The files that a run reads: `data`, `stdin`, and any that the command or its arguments name."""
-    folder = root / case.folder
+    folder, start = root / case.folder, root / case.start_folder
     names = {case.stdin} if case.stdin else set()
     for pattern in case.data:
         names.update(_expand(folder, pattern, case))
     for word in (*case.command, *case.args):
         name = word.partition("=")[2] if word.startswith("-") else word
-        if name and not name.startswith("/") and name not in case.outputs and _is_file(folder / name):
-            names.add(name)
+        if name and not name.startswith("/") and name not in case.outputs and _is_file(start / name):
+            names.add(posixpath.join(case.workdir, name))
     return sorted({posixpath.normpath(posixpath.join(case.folder, name)) for name in names})
 
 

@@ -1,0 +1,117 @@
+"""Two sets of a cell's evidence side by side, with no verdict: what `diff` shows."""
+
+import difflib
+from collections.abc import Iterator
+
+from harness.evidence.records import Evidence, Profile, Run, Sanitize
+from harness.judge.build import spell
+from harness.judge.causes import input_differences, provenance_differences
+from harness.judge.transcript import compare_transcripts, describe
+from harness.project.compare import CompareSettings
+from harness.verdicts import Stage
+
+# difflib takes quadratic time, so beyond this only the judge's own findings are shown.
+_LONGEST_DIFFED = 5000
+
+
+def differences(before: Evidence, now: Evidence, settings: CompareSettings) -> dict[str, list[str]]:
+    """Lines under each heading that has any."""
+    shared = [(old, new) for stage, old in before.records().items() if (new := now.get(stage))]
+    made = (
+        line
+        for old, new in shared
+        for line in input_differences(old.inputs, new.inputs) + provenance_differences(old.provenance, new.provenance)
+    )
+    sections = {
+        "made from": list(dict.fromkeys(made)),
+        "stages": [f"{stage}: only on the {'left' if before.get(stage) else 'right'}" for stage in _lone(before, now)],
+        "compiler": _unified(_diagnostics(before), _diagnostics(now)) if before.build and now.build else [],
+    }
+    if before.inspect and now.inspect:
+        from harness.judge.device_code import compare_device_code, listing_diff
+
+        sections["device code"] = compare_device_code(before.inspect, now.inspect, same_inputs=False).changes
+        sections["listing"] = listing_diff(before.inspect, now.inspect)
+    if before.run and now.run:
+        sections |= _run_sections(before.run, now.run, settings)
+    if before.profile and now.profile:
+        sections["counters"] = _counters(before.profile, now.profile)
+    if before.sanitize and now.sanitize:
+        sections["sanitizer"] = _unified(_reports(before.sanitize), _reports(now.sanitize))
+    return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def measurement_shifts(before: Run, now: Run, settings: CompareSettings) -> list[str]:
+    """Each measurement's median, old → new."""
+    old = _medians(before, settings)
+    return [
+        f"{label} {old[label, nth]} → {value}"
+        for (label, nth), value in _medians(now, settings).items()
+        if old.get((label, nth), value) != value
+    ]
+
+
+def _medians(run: Run, settings: CompareSettings) -> dict[tuple[str, int], str]:
+    from statistics import median
+
+    medians: dict[tuple[str, int], str] = {}
+    seen: dict[str, int] = {}
+    for line in describe([sample.stdout for sample in run.samples], settings):
+        for each in line.measurements:
+            seen[each.label] = seen.get(each.label, 0) + 1
+            medians[each.label, seen[each.label]] = f"{median(each.samples):g} {each.unit}".strip()
+    return medians
+
+
+def _lone(before: Evidence, now: Evidence) -> list[Stage]:
+    return [stage for stage in Stage if (before.get(stage) is None) != (now.get(stage) is None)]
+
+
+def _diagnostics(evidence: Evidence) -> list[str]:
+    build = evidence.build
+    assert build
+    texts = [f"error: {spell(each)}" for each in build.errors] + [f"warning: {spell(each)}" for each in build.warnings]
+    return [line for text in texts for line in text.split("\n")]
+
+
+def _run_sections(before: Run, now: Run, settings: CompareSettings) -> dict[str, list[str]]:
+    old, new = ([sample.stdout for sample in run.samples] for run in (before, now))
+    comparison = compare_transcripts(old, new, settings)
+    # Of several runs, the one to show is the one that differs.
+    odd = (
+        run for run in now.samples if comparison.changes and compare_transcripts(old, [run.stdout], settings).changes
+    )
+    first, shown = before.samples[0], next(odd, now.samples[0])
+    endings = [f"ended with {run.stopped or run.signal or f'exit status {run.exit}'}" for run in (first, shown)]
+    sections = {
+        "facts": comparison.changes + _unified(endings[:1], endings[1:]),
+        "measurements": measurement_shifts(before, now, settings),
+        "transcript": _unified(first.stdout, shown.stdout),
+        "stderr": _unified(first.stderr, shown.stderr),
+    }
+    for name in {**first.outputs, **shown.outputs}:
+        files = (run.outputs.get(name) for run in (first, shown))
+        sections[f"output {name}"] = _unified(*(file.lines or [file.sha256] if file else [] for file in files))
+    return sections
+
+
+def _counters(before: Profile, now: Profile) -> list[str]:
+    from harness.judge.profile import compare_profiles
+
+    comparison = compare_profiles(before, now)
+    return comparison.changes + [move.message for move in comparison.moves]
+
+
+def _reports(record: Sanitize) -> list[str]:
+    return [
+        f"{tool}: {text}"
+        for tool, report in record.reports.items()
+        for text in (*(error.message for error in report.errors), report.summary)
+    ]
+
+
+def _unified(before: list[str], now: list[str]) -> list[str]:
+    if before != now and max(len(before), len(now)) > _LONGEST_DIFFED:
+        return [f"({len(before):,} and {len(now):,} lines: too long to show)"]
+    lines: Iterator[str] = difflib.unified_diff(before, now, lineterm="", n=2)
+    return list(lines)[2:]
