@@ -50,12 +50,14 @@ def _telling_parts(path: PurePosixPath) -> list[str]:
     telling = list(parts)
     while telling and telling[-1].lower() in _SAYS_NOTHING:
         telling.pop()
+    if len(telling) > 1 and telling[-1].lower().startswith("solution"):
+        telling[-2:] = ["-".join(telling[-2:])]
     return telling or parts[-1:] or ["program"]
 
 
 def _shortest_apart(parts: list[list[str]]) -> list[str]:
     for length in range(1, max(map(len, parts)) + 1):
-        names = [as_name("-".join(own[-length:])) for own in parts]
+        names = [as_name("-".join(dict.fromkeys(own[-length:]))) for own in parts]
         if len({name.lower() for name in names}) == len(names):
             break
     return names

@@ -18,6 +18,7 @@ def test_namesakes_take_the_folders_that_tell_them_apart():
 
 def test_a_file_called_main_is_named_after_its_folder():
     assert names("réduction/src/main.cu", "main.cu") == ["reduction", "main"]
+    assert names("scan/main.cu", "scan/solution/main.cu") == ["scan", "scan-solution"]
 
 
 @given(st.lists(st.lists(st.text("aA-2. é中[", min_size=1, max_size=4), min_size=1, max_size=3), max_size=8))
