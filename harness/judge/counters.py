@@ -34,7 +34,7 @@ _PERCENT_FLOOR = 5.0
 _CONFLICTS_PER_WARP_FLOOR = 0.25
 _CONFLICT_FLOOR = 64
 _CONFLICT_FLOOR_FOR_UNKNOWN_SIZE = 1_000
-# Below this, the cost of starting a kernel decides its rates, cycles and stalls.
+# Below this, the cost of starting a kernel decides its rates, hit rates, cycles and stalls.
 SHORT_KERNEL_NS = 5_000
 
 
@@ -55,7 +55,7 @@ def is_circumstantial(name: str, metric: Metric) -> bool:
 def is_too_short(name: str, metric: Metric, kernel: KernelProfile) -> bool:
     """Whether the metric depends on time, in a kernel too short for that to mean anything."""
     duration = _duration(kernel)
-    timed = _OVER_TIME.search(f"{name} {metric.unit}") and not (_STATIC.match(name) or _HIT_RATE.search(name))
+    timed = _OVER_TIME.search(f"{name} {metric.unit}") and not _STATIC.match(name)
     return bool(timed) and duration is not None and duration < SHORT_KERNEL_NS and not is_counted(name)
 
 

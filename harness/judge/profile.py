@@ -47,6 +47,8 @@ def compare_profiles(baseline: Profile, candidate: Profile) -> Comparison:
         if after is not None:
             _compare_sizes(label, before, after, comparison)
             _compare_metrics(label, before, after, comparison)
+    # The largest move is most often the cause of the others.
+    comparison.moves.sort(key=lambda move: -move.factor)
     return comparison
 
 

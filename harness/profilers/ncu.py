@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import Unavailable, UsageError, perhaps
-from harness.evidence.records import KernelProfile, Profile, Provenance
+from harness.evidence.records import Profile, Provenance
 from harness.profilers.base import ProfileFailed, Profiler
 from harness.profilers.kernels import kernel_profiles
 from harness.profilers.ncu_failures import diagnose
@@ -15,7 +15,7 @@ from harness.profilers.ncu_report_file import is_report, read_report
 from harness.profilers.ncu_request import Request, output_options
 from harness.profilers.nvidia_tools import find_tool
 from harness.project.profile import ProfileSettings
-from harness.readers.kernel_names import function_name, normalise, select_kernels
+from harness.readers.kernel_names import normalise, select_kernels, short_name
 from harness.readers.ncu import read_ncu
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage
 from harness.runners.base import Completed
@@ -44,11 +44,11 @@ class Ncu(Profiler):
         _keep(report, keep_report)
         _check_limits(done, settings)
         page = _read_log(log, done, launch)
-        launches = [_checked(one, request) for one in _wanted(page.launches, settings)]
+        launches = [_checked(one, request) for one in _wanted(page, settings)]
         command = shlex.join((tool.name, *options, *map(launch.scrub, launch.command.argv)))
         return Profile(
             provenance=Provenance(tool=tool.title, commands=[command]),
-            kernels=_first_launches(kernel_profiles(launches), settings),
+            kernels=kernel_profiles(launches),
         )
 
     def read(self, path: Path, data: bytes) -> ProfilePage | None:
@@ -89,16 +89,15 @@ def _read_log(log: Path, done: Completed, launch: Launch) -> ProfilePage:
     raise diagnose(errors or [f"it ended with {done.signal or f'exit status {done.exit}'}. {last}".strip()], last)
 
 
-def _wanted(launches: list[ProfiledLaunch], settings: ProfileSettings) -> list[ProfiledLaunch]:
-    names = {launch.name for launch in launches}
+def _wanted(page: ProfilePage, settings: ProfileSettings) -> list[ProfiledLaunch]:
+    names = {launch.name for launch in page.launches}
     after_skip = f" after skipping {settings.skip}" if settings.skip else ""
     chosen = set() if settings.kernels else names
     for pattern in settings.kernels:
         if not (matches := select_kernels(pattern, names)):
-            seen = {function_name(normalise(name)) for name in names}
             raise ProfileFailed(
                 f"no kernel was profiled for {pattern!r} in profile.kernels{after_skip}",
-                perhaps(pattern, seen) if seen else "check the pattern against the kernels that the program launches",
+                _pattern_remedy(pattern, [*names, *page.passed_over]),
             )
         chosen.update(matches)
     if not chosen:
@@ -106,7 +105,15 @@ def _wanted(launches: list[ProfiledLaunch], settings: ProfileSettings) -> list[P
             f"no kernel was profiled{after_skip}",
             "lower profile.skip" if settings.skip else "make the program launch a kernel, or remove `profile`",
         )
-    return [launch for launch in launches if launch.name in chosen]
+    return [launch for launch in page.launches if launch.name in chosen]
+
+
+def _pattern_remedy(pattern: str, launched: list[str]) -> str:
+    if select_kernels(pattern, launched):
+        return "lower profile.skip"
+    if launched:
+        return perhaps(pattern, {short_name(normalise(name)) for name in launched})
+    return "check the pattern against the kernels that the program launches"
 
 
 def _checked(launch: ProfiledLaunch, request: Request) -> ProfiledLaunch:
@@ -139,8 +146,3 @@ def _lacking(launch: ProfiledLaunch, metric: str, *, by_name: bool) -> ProfileFa
     return Unavailable(
         f"{cause}, which is part of a metric set", "list the metrics that this GPU has in profile.metrics"
     )
-
-
-def _first_launches(kernels: list[KernelProfile], settings: ProfileSettings) -> list[KernelProfile]:
-    """ncu counts a kernel's launches anew for each grid and block size, so it may have profiled more."""
-    return [kernel for kernel in kernels if kernel.launch < settings.launches]

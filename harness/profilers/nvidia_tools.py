@@ -133,15 +133,22 @@ def _candidates(name: ToolName, launch: Launch, gpu: Gpu) -> Iterator[tuple[str,
 
 def _installed(program: Path) -> tuple[str, tuple[Mount, ...]]:
     """A container needs the whole installation: the tool injects libraries that lie beside its real program."""
-    # What a toolkit has in bin/ is a script that starts the real program elsewhere.
-    toolkit = program.parent.parent
-    behind = [toolkit / "compute-sanitizer" / program.name, *sorted(toolkit.glob(f"nsight-compute*/{program.name}"))]
-    if program.parent.name == "bin":
-        program = next((path.resolve() for path in reversed(behind) if path.is_file()), program)
+    program = _behind_script(program)
     for folder in program.parents[:3]:
         if (folder / "sections").is_dir() or (folder / "libsanitizer-collection.so").is_file():
             return str(program), (Mount(folder),)
     return str(program), (Mount(program),)
+
+
+def _behind_script(program: Path) -> Path:
+    """What a toolkit has in bin/ only starts the newest real program, from one of these places."""
+    if program.parent.name != "bin":
+        return program
+    toolkit = program.parent.parent
+    real = [*toolkit.glob(f"compute-sanitizer/{program.name}"), *toolkit.glob(f"nsight-compute*/{program.name}")]
+    if not real and toolkit.name.startswith("cuda"):
+        real = list(Path("/opt/nvidia/nsight-compute").glob(f"*/{program.name}"))
+    return max(real, default=program).resolve()
 
 
 def _capability(gpu: Gpu) -> int:

@@ -1,6 +1,7 @@
 """ncu's output as people save it: CSV or text, with the program's output and ncu's own messages mixed in."""
 
 import re
+from itertools import dropwhile
 
 from harness.readers.ncu_csv import read_csv
 from harness.readers.ncu_text import read_text
@@ -23,10 +24,16 @@ def read_ncu(text: str) -> ProfilePage | None:
     launches = [_interpret(launch, style) for launch in printed]
     return ProfilePage(
         launches=launches,
+        passed_over=_available_kernels(lines),
         errors=list(dict.fromkeys(message.strip() for level, message in messages if level == "ERROR")),
         warnings=list(dict.fromkeys(message.strip() for level, message in messages if level == "WARNING")),
         notes=style.doubts[:1],
     )
+
+
+def _available_kernels(lines: list[str]) -> list[str]:
+    listing = dropwhile(lambda line: line != "Available Kernels:", lines)
+    return [match[1] for line in listing if (match := re.fullmatch(r"\d+\. (.+)", line))]
 
 
 def _interpret(printed: PrintedLaunch, style: NumberStyle) -> ProfiledLaunch:

@@ -42,6 +42,8 @@ class ProfilePage:
     """`errors` and `warnings` are the profiler's own; `notes` are the reader's doubts."""
 
     launches: list[ProfiledLaunch] = field(default_factory=list)
+    # Kernels that were launched, where the profiler lists them because its filter let none through.
+    passed_over: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

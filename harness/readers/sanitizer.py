@@ -28,8 +28,8 @@ _FRAMES = (
     re.compile(r"(?P<file>.*?):(?P<line>\d+):(?P<function>.*?)(?: \[0x[0-9a-f]+\]| \(.* : 0x[0-9a-f]+\))"),
     re.compile(r"(?P<function>.*?)(?: in (?P<file>.*):(?P<line>\d+))?"),
 )
-_ADDRESS_FAULT = re.compile(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)")
-_VOLATILE = re.compile(r" (?:at|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
+_ADDRESS_FAULT = re.compile(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(Uninitialized access .*)")
+_VOLATILE = re.compile(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,9 @@ def _fault(headline: str, details: list[str]) -> Fault:
         others = [(f"{found[1]} access", _frame(found[2])) for line in details if (found := _RACE_ACCESS.search(line))]
         return Fault(without_addresses(f"{headline[: access.end(1)]} access"), (_frame(access[2]),), tuple(others))
     frames = tuple(_frame(found[1]) for line in details if (found := _FRAME_LINE.fullmatch(line)))
-    reasons = [found[1] for line in details if (found := _ADDRESS_FAULT.fullmatch(line))]
+    reasons = [
+        found[1] or f"({without_addresses(found[2])})" for line in details if (found := _ADDRESS_FAULT.fullmatch(line))
+    ]
     return Fault(" ".join([without_addresses(headline), *reasons[:1]]), frames)
 
 

@@ -25,6 +25,8 @@ def read_sanitizer_xml(text: str) -> SanitizerLog | None:
 
 def _fault(record: ElementTree.Element) -> Fault:
     message = record.findtext("what/text") or record.findtext("kind") or "an error with no description"
+    if kind := record.findtext("what/type"):
+        message += f": {kind}"
     places = [*record.iterfind(".//where"), *record.iterfind("deviceStack/frame")]
     return Fault(without_addresses(message.strip()), tuple(map(_frame, places)))
 

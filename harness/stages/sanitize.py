@@ -1,8 +1,8 @@
 """The sanitize stage: a run under each of a case's compute-sanitizer tools."""
 
+import posixpath
 import shlex
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from harness.errors import NotApplicable, Unavailable
 from harness.evidence.records import Provenance, Sanitize, SanitizerError, SanitizerReport
@@ -15,8 +15,10 @@ from harness.text import count, decode_file, decode_output, shorten
 
 # Instrumented kernels run many times slower, so a case's timeout is stretched by this much.
 SLOWDOWN = 10
-# Whole paths tell apart files of one name. The usual limit of 100 errors is soon spent on one line's threads.
-_OPTIONS = ("--strip-paths", "no", "--show-backtrace", "device", "--print-limit", "1000")
+# The usual limit of 100 errors is soon spent on one line's threads.
+_OPTIONS = ("--show-backtrace", "device", "--print-limit", "1000")
+# Whole paths tell apart files of one name. Earlier releases always print them, and refuse the option.
+_STRIPS_PATHS_SINCE = (2025, 1)
 _PROGRAM_TROUBLES = ("Target application returned an error", "process didn't terminate successfully")
 _NEVER_ATTACHED = "before first instrumented"
 
@@ -28,8 +30,9 @@ def sanitize(launch: Launch) -> Sanitize:
         raise NotApplicable(f"there is no sanitizer for {case.toolchain} programs")
     sanitizer = find_tool("compute-sanitizer", launch)
     record = Sanitize(provenance=Provenance(tool=sanitizer.title))
+    whole_paths = ("--strip-paths", "no") if sanitizer.release >= _STRIPS_PATHS_SINCE else ()
     for tool in dict.fromkeys(case.sanitize):
-        options = ("--tool", tool, *_OPTIONS)
+        options = ("--tool", tool, *whole_paths, *_OPTIONS)
         record.provenance.commands.append(
             shlex.join((sanitizer.name, *options, *map(launch.scrub, launch.command.argv)))
         )
@@ -43,17 +46,14 @@ def sanitize(launch: Launch) -> Sanitize:
 
 
 def project_file(path: str, files: Sequence[str]) -> str | None:
-    """The project's file that a path from the build means: the only one that shares the longest ending with it."""
-    parts = PurePosixPath(path).parts
-    for start in range(len(parts)):
-        ending = parts[start:]
-        matches = [file for file in files if PurePosixPath(file).parts[-len(ending) :] == ending]
-        if whole := [file for file in matches if PurePosixPath(file).parts == ending]:
-            return whole[0]
-        # A partial name only counts where the tool gave no more: a toolkit's header may share it with a project's.
-        if start == 0 and len(matches) == 1:
-            return matches[0]
-    return None
+    """The project's file that a path from the build means: the longest one that the path ends with."""
+    path = posixpath.normpath(path)
+    endings = {file: "/" + file.replace("../", "") for file in files}
+    if whole := [file for file, ending in endings.items() if f"/{path}".endswith(ending)]:
+        return max(whole, key=lambda file: len(endings[file]))
+    # A compiler that was started in a subfolder may have recorded less than the whole name.
+    partial = [file for file, ending in endings.items() if ending.endswith(f"/{path}")]
+    return partial[0] if len(partial) == 1 else None
 
 
 def _check(launch: Launch, sanitizer: Tool, options: Sequence[str]) -> SanitizerReport:
@@ -104,7 +104,7 @@ def _placed(fault: Fault, launch: Launch) -> SanitizerError:
     ]
     error = fault.as_error(next((frame for frame in frames if frame.file), None))
     if error.file and error.file not in launch.files:
-        error.file = PurePosixPath(error.file).name
+        error.file = posixpath.basename(error.file)
     error.kernel = normalise(error.kernel) if error.kernel else None
     error.message = launch.scrub(error.message)
     return error

@@ -1,0 +1,55 @@
+import pytest
+
+from tests.profilers.replay import RECORDED, recorded
+from tests.projects import cuda_evidence
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_follows_the_contract(tmp_path, encoding):
+    path = tmp_path / "saved on Windows.csv"
+    path.write_text(recorded("ncu/with_program_output.csv"), encoding=encoding, newline="\r\n")
+    outcome = cuda_evidence("read", path, "--json", "-")
+    assert (outcome.status, outcome.json["format"]) == (0, 1)
+    first, _ = outcome.json["kernels"]
+    assert first["name"] == "void tiled<0>(const float *, float *)"
+    assert first["metrics"] == {
+        "dram__bytes_read.sum": {"value": 16786688, "unit": "byte"},
+        "gpu__time_duration.sum": {"value": 24960, "unit": "ns"},
+    }
+
+
+def test_the_table_keeps_control_characters_from_the_terminal(tmp_path):
+    path = tmp_path / "page.csv"
+    path.write_text(recorded("ncu/with_program_output.csv").replace("tiled<0>", "ring\a"))
+    outcome = cuda_evidence("read", path)
+    assert "ring\\x07" in outcome.stdout
+    assert "16,786,688  byte" in outcome.stdout
+
+
+def test_what_has_no_value_is_null(tmp_path):
+    path = tmp_path / "page.csv"
+    path.write_text(recorded("ncu/unknown_metric.log").replace('"3200"', '"nan"'))
+    metrics = cuda_evidence("read", path, "--json", "-").json["kernels"][0]["metrics"]
+    assert [metrics[name]["value"] for name in ("no_such__metric.sum", "gpu__time_duration.sum")] == [None, None]
+
+
+def test_a_sanitizer_log():
+    outcome = cuda_evidence("read", RECORDED / "sanitizer/hazard.txt", "--json", "-")
+    assert (outcome.status, outcome.json["clean"], outcome.json["errors"][0]["line"]) == (0, False, 21)
+    assert "faults.cu:21" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("ncu/bad_section.log", "did not match any section"),
+        ("ncu/none.log", "No kernels were profiled"),
+        ("sanitizer/memcheck_host.log", "before first instrumented API call"),
+        ("ncu/tiles.cu", "neither a profiler's nor a sanitizer's"),
+        ("ncu/absent.csv", "cannot read"),
+    ],
+)
+def test_a_file_with_no_result_exits_2_with_its_cause(name, said):
+    outcome = cuda_evidence("read", RECORDED / name, "--json", "-")
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert said in outcome.stderr

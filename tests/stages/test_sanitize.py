@@ -1,0 +1,108 @@
+import pytest
+from msgspec import json
+
+from harness.errors import Unavailable
+from harness.evidence.records import Sanitize, SanitizerError
+from harness.judge.sanitizer import sanitizer_findings
+from harness.stages.sanitize import project_file, sanitize
+from harness.verdicts import Verdict
+from tests.profilers.replay import Replay, launch_in, recorded
+
+SOURCE = "src/faults.cu"
+BANNER = "========= COMPUTE-SANITIZER\n"
+CLEAN = recorded("sanitizer/memcheck_sound.log")
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    def run(*logs, tools=("memcheck",), ending="exit 0", timeout=60):
+        tool = Replay(tmp_path / "compute-sanitizer", *logs, ending=ending)
+        monkeypatch.setenv("CUDA_EVIDENCE_SANITIZER", str(tool.path))
+        return sanitize(launch_in(tmp_path, files=(SOURCE,), timeout=timeout, sanitize=tools))
+
+    return run
+
+
+def test_clean_summaries_pass(check):
+    record = check(CLEAN, recorded("sanitizer/racecheck_sound.log"), tools=("memcheck", "racecheck"))
+    assert [report.clean for report in record.reports.values()] == [True, True]
+    assert sanitizer_findings(record) == []
+    assert record.provenance.commands[1].startswith("compute-sanitizer --tool racecheck ")
+
+
+@pytest.mark.parametrize(
+    ("log", "message", "kernel", "line"),
+    [
+        ("memcheck_overrun", "Invalid __global__ write of size 4 bytes is out of bounds", "overrun<4>(int *)", 10),
+        ("memcheck_library", "Invalid __global__ atomic of size 4 bytes is out of bounds", "library(int *)", 17),
+        ("racecheck_race", "Race reported between Write access and Read access at line 22", "race(int *)", 21),
+        ("initcheck_unset", "Uninitialized __global__ memory read of size 4 bytes", "unset(int *)", 25),
+        ("synccheck_diverge", "Barrier error detected. Invalid arguments", "diverge(int *)", 28),
+    ],
+)
+def test_planted_faults_fail_at_their_lines(check, log, message, kernel, line):
+    tool = log.partition("_")[0]
+    record = check(recorded(f"sanitizer/{log}.log"), tools=(tool,))
+    placed = [error for error in record.reports[tool].errors if error.kernel]
+    assert placed == [SanitizerError(message=message, kernel=kernel, file=SOURCE, line=line)]
+    finding = sanitizer_findings(record)[0]
+    assert (finding.verdict, finding.file, finding.line) == (Verdict.FAILED, SOURCE, line)
+    assert finding.message.endswith(f" at {SOURCE}:{line}")
+    assert b"0x" not in json.encode(record)
+
+
+@pytest.mark.parametrize(("log", "status"), [("fail", 3), ("crash", 6), ("sound", 1)])
+def test_no_errors_do_not_pass_a_failing_program(check, log, status):
+    [finding] = sanitizer_findings(check(recorded(f"sanitizer/memcheck_{log}.log"), ending=f"exit {status}"))
+    assert finding.verdict is Verdict.FAILED
+    assert finding.message == f"memcheck: the program failed under the sanitizer (exit status {status})"
+
+
+def test_errors_that_were_counted_but_not_printed_fail(check):
+    [finding] = sanitizer_findings(check(CLEAN.replace("0 errors", "10 errors")))
+    assert finding.message == "memcheck: ERROR SUMMARY: 10 errors"
+
+
+def test_a_hang_fails(check):
+    [finding] = sanitizer_findings(check(BANNER, ending="sleep 600", timeout=0.02))
+    assert "did not end within 0.2 s" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        (recorded("sanitizer/memcheck_host.log"), "checked nothing"),
+        (BANNER, "no summary"),
+        ("", "no summary"),
+        (BANNER + "========= Internal Sanitizer Error: didn't track the launch\n" + CLEAN, "Internal Sanitizer Error"),
+        (BANNER + "========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n", "Device not supported"),
+    ],
+)
+def test_a_sanitizer_that_could_not_check(check, log, said):
+    with pytest.raises(Unavailable, match=said):
+        check(log)
+
+
+def test_a_later_tools_trouble_does_not_hide_a_fault(check):
+    record = check(recorded("sanitizer/memcheck_overrun.log"), BANNER, tools=("memcheck", "racecheck"))
+    assert sanitizer_findings(record)[0].line == 10
+    assert not record.reports["racecheck"].clean
+
+
+def test_an_empty_record_does_not_pass():
+    assert [finding.verdict for finding in sanitizer_findings(Sanitize())] == [Verdict.INCOMPLETE]
+
+
+@pytest.mark.parametrize(
+    ("path", "file"),
+    [
+        ("/build/7f/b/main.cu", "b/main.cu"),
+        ("/build/7f/main.cu", "main.cu"),
+        ("/build/7f/a/../shared/tile.cuh", "shared/tile.cuh"),
+        ("/build/7f/vendor/fast.cuh", "../vendor/fast.cuh"),
+        ("tile.cuh", "shared/tile.cuh"),
+        ("/usr/local/cuda/include/tile.cuh", None),
+    ],
+)
+def test_build_paths_become_project_files(path, file):
+    assert project_file(path, ("a/main.cu", "b/main.cu", "main.cu", "shared/tile.cuh", "../vendor/fast.cuh")) == file
