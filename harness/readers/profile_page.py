@@ -32,9 +32,10 @@ class ProfiledLaunch:
         """Sections reuse labels: `Memory Throughput` is a share in one and a rate in another. The first keeps it."""
         base = f"{name} ({section})" if section else name
         key, number = name, 1
-        while self.readings.setdefault(key, reading) != reading:
+        while key in self.readings and self.readings[key] != reading:
             key = base if number == 1 else f"{base} #{number}"
             number += 1
+        self.readings[key] = reading
 
 
 @dataclass(kw_only=True)
