@@ -23,7 +23,7 @@ from harness.text import split_lines
 from harness.verdicts import Verdict
 
 RUNS = 5
-Runs = Sequence[Transcript]
+Runs = list[Transcript]
 Method = Callable[[Runs, Runs], Verdict]
 
 FACT_PLANTS = {

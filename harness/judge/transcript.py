@@ -9,6 +9,7 @@ from harness.judge.noise.differences import Differences, pinned_changes
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import has_band
 from harness.judge.noise.unchecked import unchecked
+from harness.judge.noise.vocabulary import may_be_measured
 from harness.project.compare import CompareSettings
 
 Samples = Sequence[Sequence[str]]
@@ -38,6 +39,8 @@ def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
     if not samples or not any(map(_DIGIT.search, samples[0])):
+        return False
+    if _identical(samples) and not settings.measurements and not any(map(may_be_measured, samples[0])):
         return False
     model = Model(samples, settings)
     return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))

@@ -14,7 +14,7 @@ _WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},?[ ]{1,2})?"
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?:[ ]?[AP]M)?(?:Z|[ ]?[-+]\d\d:?\d\d|[ ][A-Z]{2,3}T|[ ]UTC)?"
 _HEX = "[0-9a-fA-F]"
 _FIELD = re.compile(
-    rf"""(?<![0-9A-Za-z_])(?:
+    rf"""(?<![0-9A-Za-z_])(?=[-+.\d]|[A-Z][a-z]{{2}}|{_HEX}{{4}})(?:
       (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[23]\d|{_CLOCK}
         |{_WEEKDAY}(?:{_MONTH}[ ]{{1,2}}\d\d?,?|\d\d?[ ]{_MONTH})(?:[ ]{_CLOCK})?[ ]\d{{4}})(?!\d)
      |(?P<identifier>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{4,8}}:{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]\b)
@@ -75,6 +75,12 @@ class ParsedLine(NamedTuple):
     text: str
     shape: str
     fields: tuple[Field, ...]
+    # The plain whole numbers: they tell a line from others of its shape, and are least likely to be noise.
+    counts: tuple[float, ...]
+
+    @property
+    def identity(self) -> tuple[str, tuple[float, ...]]:
+        return self.shape, self.counts
 
 
 def without_colour(text: str) -> str:
@@ -94,7 +100,7 @@ def parse_line(line: str) -> ParsedLine:
         fields.append(field)
         position = field.end
     words += text[position:].split()
-    return ParsedLine(line, " ".join(words), tuple(fields))
+    return ParsedLine(line, " ".join(words), tuple(fields), tuple(field.value for field in fields if field.plain))
 
 
 def _field(text: str, match: re.Match[str]) -> Field:
@@ -131,7 +137,7 @@ def _is_address(spelled: str, before: str) -> bool:
 def _unit_after(text: str, end: int) -> tuple[Unit | None, int]:
     """The unit of the number that ends at `end`, as in `2 ms`, `2ms`, `2 (ms)` and `(2) ms`, and where it ends."""
     gap = _BEFORE_UNIT.match(text, end)
-    if gap is None or text[gap.end() : gap.end() + 1].isdigit() or (unit := unit_at(text, gap.end())) is None:
+    if gap is None or (unit := unit_at(text, gap.end())) is None:
         return None, end
     after = gap.end() + len(unit.name)
     if gap[1]:

@@ -58,6 +58,7 @@ _WHOLE = {
     "watts": (Dimension.SENSOR, "W"),
 } | dict.fromkeys(("cycle", "cycles", "clocks", "clks", "ticks", "clock cycles"), (Dimension.CYCLES, "cycle"))
 
+_UP_TO_A_NUMBER = re.compile(r"\D{1,60}\d?")
 _WORD = r"[^\W\d_]{1,20}"
 # The spellings to try after a number, longest first: `M keys/s`, `ms per step`, `clock cycles`, `ms`.
 _SPELLINGS = tuple(
@@ -93,8 +94,14 @@ def unit_named(name: str) -> Unit | None:
 
 def unit_at(text: str, position: int) -> Unit | None:
     """The unit that is spelled from `position` on."""
+    words = _UP_TO_A_NUMBER.match(text, position)
+    return _unit_opening(words[0]) if words else None
+
+
+@lru_cache(maxsize=4096)
+def _unit_opening(words: str) -> Unit | None:
     for spelling in _SPELLINGS:
-        if (match := spelling.match(text, position)) and (unit := unit_named(match[0])):
+        if (match := spelling.match(words)) and (unit := unit_named(match[0])):
             return unit
     return None
 

@@ -9,7 +9,7 @@ from harness.judge.noise.checks import faults
 from harness.judge.noise.contests import Contests
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import Observed, has_band, moves
-from harness.judge.noise.rows import Row, extents, identity
+from harness.judge.noise.rows import Row, extents
 from harness.judge.noise.wording import contrast, label_of, quote, row_label, tidy
 from harness.text import count
 
@@ -58,7 +58,7 @@ class Differences:
         """Among sorted lines, one that changed shifts the others, and aligning them names the right one."""
         pairs = [pair for pair in zip(self._model.slots, rows, strict=True) if pair[0].row.line is not pair[1].line]
         shifted = sum(
-            slot.steady and identity(slot.row.line) != identity(row.line) and self._model.layout.is_unordered(row)
+            slot.steady and slot.row.line.identity != row.line.identity and self._model.layout.is_unordered(row)
             for slot, row in pairs
         )
         return shifted < 2 and all(slot.accepts(row.line) for slot, row in pairs)
@@ -66,7 +66,7 @@ class Differences:
     def _align(self, rows: Sequence[Row]) -> list[Pair]:
         """Match by identity, then by shape, then by position."""
         old, new = [slot.row.line for slot in self._model.slots], [row.line for row in rows]
-        pairs = matches([identity(line) for line in old], [identity(line) for line in new])
+        pairs = matches([line.identity for line in old], [line.identity for line in new])
         for ours, theirs in list(gaps(pairs, len(old), len(new))):
             alike = matches([old[index].shape for index in ours], [new[index].shape for index in theirs])
             pairs += [(ours[i], theirs[j]) for i, j in alike]

@@ -4,16 +4,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from harness.judge.noise.alignment import gaps, matches
-from harness.judge.noise.rows import Row, extents, identity
+from harness.judge.noise.rows import Row, extents
 from harness.project.compare import CompareSettings
 from harness.readers.transcript import ParsedLine
 
 # Device printf has no order, even where every recorded run happened to agree.
 _NAMES_A_WORKER = re.compile(
-    r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback|stream|worker|idx|global[ _]?id)"
+    r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback"
+    r"|stream|worker|idx|global[ _]?id)"
     r"(?:[ _]?(?:idx|id|index))?(?:\.[xyz])?[\s:=#(\[{]{0,6}\d|^\s*\[\d+, *\d+\]:"
 )
 _DIGITS = re.compile(r"\d+")
@@ -29,11 +31,9 @@ class Layout:
         self._settings = settings
         self._families = _Families()
         self.irregular: set[str] = set()
-        # The families that were seen to change places, and those that are only known to be free to.
-        self.shuffled: set[str] = set()
-        self._free = self._worker_families(runs[0])
+        self._loose = self._worker_families(runs[0])
         if any(run != runs[0] for run in runs):
-            self.shuffled = self._permuted_families(runs) | self._displaced_families(runs)
+            self._loose |= self._permuted_families(runs) | self._displaced_families(runs)
             self._learn_irregular(runs)
 
     def family(self, row: Row) -> str:
@@ -41,7 +41,7 @@ class Layout:
 
     def arrange(self, rows: Sequence[Row]) -> list[Row]:
         regular = [row for row in rows if row.line.shape not in self.irregular]
-        if not (self.shuffled or self._free or self._settings.unordered):
+        if not (self._loose or self._settings.unordered):
             return regular
         arranged: list[Row] = []
         for unordered, stretch in groupby(regular, self.is_unordered):
@@ -50,10 +50,10 @@ class Layout:
         return arranged
 
     def is_unordered(self, row: Row) -> bool:
-        if extents(self._settings.unordered, row.line.text):
+        unordered, facts = self._settings.unordered, self._settings.facts
+        if unordered and extents(unordered, row.line.text):
             return True
-        family = self.family(row)
-        return (family in self.shuffled or family in self._free) and not extents(self._settings.facts, row.line.text)
+        return self.family(row) in self._loose and not (facts and extents(facts, row.line.text))
 
     def _worker_families(self, rows: Sequence[Row]) -> set[str]:
         counts = Counter(map(self.family, rows))
@@ -69,7 +69,9 @@ class Layout:
         return {
             family
             for family, lines in members.items()
-            if len(lines[0]) > 1 and (_is_permuted(lines, identity) or _is_permuted(lines, _content))
+            if len(lines[0]) > 1
+            and family not in self._loose
+            and (_is_permuted(lines, attrgetter("identity")) or _is_permuted(lines, _content))
         }
 
     def _displaced_families(self, runs: Runs) -> set[str]:
@@ -90,10 +92,10 @@ class Layout:
 
     def _learn_irregular(self, runs: Runs) -> None:
         """A line that takes another's place only has words that vary; one that has no place comes and goes."""
-        first, *others = shapes = [[row.line.shape for row in self.arrange(run)] for run in runs]
-        uneven = _uneven(shapes)
+        uneven = _uneven([[row.line.shape for row in run] for run in runs])
         if not uneven:
             return
+        first, *others = ([row.line.shape for row in self.arrange(run)] for run in runs)
         for other in others:
             for ours, theirs in gaps(matches(first, other), len(first), len(other)):
                 if len(ours) != len(theirs):
@@ -110,8 +112,10 @@ class _Families(dict[str, str]):
         return self[shape]
 
 
-def _content(line: ParsedLine) -> tuple[tuple[str, tuple[float, ...]], tuple[str, ...]]:
-    return identity(line), tuple(field.text for field in line.fields if not field.unit and not field.incidental)
+def _content(line: ParsedLine) -> tuple[str, tuple[float, ...], tuple[str, ...]]:
+    """All of a line but its timings and addresses."""
+    others = (field.text for field in line.fields if not (field.unit or field.incidental))
+    return line.shape, line.counts, tuple(others) if len(line.counts) < len(line.fields) else ()
 
 
 def _is_permuted(runs: Sequence[Sequence[ParsedLine]], key: Callable[[ParsedLine], Hashable]) -> bool:

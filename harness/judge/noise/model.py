@@ -113,7 +113,7 @@ class Model:
 
     @cached_property
     def _noisy_columns(self) -> dict[Hashable, Kind]:
-        noisy = {}
+        noisy: dict[Hashable, Kind] = {}
         for column, members in self._columns.items():
             kinds = [series.kind for series in members if not series.steady]
             if len(kinds) >= max(2, len(members) / 2) and kinds[0] in (Kind.MEASUREMENT, Kind.RANDOM):

@@ -34,7 +34,7 @@ class RowReader:
         return rows
 
     def _parse(self, text: str) -> ParsedLine | None:
-        ignored = extents(self._ignore, text)
+        ignored = extents(self._ignore, text) if self._ignore else []
         if not ignored:
             return parse_line(text)
         if (0, len(text)) in ignored:
@@ -59,8 +59,3 @@ def extents(patterns: Iterable[str], text: str) -> list[Extent]:
 
 def picks(patterns: Sequence[str], text: str, field: Field) -> bool:
     return bool(patterns) and any(start < field.end and field.start < end for start, end in extents(patterns, text))
-
-
-def identity(line: ParsedLine) -> tuple[str, tuple[float, ...]]:
-    """What tells a line from others of its shape, and is least likely to be noise: its plain whole numbers."""
-    return line.shape, tuple(field.value for field in line.fields if field.plain)

@@ -20,6 +20,7 @@ _SHARE_OF_SPEED = re.compile(
 _COMPUTED_SHARE = re.compile(r"(?i)occupancy|accuracy|sparsity|warp|branch|coalesc|memory sav")
 _NOMINAL = re.compile(r"(?i)\b(?:peak|theoretical|nominal|rated|spec|limit)(?![a-z])")
 _COMPUTED_RATIO = re.compile(r"(?i)theoretical|expected|ideal|compression|memory (?:sav|reduc)")
+_HINT_OF_SPEED = re.compile(rf"(?i){_SPEED}|tim[ei]|took|faster|slower|hz|watts|[%°×]|[\d( ][xw]\b")
 _OBSERVED = re.compile(r"(?i)achieved|measured|effective|observed|actual|sustained|current|elapsed|took")
 _CONFIGURED = re.compile(
     r"(?i)(?:\b(?:time-?out|sleep(?:ing)?|delay|interval|period|budget|deadline|dt|time[ _]?step|step size|maturity"
@@ -77,6 +78,11 @@ def _own_words(context: Context) -> str:
 def _is_work(unit: str, words: str) -> bool:
     """`FLOPs` may count operations, rather than operations a second."""
     return unit.lower() == "flops" or (unit.endswith("FLOPs") and "total" in words.lower())
+
+
+def may_be_measured(text: str) -> bool:
+    """False where no number in the text can sound measured."""
+    return may_be_timed(text) or bool(_HINT_OF_SPEED.search(text))
 
 
 def may_be_timed(text: str) -> bool:
