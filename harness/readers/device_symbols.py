@@ -59,6 +59,12 @@ def operand_name(symbol: str) -> str:
     return _abridge(readable_name(symbol))
 
 
+def source_file(symbol: str) -> str:
+    """The file that a private symbol names, like `main_cu`; empty where it names none."""
+    identity = re.search(r"_[0-9a-f]{8}_(\d+)_", symbol)
+    return symbol[identity.end() :][: int(identity[1])] if identity else ""
+
+
 def _demangle(symbol: str) -> str:
     import pycxxfilt
 

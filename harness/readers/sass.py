@@ -13,7 +13,7 @@ _LINE = re.compile(r"^(?:\s*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.M
 _LABEL = re.compile(r"\.L_\w+")
 _CALLED = re.compile(r"`\(([^()\s]+)\)")
 _INSTRUCTION = re.compile(r"(@\S+ )?(\w+)\S* ?(.*)")
-_BANK_READ = re.compile(r"c\[0x([0-9a-f]+)\] ?\[([^\]]*)\]")
+_BANK_READ = re.compile(r"c\[(?P<bank>0x[0-9a-f]+)\] ?\[(?P<register>U?R\w+)?\+?(?P<offset>-?0x[0-9a-f]+)?\]")
 _ADDRESS_TABLE = ".nv.constant4"
 _TABLE_SLOT = re.compile(r"c\[0x4\]\[(0x[0-9a-f]+|U?RZ)\]")
 _TABLE_INDEX = re.compile(r"c\[0x4\]\[(U?R\d+)\]")
@@ -48,6 +48,10 @@ class _Module:
     def __init__(self, cubin: Cubin) -> None:
         self.cubin = cubin
         self.table = cubin.relocations.get(_ADDRESS_TABLE, {})
+        self.variables: defaultdict[str, list[Symbol]] = defaultdict(list)
+        for symbol in cubin.symbols:
+            if symbol.is_data:
+                self.variables[symbol.section].append(symbol)
         self.definitions = {
             symbol: Definition(symbol.name, kind, symbol.local)
             for symbol in cubin.symbols
@@ -82,19 +86,21 @@ class _Module:
         lines = renumber_labels(_without_padding(lines), _LABEL)
         self._name_indexed_slots(lines, user)
         _mask_assert_lines(lines)
-        user.uses += self._constants_read(lines)
-        return lines
+        return [_BANK_READ.sub(lambda read: self._constant(read, user), line) for line in lines]
 
-    def _constants_read(self, lines: list[str]) -> Iterator[Definition]:
-        """A computed index may reach any variable of its bank; one load at a fixed offset covers up to 16 bytes."""
-        reads: defaultdict[str, set[int | None]] = defaultdict(set)
-        for bank, index in _BANK_READ.findall("\n".join(lines)):
-            reads[f".nv.constant{int(bank, 16)}"].add(int(index, 16) if re.fullmatch("0x[0-9a-f]+", index) else None)
-        for symbol, definition in self.definitions.items():
-            for offset in reads.get(symbol.section, ()):
-                if offset is None or (offset < symbol.offset + symbol.size and symbol.offset <= offset | 0xF):
-                    yield definition
-                    break
+    def _constant(self, read: re.Match[str], user: Definition) -> str:
+        """Name the __constant__ variable behind a fixed offset, which moves with the others in its bank."""
+        register, offset = read["register"], int(read["offset"] or "0", 16)
+        is_indexed = register not in (None, "RZ", "URZ")
+        text = read[0]
+        for symbol in self.variables.get(f".nv.constant{int(read['bank'], 16)}", ()):
+            # An index may reach any variable of the bank, and one load up to 16 bytes.
+            in_reach = is_indexed or (offset < symbol.offset + symbol.size and symbol.offset <= offset | 0xF)
+            if in_reach and symbol in self.definitions:
+                user.uses.append(self.definitions[symbol])
+            if not is_indexed and 0 <= offset - symbol.offset < symbol.size:
+                text = f"c[{read['bank']}][{operand_name(symbol.name)}+{offset - symbol.offset:#x}]"
+        return text
 
     def _instruction(self, text: str, relocation: Relocation | None, user: Definition) -> str:
         text = " ".join(text.split()).strip("{}; ")

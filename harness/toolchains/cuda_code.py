@@ -12,7 +12,7 @@ from harness.evidence.records import Inspect, Kernel
 from harness.judge.compatibility import architecture_order
 from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills
-from harness.readers.device_symbols import Definition, Kind
+from harness.readers.device_symbols import Definition, Kind, source_file
 from harness.readers.fatbin import without_identifiers
 from harness.readers.kernel_names import short_name
 from harness.readers.listings import is_own, list_kernel, list_unreached
@@ -129,9 +129,9 @@ def _distinct_kernels(modules: list[_Module], spills: dict[tuple[str, str], dict
                 kernel.resources |= {"spill_stores": 0, "spill_loads": 0}
             if definition.local or (definition.symbol, kernel.code) not in shared:
                 shared.add((definition.symbol, kernel.code))
-                found.append(kernel)
+                found.append((source_file(definition.symbol), kernel))
         # The order within a cubin may follow the mangled names, and so the build folder.
-        yield from sorted(found, key=lambda kernel: (kernel.name, kernel.code))
+        yield from (kernel for _, kernel in sorted(found, key=lambda pair: (pair[0], pair[1].code)))
 
 
 def _named_apart(kernels: Iterator[Kernel]) -> Iterator[Kernel]:

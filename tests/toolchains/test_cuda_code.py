@@ -107,7 +107,7 @@ def inspected(programs):
 
 
 def kernel(record, name, arch="sm_75"):
-    [found] = [each for each in record.kernels if (short_name(each.name), each.arch) == (name, arch)]
+    [found] = [each for each in record.kernels if name in (each.name, short_name(each.name)) and each.arch == arch]
     return found
 
 
@@ -124,6 +124,7 @@ def test_resources_and_mix(inspected, version):
     assert padded.resources["shared"] == 32 * 33 * 4
     assert (padded.mix["LDS"], padded.mix["STS"], padded.mix["BAR"]) == (1, 1, 1)
     assert "NOP" not in padded.mix
+    assert "c[0x3][weights+0x8]" in "".join(kernel(inspected[version], "weigh(float *)").listing)
     assert kernel(inspected[version], "tiled<1>", "compute_80").mix["ld.shared"] == 1
     crowded = kernel(inspected[version], "crowded").resources
     assert crowded["registers"] == 64
@@ -154,7 +155,7 @@ def test_folder_comments_and_lineinfo_do_not_matter(inspected, tmp_path, version
         ("12.6", [*embed("sm_75", "sm_90"), "-rdc=true"]),
         ("13.0", embed("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_110", "compute_120")),
         ("13.0", [*embed("sm_90", "sm_120"), "-rdc=true"]),
-        ("13.0", [*embed("sm_75", "sm_120", "compute_80"), "-G"]),
+        ("13.0", [*embed("sm_75", "sm_90", "compute_80"), "-G"]),
         ("13.2", embed("sm_75", "sm_90", "sm_120", "compute_100")),
     ],
 )
@@ -199,10 +200,11 @@ def test_a_moved_line_macro_is_no_change_only_for_the_same_inputs(tmp_path):
 
 @pytest.mark.parametrize("flag", ["-lineinfo", pytest.param("-rdc=true", marks=pytest.mark.full)])
 def test_namesakes_in_two_files_stay_apart(tmp_path, flag):
-    files = {"a/main.cu": FIRST_FILE, "b/main.cu" if flag == "-lineinfo" else "b.cu": SECOND_FILE}
+    files = {"a/main.cu": FIRST_FILE, "b/main.cu" if flag == "-lineinfo" else "other.cu": SECOND_FILE}
     record = compiler("12.6").inspect_build(tmp_path, files, "-arch=sm_75", flag)
     assert [each.name for each in record.kernels] == ["calls#2(float *)", "calls(float *)", "fill<1>(int *)"]
-    assert kernel(record, "calls").code != kernel(record, "calls#2").code
+    assert "0x3f800000" in "".join(kernel(record, "calls").listing)
+    assert "0x40000000" in "".join(kernel(record, "calls#2").listing)
 
 
 @pytest.mark.full
