@@ -109,37 +109,40 @@ def _make_all(
 
 
 def _built(cell: Cell, recipe: Recipe, delivery: Delivery, inspect: bool) -> Built:
-    product, program, toolkit = delivery.product, delivery.program, recipe.toolkit
-    inputs = build_inputs(recipe.root, cell, product.files)
-    provenance = Provenance(
+    program, inspected, toolkit = delivery.program, delivery.inspect, recipe.toolkit
+    inputs = build_inputs(recipe.root, cell, delivery.files)
+    provenance = _provenance(recipe, delivery.build.provenance.commands)
+    build = replace(delivery.build, inputs=inputs, fingerprint=fingerprint(inputs), provenance=provenance)
+    if isinstance(inspected, Inspect):
+        shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
+        inspected = replace(inspected, inputs=inputs, fingerprint=build.fingerprint, provenance=shared)
+        if recipe.chooses_own_code and (misfit := misfit_of(cell, build, inspected)):
+            build, program = replace(build, exit=1, errors=[Diagnostic(message=misfit)]), None
+    elif inspected and recipe.chooses_own_code:
+        # Without a look at its code, nothing says that this is a build for the cell's target.
+        raise inspected
+    if program and delivery.has_companions:
+        toolkit = dataclasses.replace(toolkit, runtime_dirs=(program.parent, *toolkit.runtime_dirs))
+    return Built(
+        build=build,
+        inspect=inspected if program and inspect else None,
+        program=program,
+        toolkit=toolkit,
+        runner=recipe.runner.name,
+        cached=delivery.cached,
+    )
+
+
+def _provenance(recipe: Recipe, commands: list[str]) -> Provenance:
+    """It names no runner and no base image: the same toolkit gives the same evidence in any of them."""
+    toolkit = recipe.toolkit
+    return Provenance(
         date=date.today().isoformat(),
         compiler=toolkit.compiler_version,
         cuda=toolkit.version if toolkit.spec.toolchain == "cuda" else None,
         host_compiler=toolkit.host_compiler_version,
         image=recipe.image_id if toolkit.spec.kind == "image" else None,
-        commands=list(product.build.provenance.commands),
-    )
-    build = replace(product.build, inputs=inputs, fingerprint=fingerprint(inputs), provenance=provenance)
-    if program and recipe.chooses_own_code:
-        if product.inspect is None:
-            raise delivery.inspection_error or AssertionError("such a build is always inspected")
-        if misfit := misfit_of(cell, build, product.inspect):
-            build, program = replace(build, exit=1, errors=[Diagnostic(message=misfit)]), None
-    inspected: Inspect | HarnessError | None = None
-    if program and inspect:
-        inspected = delivery.inspection_error or product.inspect
-    if isinstance(inspected, Inspect):
-        shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
-        inspected = replace(inspected, inputs=inputs, fingerprint=build.fingerprint, provenance=shared)
-    if program and delivery.has_companions:
-        toolkit = dataclasses.replace(toolkit, runtime_dirs=(program.parent, *toolkit.runtime_dirs))
-    return Built(
-        build=build,
-        inspect=inspected,
-        program=program,
-        toolkit=toolkit,
-        runner=recipe.runner.name,
-        cached=delivery.cached,
+        commands=list(commands),
     )
 
 

@@ -14,6 +14,7 @@ class Built:
     # None where the build failed, or inspection was not asked for.
     inspect: Inspect | HarnessError | None
     # None where the build failed. It is the command's own copy, and cells of one compilation share it.
+    # Beside it lie the libraries and files that a Make or CMake build made for it, and nothing else.
     program: Path | None
     toolkit: Toolkit
     runner: str

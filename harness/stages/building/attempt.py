@@ -47,8 +47,9 @@ class Attempt:
     name_of: Callable[[str], str | None]
     # This machine's paths that may show in commands and messages, each with what to write instead.
     placeholders: dict[Path, str] = field(default_factory=dict)
-    # Shared libraries that were built beside the program, by name.
-    companions: dict[str, Path] = field(default_factory=dict)
+    # The project's own shared libraries by name, and other files that belong beside the program.
+    own_libraries: dict[str, Path] = field(default_factory=dict)
+    side_files: list[Path] = field(default_factory=list)
     # Why the program will not do, though every command succeeded.
     objection: str | None = None
 

@@ -27,7 +27,7 @@ class Product(msgspec.Struct, kw_only=True):
     files: list[str]
     # None where the result cannot safely be used again.
     watch: Watch | None
-    # The program comes first; any others are shared libraries that were built with it.
+    # The program comes first; any others are libraries and files that were built to lie beside it.
     binaries: dict[str, memoryview] = {}
     log: str = ""
     inspect: Inspect | None = None

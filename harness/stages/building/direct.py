@@ -28,13 +28,14 @@ def compile_sources(bench: Bench) -> Attempt:
     program.parent.mkdir()
     listing = bench.scratch / "headers"
     argv = toolchain.compile_command(recipe.case, recipe.code, recipe.toolkit, program)
-    env = {**recipe.toolkit.env, **recipe.case.build_env, **traces.header_tracing(listing)}
+    prefix, tracing = traces.header_tracing(listing)
+    env = {**recipe.toolkit.env, **recipe.case.build_env, **tracing}
     env = toolchain.with_linker_options(env, traces.linker_options(toolchain.traced_symbols()))
 
     found = survey_sources(recipe)
     before = {path: last_change(path) for path in found.files}
     started = last_change(program.parent)
-    completed = bench.run(argv, recipe.folder, env)
+    completed = bench.run([*prefix, *argv], recipe.folder, env)
     log = log_of(completed)
 
     headers = traces.traced_headers(listing)

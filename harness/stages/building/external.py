@@ -16,6 +16,7 @@ from harness.stages.building.tree import digest_of_names, project_files
 from harness.stages.building.watch import Disk, Watch
 
 _INCLUDED_SCRIPT = re.compile(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]+)", re.MULTILINE)
+_SCAFFOLDING = re.compile(r"^(?:\.|CMakeCache.txt$|Makefile$|compile_commands.json$)|\.(?:a|cmake|d|ii|log|o|obj)$")
 # The toolkit sets these so that its libraries are found, so a case adds to them.
 _SEARCH_PATHS = ("CPATH", "LIBRARY_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH")
 
@@ -25,7 +26,7 @@ class ProjectBuild:
         recipe = bench.recipe
         if re.search(r"[\s,:;$#]", str(bench.scratch)):
             cause = f"{settings.system} cannot work under {bench.scratch.parent}"
-            raise Unavailable(cause, "point TMPDIR to a folder with a plainer name")
+            raise Unavailable(cause, "point CUDA_EVIDENCE_CACHE to a folder with a plainer name")
         self._bench = bench
         self._recipe = recipe
         self._settings = settings
@@ -49,7 +50,10 @@ class ProjectBuild:
         read = {call.folder / name for call in calls for name in call.files}
         compiled = set(filter(None, map(self._mirror.name_of, read)))
         opened = self._mirror.opened(compiled)
-        files = compiled | self._scripts()
+        side_files = self._side_files(program)
+        # What is copied beside a program is read only when it runs, but it is as much a source.
+        copied = filter(None, (self._mirror.name_of(self._source / path.name) for path in side_files))
+        files = {*compiled, *copied, *self._scripts()}
         # A failure may be for want of one of this machine's programs, which nothing here watches.
         watch = self._watch(opened, read, log, names) if completed.exit == 0 else None
         return Attempt(
@@ -62,7 +66,8 @@ class ProjectBuild:
             disturbed=self._mirror.is_outdated(opened | files),
             name_of=lambda spelled: self._name_of(spelled, calls),
             placeholders={self._mirror.place: "<project>", self._out: "<build>", self._shims: "<toolkit>/bin"},
-            companions={path.name: path for path in self._products("*.so*")},
+            own_libraries={path.name: path for path in self._shared_libraries()},
+            side_files=side_files,
             objection=self._objection(program),
         )
 
@@ -142,9 +147,15 @@ class ProjectBuild:
                 pending += [str(Path(name).parent / spelled) for spelled in included]
         return scripts
 
-    def _products(self, pattern: str) -> Iterator[Path]:
+    def _side_files(self, program: Path) -> list[Path]:
+        """What the build left beside its program for it to load, such as a fat binary."""
+        beside = sorted(program.parent.iterdir()) if program.is_file() else []
+        written = (path for path in beside if path.is_file() and not self._mirror.name_of(path))
+        return [path for path in written if not _SCAFFOLDING.search(path.name) and not path.stat().st_mode & 0o100]
+
+    def _shared_libraries(self) -> Iterator[Path]:
         for folder in (self._mirror.place, self._out):
-            yield from filter(Path.is_file, sorted(folder.rglob(pattern)))
+            yield from filter(Path.is_file, sorted(folder.rglob("*.so*")))
 
     def _watch(self, opened: set[str], read: set[Path], log: str, names: list[str]) -> Watch:
         recipe = self._recipe

@@ -60,7 +60,9 @@ def _blame_machine(attempt: Attempt, scratch: Path) -> None:
         return
     # cudafe++ and cicc do not say why they could not write.
     if _DISK_FULL.search(attempt.log) or shutil.disk_usage(scratch).free < 1 << 20:
-        raise Unavailable("the disk filled up during the build", "free some space, or point TMPDIR elsewhere")
+        raise Unavailable(
+            "the disk filled up during the build", "free some space, or point CUDA_EVIDENCE_CACHE elsewhere"
+        )
     if completed.signal in _KILLS or (completed.exit or 0) - 128 in _KILLS.values() or _KILLED.search(attempt.log):
         raise Unavailable(f"{tool} was killed or ran out of memory", "run again, perhaps with fewer --jobs")
     if completed.exit == COULD_NOT_START:
@@ -73,11 +75,12 @@ def _add_program(product: Product, attempt: Attempt, recipe: Recipe) -> None:
     pending = [attempt.program]
     while pending:
         for name in _needed_libraries(pending.pop()):
-            if name not in attempt.companions:
+            if name not in attempt.own_libraries:
                 needed.add(name)
             elif name not in binaries:
-                binaries[name] = attempt.companions[name]
+                binaries[name] = attempt.own_libraries[name]
                 pending.append(binaries[name])
+    binaries |= {path.name: path for path in attempt.side_files}
     symbols = traces.used_symbols(attempt.log, recipe.toolchain.traced_symbols())
     sources = (without_comments(source_text(recipe.root / name)) for name in product.files)
     product.build.features = recipe.toolchain.features(symbols, sources)

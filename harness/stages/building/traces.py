@@ -17,21 +17,22 @@ _VENDOR_LIBRARY = re.compile(
 _RULE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
 
 
-def header_tracing(listing: Path) -> dict[str, str]:
-    """The environment in which gcc and clang append the headers that they read to a file."""
-    env = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": f"{listing}.clang"}
-    # gcc ends the file's name at the first space.
-    return env if " " in str(listing) else {**env, "SUNPRO_DEPENDENCIES": str(listing)}
+def header_tracing(listing: Path) -> tuple[list[str], dict[str, str]]:
+    """A prefix for a command, and the environment in which gcc and clang append the headers they read to a file."""
+    prefix, name = [], str(listing)
+    if " " in name:
+        # gcc ends the file's name at the first space, so it is handed the file already open.
+        prefix, name = ["sh", "-c", 'exec "$@" 9>>"$0"', name], "/dev/fd/9"
+    return prefix, {"SUNPRO_DEPENDENCIES": name, "CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": f"{listing}.clang"}
 
 
 def traced_headers(listing: Path) -> set[str] | None:
     """None where no compiler wrote the list."""
     by_clang = Path(f"{listing}.clang")
-    if listing.is_file():
-        return prerequisites(listing)
+    headers = prerequisites(listing) if listing.is_file() else set()
     if by_clang.is_file():
-        return set(split_lines(os.fsdecode(by_clang.read_bytes())))
-    return None
+        headers.update(split_lines(os.fsdecode(by_clang.read_bytes())))
+    return headers or None
 
 
 def prerequisites(rules: Path) -> set[str]:

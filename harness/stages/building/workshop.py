@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.errors import HarnessError, Unavailable
+from harness.evidence.records import Build, Inspect
 from harness.runners.base import Sandbox
 from harness.stages.building.attempt import Bench
 from harness.stages.building.cache import BuildCache, Product
@@ -19,15 +20,16 @@ from harness.stages.building.watch import Disk
 _TRIES = 3
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Delivery:
     """A product whose binaries have moved out of memory and into the command's own folder."""
 
-    product: Product
+    build: Build
+    files: list[str]
+    inspect: Inspect | HarnessError | None
     program: Path | None
     has_companions: bool
     cached: bool
-    inspection_error: HarnessError | None = None
 
 
 class Workshop:
@@ -45,26 +47,24 @@ class Workshop:
         if product is None or self._lacks_inspection(recipe, product):
             return None
         with _disk_faults():
-            return self._deliver(product, self._install(recipe, product), cached=True)
+            return _delivery(product, product.inspect, self._install(product), cached=True)
 
     def make(self, recipe: Recipe, sandbox: Sandbox) -> Delivery:
         with _disk_faults():
             remembered = self._remembered(recipe)
             product = remembered or self._compile(recipe, sandbox)
-            program = self._install(recipe, product)
-            inspection_error = None
+            program = self._install(product)
+            fault = None
             if program and self._lacks_inspection(recipe, product):
                 try:
                     with self._bench(recipe, sandbox) as bench:
                         product.inspect = recipe.toolchain.inspect(program, product.log, bench.scratch, bench.run)
                     product.log = ""
                 except HarnessError as error:
-                    inspection_error = error
+                    fault = error
             if product.watch:
                 self._cache.store(recipe.key, product)
-            delivery = self._deliver(product, program, cached=remembered is not None)
-            delivery.inspection_error = inspection_error
-            return delivery
+            return _delivery(product, fault or product.inspect, program, cached=remembered is not None)
 
     def _remembered(self, recipe: Recipe) -> Product | None:
         product = self._cache.load(recipe.key) if self._use_cache else None
@@ -101,20 +101,25 @@ class Workshop:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _install(self, recipe: Recipe, product: Product) -> Path | None:
+    def _install(self, product: Product) -> Path | None:
         if not product.binaries:
             return None
-        folder = Path(tempfile.mkdtemp(prefix=f"{recipe.key[:8]}-", dir=self._work))
+        folder = Path(tempfile.mkdtemp(prefix="program-", dir=self._work))
         for name, data in product.binaries.items():
             (folder / name).write_bytes(data)
             (folder / name).chmod(0o755)
         return folder / next(iter(product.binaries))
 
-    @staticmethod
-    def _deliver(product: Product, program: Path | None, *, cached: bool) -> Delivery:
-        has_companions = len(product.binaries) > 1
-        product.binaries, product.watch, product.log = {}, None, ""
-        return Delivery(product=product, program=program, has_companions=has_companions, cached=cached)
+
+def _delivery(product: Product, inspect: Inspect | HarnessError | None, program: Path | None, cached: bool) -> Delivery:
+    return Delivery(
+        build=product.build,
+        files=product.files,
+        inspect=inspect,
+        program=program,
+        has_companions=len(product.binaries) > 1,
+        cached=cached,
+    )
 
 
 @contextmanager
@@ -123,4 +128,6 @@ def _disk_faults() -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"the build could not use {error.filename or 'its folder'}: {error.strerror}"
-        raise Unavailable(cause, "check the free space and permissions, or point TMPDIR elsewhere") from error
+        raise Unavailable(
+            cause, "check the free space and permissions, or point CUDA_EVIDENCE_CACHE elsewhere"
+        ) from error

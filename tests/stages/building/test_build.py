@@ -51,13 +51,14 @@ def test_mixed_sources_give_a_program_and_complete_records(project, builder):
     assert first.inspect.fingerprint == first.build.fingerprint
 
 
-def test_records_do_not_depend_on_the_checkout(tmp_path, builder):
+def test_records_do_not_depend_on_the_checkout_or_the_working_folder(tmp_path, builder):
+    source = "namespace { __global__ void k(double4 *p) { int idle; } }\nint main() { k<<<1,1>>>(0); }"
     records = []
     for name in ("here", "somewhere far/élse"):
         project = Project(tmp_path / name)
-        project.write(
-            "main.cu", "namespace { __global__ void k(double4 *p) { int idle; } }\nint main() { k<<<1,1>>>(0); }"
-        )
+        project.write("main.cu", '#if 0\n#include "unread.h"\n#endif\n' + source)
+        project.write("unread.h", "")
+        builder.scratch = project.root.parent
         built = builder.one(project.root, cell(), inspect=True, use_cache=False)
         records.append(msgspec.json.encode([built.build, built.inspect]))
     assert records[0] == records[1]

@@ -102,6 +102,21 @@ def test_all_that_make_reads_is_watched_and_its_own_libraries_come_along(project
     assert answer() == (3, False)
 
 
+def test_files_made_for_the_program_stay_beside_it(project, builder):
+    project.write("app.c", "int main(void) { return 0; }\n")
+    project.write("kernel.cu", KERNEL)
+    project.write(
+        "Makefile", "out/app: app.c\n\tmkdir out && cp kernel.cu out\n\tcc -c app.c -o $@.o && cc $@.o -o $@\n"
+    )
+    for cached in (False, True):
+        built = builder.one(project.root, make("out/app", gpu=False))
+        assert (sorted(path.name for path in built.program.parent.iterdir()), built.cached) == (
+            ["app", "kernel.cu"],
+            cached,
+        )
+        assert "kernel.cu" in built.build.inputs.files
+
+
 @pytest.mark.full
 def test_cmake_builds_out_of_tree(project, builder):
     project.write("common/say.h", "#include <cstdio>\n")
