@@ -12,6 +12,7 @@ DEFAULT_FLAGS = ("-std=c++17", "-O3")
 
 Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
+OneLine = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z")]
 ToolchainName = Literal["cuda", "hip"]
 SanitizerName = Literal["memcheck", "racecheck", "initcheck", "synccheck"]
 
@@ -118,11 +119,15 @@ class ToolkitSettings(Table, frozen=True, kw_only=True):
 class SlurmSettings(Table, frozen=True, kw_only=True):
     """How `--on slurm` asks for a target's GPU."""
 
-    partition: str | None = None
-    gres: str | None = None
+    # Each of these becomes a line of a batch script.
+    partition: OneLine | None = None
+    gres: OneLine | None = None
     minutes: Positive = 30
-    account: str | None = None
-    constraint: str | None = None
+    account: OneLine | None = None
+    qos: OneLine | None = None
+    constraint: OneLine | None = None
+    cpus: Positive | None = None
+    memory: OneLine | None = None
     cells_per_job: Positive = 50
     retries: Annotated[int, Meta(ge=0)] = 1
 
