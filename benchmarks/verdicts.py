@@ -121,7 +121,7 @@ def real_changes(folder: Path, baseline: Runs) -> str:
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts", description=__doc__)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
-    parser.add_argument("--draws", type=int, default=20, help="draws of 5 + 5 runs a program (default: 20)")
+    parser.add_argument("--draws", type=int, default=10, help="draws of 5 + 5 runs a program (default: 10)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--regressions",

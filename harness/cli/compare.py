@@ -7,7 +7,7 @@ from harness.errors import ExitStatus, UsageError
 from harness.evidence.records import Profile
 from harness.files import read_text
 from harness.judge.comparison import Comparison
-from harness.judge.plain import Judgement, judge_comparison, judge_transcripts
+from harness.judge.plain import PlainJudgement, judge_comparison, judge_transcripts
 from harness.project.compare import PATTERN_KEYS, CompareSettings
 from harness.reports.json_output import add_json_option, emit
 from harness.text import split_lines, visible
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     return ExitStatus.OK if passes else ExitStatus.PROBLEM
 
 
-def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> Judgement:
+def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> PlainJudgement:
     from harness.profilers.saved import load_profile
 
     # A pipe can be read only once, so it is taken for a transcript.

@@ -18,7 +18,7 @@ from harness.verdicts import Verdict
 _MOST_FAILURES = 5
 
 
-class Judgement(Struct, kw_only=True):
+class PlainJudgement(Struct, kw_only=True):
     """`findings` explain the verdict; `notes` decide nothing."""
 
     verdict: Verdict
@@ -27,14 +27,14 @@ class Judgement(Struct, kw_only=True):
     notes: list[str] = field(default_factory=list)
 
 
-def judge_comparison(comparison: Comparison) -> Judgement:
+def judge_comparison(comparison: Comparison) -> PlainJudgement:
     """No run can be repeated here, so a move counts even where too few runs were given to confirm it."""
     verdict = Verdict.CHANGED if comparison.changes else Verdict.DRIFT if comparison.moves else Verdict.SAME
     findings = [*comparison.changes, *(move.message for move in comparison.moves)]
-    return Judgement(verdict=verdict, findings=findings, unchecked=comparison.unchecked)
+    return PlainJudgement(verdict=verdict, findings=findings, unchecked=comparison.unchecked)
 
 
-def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Judgement:
+def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> PlainJudgement:
     """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
     if settings.ignore and not any(row.line.shape for row in RowReader(settings).read(baseline[0])):
         raise UsageError("what is ignored leaves nothing to compare", "narrow the pattern")

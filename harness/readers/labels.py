@@ -13,7 +13,7 @@ _LONGEST_ROW = 1000
 _BRACKETED = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
 _LAST_WORDS = re.compile(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"']*$)")
 _PLUS_MINUS = re.compile(r"\s*\(?(?:±|\+/?-)\s*")
-_SERIES = re.compile(r"\s*(?:/|-|–|\.\.|to)\s*")
+_SERIES = re.compile(r" ?/ ?|-|–|\.\.")
 _SPREAD = re.compile(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
 _STATISTIC = re.compile(r"(?i)\b(?:min|max|avg|mean|median|average|minimum|maximum|best|worst|p\d\d)\W*$")
 _RULE = re.compile(r"[\s\-=+|:_*─-╿]*")
@@ -55,7 +55,7 @@ def unit_in_label(label: str) -> Unit | None:
     name = last[1].replace("_", " ")
     if len(name) == 1 and name != "%" and not label[: last.end()].lower().endswith(("time_s", "elapsed_s")):
         return None
-    return None if name.lower() in ("second", "ns", "cycle") and not _qualified(label, last) else unit_named(name)
+    return None if name.lower() in ("second", "us", "cycle") and not _qualified(label, last) else unit_named(name)
 
 
 def _qualified(label: str, last: re.Match[str]) -> bool:
@@ -110,7 +110,11 @@ def _share_units(fields: Sequence[Field], found: list[Context]) -> None:
     """Spread the one unit of `0.117 ± 0.004 ms (min: 0.115)` or `0.1/0.2/0.3 ms` over its numbers."""
     for index in reversed(range(len(found) - 1)):
         context = found[index]
-        in_series = not fields[index].whole and _SERIES.fullmatch(context.after)
+        in_series = (
+            not fields[index].whole
+            and fields[index].step == fields[index + 1].step
+            and _SERIES.fullmatch(context.after)
+        )
         if context.unit is None and (in_series or _PLUS_MINUS.fullmatch(context.after)):
             found[index] = context._replace(unit=found[index + 1].unit)
     for index in range(1, len(found)):

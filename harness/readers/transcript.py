@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from harness.readers.units import Unit, unit_at
+from harness.readers.units import Dimension, Unit, unit_at
 
 # Begins a field's word in a shape. No line can hold it.
 FIELD_MARK = "\n"
@@ -115,7 +115,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
         if _MAY_NAME_IDENTIFIER.search(before) and _NAMES_IDENTIFIER.search(before):
             return Field(start, end, spelled, incidental="identifier")
         if len(spelled) in (10, 13) and "16" <= spelled[:2] <= "21" and _NAMES_EPOCH.search(before):
-            unit, _ = _unit_after(text, end)
+            unit, _ = _unit_after(text, start, end)
             if unit is None:
                 return Field(start, end, spelled, incidental="date")
     elif "," in spelled and " " not in text:
@@ -124,7 +124,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
         end = start + len(spelled)
     mantissa, _, exponent = spelled.lower().partition("e")
     step = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
-    unit, end = _unit_after(text, end)
+    unit, end = _unit_after(text, start, end)
     return Field(start, end, spelled, float(spelled.replace(",", "")), step, unit)
 
 
@@ -134,8 +134,8 @@ def _is_address(spelled: str, before: str) -> bool:
     return bool(_USER_SPACE_ADDRESS.fullmatch(spelled.lower()) or _NAMES_ADDRESS.search(before))
 
 
-def _unit_after(text: str, end: int) -> tuple[Unit | None, int]:
-    """The unit of the number that ends at `end`, as in `2 ms`, `2ms`, `2 (ms)` and `(2) ms`, and where it ends."""
+def _unit_after(text: str, start: int, end: int) -> tuple[Unit | None, int]:
+    """The unit of the number from `start` to `end`, as in `2 ms`, `2ms`, `2 (ms)` and `(2) ms`, and where it ends."""
     gap = _BEFORE_UNIT.match(text, end)
     if gap is None or (unit := unit_at(text, gap.end())) is None:
         return None, end
@@ -145,6 +145,9 @@ def _unit_after(text: str, end: int) -> tuple[Unit | None, int]:
             return None, end
         after += 1
     is_operator = unit.name in "xX×%" and _NEXT_IS_NUMBER.match(text, after) and (gap[0] or text[after] != " ")
-    if is_operator or (gap[0] and _LABELS_NEXT_NUMBER.match(text, after)):
+    # In `size 64 ms: 2.5` and `time 0.5 GFLOPS: 80` the unit belongs to the number that follows.
+    surely_timed = unit.dimension is Dimension.TIME and "." in text[start:end] and text[after : after + 1] != "="
+    labels_next = gap[0] and not surely_timed and _LABELS_NEXT_NUMBER.match(text, after)
+    if is_operator or labels_next:
         return None, end
     return unit, after

@@ -16,6 +16,8 @@ _WOBBLE = 1e-4
 _LEAST_TOLERANCE = 1e-5
 _TOLERATED_SPREADS = 10
 _EPOCH_SECONDS = Band(1.6e9, 2.2e9)
+# An overhead of 2% is the difference of two timings, and their noise easily makes it 4%.
+_PERCENTAGE_POINTS = 5.0
 # Ratios of sizes, such as the share of a cache line that a stride uses.
 _COMPUTED_PERCENTAGES = (100, 50, 25, 12.5, 6.25, 3.125)
 # This many runs that print the same text show that something is steady.
@@ -65,8 +67,11 @@ class Series:
 
     @property
     def step(self) -> float:
-        """The finest: `%g` drops trailing zeros."""
-        return min(field.step * self._scale_of(field) for field in self.fields)
+        """The worth of the last digit. `%g` drops trailing zeros, so the finest counts."""
+        finest = min(field.step * self._scale_of(field) for field in self.fields)
+        if self.kind is Kind.MEASUREMENT and self.dimension is Dimension.PERCENT:
+            return max(finest, _PERCENTAGE_POINTS)
+        return finest
 
     def value_of(self, field: Field) -> float:
         return field.value * self._scale_of(field)
