@@ -117,10 +117,9 @@ def failures_by_cause(results: Sequence[CellResult], source_line: SourceLine) ->
     """New breaks come first, from the oldest toolkit on."""
     found: dict[Cause, dict[object, Occurrence]] = defaultdict(dict)
     for series in series_of(results):
-        failures = [list(_failures(result, source_line)) for result in series]
         firsts: dict[object, Cause] = {}
         for position, result in enumerate(series):
-            for stage, diagnosis in failures[position]:
+            for stage, diagnosis in _failures(result, source_line):
                 if (identity := _identity(stage, diagnosis)) not in firsts:
                     pattern = _pattern(series, position, stage, diagnosis)
                     blame = _blame(series[:position], result, diagnosis)
@@ -152,9 +151,14 @@ def _failures(result: CellResult, source_line: SourceLine) -> Iterator[tuple[Sta
             diagnoses = diagnose(build.errors, version_of(result), source_line)
             yield from ((stage, diagnosis) for diagnosis in diagnoses)
             continue
-        findings = [each for each in result.findings if each.stage is stage and each.verdict is Verdict.FAILED]
-        file, line = (findings[0].file, findings[0].line) if findings else (None, None)
-        yield stage, Diagnosis(rule=None, title=outcome.reason, blame=Blame.SOURCE, file=file, line=line)
+        findings = [each for each in result.findings if each.stage is stage]
+        remarks = "\n".join(each.message for each in findings if each.verdict is None)
+        for each in findings:
+            if each.verdict is Verdict.FAILED:
+                diagnosis = Diagnosis(
+                    rule=None, title=each.message, blame=Blame.SOURCE, file=each.file, line=each.line, message=remarks
+                )
+                yield stage, diagnosis
 
 
 def _identity(stage: Stage, diagnosis: Diagnosis) -> object:

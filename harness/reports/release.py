@@ -17,14 +17,15 @@ from harness.judge.release import (
 )
 from harness.judge.results import CellResult, Results
 from harness.judge.toolkit_changes import Change
-from harness.text import count, shorten, visible
+from harness.plan.cell import NO_AXIS
+from harness.text import count, shorten, split_lines, visible
 from harness.verdicts import Stage, Verdict
 
 _LOUD = (Standing.BUILD_FAILED, Standing.FAILED, Standing.CHANGED, Standing.INCOMPLETE)
 _CHANGE_TITLES = {Stage.BUILD: "New warnings", Stage.INSPECT: "Registers and spills", Stage.RUN: "Facts that differ"}
 _CHANGE_KEYS = {Stage.BUILD: "new_warnings", Stage.INSPECT: "resource_changes", Stage.RUN: "differing_facts"}
 _CHANGES_SHOWN_FOR_A_CASE = 3
-_CASES_NAMED = 3
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def release_text(release: Release, *, verbose: bool) -> str:
         *_change_sections(release.changes, None if verbose else _CHANGES_SHOWN_FOR_A_CASE),
         *_failure_sections(release.failures, cells),
         _against_baselines(cells),
-        _gaps(cells),
+        _gaps(cells, verbose=verbose),
         [*release.results.notes, *_totals(cells)],
     ]
     return "\n\n".join("\n".join(visible(line.rstrip()) for line in section) for section in sections if section)
@@ -92,6 +93,10 @@ def _standing(results: Sequence[CellResult]) -> Standing:
     return min(map(standing_of, results), key=list(Standing).index)
 
 
+def _column(toolkit: str) -> str:
+    return "no toolkit" if toolkit == NO_AXIS else toolkit
+
+
 def _grid(cells: Sequence[CellResult]) -> list[str]:
     from tabulate import tabulate
 
@@ -106,7 +111,7 @@ def _grid(cells: Sequence[CellResult]) -> list[str]:
         [case, *(entry(row[toolkit]) if toolkit in row else "" for toolkit in toolkits)]
         for case, row in _by_case_and_toolkit(cells).items()
     ]
-    return tabulate(rows, ["case", *toolkits], disable_numparse=True).split("\n")
+    return tabulate(rows, ["case", *map(_column, toolkits)], disable_numparse=True).split("\n")
 
 
 def _change_sections(changes: Sequence[Change], most: int | None) -> Iterator[list[str]]:
@@ -129,13 +134,17 @@ def _failure_sections(
     sections: dict[str, list[str]] = defaultdict(list)
     for cause, occurrences in failures.items():
         cases = count(len({each.case for each in occurrences}), "case")
-        since = f", since CUDA {cause.since}" if cause.since else ""
-        lines = [f"  {cause.title} ({cases}{since}; first seen in the {cause.stage} with {cause.first})"]
+        first = "" if cause.first == NO_AXIS else f", first with {cause.first}"
+        since = f"; since CUDA {cause.since}" if cause.since else ""
+        lines = [f"  {cause.title} ({cases} at the {cause.stage} stage{first}{since})"]
         by_replacement = defaultdict(list)
         for each in occurrences:
             by_replacement[each.diagnosis.replacement].append(each)
         for replacement, places in by_replacement.items():
-            lines += [f"    {_place(each)}" for each in places]
+            for each in places:
+                lines.append(f"    {_place(each)}")
+                if cause.stage is not Stage.BUILD:
+                    lines += [f"      {line}" for line in split_lines(each.diagnosis.message)]
             lines += [f"    mend: {replacement}"] if replacement else []
         if cause.pattern is Pattern.BROKE and cause.stage is Stage.BUILD and cause.blame is Blame.SOURCE:
             lines.append("    not a known break: CUDA or the host compiler that comes with it may be the cause")
@@ -166,7 +175,8 @@ def _host_compiler(toolkit: str, cells: Sequence[CellResult]) -> str:
 def _place(occurrence: Occurrence) -> str:
     diagnosis = occurrence.diagnosis
     place = ":".join(str(part) for part in (diagnosis.file, diagnosis.line) if part)
-    cells = " · ".join([occurrence.case, ", ".join(occurrence.targets), ", ".join(occurrence.toolkits)])
+    axes = (", ".join(names) for names in (occurrence.targets, occurrence.toolkits) if names != [NO_AXIS])
+    cells = " · ".join([occurrence.case, *axes])
     return f"{place}  {cells}" if place else cells
 
 
@@ -180,7 +190,7 @@ def _against_baselines(cells: Sequence[CellResult]) -> list[str]:
     return ["Differs from its baseline", *lines] if lines else []
 
 
-def _gaps(cells: Sequence[CellResult]) -> list[str]:
+def _gaps(cells: Sequence[CellResult], *, verbose: bool) -> list[str]:
     """The first stage that each cell did not reach, unless a failure stopped it."""
     cases: dict[tuple[Verdict, Stage, str], Counter[str]] = defaultdict(Counter)
     for result in cells:
@@ -189,11 +199,18 @@ def _gaps(cells: Sequence[CellResult]) -> list[str]:
                 if stage := next((stage for stage, each in result.stages.items() if each.verdict is verdict), None):
                     cases[verdict, stage, result.stages[stage].reason][result.cell.case.name] += 1
                     break
-    lines = ["Not checked"] if cases else []
+    lines = []
     for (verdict, stage, reason), names in cases.items():
-        named = ", ".join(names) if len(names) <= _CASES_NAMED else count(len(names), "case")
+        named = ", ".join(names) if len(names) <= _MOST_LISTED else count(len(names), "case")
         lines.append(f"  {stage} {verdict} in {count(names.total(), 'cell')} ({named}): {reason}")
-    return lines
+    unchecked = list(
+        dict.fromkeys(f"  {result.cell.case.name}: {text}" for result in cells for text in result.unchecked)
+    )
+    if verbose or len(unchecked) <= _MOST_LISTED:
+        lines += unchecked
+    else:
+        lines.append(f"  {len(unchecked):,} claims, expectations and varying results, which --verbose lists")
+    return ["Not checked", *lines] if lines else []
 
 
 def _totals(cells: Sequence[CellResult]) -> Iterator[str]:
@@ -203,4 +220,4 @@ def _totals(cells: Sequence[CellResult]) -> Iterator[str]:
         parts = ", ".join(
             f"{standings[standing]:,} {standing}" for standing in reversed(Standing) if standings[standing]
         )
-        yield f"{toolkit}{_host_compiler(toolkit, cells)}, {count(standings.total(), 'case')}: {parts}"
+        yield f"{_column(toolkit)}{_host_compiler(toolkit, cells)}, {count(standings.total(), 'case')}: {parts}"

@@ -71,3 +71,20 @@ def test_a_differing_fact_fails_only_when_strict(adopted):
     assert adopted.run("release", "version").status == 0
     assert adopted.run("release", "version", "--strict").status == 1
     assert adopted.evidence() == {}
+
+
+def test_a_failed_run_shows_its_last_lines_and_what_was_not_checked(project):
+    project.write(
+        "harness.toml",
+        """
+        [case.script]
+        command = ["sh", "-c", "echo no such input; exit 4"]
+        gpu = false
+        """,
+    )
+    failed = project.run("release")
+    assert failed.status == 1
+    assert "exited with status 4" in failed.stdout and "no such input" in failed.stdout
+    project.replace("harness.toml", "gpu = false", "gpu = false\nexpect = [{ exit = 4 }]")
+    unrun = project.run("release", "--build-only")
+    assert "script: expected failure" in unrun.stdout.partition("Not checked")[2]
