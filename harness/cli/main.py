@@ -26,7 +26,10 @@ COMMANDS = {
     "read": ("read", "show a profiler's or sanitizer's file as a table"),
     "init": ("init", "write harness.toml and a noxfile for an existing repository"),
     "release": ("release", "check across CUDA versions, and explain what breaks"),
+    "report": ("report", "write reports from stored evidence, or merge the results of several machines"),
+    "docs": ("docs", "refresh lesson pages and stamps from the evidence"),
     "toolkit": ("toolkit", "list, install, lock and remove toolkits"),
+    "serve": ("serve", "be the far end of --on; ssh and Slurm start it"),
 }
 
 _EXAMPLES = """\

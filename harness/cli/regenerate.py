@@ -3,7 +3,10 @@
 import argparse
 
 from harness.cli.checking import add_check_options, check, finish, text_of
+from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
+from harness.judge.results import Results
+from harness.pages.refresh import revise_pages, write_pages
 from harness.pipeline.keep import keep
 from harness.pipeline.results_file import save_last
 from harness.reports.regenerated import commit_message
@@ -17,11 +20,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project, results = check(args, "regenerate")
-    if not results.cells:
+    if results.cells:
+        keep(EvidenceStore(project.root), results.cells, facts_must_hold=True)
+        save_last(project.root, results)
+    else:
         results.notes.append("every stored baseline fits today's inputs and this machine's driver")
-        return finish(args, results, extra={"commit_message": ""})
-    keep(EvidenceStore(project.root), results.cells, facts_must_hold=True)
-    save_last(project.root, results)
+    try:
+        pages = write_pages(project, revise_pages(project))
+    except UsageError:
+        # The evidence is stored by now, and a faulty page must not hide what was found.
+        _report(args, results, [])
+        raise
+    return _report(args, results, pages)
+
+
+def _report(args: argparse.Namespace, results: Results, pages: list[str]) -> int:
+    results.notes += [f"refreshed {name}" for name in pages]
     message = commit_message(results)
     text = text_of(args, results) + (f"\n\nfor the commit:\n\n{message}" if message else "")
-    return finish(args, results, text, {"commit_message": message})
+    return finish(args, results, text, {"commit_message": message, "pages": pages})

@@ -1,0 +1,1 @@
+"""Lesson pages and header comments, refreshed from evidence."""

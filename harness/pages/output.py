@@ -1,0 +1,46 @@
+"""The regions that show text as it was recorded: `transcript` and `command`."""
+
+from harness.evidence.codec import transcript_of
+from harness.evidence.records import Build, Run
+from harness.pages.captions import absent, caption, framed
+from harness.pages.markup import code, fenced, plain
+from harness.pages.request import Request
+from harness.text import split_lines
+from harness.verdicts import Stage
+
+
+def transcript(request: Request) -> list[str]:
+    recorded = request.one_cell(Stage.RUN)
+    build, run = recorded.evidence.build, recorded.evidence.run
+    if run:
+        lines = split_lines(transcript_of(run))
+        return framed(recorded, [Stage.RUN], fenced(lines) if lines else [], caption(_run_in_words(run, lines), run))
+    if build and build.expected:
+        return framed(
+            recorded, [Stage.BUILD], fenced(_errors(build)), caption("The build fails, as it is meant to,", build)
+        )
+    return absent(recorded, Stage.RUN)
+
+
+def command(request: Request) -> list[str]:
+    """The compile command; for a case with nothing to build, the one that ran."""
+    recorded = request.one_cell(Stage.BUILD)
+    stage = Stage.BUILD if recorded.cell.case.compiled else Stage.RUN
+    if (record := recorded.evidence.get(stage)) is None:
+        return absent(recorded, stage)
+    return framed(recorded, [stage], fenced(record.provenance.commands, "sh"))
+
+
+def _run_in_words(run: Run, lines: list[str]) -> str:
+    sample = run.samples[0]
+    program = " ".join(map(code, run.provenance.commands)) or "the program"
+    words = f"Output of {program}" if lines else f"No output from {program}"
+    if sample.exit == 0:
+        return words
+    ending = plain(sample.signal or f"exit status {sample.exit}")
+    return f"{words}, which ends with {ending}{' as it is meant to' if run.expected else ''},"
+
+
+def _errors(build: Build) -> list[str]:
+    places = (":".join(str(part) for part in (error.file, error.line) if part) for error in build.errors)
+    return [f"{place}: {error.message}".removeprefix(": ") for place, error in zip(places, build.errors, strict=True)]
