@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.cli.reporting import add_file_reports, annotate, write_reports
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.judge.results import Results
@@ -16,6 +17,7 @@ from harness.pipeline.results_file import write_results
 from harness.plan.scope import spell_feature
 from harness.project.load import Project, load_project
 from harness.project.tables import located
+from harness.reports.ci_log import inert
 from harness.reports.document import results_document
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress, wants_colour
@@ -34,6 +36,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
+    add_file_reports(parser)
     parser.add_argument("--strict", action="store_true", help="fail on drift (1) and on stale evidence (3)")
     parser.add_argument("--verbose", "-v", action="store_true", help="list every cell, finding and unchecked item")
 
@@ -46,6 +49,8 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     )
     stop.add_argument("--until", type=Stage, choices=list(Stage), help="leave out the stages after this one")
     parser.add_argument("--deny", action="append", metavar="FEATURE", help="do not run cases that need this feature")
+    parser.add_argument("--on", metavar="PLACE", help="build here, and run on ssh://[USER@]HOST[:PORT] or slurm")
+    parser.add_argument("--far-runner", choices=RUNNER_NAMES, help="the runner there (default: that of --runner)")
     parser.add_argument("--results", type=Path, metavar="FILE", help="write all that was seen, for accept and report")
     add_report_options(parser)
     parser.set_defaults(until=Stage.SANITIZE)
@@ -80,10 +85,20 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
     """Check the project that the current folder belongs to."""
     from harness.pipeline.check import check_project
 
-    options = options_of(args, command)
+    if args.far_runner and args.on is None:
+        raise UsageError("--far-runner is for another machine", "add --on, or use --runner")
+    options, progress = options_of(args, command), terminal_progress()
     project = load_project()
     _make_room(args.results)
-    results = check_project(project, selection_of(args), options, terminal_progress())
+    if args.on is None:
+        results = check_project(project, selection_of(args), options, progress)
+    else:
+        from harness.remote.check import check_far, find_far
+        from harness.remote.messages import Request
+
+        runner = args.far_runner or args.runner
+        request = Request(command=command, runner=runner, jobs=args.jobs, until=args.until, deny=sorted(options.deny))
+        results = check_far(find_far(args.on, progress), project, selection_of(args), options, request, progress)
     if args.results:
         write_results(args.results, results)
     return project, results
@@ -92,6 +107,8 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
 def check_bundled(args: argparse.Namespace, command: str) -> Results:
     from harness.remote.carry import check_bundle
 
+    if args.on is not None or args.far_runner:
+        raise UsageError("--bundle runs on this machine", "leave it out: --on builds and sends a bundle of its own")
     _make_room(args.results)
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     results = check_bundle(args.bundle, selection_of(args), options_of(args, command), terminal_progress(), reports)
@@ -119,5 +136,7 @@ def finish(
 ) -> int:
     """Print the results, write the reports that were asked for, and give the exit status."""
     document = results_document(results) | dict(extra or {}) if args.json else {}
-    emit(args.json, document, text_of(args, results) if text is None else text)
+    annotate(args, results)
+    emit(args.json, document, inert(text_of(args, results) if text is None else text))
+    write_reports(args, results)
     return exit_status(results, strict=args.strict)

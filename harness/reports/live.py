@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from harness.progress import Progress
+from harness.reports.ci_log import inert
 from harness.text import visible
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _amount(done: float, total: float, in_bytes: bool) -> str:
 
 class _Lines(Progress):
     def note(self, message: str) -> None:
-        print(visible(message), file=sys.stderr, flush=True)
+        print(inert(visible(message)), file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, title: str, total: int, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:

@@ -1,0 +1,142 @@
+"""GitHub's annotations: each problem at its line of source, or else of the file that declares the case."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.errors import ExitStatus
+from harness.judge.results import CellResult, Finding, Results
+from harness.judge.status import cell_status
+from harness.plan.cell import Cell
+from harness.reports import digest
+from harness.text import decode_file, shorten, split_lines, visible
+from harness.verdicts import RANK, Verdict
+
+# GitHub shows no more than this for a job.
+_MOST = 50
+_LONGEST_MESSAGE = 3000
+_STALE = "the baseline was recorded from other inputs; refresh with: cuda-evidence regenerate"
+# How an error macro or an assertion names its place.
+_PRINTED_PLACE = re.compile(r"(?<![\w./+-])([\w./+-]{1,200}\.(?:cuh?|[ch](?:pp|xx)?|cc|hip))[:(]([0-9]{1,7})\b")
+
+
+class Place(NamedTuple):
+    """`file` is named from the project's root."""
+
+    file: str
+    line: int | None
+
+
+class _Annotation(NamedTuple):
+    level: str
+    word: str
+    place: Place
+    message: str
+
+
+def annotations(results: Results, root: Path, workspace: Path, *, strict: bool) -> list[str]:
+    """Workflow commands, the gravest first. Cells that have the same to say at one place share one."""
+    sources = _Sources(root)
+    cells: dict[_Annotation, list[Cell]] = defaultdict(list)
+    by_status = sorted(
+        ((cell_status(result, results.command, strict=strict) is ExitStatus.OK, result) for result in results.cells),
+        key=lambda pair: (pair[0], RANK[pair[1].verdict]),
+    )
+    for passes, result in by_status:
+        if len(cells) >= _MOST:
+            break
+        if not passes or result.stale or result.verdict is Verdict.DRIFT:
+            for annotation in _of_cell(result, "warning" if passes else "error", sources):
+                cells[annotation].append(result.cell)
+    return [_command(annotation, group, root, workspace) for annotation, group in cells.items()][:_MOST]
+
+
+def _of_cell(result: CellResult, level: str, sources: "_Sources") -> Iterator[_Annotation]:
+    declared = sources.declaration(result.cell)
+    findings = [finding for finding in result.findings if finding.message != result.cause]
+    said: dict[Place, list[str]] = defaultdict(list)
+    for group in _with_their_remarks(findings):
+        said[sources.place(result, group) or declared] += [finding.message for finding in group]
+    for place, messages in said.items():
+        yield _Annotation(
+            level, result.verdict, place, "\n".join(filter(None, dict.fromkeys([*messages, result.cause])))
+        )
+    if not said:
+        reasons = [each.reason for each in result.stages.values() if each.verdict is result.verdict]
+        word, message = ("stale", _STALE) if result.stale else (result.verdict.value, "\n".join(reasons))
+        yield _Annotation(level, word, declared, message)
+
+
+def _with_their_remarks(findings: list[Finding]) -> list[list[Finding]]:
+    """A remark, such as a program's last lines, belongs with the finding before it."""
+    groups: list[list[Finding]] = []
+    for finding in findings:
+        if finding.verdict:
+            groups.append([finding])
+        elif groups and groups[-1][0].stage is finding.stage:
+            groups[-1].append(finding)
+    return groups
+
+
+class _Sources:
+    """Finds lines in the checkout. A file that cannot be read has none."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._read: dict[str, list[str]] = {}
+
+    def declaration(self, cell: Cell) -> Place:
+        name = re.escape(cell.case.name.partition("@")[0])
+        return Place(cell.case.file, self._find(cell.case.file, rf"""^\s*\[\s*case\s*\.\s*["']?{name}["']?\s*[].]"""))
+
+    def place(self, result: CellResult, findings: list[Finding]) -> Place | None:
+        first, case = findings[0], result.cell.case
+        if first.file and first.line and self._lines(first.file):
+            return Place(first.file, first.line)
+        for claim in result.claims:
+            if claim.holds is False and f'"{claim.sentence}"' in first.message:
+                after = self.declaration(result.cell).line or 0
+                line = self._find(case.file, rf"""{re.escape(claim.sentence)}["']?\s*[]=]""", after)
+                return Place(case.file, line) if line else None
+        if first.verdict is Verdict.FAILED:
+            for name, number in _PRINTED_PLACE.findall("\n".join(finding.message for finding in findings)):
+                for file in (os.path.normpath(Path(case.folder, name)), name.removeprefix("/")):
+                    if 0 < int(number) <= len(self._lines(file)):
+                        return Place(file, int(number))
+        return None
+
+    def _find(self, file: str, pattern: str, first: int = 0) -> int | None:
+        wanted = re.compile(pattern)
+        return next((n for n, line in enumerate(self._lines(file), 1) if n >= first and wanted.search(line)), None)
+
+    def _lines(self, file: str) -> list[str]:
+        if file not in self._read:
+            try:
+                path = self._root / file
+                self._read[file] = split_lines(decode_file(path.read_bytes())) if path.is_file() else []
+            except (OSError, ValueError):
+                self._read[file] = []
+        return self._read[file]
+
+
+def _command(annotation: _Annotation, cells: list[Cell], root: Path, workspace: Path) -> str:
+    properties = {}
+    path = Path(os.path.normpath(root / annotation.place.file))
+    if path.is_relative_to(workspace):
+        properties["file"] = path.relative_to(workspace).as_posix()
+        if annotation.place.line:
+            properties["line"] = str(annotation.place.line)
+    properties["title"] = f"{annotation.word}: {digest.titles(cells)}"
+    spelled = ",".join(f"{key}={_property(value)}" for key, value in properties.items())
+    return f"::{annotation.level} {spelled}::{_data(shorten(annotation.message, _LONGEST_MESSAGE))}"
+
+
+def _data(text: str) -> str:
+    return visible(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

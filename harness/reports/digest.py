@@ -1,0 +1,144 @@
+"""What there is to say about results, whatever the medium: problems, their next commands, and what went unchecked."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.judge.results import CellResult, Results
+from harness.plan.cell import Cell
+from harness.reports.document import tally
+from harness.text import count, in_words, shorten
+from harness.verdicts import RANK, Stage, Verdict
+
+QUIET = (Verdict.SAME, Verdict.SKIPPED)
+# The command of results that were read from evidence/, and not observed.
+STORED = "report"
+
+# Where nothing was compared, a cell cannot be called the same.
+_OWN_WORDS = {"pack": {Verdict.SAME: "packed"}, STORED: {Verdict.SAME: "recorded", Verdict.SKIPPED: "never recorded"}}
+_FINDINGS_SHOWN = 12
+_NAMES_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Block:
+    """Cells that have the same to say."""
+
+    verdict: Verdict
+    title: str
+    messages: Sequence[str]
+    next_steps: Sequence[str]
+
+
+def word_for(verdict: Verdict, command: str) -> str:
+    return _OWN_WORDS.get(command, {}).get(verdict, verdict.value)
+
+
+def counts(results: Results) -> dict[Verdict, str]:
+    return {verdict: f"{n:,} {word_for(verdict, results.command)}" for verdict, n in tally(results).items()}
+
+
+def summary(results: Results, shown_counts: Sequence[str] = ()) -> str:
+    """`shown_counts` stands in for `counts`, where those are to be decorated."""
+    text = (
+        f"{count(len(results.cells), 'cell')}: {', '.join(shown_counts or counts(results).values()) or 'nothing to do'}"
+    )
+    if results.command in ("record", "regenerate", "accept"):
+        text += f"; {sum(bool(result.stored) for result in results.cells):,} stored"
+    return text
+
+
+def blocks(results: Results, *, verbose: bool = False) -> list[Block]:
+    """The gravest first. Cells with nothing to say are left out, unless `verbose`."""
+    groups: dict[tuple[Verdict, tuple[str, ...], str], list[CellResult]] = defaultdict(list)
+    for result in results.cells:
+        verdict = result.verdict
+        said = () if verdict in QUIET else tuple(messages(result, verbose=verbose))
+        if said or verbose:
+            alone = verbose or verdict in (Verdict.CHANGED, Verdict.DRIFT)
+            groups[verdict, said, result.cell.key if alone else ""].append(result)
+    found = (
+        Block(verdict, titles([result.cell for result in group]), said, next_steps(group, results.command))
+        for (verdict, said, _), group in groups.items()
+    )
+    return sorted(found, key=lambda block: RANK[block.verdict])
+
+
+def messages(result: CellResult, *, verbose: bool = False) -> list[str]:
+    """Each finding once, after the stages that it was made in; then the cause."""
+    stages: dict[str, list[str]] = defaultdict(list)
+    for finding in result.findings:
+        if finding.message != result.cause:
+            stages[finding.message].append(finding.stage)
+    said = [f"{', '.join(dict.fromkeys(names))}: {message}" for message, names in stages.items()]
+    if not verbose and len(said) > _FINDINGS_SHOWN + 1:
+        said[_FINDINGS_SHOWN:] = [f"and {len(said) - _FINDINGS_SHOWN:,} more; --verbose shows them"]
+    return [*said, result.cause] if result.cause else said
+
+
+def titles(cells: Sequence[Cell]) -> str:
+    if len(cells) <= 2:
+        return ", ".join(cell.title for cell in cells)
+    return f"{count(len(cells), 'cell')} of {_case_names(cells)}"
+
+
+def _case_names(cells: Sequence[Cell]) -> str:
+    names = list(dict.fromkeys(cell.case.name for cell in cells))
+    if len(names) > _NAMES_SHOWN:
+        names[_NAMES_SHOWN - 1 :] = [f"{len(names) - _NAMES_SHOWN + 1:,} more cases"]
+    return in_words(names)
+
+
+def _selecting(cells: Sequence[Cell]) -> str:
+    """The arguments that select these cells, or a few more."""
+    names = list(dict.fromkeys(cell.case.name for cell in cells))
+    words = names if len(names) <= _NAMES_SHOWN else []
+    if len(cells) == 1 and (toolkit := cells[0].toolkit):
+        words += ["--toolkit", toolkit.name]
+    return f" {shlex.join(words)}" if words else ""
+
+
+def next_steps(results: Sequence[CellResult], command: str) -> list[str]:
+    """Commands for cells that share a verdict, each after a word for what it does."""
+    first, selected = results[0], _selecting([result.cell for result in results])
+    if first.verdict in QUIET or command == "pack":
+        return []
+    if first.verdict is Verdict.FAILED:
+        return [f"again: cuda-evidence verify{selected}"]
+    if first.verdict is Verdict.INCOMPLETE:
+        return ["more: cuda-evidence doctor"]
+    if first.stored or first.claims_only:
+        return []
+    keep = f"cuda-evidence accept{selected}"
+    if first.verdict is Verdict.NEW:
+        return [f"record: cuda-evidence record{selected}", f"or keep this run: {keep}"]
+    keepable = not any(outcome.unsteady for outcome in first.stages.values())
+    return [f"look: cuda-evidence diff{selected}"] + [f"keep: {keep}"] * keepable
+
+
+def remarks(results: Results, *, verbose: bool = False) -> Iterator[str]:
+    yield from _skips(results.cells)
+    unchecked = [(result.cell, text) for result in results.cells for text in result.unchecked]
+    if verbose:
+        yield from (f"unchecked in {cell.title}: {text}" for cell, text in unchecked)
+    elif unchecked:
+        yield (
+            f"unchecked: {count(len(unchecked), 'item')} in {_case_names([cell for cell, _ in unchecked])}, "
+            f"such as {shorten(unchecked[0][1], 100)}; --verbose lists them"
+        )
+    if stale := [result.cell for result in results.cells if result.stale]:
+        yield f"stale: {titles(stale)}, recorded from other inputs; refresh with: cuda-evidence regenerate"
+    yield from (f"note: {note}" for note in results.notes)
+
+
+def _skips(cells: Sequence[CellResult]) -> Iterator[str]:
+    skips: dict[str, tuple[set[Stage], dict[str, Cell]]] = defaultdict(lambda: (set(), {}))
+    for result in cells:
+        for stage, outcome in result.stages.items():
+            if outcome.verdict is Verdict.SKIPPED and result.verdict is not Verdict.FAILED:
+                stages, skipped = skips[outcome.reason]
+                stages.add(stage)
+                skipped[result.cell.key] = result.cell
+    for reason, (stages, skipped) in skips.items():
+        yield f"skipped {in_words([s for s in Stage if s in stages])} in {titles(list(skipped.values()))}: {reason}"

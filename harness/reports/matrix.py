@@ -1,0 +1,66 @@
+"""Cells as a grid: a row for each case, the gravest first, and a column for each target and toolkit."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.judge.results import CellResult
+from harness.plan.cell import Cell
+from harness.verdicts import RANK, Stage, Verdict
+
+# Each verdict has a shape of its own, so that none depends on colour.
+GLYPHS = {
+    Verdict.FAILED: "✕",
+    Verdict.CHANGED: "≠",
+    Verdict.INCOMPLETE: "!",
+    Verdict.NEW: "+",
+    Verdict.DRIFT: "≈",
+    Verdict.SAME: "✓",
+    Verdict.SKIPPED: "–",
+}
+
+
+class Column(NamedTuple):
+    """A missing axis is empty."""
+
+    target: str
+    toolkit: str
+
+    @property
+    def title(self) -> str:
+        return " · ".join(filter(None, self)) or "any machine"
+
+
+class Matrix(NamedTuple):
+    columns: list[Column]
+    rows: dict[str, dict[Column, CellResult]]
+
+
+def column_of(cell: Cell) -> Column:
+    toolkit = cell.toolkit
+    name = "" if toolkit is None else f"CUDA {toolkit.name}" if toolkit.kind == "locked" else toolkit.name
+    return Column(cell.target.name if cell.target else "", name)
+
+
+def matrix_of(cells: Sequence[CellResult]) -> Matrix:
+    rows: dict[str, dict[Column, CellResult]] = defaultdict(dict)
+    for result in cells:
+        rows[result.cell.case.name][column_of(result.cell)] = result
+    columns = sorted({column for row in rows.values() for column in row}, key=_column_order)
+    return Matrix(columns, dict(sorted(rows.items(), key=lambda row: min(map(_gravity, row[1].values())))))
+
+
+def caveats(result: CellResult) -> list[str]:
+    """What a verdict alone would leave unsaid."""
+    run = result.stages.get(Stage.RUN)
+    not_run = run and run.verdict is Verdict.SKIPPED and result.verdict not in (Verdict.SKIPPED, Verdict.FAILED)
+    return ["not run"] * bool(not_run) + ["stale"] * result.stale
+
+
+def _gravity(result: CellResult) -> tuple[int, bool]:
+    return min(RANK[result.verdict], RANK[Verdict.SAME]), not result.stale
+
+
+def _column_order(column: Column) -> tuple[bool, str, list[int], str]:
+    return not column.target, column.target, [int(n) for n in re.findall(r"[0-9]+", column.toolkit)], column.toolkit
