@@ -56,3 +56,34 @@ def test_paths_narrow_the_programs_but_not_the_headers(project):
     assert project.run("init", "absent").status == project.run("init", "..").status == 2
     [case] = project.run("init", "intro", "--json", "-").json["cases"]
     assert (case["name"], case["include_dirs"]) == ("a", ["common"])
+
+
+def test_what_init_works_out_builds_and_runs(project):
+    project.write(
+        "linked/main.cpp",
+        """
+        #include <twice.h>
+        __global__ void k(int *out) { *out = twice(2); }
+        int main() { k<<<1, 1>>>(nullptr); }
+        """,
+    )
+    project.write("include/twice.h", "__device__ int twice(int);\n")
+    project.write("lib/twice.cu", "__device__ int twice(int x) { return 2 * x; }\n")
+    project.write(
+        "week 2/threads.cu",
+        """
+        // Run: OMP_NUM_THREADS=3 ./threads
+        #include <cstdio>
+        int main() {
+          int threads = 0;
+        #pragma omp parallel reduction(+ : threads)
+          threads += 1;
+          return threads == 3 && fopen("input.txt", "r") ? 0 : 1;
+        }
+        """,
+    )
+    project.write("week 2/input.txt", "1\n")
+    project.run("init")
+    project.replace("harness.toml", '"t4", "h100"', '"t4"')
+    outcome = project.run("release", "--toolkit", "13.0", "--json", "-", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert outcome.json["grid"] == {"linked": {"13.0": "built"}, "threads": {"13.0": "ran"}}, outcome
