@@ -1,0 +1,106 @@
+"""One page that holds everything, and asks the network for nothing."""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import partial
+from importlib.resources import files
+from itertools import groupby
+from typing import NamedTuple
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from harness.errors import ExitStatus
+from harness.judge.results import CellResult, Results
+from harness.judge.status import cell_status, exit_status
+from harness.reports import digest
+from harness.reports.document import tally
+from harness.reports.matrix import GLYPHS, Matrix, caveats, column_of, matrix_of
+from harness.reports.views.cell import CellView, cell_view
+from harness.reports.views.charts import Chart, charts
+from harness.reports.views.numbers import PLOT_WIDTH
+from harness.text import count, shorten, visible
+from harness.verdicts import RANK, Verdict
+
+
+class _Case(NamedTuple):
+    name: str
+    cells: list[CellView]
+    charts: Mapping[str, list[Chart]]
+
+
+def render(results: Results, *, strict: bool) -> str:
+    matrix = matrix_of(results.cells)
+    script = _asset("report.js")
+    problems = (result for result in results.cells if _is_problem(result, results.command))
+    return (
+        _environment(results.command)
+        .get_template("report.html")
+        .render(
+            results=results,
+            stored=results.command == digest.STORED,
+            status=exit_status(results, strict=strict),
+            summary=digest.summary(results),
+            tally=tally(results),
+            remarks=list(digest.remarks(results)),
+            problems=sorted(problems, key=lambda result: RANK[result.verdict]),
+            matrix=matrix,
+            targets=[(name, len(list(group))) for name, group in groupby(column.target for column in matrix.columns)],
+            cases=_cases(matrix),
+            style=_asset("report.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _is_problem(result: CellResult, command: str) -> bool:
+    if result.verdict is Verdict.NEW:
+        return cell_status(result, command, strict=False) is not ExitStatus.OK
+    return result.verdict not in digest.QUIET
+
+
+def _cases(matrix: Matrix) -> Iterator[_Case]:
+    """One at a time, so that only one case's views are in memory."""
+    for name, row in matrix.rows.items():
+        views = [cell_view(row[column]) for column in matrix.columns if column in row]
+        yield _Case(name, views, charts(views))
+
+
+def _headline(result: CellResult) -> str:
+    said = (finding.message for finding in result.findings if finding.verdict is result.verdict)
+    reasons = (each.reason for each in result.stages.values() if each.verdict is result.verdict)
+    return shorten(next(said, next(reasons, "")).partition("\n")[0], 240)
+
+
+def _asset(name: str) -> Markup:
+    return Markup(files("harness.reports").joinpath("templates", name).read_text(encoding="utf-8"))
+
+
+def _spelled_out(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _environment(command: str) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("harness.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_spelled_out,
+    )
+    environment.globals |= {
+        "glyphs": GLYPHS,
+        "word": partial(digest.word_for, command=command),
+        "next_steps": lambda result: digest.next_steps([result], command),
+        "caveats": caveats,
+        "headline": _headline,
+        "column_of": column_of,
+        "count": count,
+        "link": lambda key: "#" + quote(key, safe="/@=,"),
+        "plot_width": PLOT_WIDTH,
+    }
+    return environment

@@ -1,0 +1,1 @@
+"""A cell's evidence, worked into what the HTML report draws."""

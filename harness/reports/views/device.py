@@ -1,0 +1,90 @@
+"""Kernels: their counters, their resources, and how their code differs."""
+
+from typing import NamedTuple
+
+from harness.evidence.records import Inspect, KernelProfile, Metric, Profile
+from harness.judge.counters import band_of, is_circumstantial, is_too_short
+from harness.judge.device_code import listing_diff
+from harness.profilers.metrics import DERIVED, WORDS
+from harness.readers.kernel_names import short_name
+from harness.reports.views.numbers import Reading, finite
+from harness.reports.views.transcript import Piece, Row
+from harness.text import count
+
+_DIFF_LINES_SHOWN = 600
+_DIFF_KINDS = {"-": "removed", "+": "added", " ": "same"}
+
+
+class Launch(NamedTuple):
+    title: str
+    kernel: KernelProfile
+    readings: list[Reading]
+
+    @property
+    def moved(self) -> int:
+        return sum(reading.outside for reading in self.readings)
+
+
+class Resources(NamedTuple):
+    """Each count is (recorded, now); the first is None where the baseline lacks it."""
+
+    name: str
+    arch: str
+    counts: dict[str, tuple[int | None, int]]
+    differs: bool
+
+
+def launches(before: Profile | None, now: Profile) -> list[Launch]:
+    """Those that moved come first, as do the counters that moved within each."""
+    old = {(kernel.name, kernel.launch): kernel for kernel in before.kernels} if before else {}
+    found = []
+    for kernel in now.kernels:
+        recorded = old.get((kernel.name, kernel.launch)) if before else kernel
+        readings = [_counter(name, recorded, metric, compared=bool(before)) for name, metric in kernel.metrics.items()]
+        readings.sort(key=lambda reading: (not reading.outside, not reading.name))
+        title = short_name(kernel.name) + (f", launch {kernel.launch + 1}" if kernel.launch else "")
+        found.append(Launch(title, kernel, readings))
+    return sorted(found, key=lambda launch: not launch.moved)
+
+
+def _counter(name: str, kernel: KernelProfile | None, now: Metric, *, compared: bool) -> Reading:
+    old = kernel.metrics.get(name) if kernel else None
+    band = None
+    if kernel and old and finite(old.samples) and not is_circumstantial(name, old):
+        band = None if is_too_short(name, old, kernel) else band_of(name, old, kernel)
+    words = WORDS.get(name) or (name.replace("_", " ") if name in DERIVED else None)
+    return Reading(
+        label=words or name,
+        name=name if words else "",
+        unit=now.unit if now.unit in ("%", "ns", "byte") or "/" in now.unit else "",
+        recorded=finite(old.samples) if old else [],
+        observed=finite(now.samples) if compared else [],
+        band=band,
+        in_base_units=True,
+    )
+
+
+def resources(before: Inspect | None, now: Inspect) -> list[Resources]:
+    old = {(kernel.name, kernel.arch): kernel for kernel in before.kernels} if before else {}
+    found = []
+    for kernel in now.kernels:
+        recorded = old.get((kernel.name, kernel.arch))
+        was = recorded.resources | {"instructions": sum(recorded.mix.values())} if recorded else {}
+        has = kernel.resources | {"instructions": sum(kernel.mix.values())}
+        differs = bool(before) and (recorded is None or recorded.code != kernel.code or was != has)
+        counts = {name.replace("_", " "): (was.get(name), value) for name, value in has.items()}
+        found.append(Resources(kernel.name, kernel.arch, counts, differs))
+    return sorted(found, key=lambda kernel: not kernel.differs)
+
+
+def code_diff(before: Inspect, now: Inspect) -> list[Row]:
+    lines = listing_diff(before, now) if before.kernels != now.kernels else []
+    rows = []
+    for line in lines[:_DIFF_LINES_SHOWN]:
+        if line.startswith(("--- ", "+++ ", "@@")):
+            rows.append(Row("gap", [Piece(line, "fact")]))
+        else:
+            rows.append(Row(_DIFF_KINDS[line[0]], [Piece(line[1:], "fact")]))
+    if (more := len(lines) - _DIFF_LINES_SHOWN) > 0:
+        rows.append(Row("gap", [Piece(f"{count(more, 'more line')}: see cuda-evidence diff", "fact")]))
+    return rows

@@ -1,0 +1,95 @@
+"""Samples beside their band: as words, and as the positions in a small plot."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from harness.judge.bands import Band
+
+PLOT_WIDTH = 220
+_MARGIN = 8
+_TIMES = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+
+
+def show(value: float, unit: str = "") -> str:
+    number = f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return number + unit if unit in ("", "%", "x") else f"{number} {unit}"
+
+
+def show_scaled(value: float, unit: str) -> str:
+    """A value in base units, in whichever multiple is easiest to read."""
+    multiples: Sequence[tuple[float, str]] = ()
+    if unit == "ns":
+        multiples = _TIMES
+    elif unit.endswith("/s") or unit == "byte":
+        multiples = [(size, prefix + unit.replace("byte", "B")) for size, prefix in _PREFIXES]
+    return next((show(value / size, name) for size, name in multiples if abs(value) >= size), show(value, unit))
+
+
+def finite(samples: Sequence[float]) -> list[float]:
+    return [sample for sample in samples if math.isfinite(sample)]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Distances from the left edge."""
+
+    band: tuple[int, int]
+    recorded: list[int]
+    observed: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Either side may have no samples. With no `band`, nothing holds the value; with one of no width, it is a fact."""
+
+    label: str
+    unit: str
+    recorded: list[float]
+    observed: list[float]
+    band: Band | None
+    in_base_units: bool = False
+    # A counter's exact name, where `label` gives it in words.
+    name: str = ""
+
+    @property
+    def is_fact(self) -> bool:
+        return self.band is not None and self.band.low == self.band.high
+
+    @property
+    def outside(self) -> bool:
+        return bool(self.band and self.recorded and self.observed and not self.band.holds(median(self.observed)))
+
+    @property
+    def change(self) -> str:
+        if not self.recorded or not self.observed:
+            return ""
+        old, new = median(self.recorded), median(self.observed)
+        if old == new:
+            return "="
+        if old == 0:
+            return "from 0"
+        return f"×{show(round(new / old, 1))}" if new / old >= 2 else f"{(new - old) / abs(old):+.1%}"
+
+    def spell(self, value: float) -> str:
+        return (show_scaled if self.in_base_units else show)(value, self.unit)
+
+    def middle(self, samples: Sequence[float]) -> str:
+        return self.spell(median(samples)) if samples else "n/a"
+
+    @property
+    def plot(self) -> Plot | None:
+        if self.band is None:
+            return None
+        every = [*self.band, *self.recorded, *self.observed]
+        least, span = min(every), max(every) - min(every)
+        if not 0 < span < math.inf:
+            return None
+
+        def place(value: float) -> int:
+            return round(_MARGIN + (value - least) / span * (PLOT_WIDTH - 2 * _MARGIN))
+
+        recorded, observed = (sorted(set(map(place, samples))) for samples in (self.recorded, self.observed))
+        return Plot((place(self.band.low), place(self.band.high)), recorded, observed)

@@ -1,0 +1,190 @@
+"""A program's output against its baseline, with facts and measurements told apart."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harness.evidence.records import Run
+from harness.judge.bands import Band
+from harness.judge.transcript import compare_transcripts, describe
+from harness.project.compare import CompareSettings
+from harness.readers.transcript import Field, ParsedLine, parse_line
+from harness.reports.views.alignment import Template, align
+from harness.reports.views.numbers import Reading, finite
+from harness.text import count, shorten
+
+Samples = Sequence[Sequence[str]]
+
+# difflib takes quadratic time, so beyond this the judge's own findings must do.
+_LONGEST_ALIGNED = 5000
+_ROWS_SHOWN = 200
+_CONTEXT = 3
+_WIDEST = 1000
+_WORD = re.compile(r"\S+")
+
+
+class Piece(NamedTuple):
+    """`kind` is fact, measurement, unchecked, moved (a measurement outside its band) or differs (a fact)."""
+
+    text: str
+    kind: str
+
+
+class Row(NamedTuple):
+    """`kind` is same, moved, removed, added, or gap for lines that are not shown."""
+
+    kind: str
+    pieces: list[Piece]
+
+
+@dataclass
+class Transcript:
+    name: str
+    rows: list[Row] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+
+
+def transcripts(before: Run | None, now: Run, settings: CompareSettings, *, same_facts: bool) -> list[Transcript]:
+    """One for each stream or text file that holds anything. `same_facts` says that the judge found none to differ."""
+    old = _streams(before) if before else {}
+    found = []
+    for name, samples in _streams(now).items():
+        if any(samples) or any(old.get(name, ())):
+            transcript = _transcript(name, old.get(name), samples, settings, same_facts)
+            transcript.rows = list(_folded(transcript.rows))
+            found.append(transcript)
+    return found
+
+
+def _streams(run: Run) -> dict[str, Samples]:
+    streams: dict[str, list[Sequence[str]]] = {}
+    for sample in run.samples:
+        files = {f"file {name}": file.lines for name, file in sample.outputs.items() if file.lines is not None}
+        for name, lines in {"standard output": sample.stdout, "standard error": sample.stderr, **files}.items():
+            streams.setdefault(name, []).append(lines)
+    return dict(streams)
+
+
+def _transcript(
+    name: str, old: Samples | None, new: Samples, settings: CompareSettings, same_facts: bool
+) -> Transcript:
+    if max(map(len, [*(old or ()), *new])) > _LONGEST_ALIGNED:
+        rows = [Row("same", [Piece(line, "fact")]) for line in new[0]]
+        return Transcript(f"{name} (too long to mark up)", rows)
+    templates = [Template(line) for line in describe(old or new, settings)]
+    if old is None:
+        readings = [reading for template in templates for reading in _readings(template, []).values()]
+        return Transcript(name, [Row("same", _recorded_pieces(template)) for template in templates], readings)
+    # Of several runs, the one to show is the one that differs.
+    odd = (n for n, sample in enumerate(new) if not same_facts and compare_transcripts(old, [sample], settings).changes)
+    number = next(odd, None)
+    transcript = Transcript(f"{name}, run {number + 1} of {len(new)}" if number else name)
+    runs = [[parse_line(line) for line in sample] for sample in new]
+    pairings = [list(align(templates, lines)) for lines in runs]
+    counterparts = _counterparts(templates, runs, pairings)
+    for left, right in pairings[number or 0]:
+        template, line = None if left is None else templates[left], None if right is None else runs[number or 0][right]
+        by_field = _readings(template, counterparts[left or 0]) if template else {}
+        transcript.readings += by_field.values()
+        moved = {index for index, reading in by_field.items() if reading.outside}
+        transcript.rows += _rows(template, line, moved, facts_differ=number is not None)
+    return transcript
+
+
+def _counterparts(
+    templates: Sequence[Template],
+    runs: Sequence[Sequence[ParsedLine]],
+    pairings: Sequence[Sequence[tuple[int | None, int | None]]],
+) -> list[list[ParsedLine]]:
+    """For each recorded line, the lines of its shape that stand for it in the runs."""
+    found: list[list[ParsedLine]] = [[] for _ in templates]
+    for lines, pairing in zip(runs, pairings, strict=True):
+        for left, right in pairing:
+            if left is not None and right is not None and lines[right].shape == templates[left].parsed.shape:
+                found[left].append(lines[right])
+    return found
+
+
+def _readings(template: Template, lines: Sequence[ParsedLine]) -> dict[int, Reading]:
+    """By the field's position in its line."""
+    positions = (index for index, kind in enumerate(template.kinds) if kind == "measurement")
+    return {
+        index: Reading(
+            label=each.label,
+            unit=each.unit,
+            recorded=finite(each.samples),
+            observed=finite([_in_unit_of(template.parsed.fields[index], line.fields[index]) for line in lines]),
+            band=Band(each.low, each.high),
+        )
+        for index, each in zip(positions, template.line.measurements, strict=False)
+    }
+
+
+def _in_unit_of(recorded: Field, observed: Field) -> float:
+    return observed.value * (observed.unit.scale / recorded.unit.scale if observed.unit and recorded.unit else 1)
+
+
+def _rows(template: Template | None, line: ParsedLine | None, moved: set[int], *, facts_differ: bool) -> list[Row]:
+    if line and (not facts_differ or (template and template.fits(line))):
+        return [Row("moved" if moved else "same", _pieces(line, template, moved))]
+    if not facts_differ:
+        return []
+    rows = []
+    if template:
+        rows.append(Row("removed", _told_from(_recorded_pieces(template), line.text if line else None)))
+    if line:
+        rows.append(
+            Row("added", _told_from(_pieces(line, template, moved), template.parsed.text if template else None))
+        )
+    return rows
+
+
+def _recorded_pieces(template: Template) -> list[Piece]:
+    return [Piece(span.text, span.kind) for span in template.line.spans]
+
+
+def _pieces(line: ParsedLine, template: Template | None, moved: set[int]) -> list[Piece]:
+    if template is None or template.parsed.shape != line.shape:
+        return [Piece(line.text, "unchecked" if template and template.fits(line) else "fact")]
+    pieces, position = [], 0
+    for index, (kind, each) in enumerate(zip(template.kinds, line.fields, strict=True)):
+        if kind != "fact":
+            pieces.append(Piece(line.text[position : each.start], "fact"))
+            pieces.append(Piece(line.text[each.start : each.end], "moved" if index in moved else kind))
+            position = each.end
+    return [*pieces, Piece(line.text[position:], "fact")]
+
+
+def _told_from(pieces: list[Piece], other: str | None) -> list[Piece]:
+    """Mark the words that the other side's line lacks."""
+    if other is None:
+        return pieces
+    marked = []
+    words = set(other.split())
+    for piece in pieces:
+        position = 0
+        for word in _WORD.finditer(piece.text) if piece.kind == "fact" else ():
+            # Punctuation beside a measurement is a word here, and part of one there.
+            if word[0] not in words and any(map(str.isalnum, word[0])):
+                marked += [Piece(piece.text[position : word.start()], "fact"), Piece(word[0], "differs")]
+                position = word.end()
+        marked.append(Piece(piece.text[position:], piece.kind))
+    return marked
+
+
+def _folded(rows: Sequence[Row]) -> Iterator[Row]:
+    """What differs comes first for the room there is; then the two ends."""
+    loud = [index for index, row in enumerate(rows) if row.kind != "same"]
+    near = dict.fromkeys(index + step for index in loud[:_ROWS_SHOWN] for step in range(-_CONTEXT, _CONTEXT + 1))
+    shown = set(list(near)[:_ROWS_SHOWN])
+    end = _ROWS_SHOWN // (10 if loud and len(rows) > _ROWS_SHOWN else 2)
+    hidden = 0
+    for index, row in enumerate(rows):
+        if index in shown or index < end or index >= len(rows) - end:
+            if hidden:
+                yield Row("gap", [Piece(f"{count(hidden, 'line')} not shown", "fact")])
+            hidden = 0
+            yield Row(row.kind, [Piece(shorten(text, _WIDEST), kind) for text, kind in row.pieces if text])
+        else:
+            hidden += 1
