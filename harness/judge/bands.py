@@ -12,8 +12,6 @@ from harness.text import count
 LEAST_FACTOR = 1.33
 # A noisy measurement gets this many deviations of its samples' logarithms, where that is more.
 DEVIATIONS = 5
-# Noise comes from the host, so what is noisy moves furthest when the host is another.
-WIDE_DEVIATIONS = 12
 # However noisy the samples, a value this many times beyond them all has moved.
 MOST_FACTOR = 2.0
 CONFIRMING_RUNS = 3
@@ -27,16 +25,18 @@ class Band(NamedTuple):
         return self.low <= value <= self.high
 
 
-def band_of(samples: Sequence[float], *, step: float = 0.0, width: float | None = None, wide: bool = False) -> Band:
+def band_of(
+    samples: Sequence[float], *, step: float = 0.0, width: float | None = None, deviations: float = DEVIATIONS
+) -> Band:
     """`step` is the worth of the last printed digit. A `width` of 0.1 allows 10% and replaces the learned one."""
     least, middle, most = min(samples), median(samples), max(samples)
     if most < 0:
-        low, high = band_of([-sample for sample in samples], step=step, width=width, wide=wide)
+        low, high = band_of([-sample for sample in samples], step=step, width=width, deviations=deviations)
         return Band(-high, -low)
     if least <= 0:
         reach = (most - least) * MOST_FACTOR + step * 2
         return Band(least - reach, most + reach)
-    factor = 1 + width if width is not None else _learned_factor(samples, step, wide)
+    factor = 1 + width if width is not None else _learned_factor(samples, step, deviations)
     low = max((middle - step / 2) / factor, least / max(MOST_FACTOR, 1 + (width or 0)))
     high = min((middle + step / 2) * factor, most * max(MOST_FACTOR, 1 + (width or 0)))
     # The last digit may round either way; the excess keeps binary fractions from deciding.
@@ -49,13 +49,13 @@ def is_noisy(samples: Sequence[float], step: float) -> bool:
     return max(samples) - min(samples) > max(step * 1.001, min(samples) * 0.01)
 
 
-def _learned_factor(samples: Sequence[float], step: float, wide: bool) -> float:
+def _learned_factor(samples: Sequence[float], step: float, deviations: float) -> float:
     if not is_noisy(samples, step):
         return LEAST_FACTOR
     import numpy as np
 
     deviation = float(np.std(np.log(samples), ddof=1))
-    return max(LEAST_FACTOR, math.exp(min(deviation * (WIDE_DEVIATIONS if wide else DEVIATIONS), 10)))
+    return max(LEAST_FACTOR, math.exp(min(deviation * deviations, 10)))
 
 
 def find_move(
@@ -65,7 +65,7 @@ def find_move(
     *,
     step: float = 0.0,
     width: float | None = None,
-    wide: bool = False,
+    deviations: float = DEVIATIONS,
     unit: str = "",
     show: Callable[[float], str] = "{:,.6g}".format,
 ) -> Move | None:
@@ -74,7 +74,7 @@ def find_move(
     least, most = min(baseline), max(baseline)
     if least <= new <= most or (width is None and least > 0 and old / LEAST_FACTOR < new < old * LEAST_FACTOR):
         return None
-    if band_of(baseline, step=step, width=width, wide=wide).holds(new):
+    if band_of(baseline, step=step, width=width, deviations=deviations).holds(new):
         return None
     agreeing = sum(value > most if new > old else value < least for value in candidate)
     confirmed = agreeing >= max(CONFIRMING_RUNS, len(candidate) * 0.6)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from harness.judge.bands import LEAST_FACTOR, find_move, is_noisy
+from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
 from harness.judge.comparison import Move
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series
 from harness.judge.noise.vocabulary import sounds_like_discrepancy
@@ -14,8 +14,11 @@ from harness.readers.units import Dimension
 # Random results seldom lie this close together, and timings with no unit usually do.
 _TIGHT = 1.1
 # It takes this many noisy timings, with a median that moved this far, to show that the machine differs.
-_WITNESSES = 3
+_WITNESSES = 2
 _LEAST_SHIFT = 1.015
+# Noise comes from the host, so what is noisy moves furthest when the host is another. A slowdown is the worse to miss.
+_DEVIATIONS_WHEN_SLOWER = 12
+_DEVIATIONS_WHEN_FASTER = 24
 
 
 class Observed(NamedTuple):
@@ -51,7 +54,7 @@ def moves(observed: Sequence[Observed], width: float | None) -> list[Move]:
             one.values,
             step=one.series.step,
             width=width,
-            wide=_may_follow_the_machine(one, slowing),
+            deviations=_deviations(one, slowing),
             unit=one.series.unit,
             show=_style(one),
         )
@@ -72,13 +75,18 @@ def _slowing(observed: Sequence[Observed]) -> float:
     return shift if abs(shift) > math.log(_LEAST_SHIFT) else 0.0
 
 
-def _may_follow_the_machine(one: Observed, slowing: float) -> bool:
-    """A ratio of two timings may go either way, and so may a number of unknown meaning."""
+def _deviations(one: Observed, slowing: float) -> float:
+    """A measurement gets more room where it moved the way that the whole machine did."""
     if one.series.dimension in (Dimension.TIME, Dimension.CYCLES):
-        return one.growth * slowing > 0
-    if one.series.dimension is Dimension.RATE:
-        return one.growth * slowing < 0
-    return one.series.dimension is not None or slowing != 0
+        follows = one.growth * slowing > 0
+    elif one.series.dimension is Dimension.RATE:
+        follows = one.growth * slowing < 0
+    else:
+        # A ratio of two timings may go either way, and so may a number of unknown meaning.
+        follows = slowing != 0 or one.series.dimension is not None
+    if not follows:
+        return DEVIATIONS
+    return _DEVIATIONS_WHEN_FASTER if slowing < 0 else _DEVIATIONS_WHEN_SLOWER
 
 
 def _style(one: Observed) -> Callable[[float], str]:
