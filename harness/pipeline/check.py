@@ -25,7 +25,7 @@ def check_project(project: Project, selection: Selection, options: Options, prog
     with open_machine(options, progress) as machine:
         if options.command == "regenerate":
             cells = _outdated(project, cells, machine)
-        elif not selection.targets and (strangers := _undeclared_targets(project, cells, machine)):
+        elif not selection.targets and (strangers := undeclared_targets(project, cells, machine)):
             cells = plan(project, selection, strangers)
         jobs = prepare(project, cells, machine, required=bool(selection.targets))
         if any(cell.case.profile is not None for cell in cells) and options.reaches(Stage.PROFILE) and machine.gpus:
@@ -53,7 +53,7 @@ def stranger_notes(cells: Sequence[CellResult]) -> list[str]:
     ]
 
 
-def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machine) -> list[Target]:
+def undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machine) -> list[Target]:
     """The GPU that is present, where no target of the project is."""
     if not machine.options.reaches(Stage.RUN) or not any(cell.case.gpu for cell in cells):
         return []

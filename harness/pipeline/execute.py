@@ -13,7 +13,9 @@ from harness.pipeline.machine import Machine
 _POLL_SECONDS = 0.1
 
 
-def execute(jobs: Sequence[Job], site: Site, machine: Machine) -> list[CellResult]:
+def execute(
+    jobs: Sequence[Job], site: Site, machine: Machine, on_result: Callable[[CellResult], None] | None = None
+) -> list[CellResult]:
     """Programs that time nothing run side by side; after them, each of the others has the machine to itself."""
     (machine.work / "runs").mkdir(exist_ok=True)
     targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
@@ -25,6 +27,8 @@ def execute(jobs: Sequence[Job], site: Site, machine: Machine) -> list[CellResul
             if result := examination.proceed():
                 results[result.cell.key] = result
                 advance(1)
+                if on_result:
+                    on_result(result)
             else:
                 waiting.append(examination)
 

@@ -41,14 +41,14 @@ def outdated_stages(project: Project, cells: Sequence[Cell], probe: Probe) -> di
         evidence = store.read(cell.key)
         reasons = stale_stages(project, cell, evidence) if evidence.records() else {}
         for stage, record in evidence.records().items():
-            if change := _driver_change(record, probe):
+            if change := driver_change(record, probe):
                 reasons.setdefault(stage, []).append(change)
         if reasons:
             outdated[cell.key] = reasons
     return outdated
 
 
-def _driver_change(record: StageRecord, probe: Probe) -> str | None:
+def driver_change(record: StageRecord, probe: Probe) -> str | None:
     recorded = record.provenance
     if recorded.gpu is None:
         return None

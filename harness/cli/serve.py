@@ -1,0 +1,37 @@
+"""`serve`: the far end of `--on`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import msgspec
+
+from harness.cli.checking import options_of
+from harness.errors import ExitStatus, UsageError
+from harness.pipeline.options import Options
+from harness.remote.far_end import serve_folder, serve_stream
+from harness.remote.messages import Request
+
+EXAMPLES = (
+    "cuda-evidence verify --on ssh://gpu-box    starts it there",
+    "cuda-evidence verify --on slurm            starts it in each job",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--folder", type=Path, help="talk through this folder's files, not standard input and output")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.folder:
+        serve_folder(args.folder, _options_for)
+    elif sys.stdin.isatty():
+        raise UsageError("serve talks to another cuda-evidence, not to a terminal", "use `verify --on ssh://HOST`")
+    else:
+        serve_stream(_options_for)
+    return ExitStatus.OK
+
+
+def _options_for(request: Request) -> Options:
+    """As if the request had been typed here, so that this machine's CUDA_EVIDENCE_DENY applies too."""
+    return options_of(argparse.Namespace(no_cache=False, **msgspec.structs.asdict(request)), request.command)
