@@ -2,13 +2,23 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
 
 from harness.evidence.records import GpuIdentity
+from harness.gpu import driver_files
+
+Vendor = Literal["nvidia", "amd"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gpu:
-    """`uuid` is spelled as the vendor's device-selection variable takes it; `driver_api` is like "13.0"."""
+    """An NVIDIA GPU; another vendor's overrides how a program reaches it.
+
+    `uuid` is spelled as the vendor's device-selection variable takes it. `driver_api` is like "13.0", or empty.
+    """
+
+    vendor: ClassVar[Vendor] = "nvidia"
 
     uuid: str
     product: str
@@ -25,5 +35,15 @@ class Gpu:
 
     @property
     def selection(self) -> dict[str, str]:
-        """The environment that leaves a program this GPU alone."""
+        """The environment that leaves a program this GPU alone. Raises Unavailable where the caller may not use it."""
         return {"CUDA_VISIBLE_DEVICES": self.uuid}
+
+    def device_nodes(self) -> list[Path]:
+        return driver_files.device_nodes()
+
+    def driver_libraries(self) -> dict[str, Path]:
+        """What a container needs of this machine's, by the names that the loader asks for."""
+        return driver_files.driver_libraries()
+
+    def counters_need_root(self) -> bool:
+        return not driver_files.counters_are_open()

@@ -1,6 +1,7 @@
-"""Where the GPU driver's libraries and device nodes lie on this machine."""
+"""Where the NVIDIA driver's libraries and device nodes lie on this machine."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 _DRIVER = "libcuda.so.1"
@@ -16,6 +17,7 @@ _SYSTEM_FOLDERS = (
 )
 _LIBRARIES = ("libcuda.so*", "libcudadebugger.so*", "libnvidia-*.so*", "libnvcuvid.so*", "libdxcore.so")
 _NODES = ("nvidia*", "nvidia-caps/*", "dxg")
+_PARAMETERS = Path("/proc/driver/nvidia/params")
 
 
 def library_search_path() -> list[Path]:
@@ -37,6 +39,12 @@ def driver_libraries() -> dict[str, Path]:
 
 def device_nodes() -> list[Path]:
     return sorted(path for pattern in _NODES for path in Path("/dev").glob(pattern) if path.is_char_device())
+
+
+def counters_are_open() -> bool:
+    with suppress(OSError):
+        return b"RmProfilingAdminOnly: 0" in _PARAMETERS.read_bytes()
+    return False
 
 
 def _holds_driver(folder: Path) -> bool:

@@ -1,9 +1,9 @@
 """Which GPUs this machine has."""
 
-from harness.gpu import nvidia
+from harness.gpu import amd, nvidia
 from harness.gpu.device import Gpu
 
-_PROBES = (nvidia.find_gpus,)
+_PROBES = (nvidia.find_gpus, amd.find_gpus)
 
 
 def find_gpus() -> list[Gpu]:

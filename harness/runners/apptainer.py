@@ -9,13 +9,14 @@ import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import ClassVar
 
 from harness.errors import Unavailable
 from harness.locations import cache_folder
 from harness.progress import Progress
 from harness.runners.base_image import root_file_system
 from harness.runners.client import Client, mount_option
-from harness.runners.engine import PROFILING_CAPABILITIES, Connection, ContainerSpec, Engine, GpuRoute
+from harness.runners.engine import PROFILING_CAPABILITIES, Bind, Connection, ContainerSpec, Engine, GpuRoute
 
 _OPTIONS = (
     "--containall",
@@ -36,7 +37,8 @@ _SIF_HEADER = 1 << 15
 
 class Apptainer(Engine):
     name = "apptainer"
-    gpu_routes = (GpuRoute.NATIVE,)
+    # Not --rocm, which would put this machine's ROCm libraries before the image's.
+    gpu_routes: ClassVar = {"nvidia": (GpuRoute.NATIVE,), "amd": (GpuRoute.NODES,)}
     native_driver_folder = "/.singularity.d/libs"
 
     def __init__(self, progress: Progress) -> None:
@@ -79,7 +81,7 @@ def exec_arguments(spec: ContainerSpec, work: Path) -> list[str]:
         arguments.append(f"--add-caps={','.join(PROFILING_CAPABILITIES)}")
     if spec.route is GpuRoute.NATIVE:
         arguments.append("--nv")
-    for bind in spec.binds:
+    for bind in (*spec.binds, *(Bind(source=node, target=node, writable=True) for node in spec.devices)):
         access = "" if bind.writable else "ro"
         arguments.append(mount_option("type=bind", f"source={bind.source}", f"destination={bind.target}", access))
     return [*arguments, str(_location(spec.image)), *spec.argv]

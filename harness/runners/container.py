@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.gpu.driver_files import device_nodes
+from harness.gpu.device import Gpu
 from harness.progress import Progress
 from harness.runners.base import Command, Completed, Mount, Runner, RunnerClosed, Sandbox
 from harness.runners.base_image import base_tag
@@ -19,6 +19,7 @@ from harness.text import decode_output
 
 IMAGE_VARIABLE = "CUDA_EVIDENCE_IMAGE"
 _SECONDS_TO_START = 120
+_GPU_REMEDIES = {"nvidia": "install the NVIDIA Container Toolkit", "amd": "let the engine open /dev/kfd and /dev/dri"}
 
 
 class ContainerRunner(Runner):
@@ -30,7 +31,7 @@ class ContainerRunner(Runner):
         self._default_image = os.environ.get(IMAGE_VARIABLE) or base_tag()
         self._images: dict[str, str | Unavailable] = {}
         self._images_lock = threading.Lock()
-        self._gpu_routes = engine.gpu_routes
+        self._gpu_routes = dict(engine.gpu_routes)
 
     def run(self, command: Command, sandbox: Sandbox) -> Completed:
         sandbox = _with_input(sandbox, command.stdin)
@@ -83,33 +84,33 @@ class ContainerRunner(Runner):
             return self._start_by(None, image, sandbox)
         # No engine says reliably which routes it has, so each is tried.
         refusals = []
-        for route in self._gpu_routes:
+        for route in self._gpu_routes[sandbox.gpu.vendor]:
             try:
                 connection = self._start_by(route, image, sandbox)
             except Unavailable as error:
                 refusals.append(f"by {route.value}: {error.cause}")
             else:
-                self._gpu_routes = (route,)
+                self._gpu_routes[sandbox.gpu.vendor] = (route,)
                 return connection
         raise Unavailable(
             "\n".join([f"{self.name} cannot give a container the GPU", *refusals]),
-            "install the NVIDIA Container Toolkit, or use --runner host",
+            f"{_GPU_REMEDIES[sandbox.gpu.vendor]}, or use --runner host",
         )
 
     def _start_by(self, route: GpuRoute | None, image: str, sandbox: Sandbox) -> Connection:
         connection = self._engine.start(container_spec(self._engine, image, sandbox, route))
         try:
-            self._check(connection, route)
+            self._check(connection, sandbox.gpu)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _check(self, connection: Connection, route: GpuRoute | None) -> None:
+    def _check(self, connection: Connection, gpu: Gpu | None) -> None:
         """Wait until it answers, so that no command's timeout pays for the start."""
         # Podman's Docker API drops a GPU request that it does not know, and says nothing.
-        script = 'for node; do [ -e "$node" ] && exit; done; echo "it has no GPU device" >&2; exit 1' if route else ":"
-        argv = ("/bin/sh", "-c", script, "sh", *map(str, device_nodes() if route else ()))
+        script = 'for node; do [ -e "$node" ] && exit; done; echo "it has no GPU device" >&2; exit 1' if gpu else ":"
+        argv = ("/bin/sh", "-c", script, "sh", *map(str, gpu.device_nodes() if gpu else ()))
         try:
             answer = run_supervised(connection, Command(argv=argv, cwd=Path("/"), timeout=_SECONDS_TO_START), {})
         except ContainerLost as error:

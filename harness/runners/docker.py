@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness.errors import Unavailable
 from harness.progress import Progress
@@ -28,7 +28,7 @@ _ABANDONED_AFTER = 600
 
 class Docker(Engine):
     name = "docker"
-    gpu_routes = (GpuRoute.NATIVE, GpuRoute.CDI, GpuRoute.NODES)
+    gpu_routes: ClassVar = {"nvidia": (GpuRoute.NATIVE, GpuRoute.CDI, GpuRoute.NODES), "amd": (GpuRoute.NODES,)}
 
     def __init__(self, address: str, progress: Progress) -> None:
         self._address = address
@@ -78,6 +78,7 @@ class Docker(Engine):
     def _create(self, spec: ContainerSpec) -> str:
         # A rootless engine's root is the caller.
         as_root = spec.privileged or self.rootless
+        groups = [] if as_root else sorted({*os.getgroups(), *spec.device_groups})
         created = self._api.create_container(
             spec.image,
             entrypoint=list(spec.argv),
@@ -91,7 +92,7 @@ class Docker(Engine):
             stdin_open=True,
             use_config_proxy=False,
             host_config=self._api.create_host_config(
-                **_confinement(spec), **_gpu_access(spec), group_add=[] if as_root else list(map(str, os.getgroups()))
+                **_confinement(spec), **_gpu_access(spec), group_add=list(map(str, groups))
             ),
         )
         return str(created["Id"])

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
+from typing import ClassVar
 
-from harness.gpu.device import Gpu
+from harness.gpu.device import Gpu, Vendor
 from harness.runners.base import Mount
 
 LABEL = "cuda-evidence"
@@ -50,6 +51,8 @@ class ContainerSpec:
     gpu: Gpu | None = None
     route: GpuRoute | None = None
     devices: tuple[Path, ...] = ()
+    # The groups that opening them takes.
+    device_groups: tuple[int, ...] = ()
 
     @property
     def needs_tmp(self) -> bool:
@@ -79,7 +82,7 @@ class Engine(ABC):
     """Faults raise Unavailable."""
 
     name: str
-    gpu_routes: tuple[GpuRoute, ...]
+    gpu_routes: ClassVar[Mapping[Vendor, tuple[GpuRoute, ...]]]
     # Where the NATIVE route puts the driver's libraries, if the loader does not look there by itself.
     native_driver_folder = ""
 

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from typing import ClassVar
 
 from harness.errors import Unavailable
 from harness.progress import Progress
@@ -35,7 +36,7 @@ _OPTIONS = (
 
 class Podman(Engine):
     name = "podman"
-    gpu_routes = (GpuRoute.CDI, GpuRoute.NODES)
+    gpu_routes: ClassVar = {"nvidia": (GpuRoute.CDI, GpuRoute.NODES), "amd": (GpuRoute.NODES,)}
 
     def __init__(self, progress: Progress) -> None:
         self._client = Client(self.name)
@@ -70,6 +71,9 @@ def run_arguments(spec: ContainerSpec) -> list[str]:
         arguments.append(f"--tmpfs=/tmp:{engine.TMP_OPTIONS}")
     if spec.privileged:
         arguments += [f"--cap-add={capability}" for capability in engine.PROFILING_CAPABILITIES]
+    if spec.device_groups and os.getuid():
+        # A rootless container cannot name the host's groups; it can only keep the caller's.
+        arguments.append("--group-add=keep-groups")
     for bind in spec.binds:
         access = "" if bind.writable else "ro=true"
         arguments.append(mount_option("type=bind", f"source={bind.source}", f"destination={bind.target}", access))

@@ -1,14 +1,17 @@
 """What every engine promises."""
 
 import os
+import re
 import shutil
 import stat
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from harness.errors import Unavailable
+from harness.gpu.amd import AmdGpu
 from harness.plan.cell import ToolkitSpec
 from harness.progress import Progress
 from harness.runners.base import Command, Completed, Mount, Sandbox
@@ -71,7 +74,7 @@ def test_a_missing_mount_is_named(contained, tmp_path):
 
 
 def test_a_container_without_the_gpu_is_refused(contained, monkeypatch):
-    monkeypatch.setattr("harness.runners.container.device_nodes", lambda: [Path("/dev/absent-gpu")])
+    monkeypatch.setattr("harness.gpu.driver_files.device_nodes", lambda: [Path("/dev/absent-gpu")])
     with pytest.raises(Unavailable, match="cannot give a container the GPU"):
         shell(contained, "true", Sandbox(gpu=GPU))
 
@@ -82,8 +85,7 @@ def test_device_nodes_and_driver_libraries_are_the_last_resort(contained, tmp_pa
         pytest.skip("needs root, to make a stand-in for the GPU's device node")
     node = tmp_path / "nvidia0"
     os.mknod(node, stat.S_IFCHR | 0o666, Path(os.devnull).stat().st_rdev)
-    for module in ("container", "container_spec"):
-        monkeypatch.setattr(f"harness.runners.{module}.device_nodes", lambda: [node])
+    monkeypatch.setattr("harness.gpu.driver_files.device_nodes", lambda: [node])
     (tmp_path / "libcuda.so.580.65").write_text("driver")
     (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.580.65")
     (tmp_path / "libcrowd.so.6").write_text("no part of the driver")
@@ -92,6 +94,20 @@ def test_device_nodes_and_driver_libraries_are_the_last_resort(contained, tmp_pa
     with closing(open_runner(contained.name, Progress())) as runner:
         done = shell(runner, script, Sandbox(gpu=GPU), env={"LD_LIBRARY_PATH": "/own", "NODE": str(node)})
     assert done == Completed(exit=0, stdout=b"GPU-0123 libcuda.so.1 libcuda.so.580.65\ndriver")
+
+
+def test_an_amd_gpu_is_given_as_its_nodes_with_their_group(contained, tmp_path):
+    if os.getuid() != 0:
+        pytest.skip("needs root, to make a stand-in for the GPU's device node")
+    node = tmp_path / "kfd"
+    os.mknod(node, stat.S_IFCHR, Path(os.devnull).stat().st_rdev)
+    os.chown(node, 0, 4321)
+    node.chmod(0o660)
+    gpu = AmdGpu(**asdict(GPU), selector="1", nodes=(str(node),))
+    script = 'test -c "$NODE" && echo "$ROCR_VISIBLE_DEVICES ${CUDA_VISIBLE_DEVICES-unset}" && cat /proc/self/status'
+    said = shell(contained, script, Sandbox(gpu=gpu), env={"NODE": str(node)}).stdout.decode()
+    assert said.startswith("1 unset\n")
+    assert contained.name != "docker" or re.search(r"^Groups:.*\b4321\b", said, re.MULTILINE)
 
 
 @pytest.mark.parametrize("version", ["12.6", pytest.param("13.0", marks=pytest.mark.full)])
