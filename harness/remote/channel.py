@@ -5,6 +5,7 @@ import select
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from harness.errors import Unavailable
 from harness.remote.messages import Beat, Message, frame, take_message
@@ -48,6 +49,11 @@ class Channel:
                 except OSError as error:
                     raise Closed("the connection was closed") from error
 
+    def hang_up(self) -> None:
+        """End the other end's input. The descriptor stays taken, so that a late beat cannot land in another file."""
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._writer, inheritable=False)
+
     def receive(self) -> Message:
         while (message := take_message(self._buffer)) is None or isinstance(message, Beat):
             if message is None:
@@ -82,8 +88,10 @@ class Channel:
                 while not ended.wait(self._silence / _BEATS_IN_A_SILENCE):
                     self.send(Beat())
 
-        threading.Thread(target=beat, daemon=True).start()
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
         try:
             yield
         finally:
             ended.set()
+            thread.join()

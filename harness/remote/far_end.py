@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -27,10 +28,12 @@ from harness.progress import Progress
 from harness.remote.bundle import open_bundle
 from harness.remote.channel import Channel, Closed
 from harness.remote.messages import Checked, Chunk, Done, Hello, Message, Note, Request, UpToDate, frame, take_message
+from harness.verdicts import Verdict
 
 # The files of a folder that both ends can see.
 REQUEST, BUNDLE, ANSWERS = "request", "bundle", "answers"
 _LARGEST_REPORT = 256 << 20
+_SIGNAL_LAG_SECONDS = 1
 
 Send = Callable[[Message], None]
 # Adds this machine's own say to a request: its cores, and the features that it denies.
@@ -43,6 +46,26 @@ class _Relay(Progress):
 
     def note(self, message: str) -> None:
         self._send(Note(message))
+
+
+class _AnswerFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._sending = threading.Lock()
+        self._stopped = False
+
+    def send(self, message: Message) -> None:
+        # Slurm signals a job's processes one by one. A program that it reached first must not count as crashed.
+        if isinstance(message, Checked) and message.result.verdict is Verdict.FAILED:
+            time.sleep(_SIGNAL_LAG_SECONDS)
+        if not self._stopped:
+            # On NFS, closing a file is what lets other machines see it.
+            with self._sending, self._path.open("ab") as answers:
+                answers.write(frame(message))
+
+    def stop(self, *_: object) -> None:
+        self._stopped = True
+        raise KeyboardInterrupt
 
 
 def serve_stream(options_for: OptionsFor) -> None:
@@ -70,14 +93,9 @@ def serve_folder(folder: Path, options_for: OptionsFor) -> None:
     request = take_message(bytearray(read_bytes(folder / REQUEST)))
     if not isinstance(request, Request):
         raise UsageError(f"{folder} holds no request", "`--on slurm` makes such a folder")
-    sending = threading.Lock()
-
-    def send(message: Message) -> None:
-        # On NFS, closing a file is what lets other machines see it.
-        with sending, (folder / ANSWERS).open("ab") as answers:
-            answers.write(frame(message))
-
-    _converse(lambda: _check(folder / BUNDLE, request, options_for(request), send), send)
+    answers = _AnswerFile(folder / ANSWERS)
+    signal.signal(signal.SIGTERM, answers.stop)
+    _converse(lambda: _check(folder / BUNDLE, request, options_for(request), answers.send), answers.send)
 
 
 def _converse(work: Callable[[], None], send: Send) -> None:
@@ -120,7 +138,8 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
         manifest = open_bundle(bundle, machine.work / "bundle")
         reports = machine.work / "profiles"
         site = Site(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
-        in_doubt = (job for job in manifest.jobs if job.cell.key in request.if_driver_differs)
+        jobs = [job for job in manifest.jobs if job.cell.key not in request.answered]
+        in_doubt = (job for job in jobs if job.cell.key in request.if_driver_differs)
         current = {job.cell.key for job in in_doubt if _is_up_to_date(job, machine)}
         for key in current:
             send(UpToDate(key))
@@ -128,7 +147,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
         def answer(result: CellResult) -> None:
             send(Checked(replace(result, baseline=Evidence()), _read_reports(reports / result.cell.key, send)))
 
-        execute([job for job in manifest.jobs if job.cell.key not in current], site, machine, answer)
+        execute([job for job in jobs if job.cell.key not in current], site, machine, answer)
 
 
 def _is_up_to_date(job: Job, machine: Machine) -> bool:

@@ -39,6 +39,8 @@ class Request(_Tagged, kw_only=True):
     deny: list[str]
     # Cells to run only if the far driver is another than their baseline's.
     if_driver_differs: frozenset[str] = frozenset()
+    # Cells of the bundle that an earlier attempt has dealt with.
+    answered: frozenset[str] = frozenset()
 
 
 class Chunk(_Tagged):

@@ -52,6 +52,12 @@ class Shipment:
     def unanswered(self, jobs: Iterable[Job]) -> list[Job]:
         return [job for job in jobs if job.cell.key in self._open]
 
+    def request_for(self, jobs: Iterable[Job]) -> Request:
+        """The request for a bundle of these jobs, of which some may have been answered since it was packed."""
+        keys = frozenset(job.cell.key for job in jobs)
+        in_doubt = self.request.if_driver_differs & keys
+        return replace(self.request, if_driver_differs=in_doubt, answered=keys.difference(self._open))
+
     def give_up(self, jobs: Iterable[Job], error: HarnessError) -> None:
         for job in self.unanswered(jobs):
             self.given_up[job.cell.key] = error

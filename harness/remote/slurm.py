@@ -36,6 +36,7 @@ _HINTS = {
 class _Submitted:
     id: str
     batch: Batch
+    bundle: Path
     folder: Path
     status: Status = field(default_factory=Status)
     read: int = 0
@@ -51,7 +52,7 @@ class Slurm(Far):
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._waiting: deque[Batch] = deque()
+        self._waiting: deque[tuple[Batch, Path]] = deque()
         self._submitted: dict[str, _Submitted] = {}
         self._folder: Path | None = None
 
@@ -61,12 +62,16 @@ class Slurm(Far):
     def deliver(self, shipment: Shipment, work: Path) -> None:
         batches, left_out = plan_batches(shipment.jobs, shipment.project.targets)
         shipment.give_up(left_out, NotApplicable("its target has no slurm table, and others have"))
-        self._waiting += batches
         folder = self._folder = _shared_folder(shipment.project.root)
+        # All are packed now and kept for retries, since the checkout may be edited while jobs wait.
+        for number, batch in enumerate(batches):
+            bundle = folder / f"{number}.bundle"
+            shipment.pack(batch.jobs, bundle)
+            self._waiting.append((batch, bundle))
         began = heard = next_look = time.monotonic()
         while self._waiting or self._submitted:
             while self._waiting and len(self._submitted) < _MOST_JOBS:
-                self._submit(self._waiting.popleft(), folder, shipment)
+                self._submit(*self._waiting.popleft(), shipment)
             time.sleep(_READ_SECONDS)
             for job in list(self._submitted.values()):
                 self._read(job, shipment)
@@ -90,19 +95,19 @@ class Slurm(Far):
             slurm_queue.cancel(f"--name={self._folder.name}")
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _submit(self, batch: Batch, parent: Path, shipment: Shipment) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="job-", dir=parent))
-        shipment.pack(batch.jobs, folder / BUNDLE)
-        (folder / REQUEST).write_bytes(frame(shipment.request))
+    def _submit(self, batch: Batch, bundle: Path, shipment: Shipment) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="job-", dir=bundle.parent))
+        (folder / BUNDLE).symlink_to(bundle)
+        (folder / REQUEST).write_bytes(frame(shipment.request_for(batch.jobs)))
         # NFS remembers for a while that a file was absent.
         (folder / ANSWERS).touch()
         try:
-            job_id = slurm_queue.submit(folder, parent.name, batch.settings, needs_gpu=batch.needs_gpu)
+            job_id = slurm_queue.submit(folder, bundle.parent.name, batch.settings, needs_gpu=batch.needs_gpu)
         except Unavailable as refusal:
             shipment.give_up(batch.jobs, refusal)
             return
-        self._submitted[job_id] = _Submitted(job_id, batch, folder)
-        self._progress.note(f"submitted Slurm job {job_id} with {count(len(batch.jobs), 'cell')}")
+        self._submitted[job_id] = _Submitted(job_id, batch, bundle, folder)
+        self._progress.note(f"submitted Slurm job {job_id} with {count(len(shipment.unanswered(batch.jobs)), 'cell')}")
 
     def _read(self, job: _Submitted, shipment: Shipment) -> None:
         # Opened anew each time, which is what makes NFS look for more.
@@ -141,7 +146,7 @@ class Slurm(Far):
             return
         if batch.attempt < batch.settings.retries:
             self._progress.note(f"{cause}; trying {count(len(rest), 'cell')} again")
-            self._waiting.append(replace(batch, jobs=rest, attempt=batch.attempt + 1))
+            self._waiting.append((replace(batch, attempt=batch.attempt + 1), job.bundle))
             return
         hint = _HINTS.get(status.state, "run it again")
         if status.state == "FAILED" and not job.started:

@@ -75,15 +75,15 @@ class Ssh(Far):
             ) from error
         assert self._ssh.stdin and self._ssh.stdout
         self._stack.enter_context(self._ssh)
-        self._stack.callback(self._hang_up)
         self._channel = Channel(self._ssh.stdout.fileno(), self._ssh.stdin.fileno())
+        self._stack.enter_context(self._channel.beating())
+        self._stack.callback(self._hang_up)
         try:
             while not isinstance(hello := self._channel.receive(), Hello):
                 pass
         except Closed as error:
             raise self._why_no_hello(error) from error
         self._hello, self.gpus = hello, hello.gpus
-        self._stack.enter_context(self._channel.beating())
 
     def deliver(self, shipment: Shipment, work: Path) -> None:
         shipment.receive(self._hello, shipment.jobs, self.name)
@@ -113,8 +113,7 @@ class Ssh(Far):
 
     def _hang_up(self) -> int | None:
         """The end of its input tells the far end to stop and clean up. Gives ssh's status, if it left by itself."""
-        assert self._ssh.stdin
-        self._ssh.stdin.close()
+        self._channel.hang_up()
         try:
             return self._ssh.wait(_SECONDS_TO_LEAVE)
         except subprocess.TimeoutExpired:

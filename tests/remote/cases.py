@@ -42,7 +42,7 @@ class Trap:
         self.cases = case("first", f"sleep 1.1; echo >> {self._count}")
         # This one lets the answer for `first` get home.
         hang = f"sleep 2; echo $$ $PPID > {self._pids}; exec sleep 600"
-        self.cases += case("held", f"test -e {self._pids} || {{ {hang}; }}")
+        self.cases += case("held", f"test -e {self._pids} || {{ {hang}; }}; cat")
 
     def wait(self):
         assert eventually(lambda: self._pids.exists() and self._pids.read_text().endswith("\n"), seconds=240)

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.engines import eventually
-from tests.remote.cases import QUICK, Trap, case, outcome_of, reason, started, verdicts
+from tests.remote.cases import QUICK, Trap, case, is_running, outcome_of, reason, started, verdicts
 from tests.remote.servers import private_slurm
 
 pytestmark = pytest.mark.full
@@ -30,13 +30,13 @@ def leftovers(project):
 
 
 def test_cells_share_jobs_and_come_back_as_ordinary_results(project, cluster):
-    cases = "".join(case(name, "echo sum 42") for name in "abc")
+    cases = "".join(case(name, "echo sum 42") for name in "ab") + case("c", "exit 1")
     project.write("harness.toml", table("cells_per_job = 2") + cases)
     # A user's habits must not hide the jobs.
     outcome = project.run("record", *ON, env=cluster.env | {"SQUEUE_PARTITION": "urgent"})
-    assert (outcome.status, verdicts(outcome)) == (0, dict.fromkeys("abc", "new")), outcome
+    assert (outcome.status, verdicts(outcome)) == (1, {"a": "new", "b": "new", "c": "failed"}), outcome
     assert re.findall(r"submitted Slurm job \d+ with (\d)", outcome.stderr) == ["2", "1"]
-    assert project.run("verify", "--strict").status == 0
+    assert project.run("verify", "a", "b", "--strict").status == 0
     assert leftovers(project) == []
 
 
@@ -67,9 +67,11 @@ def test_a_job_that_cannot_run_is_incomplete(project, cluster, settings, said):
 @pytest.mark.parametrize("fate", ["failed", "was pre-empted"])
 def test_a_job_that_is_killed_midway_is_retried_for_the_rest(project, cluster, tmp_path, fate):
     trap = Trap(tmp_path)
-    project.write("harness.toml", trap.cases)
+    project.write("harness.toml", trap.cases + 'stdin = "input"\n')
+    project.write("input", "as it was sent")
     with started(project, "record", *ON, env=cluster.env) as process:
         trap.wait()
+        project.write("input", "edited meanwhile")
         if fate == "failed":
             os.kill(trap.far_end, signal.SIGKILL)
         else:
@@ -78,6 +80,7 @@ def test_a_job_that_is_killed_midway_is_retried_for_the_rest(project, cluster, t
     assert (outcome.status, verdicts(outcome)) == (0, {"first": "new", "held": "new"}), outcome
     assert f"{fate}; trying 1 cell again" in outcome.stderr
     assert trap.runs_of_first == 1
+    assert b"as it was sent" in project.evidence()["held/none/none/transcript.txt"]
     assert trap.has_ended()
 
 
@@ -95,6 +98,18 @@ def test_with_no_retry_left_the_rest_is_incomplete(project, cluster, tmp_path, f
     assert (outcome.status, verdicts(outcome)) == (3, {"first": "new", "held": "incomplete"}), outcome
     assert f"Slurm job {job} {fate}" in reason(outcome, "held")
     assert trap.has_ended()
+
+
+def test_a_program_that_is_signalled_before_the_rest_of_its_job_has_not_crashed(project, cluster, tmp_path):
+    trap = Trap(tmp_path)
+    project.write("harness.toml", table("retries = 0") + trap.cases)
+    with started(project, "record", *ON, env=cluster.env) as process:
+        trap.wait()
+        os.kill(trap.program, signal.SIGTERM)
+        assert eventually(lambda: not is_running(trap.program))
+        os.kill(trap.far_end, signal.SIGTERM)
+        outcome = outcome_of(process)
+    assert (outcome.status, verdicts(outcome)) == (3, {"first": "new", "held": "incomplete"}), outcome
 
 
 def test_ctrl_c_cancels_running_and_waiting_jobs(project, cluster, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from harness.errors import UsageError
 from harness.remote.ssh import ssh_command
 from tests.engines import eventually
+from tests.profilers.replay import Replay, recorded
 from tests.remote.cases import QUICK, Trap, case, outcome_of, reason, started, verdicts
 from tests.remote.servers import private_sshd, write_far_command
 
@@ -169,3 +170,23 @@ def test_a_far_gpu_that_is_no_target_is_built_for(project, far):
     outcome = project.run("verify", *far.on, env=far(GPU_DOUBLE="NVIDIA L4,sm_89,580.65"))
     by_target = {cell["target"]: cell["verdict"] for cell in outcome.json["cells"]}
     assert (outcome.status, by_target) == (0, {"t4": "skipped", "l4": "new"})
+
+
+@pytest.mark.full
+def test_profiler_reports_come_home_unless_until_stops_before_them(project, far, tmp_path):
+    project.write("harness.toml", 'targets = ["h100"]\n' + case("card", "echo sum 42", "profile.samples = 1"))
+    ncu = Replay(tmp_path / "ncu", recorded("ncu/default_1.log"))
+    env = far(GPU_DOUBLE="NVIDIA H100,sm_90,580.65", CUDA_EVIDENCE_NCU=ncu.path)
+    outcome = project.run("record", "--until", "run", *far.on, env=env)
+    assert (outcome.cell["stages"]["profile"]["verdict"], ncu.calls) == ("skipped", [])
+    outcome = project.run("record", *far.on, env=env)
+    assert (outcome.status, outcome.cell["stages"]["profile"]["verdict"]) == (0, "new"), outcome
+    assert (project.root / ".cuda-evidence/profiles/card/h100/none/profile.ncu-rep").read_text() == "report\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("option", ["--runner", "--far-runner"])
+def test_the_runner_carries_over(project, far, tmp_path, option):
+    project.write("harness.toml", QUICK)
+    outcome = project.run("verify", option, "apptainer", *far.on, env=far(PATH=tmp_path))
+    assert (outcome.status, "apptainer" in reason(outcome, "quick").lower()) == (3, True), outcome
