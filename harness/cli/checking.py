@@ -3,25 +3,20 @@
 import argparse
 import os
 import re
-import sys
-from collections.abc import Mapping
 from pathlib import Path
 
-from harness.cli.reporting import add_file_reports, annotate, write_reports
+from harness.cli.reporting import add_report_options as add_report_options
+from harness.cli.reporting import finish as finish
+from harness.cli.reporting import text_of as text_of
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.judge.results import Results
-from harness.judge.status import exit_status
 from harness.pipeline.options import Options
 from harness.pipeline.results_file import write_results
 from harness.plan.scope import spell_feature
 from harness.project.load import Project, load_project
 from harness.project.tables import located
-from harness.reports.ci_log import inert
-from harness.reports.document import results_document
-from harness.reports.json_output import add_json_option, emit
-from harness.reports.live import terminal_progress, wants_colour
-from harness.reports.terminal import render
+from harness.reports.live import terminal_progress
 from harness.runners.choose import RUNNER_NAMES
 from harness.verdicts import Stage
 
@@ -32,13 +27,6 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", "-j", type=_positive, metavar="N", help="builds at once (default: one for each core)")
     parser.add_argument("--no-cache", action="store_true", help="build everything again")
     parser.set_defaults(until=Stage.SANITIZE, deny=None)
-
-
-def add_report_options(parser: argparse.ArgumentParser) -> None:
-    add_json_option(parser)
-    add_file_reports(parser)
-    parser.add_argument("--strict", action="store_true", help="fail on drift (1) and on stale evidence (3)")
-    parser.add_argument("--verbose", "-v", action="store_true", help="list every cell, finding and unchecked item")
 
 
 def add_check_options(parser: argparse.ArgumentParser) -> None:
@@ -125,18 +113,3 @@ def _make_room(path: Path | None) -> None:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"cannot write the results to {path}", "name a file in a folder that you may write in")
-
-
-def text_of(args: argparse.Namespace, results: Results) -> str:
-    return render(results, colour=wants_colour(sys.stderr if args.json == "-" else sys.stdout), verbose=args.verbose)
-
-
-def finish(
-    args: argparse.Namespace, results: Results, text: str | None = None, extra: Mapping[str, object] | None = None
-) -> int:
-    """Print the results, write the reports that were asked for, and give the exit status."""
-    document = results_document(results) | dict(extra or {}) if args.json else {}
-    annotate(args, results)
-    emit(args.json, document, inert(text_of(args, results) if text is None else text))
-    write_reports(args, results)
-    return exit_status(results, strict=args.strict)

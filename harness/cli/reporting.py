@@ -1,18 +1,25 @@
-"""The flags that ask for reports, and what they lead to."""
+"""How a command reports its results. Nothing here needs Linux, so that `report` works anywhere."""
 
 import argparse
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.judge.results import Results
+from harness.judge.status import exit_status
 from harness.project.load import find_root
-from harness.reports.ci_log import on_github
+from harness.reports.ci_log import inert, on_github
+from harness.reports.document import results_document
+from harness.reports.json_output import add_json_option, emit
+from harness.reports.live import wants_colour
 from harness.reports.registry import REPORTS, write_report
+from harness.reports.terminal import render
 
 
-def add_file_reports(parser: argparse.ArgumentParser) -> None:
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
     for name, summary in REPORTS.items():
         parser.add_argument(f"--{name}", type=_destination, metavar="FILE", help=summary)
     parser.add_argument(
@@ -21,6 +28,8 @@ def add_file_reports(parser: argparse.ArgumentParser) -> None:
         default=on_github(),
         help="print GitHub annotations (default: only in GitHub Actions)",
     )
+    parser.add_argument("--strict", action="store_true", help="fail on drift (1) and on stale evidence (3)")
+    parser.add_argument("--verbose", "-v", action="store_true", help="list every cell, finding and unchecked item")
 
 
 def _destination(text: str) -> Path:
@@ -34,15 +43,29 @@ def _destination(text: str) -> Path:
     return path
 
 
-def write_reports(args: argparse.Namespace, results: Results) -> None:
+def text_of(args: argparse.Namespace, results: Results) -> str:
+    return render(results, colour=wants_colour(sys.stderr if args.json == "-" else sys.stdout), verbose=args.verbose)
+
+
+def finish(
+    args: argparse.Namespace, results: Results, text: str | None = None, extra: Mapping[str, object] | None = None
+) -> int:
+    """Print the results, write the reports that were asked for, and give the exit status."""
+    document = results_document(results) | dict(extra or {}) if args.json else {}
+    if args.annotations:
+        _annotate(args, results)
+    emit(args.json, document, inert(text_of(args, results) if text is None else text))
+    _write_reports(args, results)
+    return exit_status(results, strict=args.strict)
+
+
+def _write_reports(args: argparse.Namespace, results: Results) -> None:
     for name in REPORTS:
         if path := getattr(args, name):
             write_report(name, path, results, strict=args.strict)
 
 
-def annotate(args: argparse.Namespace, results: Results) -> None:
-    if not args.annotations:
-        return
+def _annotate(args: argparse.Namespace, results: Results) -> None:
     from harness.reports.annotations import annotations
 
     try:

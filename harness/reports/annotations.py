@@ -56,10 +56,10 @@ def annotations(results: Results, root: Path, workspace: Path, *, strict: bool) 
 
 def _of_cell(result: CellResult, level: str, sources: "_Sources") -> Iterator[_Annotation]:
     declared = sources.declaration(result.cell)
-    findings = [finding for finding in result.findings if finding.message != result.cause]
     said: dict[Place, list[str]] = defaultdict(list)
-    for group in _with_their_remarks(findings):
-        said[sources.place(result, group) or declared] += [finding.message for finding in group]
+    for group in digest.grouped_findings(result):
+        if group[0].verdict:
+            said[sources.place(result, group) or declared] += [finding.message for finding in group]
     for place, messages in said.items():
         yield _Annotation(
             level, result.verdict, place, "\n".join(filter(None, dict.fromkeys([*messages, result.cause])))
@@ -68,17 +68,6 @@ def _of_cell(result: CellResult, level: str, sources: "_Sources") -> Iterator[_A
         reasons = [each.reason for each in result.stages.values() if each.verdict is result.verdict]
         word, message = ("stale", _STALE) if result.stale else (result.verdict.value, "\n".join(reasons))
         yield _Annotation(level, word, declared, message)
-
-
-def _with_their_remarks(findings: list[Finding]) -> list[list[Finding]]:
-    """A remark, such as a program's last lines, belongs with the finding before it."""
-    groups: list[list[Finding]] = []
-    for finding in findings:
-        if finding.verdict:
-            groups.append([finding])
-        elif groups and groups[-1][0].stage is finding.stage:
-            groups[-1].append(finding)
-    return groups
 
 
 class _Sources:

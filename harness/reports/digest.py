@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.judge.results import CellResult, Results
+from harness.judge.results import CellResult, Finding, Results
 from harness.plan.cell import Cell
 from harness.reports.document import tally
 from harness.text import count, in_words, shorten
@@ -65,11 +65,26 @@ def blocks(results: Results, *, verbose: bool = False) -> list[Block]:
     return sorted(found, key=lambda block: RANK[block.verdict])
 
 
+def grouped_findings(result: CellResult) -> list[list[Finding]]:
+    """The gravest first, less the cause. A remark, such as a program's last lines, stays with the finding before it."""
+    groups: list[list[Finding]] = []
+    failed = result.verdict is Verdict.FAILED
+    for finding in result.findings:
+        # A failed cell cannot be recorded, so that it has no baseline is beside the point.
+        if finding.message == result.cause or (failed and finding.verdict is Verdict.NEW):
+            continue
+        if finding.verdict is None and groups and groups[-1][0].stage is finding.stage:
+            groups[-1].append(finding)
+        else:
+            groups.append([finding])
+    return sorted(groups, key=lambda group: RANK[group[0].verdict or Verdict.SKIPPED])
+
+
 def messages(result: CellResult, *, verbose: bool = False) -> list[str]:
     """Each finding once, after the stages that it was made in; then the cause."""
     stages: dict[str, list[str]] = defaultdict(list)
-    for finding in result.findings:
-        if finding.message != result.cause:
+    for group in grouped_findings(result):
+        for finding in group:
             stages[finding.message].append(finding.stage)
     said = [f"{', '.join(dict.fromkeys(names))}: {message}" for message, names in stages.items()]
     if not verbose and len(said) > _FINDINGS_SHOWN + 1:

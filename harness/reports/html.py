@@ -96,6 +96,7 @@ def _environment(command: str) -> jinja2.Environment:
         "glyphs": GLYPHS,
         "word": partial(digest.word_for, command=command),
         "next_steps": lambda result: digest.next_steps([result], command),
+        "grouped_findings": digest.grouped_findings,
         "caveats": caveats,
         "headline": _headline,
         "column_of": column_of,

@@ -53,7 +53,8 @@ def _preformatted(escaped: list[str]) -> str:
 
 
 def _within(room: int, parts: Iterable[str], noun: str) -> list[str]:
-    kept, rest = [], iter(parts)
+    kept: list[str] = []
+    rest = iter(parts)
     for part in rest:
         room -= len(part) + 2
         if room < 0:

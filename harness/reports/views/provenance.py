@@ -44,8 +44,8 @@ def _circumstances(record: StageRecord) -> dict[str, str | None]:
         "host compiler": made.host_compiler,
         "image": made.image,
         "runner": made.runner,
-        "GPU": gpu and f"{gpu.product} ({gpu.arch}, {gpu.multiprocessors} SMs)",
-        "card": gpu and gpu.uuid_hash,
+        "GPU": f"{gpu.product} ({gpu.arch}, {gpu.multiprocessors} SMs)" if gpu else None,
+        "card": gpu.uuid_hash if gpu else None,
         "driver": made.driver,
         "tools": made.tool,
     }

@@ -1,0 +1,42 @@
+"""Judged cells, made in memory."""
+
+from harness.evidence.records import Evidence, Run, Sample
+from harness.judge.cell import Observation, judge_cell
+from harness.judge.results import CellResult, Finding, Results, StageResult
+from harness.plan.cell import Cell, Target, ToolkitSpec
+from harness.project.schema import Case
+from harness.verdicts import Stage, Verdict
+
+
+def cell(name="demo", target="h100", toolkit="13.0", **settings):
+    spec = ToolkitSpec(name=toolkit, kind="locked", version=toolkit)
+    return Cell(Case(name=name, sources=("main.cu",), **settings), spec, Target(name=target, arch="sm_90", gpu=target))
+
+
+def with_verdicts(name="demo", *, stale=False, claims_only=False, **verdicts):
+    stages = {
+        Stage(stage): StageResult(verdict=Verdict(verdict), reason=f"{stage} was {verdict}", stale=stale)
+        for stage, verdict in verdicts.items()
+    }
+    findings = [
+        Finding(stage=stage, verdict=each.verdict, message=each.reason)
+        for stage, each in stages.items()
+        if each.verdict not in (Verdict.SAME, Verdict.SKIPPED)
+    ]
+    return CellResult(cell=cell(name), stages=stages, findings=findings, claims_only=claims_only)
+
+
+def results(*cells, command="verify"):
+    return Results(command=command, cells=list(cells))
+
+
+def run_of(*texts):
+    return Run(samples=[Sample(stdout=text.split("\n")) for text in texts])
+
+
+def timed(milliseconds, total=42):
+    return run_of(*(f"sum {total}\nkernel time: {milliseconds * (1 + n / 100):.3f} ms" for n in range(5)))
+
+
+def judged(of, before, now):
+    return judge_cell(Observation(cell=of, baseline=Evidence(run=before), observed=Evidence(run=now), fingerprints={}))

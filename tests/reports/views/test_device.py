@@ -1,0 +1,33 @@
+from harness.evidence.records import Inspect, Kernel, KernelProfile, Metric, Profile
+from harness.profilers.metrics import LOAD_CONFLICTS, LOAD_SECTORS
+from harness.reports.views.device import code_diff, launches, resources
+
+
+def profile(conflicts):
+    def kernel(name, samples):
+        metrics = {LOAD_SECTORS: Metric(samples=[64, 64]), LOAD_CONFLICTS: Metric(samples=samples), "n/a": Metric()}
+        return KernelProfile(name=name, metrics=metrics)
+
+    return Profile(kernels=[kernel("steady()", [0, 1]), kernel("tiled()", conflicts)])
+
+
+def inspect(registers, *listing):
+    kernel = Kernel(name="k()", arch="sm_90", resources={"registers": registers}, listing=list(listing))
+    return Inspect(kernels=[kernel])
+
+
+def test_what_moved_comes_first():
+    tiled, steady = launches(profile([10, 12]), profile([90_000, 90_002]))
+    assert (tiled.title, tiled.moved, steady.moved) == ("tiled", 1, 0)
+    conflicts, sectors, absent = tiled.readings
+    assert (conflicts.label, conflicts.middle(conflicts.observed)) == ("shared-load bank conflicts", "90,001")
+    assert sectors.is_fact
+    assert (absent.plot, absent.middle(absent.observed)) == (None, "n/a")
+
+
+def test_resources_and_listing_are_set_against_the_baseline():
+    before, now = inspect(20, "FADD", "EXIT"), inspect(24, "FMUL", "EXIT")
+    [kernel] = resources(before, now)
+    assert (kernel.differs, kernel.counts["registers"]) == (True, (20, 24))
+    rows = [(row.kind, row.pieces[0].text) for row in code_diff(before, now) if row.kind != "gap"]
+    assert rows == [("removed", "FADD"), ("added", "FMUL"), ("same", "EXIT")]
