@@ -1,8 +1,12 @@
 """A reproducibility harness for CUDA lessons, samples and kernels."""
 
 import os
+from typing import TYPE_CHECKING
 
-__all__ = ["__version__", "register_sessions"]
+if TYPE_CHECKING:
+    import pandas
+
+__all__ = ["__version__", "load_evidence", "register_sessions"]
 __version__ = "0.1.0"
 
 
@@ -13,3 +17,16 @@ def register_sessions(root: str | os.PathLike[str] = ".") -> None:
     from harness.sessions import register
 
     register(Path(root).resolve())
+
+
+def load_evidence(root: str | os.PathLike[str] = ".") -> "pandas.DataFrame":
+    """The stored evidence of the project in `root` or above it, with one row for each observed number.
+
+    `kind` is value, measurement, metric or resource. `value` is in the base unit `unit`, and `sample` counts its runs.
+    """
+    from pathlib import Path
+
+    from harness.evidence.table import data_frame
+    from harness.project.load import load_project
+
+    return data_frame(load_project(Path(root).resolve(strict=True)))

@@ -28,6 +28,9 @@ COMMANDS = {
     "release": ("release", "check across CUDA versions, and explain what breaks"),
     "report": ("report", "write reports from stored evidence, or merge the results of several machines"),
     "docs": ("docs", "refresh lesson pages and stamps from the evidence"),
+    "history": ("history", "follow a value through the git history of the evidence"),
+    "export": ("export", "write every stored number as CSV"),
+    "schema": ("schema", "print the JSON Schema of harness.toml"),
     "toolkit": ("toolkit", "list, install, lock and remove toolkits"),
     "serve": ("serve", "be the far end of --on; ssh and Slurm start it"),
 }

@@ -1,35 +1,66 @@
-"""Evidence as a git revision has it."""
+"""Evidence as git revisions have it."""
 
 import subprocess
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.evidence.codec import STAGE_FILES, decode_cell
 from harness.evidence.records import Evidence
 from harness.locations import EVIDENCE_FOLDER
-from harness.text import decode_output
+from harness.text import decode_output, split_lines
+
+
+class Commit(NamedTuple):
+    hash: str
+    short: str
+    subject: str
 
 
 def git(root: Path, *args: str, stdin: bytes = b"") -> bytes:
+    argv = ["git", "-C", str(root), "--literal-pathspecs", *args]
     try:
-        done = subprocess.run(["git", "-C", str(root), *args], input=stdin, capture_output=True, check=False)
+        done = subprocess.run(argv, input=stdin, capture_output=True, check=False)
     except FileNotFoundError as error:
         raise UsageError("git is not installed", "install it to read earlier evidence") from error
     if done.returncode:
-        raise UsageError(f"git: {decode_output(done.stderr).strip()}", "name a revision of the project's repository")
+        raise UsageError(
+            f"git: {decode_output(done.stderr).strip()}",
+            "earlier evidence is read from a revision of the project's git repository",
+        )
     return done.stdout
+
+
+def is_shallow(root: Path) -> bool:
+    return git(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+def commits_of(root: Path, case: str) -> list[Commit]:
+    """Those that changed a case's evidence on this branch, oldest first. A merged branch counts as its merge."""
+    options = ("--ignore-missing", "--first-parent", "--reverse", "--encoding=UTF-8", "--format=%H%x00%h%x00%s")
+    listing = decode_output(git(root, "rev-list", *options, "HEAD", "--", f"{EVIDENCE_FOLDER}/{case}"))
+    return [Commit(*line.split("\0", 2)) for line in split_lines(listing) if "\0" in line]
 
 
 def evidence_at(root: Path, revision: str, keys: Collection[str]) -> dict[str, Evidence]:
     """Those of these cells that the revision holds."""
-    listing = git(root, "ls-tree", "-r", "-z", "--end-of-options", revision, f"{EVIDENCE_FOLDER}/")
+    return _cells_at(root, revision, f"{EVIDENCE_FOLDER}/", lambda key: key in keys)
+
+
+def case_at(root: Path, revision: str, case: str) -> dict[str, Evidence]:
+    """Every cell of a case that the revision holds."""
+    return _cells_at(root, revision, f"{EVIDENCE_FOLDER}/{case}/", lambda key: key.count("/") == 2)
+
+
+def _cells_at(root: Path, revision: str, folder: str, wanted: Callable[[str], bool]) -> dict[str, Evidence]:
+    listing = git(root, "ls-tree", "-r", "-z", "--end-of-options", revision, folder)
     blobs = {}
     for entry in filter(None, decode_output(listing).split("\0")):
         description, _, path = entry.partition("\t")
         key, _, name = path.removeprefix(f"{EVIDENCE_FOLDER}/").rpartition("/")
-        if key in keys and name in STAGE_FILES:
+        if name in STAGE_FILES and wanted(key):
             blobs[key, name] = description.split()[2]
     stream = git(root, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs.values()).encode())
     cells: dict[str, dict[str, bytes]] = defaultdict(dict)

@@ -1,5 +1,7 @@
 """The `grid` region: how far each toolkit and target is known to get."""
 
+from collections.abc import Sequence
+
 from harness.pages.markup import code, paragraphs, plain, table
 from harness.pages.request import Recorded, Request
 from harness.plan.cell import Cell
@@ -16,7 +18,18 @@ def grid(request: Request) -> list[str]:
     ]
     reasons = dict.fromkeys(reason for each in shown for reasons in each.stale.values() for reason in reasons)
     note = [f"> **Stale:** since the marked cells were recorded, {plain('; '.join(reasons))}."] if reasons else []
-    return paragraphs(table(["Case", "Toolkit", *map(plain, targets)], rows), note)
+    return paragraphs(table(["Case", "Toolkit", *map(plain, targets)], rows), _expectations(shown), note)
+
+
+def _expectations(shown: Sequence[Recorded]) -> list[str]:
+    """Their words are too long for the table."""
+    items = (
+        f"- The expected {stage} failure of {code(each.cell.case.name)}: {code(record.expected)}"
+        for each in shown
+        for stage, record in each.evidence.records().items()
+        if record.expected
+    )
+    return list(dict.fromkeys(items))
 
 
 def _toolkit(cell: Cell) -> str:
@@ -39,7 +52,7 @@ def _furthest(recorded: Recorded) -> str:
     cell, evidence = recorded.cell, recorded.evidence
     for stage, record in evidence.records().items():
         if record.expected:
-            return f"{stage} fails as expected: {plain(record.expected)}"
+            return f"{stage} fails, as expected"
     if evidence.run:
         return "runs"
     if evidence.build:

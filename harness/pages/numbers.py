@@ -6,13 +6,14 @@ from statistics import median
 
 from harness.errors import UsageError, perhaps
 from harness.evidence.records import Metric
+from harness.evidence.table import RESOURCES_IN_BYTES
 from harness.judge.values import NamedValue, named_values
 from harness.pages.captions import absent, caption, framed
 from harness.pages.markup import code, plain, table
 from harness.pages.request import Recorded, Request
 from harness.profilers.metrics import DERIVED, WORDS
 from harness.readers.kernel_names import select_kernels, short_name
-from harness.reports.quantities import RESOURCES_IN_BYTES, quantity, scale_for
+from harness.reports.quantities import quantity, scale_for
 from harness.text import count
 from harness.verdicts import Stage
 

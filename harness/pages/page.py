@@ -26,7 +26,10 @@ class Page:
         for mark, encoding in _BYTE_ORDER_MARKS.items():
             if data.startswith(mark):
                 with suppress(UnicodeDecodeError):
-                    text = data.removeprefix(mark).decode(encoding, "surrogateescape")
+                    # Only UTF-8 can give an escaped byte back.
+                    text = data.removeprefix(mark).decode(
+                        encoding, "surrogateescape" if encoding == "utf-8" else "strict"
+                    )
                     return cls(name, _LINE.findall(text), mark, encoding)
         return cls(name, _LINE.findall(data.decode("utf-8", "surrogateescape")))
 

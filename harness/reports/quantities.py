@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-RESOURCES_IN_BYTES = frozenset({"shared", "stack", "local", "spill_stores", "spill_loads"})
-
 _DIGITS = 4
 _DECIMAL = ("", "k", "M", "G", "T", "P")
 # Each name is a thousand times the one before it.
@@ -13,7 +11,7 @@ _LADDERS = {
     "byte": ("bytes", "KB", "MB", "GB", "TB"),
     "byte/s": ("B/s", "KB/s", "MB/s", "GB/s", "TB/s"),
     "flop/s": tuple(f"{prefix.upper()}FLOPS" for prefix in _DECIMAL),
-    "Hz": tuple(f"{prefix}Hz" for prefix in _DECIMAL),
+    **dict.fromkeys(("Hz", "hz"), tuple(f"{prefix}Hz" for prefix in _DECIMAL)),
 }
 
 
