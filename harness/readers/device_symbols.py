@@ -1,4 +1,4 @@
-"""The functions and data of a cubin or PTX module, spelled without anything that depends on the build folder."""
+"""The functions and data of a module of device code, spelled without anything that depends on the build folder."""
 
 import hashlib
 import json
@@ -16,9 +16,11 @@ DATA = ".data "
 # With -rdc, a static symbol gets the file's identity in front: `__nv_static_<length>_<identity>_`.
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
 _FILE_IDENTITY = re.compile(r"\d*(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
+# With -fgpu-rdc, clang puts it behind.
+_STATIC_SUFFIX = re.compile(r"\.(?:static|intern|anon)\.[0-9a-f]+")
 _COUNTER = re.compile(r"__internal_\d+_|__cuda_local_var_\d+_\d+_")
 _LITERAL = re.compile(r"\$str|__unnamed_\d|__(?:PRETTY_FUNCTION|func|FUNCTION)__")
-_SOURCE_NAME = r"[^/]+?\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|inl|inc|tcc|tpp)\b"
+_SOURCE_NAME = r"[^/]+?\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|hip|inl|inc|tcc|tpp)\b"
 _SOURCE_FOLDER = re.compile(rf"(?<![\w./])\.{{0,2}}/(?:\S.*/)?(?={_SOURCE_NAME})")
 _SOURCE_LINE = re.compile(rf"({_SOURCE_NAME}[:(])\d+")
 _SHOWN_BYTES = 32
@@ -50,7 +52,7 @@ def digest(data: bytes) -> str:
 @lru_cache(maxsize=4096)
 def readable_name(symbol: str) -> str:
     """The normalised name of a mangled symbol, or of one that the compiler joined from several with `$`."""
-    pieces = (_COUNTER.sub("", piece) for piece in symbol.split("$"))
+    pieces = (_COUNTER.sub("", piece) for piece in _STATIC_SUFFIX.sub("", symbol).split("$"))
     return "$".join(_demangle(piece) for piece in pieces if piece)
 
 

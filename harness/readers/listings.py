@@ -1,11 +1,14 @@
 """A kernel's listing: its own code, and every function and initial value that it can reach."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from harness.evidence.records import Kernel
 from harness.readers.device_symbols import Definition, Kind, digest, operand_name, readable_name
+from harness.readers.kernel_names import short_name
 
 # Stands in a kernel's place for what no kernel reaches, such as a table that only the host copies out.
 UNREACHED = "(other device code and data)"
@@ -25,6 +28,7 @@ _SASS_LOAD = re.compile(
     r"|HFMA2(?:\.MMA)? (\w+), -RZ, RZ, 0, \d[\d.e-]*)"
 )
 _CARRIES_CONSTANT = re.compile(rf"{_GUARD}(?:U?SEL|MOV\.64|(?:mov|selp|st|atom|red)\.\S*[bsu](?:32|64)) ")
+_AMD_LOAD = re.compile(rf"\b([sv]_(?:dual_)?mov)k?_[bi]32(?:_e32)? (\w+), {_SMALL}(?= ::|$)")
 _SMALL_OPERAND = re.compile(rf"(?:(?<=, )|(?<=\{{)){_SMALL}(?=[,}}]|$)")
 
 
@@ -57,6 +61,17 @@ def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel
     return _record(UNREACHED, arch, {}, left) if left else None
 
 
+def named_apart(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
+    """Static kernels of two files may share a name: the second becomes `name#2(...)`."""
+    counts: defaultdict[str, int] = defaultdict(int)
+    for kernel in kernels:
+        counts[kernel.name] += 1
+        if (number := counts[kernel.name]) > 1:
+            head = short_name(kernel.name)
+            kernel = replace(kernel, name=f"{head}#{number}{kernel.name.removeprefix(head)}")
+        yield kernel
+
+
 def without_line_numbers(listing: Iterable[str]) -> list[str]:
     """The listing with every constant masked that `__LINE__` could have put there."""
     return [_without_line_number(line) for line in listing]
@@ -67,7 +82,7 @@ def _without_line_number(line: str) -> str:
         return f"{load[1]}MOV {load[2] or load[3] or load[4]}, <line>"
     if _CARRIES_CONSTANT.match(line):
         return _SMALL_OPERAND.sub("<line>", line)
-    return _EXACT_REMAINDER.sub(r"\1", line)
+    return _EXACT_REMAINDER.sub(r"\1", _AMD_LOAD.sub(r"\1 \2, <line>", line))
 
 
 def _reach(roots: Iterable[Definition]) -> list[Definition]:

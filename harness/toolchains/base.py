@@ -5,13 +5,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import NotApplicable
+from harness.errors import NotApplicable, Unavailable
 from harness.evidence.records import Diagnostic, Inspect
 from harness.project.schema import Case
 from harness.runners.base import Completed
+from harness.text import decode_output, shorten
 from harness.toolkits.toolkit import Toolkit
 
 RunTool = Callable[[Sequence[str]], Completed]
+
+
+def tool_output(tool: str, completed: Completed, remedy: str) -> str:
+    """Raises Unavailable where the tool failed."""
+    if completed.exit == 0 and not completed.overflowed:
+        return decode_output(completed.stdout)
+    if completed.timed_out or completed.overflowed:
+        reason = "it took too long" if completed.timed_out else "it printed too much"
+    else:
+        said = decode_output(completed.stderr).strip().rpartition("\n")[2]
+        reason = shorten(said) or completed.signal or f"exit status {completed.exit}"
+    raise Unavailable(f"{tool} failed: {reason}", remedy)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,9 @@
 """Inspect the device code in a built CUDA program: two cheap calls of cuobjdump, and one of nvdisasm a cubin."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.evidence.records import Inspect, Kernel
@@ -14,14 +12,11 @@ from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills
 from harness.readers.device_symbols import Definition, Kind, source_file
 from harness.readers.fatbin import without_identifiers
-from harness.readers.kernel_names import short_name
-from harness.readers.listings import is_own, list_kernel, list_unreached
+from harness.readers.listings import is_own, list_kernel, list_unreached, named_apart
 from harness.readers.ptx import read_ptx
 from harness.readers.sass import read_sass
-from harness.runners.base import Completed
-from harness.text import decode_output, shorten
-
-RunTool = Callable[[Sequence[str]], Completed]
+from harness.text import decode_output
+from harness.toolchains.base import RunTool, tool_output
 
 _NO_DEVICE_CODE = b"does not contain device code"
 _REMEDY = "check that the toolkit's cuobjdump and nvdisasm work and are as new as its nvcc"
@@ -38,7 +33,7 @@ def inspect_program(program: Path, log: str, scratch: Path, run: RunTool) -> Ins
     usage = run(["cuobjdump", "-res-usage", str(program)])
     if _NO_DEVICE_CODE in usage.stderr + usage.stdout:
         return Inspect()
-    entries = read_entries(_output("cuobjdump", usage))
+    entries = read_entries(tool_output("cuobjdump", usage, _REMEDY))
     if not entries:
         raise Unavailable(f"cuobjdump listed no code for {program.name}", _REMEDY)
     try:
@@ -59,21 +54,11 @@ def inspect_program(program: Path, log: str, scratch: Path, run: RunTool) -> Ins
     )
 
 
-def _output(tool: str, completed: Completed) -> str:
-    if completed.exit == 0 and not completed.overflowed:
-        return decode_output(completed.stdout)
-    if completed.timed_out or completed.overflowed:
-        reason = "it took too long" if completed.timed_out else "it printed too much"
-    else:
-        said = decode_output(completed.stderr).strip().rpartition("\n")[2]
-        reason = shorten(said) or completed.signal or f"exit status {completed.exit}"
-    raise Unavailable(f"{tool} failed: {reason}", _REMEDY)
-
-
 def _extract(program: Path, entries: list[Entry], scratch: Path, run: RunTool) -> list[Path]:
     unnamed = scratch / "inspected"
     unnamed.write_bytes(without_identifiers(program.read_bytes()))
-    names = read_extracted(_output("cuobjdump", run(["cuobjdump", "-xelf", "all", "-xptx", "all", str(unnamed)])))
+    extracted = run(["cuobjdump", "-xelf", "all", "-xptx", "all", str(unnamed)])
+    names = read_extracted(tool_output("cuobjdump", extracted, _REMEDY))
     if [name.endswith(".ptx") for name in names] != [entry.is_ptx for entry in entries]:
         raise ValueError(f"cuobjdump listed {len(entries)} modules and extracted {len(names)}")
     if len(set(names)) < len(names):
@@ -87,7 +72,7 @@ def _read_module(entry: Entry, file: Path, run: RunTool) -> list[Definition]:
     cubin = read_cubin(file.read_bytes())
     # nvdisasm takes 0.4 s to start, whatever it is given.
     has_code = any(section.startswith(".text.") for section in cubin.sections)
-    return read_sass(cubin, _output("nvdisasm", run(["nvdisasm", "-c", str(file)])) if has_code else "")
+    return read_sass(cubin, tool_output("nvdisasm", run(["nvdisasm", "-c", str(file)]), _REMEDY) if has_code else "")
 
 
 def _kernels(modules: list[_Module], log: str) -> list[Kernel]:
@@ -97,7 +82,7 @@ def _kernels(modules: list[_Module], log: str) -> list[Kernel]:
         by_arch[module.entry.arch].append(module)
     kernels: list[Kernel] = []
     for arch, group in by_arch.items():
-        kernels += _named_apart(_distinct_kernels(group, spills))
+        kernels += named_apart(_distinct_kernels(group, spills))
         if unreached := list_unreached((module.definitions for module in group), arch):
             kernels.append(unreached)
     return sorted(kernels, key=lambda kernel: (kernel.name, architecture_order(kernel.arch)))
@@ -132,14 +117,3 @@ def _distinct_kernels(modules: list[_Module], spills: dict[tuple[str, str], dict
                 found.append((source_file(definition.symbol), kernel))
         # The order within a cubin may follow the mangled names, and so the build folder.
         yield from (kernel for _, kernel in sorted(found, key=lambda pair: (pair[0], pair[1].code)))
-
-
-def _named_apart(kernels: Iterator[Kernel]) -> Iterator[Kernel]:
-    """Static kernels of two files may share a name: the second becomes `name#2(...)`."""
-    counts: defaultdict[str, int] = defaultdict(int)
-    for kernel in kernels:
-        counts[kernel.name] += 1
-        if (number := counts[kernel.name]) > 1:
-            head = short_name(kernel.name)
-            kernel = replace(kernel, name=f"{head}#{number}{kernel.name.removeprefix(head)}")
-        yield kernel

@@ -1,4 +1,4 @@
-"""Whether a CUDA program uses managed memory. It is a best effort that errs towards yes."""
+"""Whether a program uses managed memory. It is a best effort that errs towards yes."""
 
 import re
 from collections.abc import Iterable
@@ -8,13 +8,15 @@ SYMBOLS = ("cudaMallocManaged", "cuMemAllocManaged", "__cudaRegisterManagedVar")
 _LITERAL = re.compile(r'R"([^\s(]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
 # The linker sees these, and knows better than a scan what `#if` left out.
 _LINKED = re.compile(
-    r"\b(?:cudaMallocManaged|cuMemAllocManaged|__managed__|universal_(?:vector|allocator|memory_resource)"
+    r"\b(?:(?:cuda|hip)MallocManaged|cuMemAllocManaged|__managed__|universal_(?:vector|allocator|memory_resource)"
     r"|managed_memory_resource)\b"
 )
 # A managed pool is made by the same calls as any other.
-_POOL = re.compile(r"\b(?:cudaMemAllocationTypeManaged|CU_MEM_ALLOCATION_TYPE_MANAGED)\b")
+_POOL = re.compile(r"\b(?:(?:cuda|hip)MemAllocationTypeManaged|CU_MEM_ALLOCATION_TYPE_MANAGED)\b")
 # Where code is found or compiled as the program runs, a name inside a string counts too.
-_LATE_BINDING = re.compile(r"\b(?:dlv?sym|cuGetProcAddress\w*|cudaGetDriverEntryPoint\w*|nvrtcCreateProgram)\b")
+_LATE_BINDING = re.compile(
+    r"\b(?:dlv?sym|(?:cu|hip)GetProcAddress\w*|cudaGetDriverEntryPoint\w*|(?:nv|hip)rtcCreateProgram)\b"
+)
 
 
 def uses_managed_memory(symbols: frozenset[str] | None, sources: Iterable[str]) -> bool:

@@ -44,6 +44,11 @@ class Site:
             raise Unavailable(f"`{' '.join(argv)}` failed: {said or 'it said nothing'}", "check the toolkit")
         return done.stdout.decode(errors="replace")
 
+    def remarks(self, *argv: str) -> str:
+        """All that a command says, however it ends."""
+        done = self.runner.run(Command(argv=argv, cwd=Path("/"), env=self.env), self.sandbox)
+        return (done.stdout + done.stderr).decode(errors="replace")
+
     def refuses(self, complaint: str, *argv: str) -> bool:
         """Whether a command fails with that complaint. Any other failure is a fault, and not an answer."""
         done = self.runner.run(Command(argv=argv, cwd=Path("/"), env=self.env), self.sandbox)
@@ -61,6 +66,8 @@ class Vendor(Protocol):
     PROGRAM: str
     # The programs that it calls for host code, as it finds them on PATH.
     HOST_PROGRAMS: tuple[str, ...]
+    # Patterns, from its home, for the files that decide its answers where the program is only a wrapper.
+    PARTS: tuple[str, ...]
     HOME_VARIABLES: tuple[str, ...]
     USUAL_HOME: str
 

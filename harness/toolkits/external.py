@@ -40,7 +40,8 @@ def system_toolkit(
     path = ":".join(dict.fromkeys([str(compiler.parent), *host_folders, *SYSTEM_PATH.split(":")]))
     hosts = [Path(found) for name in vendor.HOST_PROGRAMS if (found := shutil.which(name, path=path))]
     site = Site(runner, Sandbox(), {"PATH": path, **vendor.environment(home)})
-    contents = short_hash([_content_hash(program) for program in (compiler, *hosts)])
+    parts = [part for pattern in vendor.PARTS for part in sorted(home.glob(pattern)) if part.is_file()]
+    contents = short_hash([_content_hash(program) for program in (compiler, *hosts, *parts)])
     runtime_dirs = tuple(
         folder for folder in (home / "lib64", home / "lib") if folder.is_dir() and home != Path("/usr")
     )

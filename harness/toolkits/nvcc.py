@@ -8,6 +8,7 @@ from harness.toolkits.compiler import Description, Site
 
 PROGRAM = "nvcc"
 HOST_PROGRAMS: tuple[str, ...] = ("gcc", "g++")
+PARTS: tuple[str, ...] = ()
 HOME_VARIABLES: tuple[str, ...] = ("CUDA_HOME", "CUDA_PATH")
 USUAL_HOME = "/usr/local/cuda"
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from harness.plan.cell import ToolkitSpec
 from harness.progress import Progress
 from harness.runners.base import Runner
-from harness.toolkits import nvcc
+from harness.toolkits import hipcc, nvcc
 from harness.toolkits.compiler import Vendor, short_hash
 from harness.toolkits.external import image_toolkit, system_toolkit
 from harness.toolkits.libraries import BUILD_TOOLS, libraries_named
 from harness.toolkits.locked import locked_toolkit, with_build_tool
 from harness.toolkits.toolkit import Toolkit
 
-_VENDORS: Mapping[str, Vendor] = {"cuda": nvcc}
+_VENDORS: Mapping[str, Vendor] = {"cuda": nvcc, "hip": hipcc}
 
 
 def provide(spec: ToolkitSpec, libraries: Sequence[str], runner: Runner, root: Path, progress: Progress) -> Toolkit:

@@ -1,0 +1,117 @@
+"""What a disassembly leaves out of an AMD code object: symbols, initial data, pointers and each kernel's needs."""
+
+import io
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+# The names in evidence, shared with CUDA where the thing is the same, for the keys of the object's metadata.
+_RESOURCES = {
+    "registers": ".vgpr_count",
+    "scalar_registers": ".sgpr_count",
+    "accumulator_registers": ".agpr_count",
+    "shared": ".group_segment_fixed_size",
+    "stack": ".private_segment_fixed_size",
+    "spilled_registers": ".vgpr_spill_count",
+    "spilled_scalar_registers": ".sgpr_spill_count",
+}
+# These limit a launch, but may leave no trace in the instructions.
+_LAUNCH_KEYS = (".wavefront_size", ".max_flat_workgroup_size")
+_METADATA_NOTE = 32
+# COMPUTE_PGM_RSRC1 in a kernel's descriptor. Its bits 12 to 19 choose rounding and the handling of denormals.
+_PROGRAM_SETTINGS = struct.Struct("<48xI")
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    address: int
+    size: int
+    is_function: bool = False
+
+
+@dataclass(frozen=True)
+class KernelNeeds:
+    resources: dict[str, int]
+    directives: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeObject:
+    """`sections` are keyed by their addresses. `pointers` says which address the loader stores at each place."""
+
+    arch: str
+    sections: dict[int, bytes]
+    symbols: list[Symbol]
+    pointers: dict[int, int]
+    kernels: dict[str, KernelNeeds]
+
+    def content(self, address: int, size: int) -> bytes:
+        """Empty for data that starts as zeros."""
+        return _content(self.sections, address, size)
+
+
+def read_code_object(target: str, image: bytes) -> CodeObject:
+    """Raises ValueError for anything but a code object of version 3 or later."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        elf: Any = ELFFile(io.BytesIO(image))
+        sections = {s["sh_addr"]: s.data() for s in elf.iter_sections("SHT_PROGBITS") if s["sh_addr"]}
+        symbols = list(_symbols(elf))
+        addresses = {symbol.name: symbol.address for symbol in symbols}
+        kernels = {
+            kernel[".symbol"].removesuffix(".kd"): _needs(
+                kernel, target, _content(sections, addresses[kernel[".symbol"]], _PROGRAM_SETTINGS.size)
+            )
+            for kernel in _kernel_metadata(elf)
+        }
+        pointers = dict(_pointers(elf))
+    except (ELFError, LookupError, struct.error, msgspec.DecodeError) as error:
+        raise ValueError(f"the code for {target} is not a readable code object: {error}") from error
+    arch = target.partition(":")[0]
+    return CodeObject(arch=arch, sections=sections, symbols=symbols, pointers=pointers, kernels=kernels)
+
+
+def _content(sections: dict[int, bytes], address: int, size: int) -> bytes:
+    for start, data in sections.items():
+        if 0 <= address - start < len(data):
+            return data[address - start : address - start + size]
+    return b""
+
+
+def _symbols(elf: Any) -> Iterator[Symbol]:
+    table = elf.get_section_by_name(".symtab")
+    if table is None:
+        raise ValueError("a code object has no symbol table")
+    for symbol in table.iter_symbols():
+        if (kind := symbol["st_info"]["type"]) in ("STT_FUNC", "STT_OBJECT") and symbol["st_size"]:
+            yield Symbol(symbol.name, symbol["st_value"], symbol["st_size"], is_function=kind == "STT_FUNC")
+
+
+def _kernel_metadata(elf: Any) -> list[dict[str, Any]]:
+    notes = [note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes()]
+    found = [note["n_descdata"] for note in notes if (note["n_name"], note["n_type"]) == ("AMDGPU", _METADATA_NOTE)]
+    if not found:
+        raise ValueError("a code object has no metadata of version 3 or later")
+    return [kernel for data in found for kernel in msgspec.msgpack.decode(data).get("amdhsa.kernels") or ()]
+
+
+def _needs(kernel: dict[str, Any], target: str, descriptor: bytes) -> KernelNeeds:
+    (settings,) = _PROGRAM_SETTINGS.unpack(descriptor)
+    directives = [f"{key} {kernel[key]}" for key in _LAUNCH_KEYS] + [f".float_mode {settings >> 12 & 0xFF:#x}"]
+    return KernelNeeds(
+        resources={name: kernel[key] for name, key in _RESOURCES.items() if key in kernel},
+        directives=[f".target {target}", *directives] if ":" in target else directives,
+    )
+
+
+def _pointers(elf: Any) -> Iterator[tuple[int, int]]:
+    for section in elf.iter_sections("SHT_RELA"):
+        table = elf.get_section(section["sh_link"])
+        for entry in section.iter_relocations():
+            yield entry["r_offset"], table.get_symbol(entry["r_info_sym"])["st_value"] + entry["r_addend"]

@@ -1,0 +1,148 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.evidence.store import EvidenceStore
+from harness.project.schema import Case
+from harness.toolchains.hip import Hip
+from harness.toolkits.hipcc import USUAL_HOME
+from harness.toolkits.toolkit import Toolkit
+from tests.projects import REPOSITORY, Project, cuda_evidence
+
+PROJECT = """
+    toolkits = ["hip-system"]
+    targets = ["mi210"]
+
+    [case.lesson]
+    toolchain = "hip"
+    sources = ["main.hip", "other.hip"]
+    sanitize = ["memcheck"]
+"""
+MAIN = """
+    #include "shared.h"
+    __constant__ float weights[2] = {1, 2};
+    static __global__ void fill(float* data) { data[threadIdx.x] = weights[threadIdx.x % 2]; }
+    namespace {
+    __global__ void checked(int* data) { assert(data[0] > 0); }
+    }
+    int main() {
+        int* data;
+        if (hipMallocManaged(&data, 4) != hipSuccess) return 1;
+        fill<<<1, 1>>>(nullptr);
+        checked<<<1, 1>>>(data);
+        scale<3><<<1, 1>>>(data);
+    }
+"""
+OTHER = """
+    #include "shared.h"
+    static __global__ void fill(float* data) { data[0] = 5; }
+    void launch() { fill<<<1, 1>>>(nullptr); scale<3><<<1, 1>>>(nullptr); }
+"""
+SHARED = """
+    #include <hip/hip_runtime.h>
+    template <int Factor>
+    __global__ void scale(int* data) { data[threadIdx.x] *= Factor; }
+"""
+
+
+def written(project):
+    for name, text in {"harness.toml": PROJECT, "main.hip": MAIN, "other.hip": OTHER, "shared.h": SHARED}.items():
+        project.write(name, text)
+    return project
+
+
+def command(*flags, code=()):
+    case = Case(name="a", sources=("a.hip",), flags=flags, code=code, toolchain="hip")
+    unused = dict.fromkeys(
+        ("spec", "identity", "version", "compiler_version", "host_compiler_version", "architectures")
+    )
+    return " ".join(Hip().compile_command(case, code or ["gfx90a"], Toolkit(compiler="hipcc", **unused), Path("a")))
+
+
+def test_the_target_is_embedded_unless_the_flags_choose():
+    assert command("--offload-arch=native") == "hipcc --offload-arch=gfx90a a.hip -o a"
+    assert command("--offload-arch=gfx90a:xnack+") == "hipcc --offload-arch=gfx90a:xnack+ a.hip -o a"
+
+
+def test_libraries_follow_the_sources_and_nothing_is_left_among_them():
+    assert command("-lm", "-save-temps") == "hipcc -save-temps=obj --offload-arch=gfx90a a.hip -lm -o a"
+
+
+@pytest.mark.parametrize("selection", [[], ["--target", "mi210"]])
+def test_without_hipcc_the_cells_are_skipped(project, selection):
+    if Path(USUAL_HOME, "bin/hipcc").exists():
+        pytest.skip("this machine's hipcc cannot be hidden")
+    outcome = written(project).run(
+        "verify", *selection, env={"PATH": str(project.root), "ROCM_PATH": "", "HIP_PATH": ""}
+    )
+    assert outcome.status == 0
+    assert "hipcc is not installed" in outcome.text
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory):
+    if not shutil.which("hipcc"):
+        pytest.skip("needs hipcc")
+    project = written(Project(tmp_path_factory.mktemp("hip") / "first"))
+    assert project.run("record", "--build-only").status == 0
+    return project
+
+
+@pytest.fixture
+def moved(baseline, project):
+    shutil.copytree(baseline.root, project.root, dirs_exist_ok=True)
+    return project
+
+
+def verified(project):
+    outcome = project.run("verify", "--build-only", "--json", "-")
+    return outcome.cell["verdict"], [finding["message"] for finding in outcome.cell["findings"]]
+
+
+@pytest.mark.full
+def test_kernels_and_managed_memory_are_found(baseline):
+    evidence = EvidenceStore(baseline.root).read("lesson/mi210/hip-system")
+    assert evidence.build.features == ["managed-memory"]
+    assert sorted(evidence.build.inputs.files) == ["main.hip", "other.hip", "shared.h"]
+    assert evidence.inspect.embedded == ["gfx90a"]
+    names = [kernel.name for kernel in evidence.inspect.kernels]
+    assert names == ["checked(int *)", "fill#2(float *)", "fill(float *)", "scale<3>(int *)"]
+
+
+@pytest.mark.full
+def test_another_checkout_and_new_comments_change_nothing(moved):
+    moved.replace("main.hip", "namespace {", "// a remark\n" * 100 + "namespace {")
+    assert verified(moved) == ("same", [])
+
+
+@pytest.mark.full
+def test_only_the_changed_kernels_are_named(moved):
+    moved.replace("shared.h", "*= Factor", "*= Factor + data[0]")
+    moved.replace("main.hip", "{1, 2}", "{1, 3}")
+    verdict, findings = verified(moved)
+    assert verdict == "changed"
+    assert [finding.partition(":")[0] for finding in findings] == ["fill", "scale<3>"]
+    assert "data changed: weights" in findings[0]
+
+
+@pytest.mark.full
+def test_a_build_error_has_its_place(moved):
+    moved.replace("other.hip", "data[0] = 5", "data[0] = absent")
+    assert verified(moved) == ("failed", ["other.hip:2: use of undeclared identifier 'absent'"])
+
+
+@pytest.mark.full
+def test_an_architecture_that_hipcc_lacks_is_skipped(baseline):
+    outcome = baseline.run("verify", "--target", "gfx99f")
+    assert outcome.status == 0
+    assert "cannot build for gfx99f" in outcome.text
+
+
+@pytest.mark.full
+def test_the_claims_of_the_twins_hold_for_both_sizes_of_wavefront(baseline, tmp_path):
+    shutil.copytree(REPOSITORY / "cuda", tmp_path / "cuda")
+    shutil.copy(REPOSITORY / "harness.toml", tmp_path)
+    options = ("--target", "mi210", "--target", "gfx1030", "--build-only", "--json", "-")
+    cells = cuda_evidence("record", "*-hip", *options, cwd=tmp_path).json["cells"]
+    assert [cell["verdict"] for cell in cells] == ["new"] * 4
