@@ -66,6 +66,12 @@ _SYNONYMS = {
     GPU_DRAM_THROUGHPUT: DRAM_THROUGHPUT,
     "smsp__sass_inst_executed_op_shared_ld.sum": SHARED_LOADS,
     "smsp__sass_inst_executed_op_shared_st.sum": SHARED_STORES,
+    # rocprof's
+    "VGPR_Count": REGISTERS,
+    "FETCH_SIZE": DRAM_READ,
+    "WRITE_SIZE": DRAM_WRITTEN,
+    "L2CacheHit": L2_HITS,
+    "OccupancyPercent": ACHIEVED_OCCUPANCY,
 }
 
 # Chips that share the host's memory have no DRAM counters.

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from harness.errors import Unavailable, UsageError, perhaps
+from harness.errors import Unavailable, UsageError
 from harness.evidence.records import Profile, Provenance
 from harness.profilers.base import ProfileFailed, Profiler
 from harness.profilers.kernels import kernel_profiles
@@ -14,8 +14,9 @@ from harness.profilers.ncu_failures import diagnose
 from harness.profilers.ncu_report_file import is_report, read_report
 from harness.profilers.ncu_request import Request, output_options
 from harness.profilers.nvidia_tools import find_tool
+from harness.profilers.outcome import check_limits, wanted_launches
 from harness.project.profile import ProfileSettings
-from harness.readers.kernel_names import normalise, select_kernels, short_name
+from harness.readers.kernel_names import normalise
 from harness.readers.ncu import read_ncu
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage
 from harness.runners.base import Completed
@@ -42,9 +43,9 @@ class Ncu(Profiler):
             profiling=True,
         )
         _keep(report, keep_report)
-        _check_limits(done, settings)
+        check_limits(done, settings, tool.name)
         page = _read_log(log, done, launch)
-        launches = [_checked(one, request) for one in _wanted(page, settings)]
+        launches = [_checked(one, request) for one in wanted_launches(page, settings)]
         command = shlex.join((tool.name, *options, *map(launch.scrub, launch.command.argv)))
         return Profile(
             provenance=Provenance(tool=tool.title, commands=[command]),
@@ -64,16 +65,6 @@ def _keep(report: Path, destination: Path) -> None:
         shutil.move(report, kept)
 
 
-def _check_limits(done: Completed, settings: ProfileSettings) -> None:
-    if done.timed_out:
-        raise ProfileFailed(
-            f"the program did not end within {settings.timeout:g} s under ncu",
-            "narrow profile.kernels, or raise profile.timeout",
-        )
-    if done.overflowed:
-        raise ProfileFailed("the program printed more than the limit under ncu", "raise limits.output_mib")
-
-
 def _read_log(log: Path, done: Completed, launch: Launch) -> ProfilePage:
     """The page of a run that ended well."""
     try:
@@ -87,33 +78,6 @@ def _read_log(log: Path, done: Completed, launch: Launch) -> ProfilePage:
     errors = [*(line.partition("==ERROR== ")[2] for line in lines if "==ERROR== " in line), *page.errors]
     last = next((shorten(line.strip()) for line in reversed(lines) if line.strip() and "==ERROR== " not in line), "")
     raise diagnose(errors or [f"it ended with {done.signal or f'exit status {done.exit}'}. {last}".strip()], last)
-
-
-def _wanted(page: ProfilePage, settings: ProfileSettings) -> list[ProfiledLaunch]:
-    names = {launch.name for launch in page.launches}
-    after_skip = f" after skipping {settings.skip}" if settings.skip else ""
-    chosen = set() if settings.kernels else names
-    for pattern in settings.kernels:
-        if not (matches := select_kernels(pattern, names)):
-            raise ProfileFailed(
-                f"no kernel was profiled for {pattern!r} in profile.kernels{after_skip}",
-                _pattern_remedy(pattern, [*names, *page.passed_over]),
-            )
-        chosen.update(matches)
-    if not chosen:
-        raise ProfileFailed(
-            f"no kernel was profiled{after_skip}",
-            "lower profile.skip" if settings.skip else "make the program launch a kernel, or remove `profile`",
-        )
-    return [launch for launch in page.launches if launch.name in chosen]
-
-
-def _pattern_remedy(pattern: str, launched: list[str]) -> str:
-    if select_kernels(pattern, launched):
-        return "lower profile.skip"
-    if launched:
-        return perhaps(pattern, {short_name(normalise(name)) for name in launched})
-    return "check the pattern against the kernels that the program launches"
 
 
 def _checked(launch: ProfiledLaunch, request: Request) -> ProfiledLaunch:

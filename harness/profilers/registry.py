@@ -2,7 +2,9 @@
 
 from harness.profilers.base import Profiler
 from harness.profilers.ncu import Ncu
+from harness.profilers.rocprof import Rocprof
 
 PROFILERS: dict[str, Profiler] = {
     "cuda": Ncu(),
+    "hip": Rocprof(),
 }

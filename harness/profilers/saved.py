@@ -71,7 +71,7 @@ def _why_empty(path: Path, page: ProfilePage) -> UsageError:
     if names := sorted({name for launch in page.launches for name in launch.readings}):
         return UsageError(
             f"{path} holds no number: every metric is n/a or NaN ({shorten(', '.join(names))})",
-            "check each name and its suffix with `ncu --query-metrics` for that GPU",
+            "check each name and its suffix with `ncu --query-metrics` or `rocprofv3 -L` for that GPU",
         )
     if said := [warning for warning in page.warnings if warning.startswith("No ")]:
         return UsageError(f"{path} holds no profile: {' '.join(said)}", "check the kernel filter and the program")
