@@ -2,7 +2,8 @@
 
 import argparse
 
-from harness.cli.checking import add_check_options, check, finish, text_of
+from harness.cli.checking import add_check_options, check
+from harness.cli.reporting import finish, text_of
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
 from harness.judge.results import Results

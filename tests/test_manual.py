@@ -1,0 +1,233 @@
+"""The manual's examples are run, its links lead somewhere, and it leaves out no key or flag."""
+
+import argparse
+import importlib
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from jsonschema import Draft7Validator
+from markdown_it import MarkdownIt
+
+from harness.cli.main import COMMANDS, run_command
+from harness.project.json_schema import project_schema
+from harness.project.load import load_project
+from tests.projects import REPOSITORY, Project, environment
+
+MANUAL = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*MANUAL, *sorted(REPOSITORY.glob("cuda/**/README.md"))]
+MODULES = {name: importlib.import_module(f"harness.cli.{module}") for name, (module, _) in COMMANDS.items()}
+# An example that matches is parsed and not run; each of these has tests of its own, on the real parts.
+ONLY_PARSED = {
+    "another machine": r"--on\b",
+    "a container engine": r"--runner (?!host)| doctor",
+    "the network, or the user's cache": r"toolkit (?!list)",
+    "a compiler's output": r"--between|--kernel",
+    "this repository": r"nox -s (check|full|bench)",
+}
+
+
+@cache
+def tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
+
+
+def blocks(*languages, pages=MANUAL):
+    """Each with its place."""
+    return [
+        (f"{page.relative_to(REPOSITORY)}:{token.map[0] + 1}", token.content)
+        for page in pages
+        for token in tokens(page)
+        if token.type == "fence" and token.info in languages
+    ]
+
+
+def examples(*languages):
+    return [pytest.param(text, id=place) for place, text in blocks(*languages)]
+
+
+def command_lines():
+    """From shell blocks and from --help, less comments, descriptions, variables and redirections."""
+    written = [text.replace("\\\n", "") for _, text in blocks("sh", "console", pages=PAGES)]
+    lines = [line for text in written for line in text.splitlines()]
+    lines += [re.split(" {2,}", line)[0] for module in MODULES.values() for line in module.EXAMPLES]
+    found = (re.match(r"(?:\$ )?(?:[A-Z_]+=\S+ )*((?:cuda-evidence|nox) .*?)(?: +[#>|].*)?$", line) for line in lines)
+    return sorted({shlex.join(shlex.split(match[1])) for match in found if match})
+
+
+def parser_of(command):
+    parser = argparse.ArgumentParser(prog=command, add_help=False, allow_abbrev=False)
+    MODULES[command].configure(parser)
+    return parser
+
+
+def git(root, *args):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *args], cwd=root, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """A project that needs no compiler or GPU, with every file that an example names."""
+    project = Project(tmp_path_factory.mktemp("manual"))
+    project.write(
+        "harness.toml",
+        """
+        targets = ["t4", "h100"]
+        defaults = { command = ["echo", "transpose, padded 0.19 ms"], gpu = false, samples = 1 }
+        case.transpose.values.padded = "transpose, padded"
+        case.matmul = {}
+        """,
+    )
+    project.write("noxfile.py", "import harness\n\nharness.register_sessions()\n")
+    for name in ("a.txt", "b.txt", "old/1.txt", "new/1.txt"):
+        project.write(name, "sum 42\n")
+    for name in ("profile.csv", "before.csv", "after.csv"):
+        shutil.copy(REPOSITORY / "tests/recorded/ncu/small_raw.csv", project.root / name)
+    shutil.copy(REPOSITORY / "tests/recorded/ncu/small.ncu-rep", project.root / "run.ncu-rep")
+    project.write("memcheck.log", "========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n")
+    for name in ("lessons/one.cu", "tools/a.cu"):
+        project.write(name, "int main() { return 0; }\n")
+    for step in ("record", "pack -o lessons.bundle", "verify --results results.json"):
+        assert project.run(*step.split()).status == 0
+    for name in ("t4.json", "h100.json"):
+        shutil.copy(project.root / "results.json", project.root / name)
+    git(project.root, "init")
+    git(project.root, "add", "evidence")
+    for _ in range(4):
+        git(project.root, "commit", "--allow-empty", "-m", "Record")
+    return project.root
+
+
+@pytest.fixture
+def checkout(recorded, tmp_path, monkeypatch):
+    root = shutil.copytree(recorded, tmp_path / "checkout")
+    monkeypatch.chdir(root)
+    for name in ("DOCKER_HOST", "CONTAINER_HOST"):
+        monkeypatch.setenv(name, f"unix://{tmp_path}/no-engine.sock")
+    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
+        monkeypatch.delenv(name, raising=False)
+    return root
+
+
+@cache
+def nox_sessions():
+    listing = subprocess.run([sys.executable, "-m", "nox", "--list"], cwd=REPOSITORY, capture_output=True, text=True)
+    return re.findall(r"^[*-] (\S+)", listing.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("line", command_lines())
+def test_a_command_line_parses(line):
+    program, command, *words = shlex.split(line)
+    if program == "nox":
+        assert command == "-s"
+        assert words[0] in nox_sessions()
+        command, words = words[0].partition("-")[0], words[2:]
+        if command not in COMMANDS:
+            return
+    elif command in ("--help", "--version") or "--help" in words:
+        assert run_command([command, *words]) == 0
+        return
+    parser_of(command).parse_intermixed_args(words)
+
+
+@pytest.mark.parametrize(
+    "line", [line for line in command_lines() if not re.search("|".join(ONLY_PARSED.values()), line)]
+)
+def test_a_command_line_runs(line, checkout):
+    program, *words = shlex.split(line)
+    words = [name for word in words for name in (list(map(str, checkout.glob(word))) if "/*" in word else [word])]
+    if words[0] == "init":
+        for name in ("harness.toml", "noxfile.py"):
+            (checkout / name).unlink()
+    if program == "nox":
+        assert subprocess.run([sys.executable, "-m", "nox", *words], env=environment()).returncode == 0
+    else:
+        assert run_command(words) == 0
+
+
+@pytest.mark.parametrize("text", examples("python"))
+def test_a_python_example_runs(text, checkout):
+    (checkout / "example.py").write_text(text, encoding="utf-8")
+    assert subprocess.run([sys.executable, "example.py"], env=environment()).returncode == 0
+
+
+def completed(fragment):
+    """A whole project file, of an example that may show only some keys of a case."""
+    if tomllib.loads(fragment).keys().isdisjoint(project_schema()["properties"]):
+        fragment = f"[case.example]\n{fragment}"
+    cases = tomllib.loads(fragment).get("case", {}).values()
+    runs_nothing = any(case.keys().isdisjoint(["sources", "build", "command"]) for case in cases)
+    return 'defaults.sources = ["example.cu"]\n' * runs_nothing + fragment
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_a_toml_example_loads_and_suits_the_schema(text, project):
+    text = completed(text)
+    document = tomllib.loads(text)
+    patterns = [*document.get("include", ())]
+    patterns += [name for case in document.get("case", {}).values() for name in case.get("sources", ())]
+    for pattern in patterns:
+        project.write(re.sub(r"\*+", "any", pattern), "")
+    project.write("harness.toml", text)
+    load_project(project.root)
+    Draft7Validator(project_schema()).validate(document)
+
+
+def test_the_examples_of_markers_work_together(checkout):
+    for index, (_, text) in enumerate(blocks("markdown", pages=[REPOSITORY / "docs/pages.md"])):
+        (checkout / f"page{index}.md").write_text(text, encoding="utf-8")
+    snippet, stamp = (text for _, text in blocks("cuda", pages=[REPOSITORY / "docs/pages.md"]))
+    (checkout / "transpose.cu").write_text(stamp + snippet, encoding="utf-8")
+    Project(checkout).replace("harness.toml", "case.matmul = {}", "pages = ['*.md', '*.cu']")
+    assert run_command(["docs"]) == 0
+    assert "padded 0.19 ms" in (checkout / "page0.md").read_text("utf-8")
+    assert "float tile[32][33]" in (checkout / "page1.md").read_text("utf-8")
+    assert "// Verified on" in (checkout / "transpose.cu").read_text("utf-8")
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    found = tokens(page)
+    titles = (found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_relative_links_lead_somewhere(page):
+    inline = (child for token in tokens(page) for child in token.children or ())
+    links = [urlsplit(link) for child in inline if (link := child.attrGet("href") or child.attrGet("src"))]
+    targets = {link: page.parent / unquote(link.path) if link.path else page for link in links if not link.scheme}
+    broken = [
+        link.geturl()
+        for link, target in targets.items()
+        if not target.exists() or (link.fragment and target.suffix == ".md" and link.fragment not in anchors(target))
+    ]
+    assert broken == []
+
+
+@cache
+def words_in_code():
+    every = [each for page in MANUAL for token in tokens(page) for each in (token, *(token.children or ()))]
+    return {
+        word for each in every if each.type in ("fence", "code_inline") for word in re.findall(r"[\w-]+", each.content)
+    }
+
+
+def test_every_key_of_the_project_file_is_mentioned():
+    schema = project_schema()
+    keys = {key for table in (schema, *schema["definitions"].values()) for key in table["properties"]}
+    assert keys - words_in_code() == set()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_and_flag_is_mentioned(command):
+    flags = [action.option_strings for action in parser_of(command)._actions if action.help != argparse.SUPPRESS]
+    missing = [names[0] for names in ([command], *flags) if names and words_in_code().isdisjoint(names)]
+    assert not missing, f"the manual does not mention {', '.join(missing)}"
