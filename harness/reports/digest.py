@@ -142,8 +142,11 @@ def remarks(results: Results, *, verbose: bool = False) -> Iterator[str]:
             f"unchecked: {count(len(unchecked), 'item')} in {_case_names([cell for cell, _ in unchecked])}, "
             f"such as {shorten(unchecked[0][1], 100)}; --verbose lists them"
         )
-    if stale := [result.cell for result in results.cells if result.stale]:
-        yield f"stale: {titles(stale)}, recorded from other inputs; refresh with: cuda-evidence regenerate"
+    if stale := [result for result in results.cells if result.stale]:
+        # A failed or changed cell has its own next command.
+        refresh = any(result.verdict not in (Verdict.FAILED, Verdict.CHANGED) for result in stale)
+        advice = "; refresh with: cuda-evidence regenerate" if refresh else ""
+        yield f"stale: {titles([result.cell for result in stale])}, recorded from other inputs{advice}"
     yield from (f"note: {note}" for note in results.notes)
 
 

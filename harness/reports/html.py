@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import partial
 from importlib.resources import files
@@ -23,6 +24,9 @@ from harness.reports.views.charts import Chart, charts
 from harness.reports.views.numbers import PLOT_WIDTH
 from harness.text import count, shorten, visible
 from harness.verdicts import RANK, Verdict
+
+# Beyond this, details are compressed: a browser takes seconds to read tens of megabytes.
+_MOST_PLAIN_CELLS = 200
 
 
 class _Case(NamedTuple):
@@ -49,6 +53,7 @@ def render(results: Results, *, strict: bool) -> str:
             matrix=matrix,
             targets=[(name, len(list(group))) for name, group in groupby(column.target for column in matrix.columns)],
             cases=_cases(matrix),
+            compress=len(results.cells) > _MOST_PLAIN_CELLS,
             style=_asset("report.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -73,6 +78,10 @@ def _headline(result: CellResult) -> str:
     said = (finding.message for finding in result.findings if finding.verdict is result.verdict)
     reasons = (each.reason for each in result.stages.values() if each.verdict is result.verdict)
     return shorten(next(said, next(reasons, "")).partition("\n")[0], 240)
+
+
+def _compressed(text: str) -> Markup:
+    return Markup(base64.b64encode(zlib.compress(text.encode("utf-8", "backslashreplace"))).decode())
 
 
 def _asset(name: str) -> Markup:
@@ -101,6 +110,7 @@ def _environment(command: str) -> jinja2.Environment:
         "headline": _headline,
         "column_of": column_of,
         "count": count,
+        "compressed": _compressed,
         "link": lambda key: "#" + quote(key, safe="/@=,"),
         "plot_width": PLOT_WIDTH,
     }

@@ -75,6 +75,7 @@ def test_problems_come_first_and_filters_narrow_the_matrix(visit, report):
 
 def test_a_link_opens_a_cell_and_keys_move_on(visit, report):
     page = visit(report, "#case-3/t4/cuda-13.0")
+    page.wait_for_selector("#pane article")
     assert page.locator("#pane :is(.line-removed, .line-added)").all_inner_texts() == ["sum 42", "sum 43"]
     assert page.inner_text("#pane .line-moved .moved") == "5.000 ms"
     band, dots = (page.locator(f"#pane .outside svg {part}").bounding_box() for part in ("rect", ".dots"))
@@ -83,7 +84,7 @@ def test_a_link_opens_a_cell_and_keys_move_on(visit, report):
     page.keyboard.press("j")
     page.wait_for_selector("#pane h2:has-text('case-1 · h100 · CUDA 12.6')")
     page.keyboard.press("Escape")
-    assert page.is_hidden("#pane")
+    page.wait_for_selector("#pane", state="hidden")
 
 
 def test_it_follows_the_colour_scheme_and_can_be_switched(visit, report):
@@ -105,7 +106,9 @@ def test_of_a_thousand_cells_only_the_open_one_is_built(visit, tmp_path):
     assert (page.locator("#matrix a").count(), page.locator("article").count()) == (1000, 0)
     page.click("#problems a")
     page.wait_for_selector("#pane .line-added")
-    assert page.locator("article").count() == 1
+    page.click("#matrix [data-key='case-7/t4/cuda-12.6']")
+    page.wait_for_selector("#pane h2:has-text('case-7 · t4 · CUDA 12.6')")
+    assert (page.locator("article").count(), page.locator("#pane figure").count()) == (1, 1)
 
 
 def test_a_programs_text_stays_text(visit, project):

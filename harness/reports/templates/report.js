@@ -18,11 +18,19 @@ function chosenKey() {
   }
 }
 
-function showChosen() {
+async function markupOf(source) {
+  if (!source?.dataset.compressed) return source?.textContent ?? "";
+  const bytes = Uint8Array.from(atob(source.dataset.compressed), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+}
+
+async function showChosen() {
   const key = chosenKey();
   const source = sources.get(key);
-  // Both texts were escaped when the page was written.
-  one("#shown").innerHTML = source ? source.textContent + (charts.get(source.dataset.case)?.textContent ?? "") : "";
+  const parts = await Promise.all([source, charts.get(source?.dataset.case)].map(markupOf));
+  if (key !== chosenKey()) return;
+  // Every text in these was escaped when the page was written.
+  one("#shown").innerHTML = parts.join("");
   pane.hidden = !source;
   document.body.classList.toggle("open", Boolean(source));
   for (const link of all("a[data-key]")) link.classList.toggle("chosen", link.dataset.key === key);
@@ -56,10 +64,10 @@ function step(by) {
   }
 }
 
-function closePane() {
+async function closePane() {
   const tile = one("#matrix a.chosen");
   history.pushState(null, "", location.href.split("#")[0]);
-  showChosen();
+  await showChosen();
   tile?.focus({ preventScroll: true });
 }
 
