@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from harness.adopt.headers import is_from_toolkit
@@ -49,7 +50,8 @@ def uses_gpu(units: Sequence[Unit], toolchain: ToolchainName) -> bool:
 def _gap(unit: Unit) -> str | None:
     code = without_literals(unit.code[unit.source])
     marks = (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code))
-    mark = next(marks, None) or _GAP.search(code)
+    # A branch for other toolkits or GPUs may never be compiled.
+    mark = next((mark for mark in chain(marks, _GAP.finditer(code)) if mark[0] in without_literals(unit.certain)), None)
     if not mark:
         return None
     start = mark.end() - len(mark[0].lstrip())
