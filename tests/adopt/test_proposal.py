@@ -152,6 +152,7 @@ def test_an_exercise_with_a_gap_is_left_out(project, gap):
     "harmless",
     [
         "// FIXME: slow",
+        "struct { int i; } list[] = {{1}};",
         "#if CUDART_VERSION < 2020\nint i = f(1, , 2);\n#endif",
         'const char *s = "TODO ???";',
         "#define TODO 0\nint i = TODO;",
