@@ -68,6 +68,7 @@ _SYNONYMS = {
     "smsp__sass_inst_executed_op_shared_st.sum": SHARED_STORES,
     # rocprof's
     "VGPR_Count": REGISTERS,
+    "LDS_Block_Size": "launch__shared_mem_per_block_static",
     "FETCH_SIZE": DRAM_READ,
     "WRITE_SIZE": DRAM_WRITTEN,
     "L2CacheHit": L2_HITS,

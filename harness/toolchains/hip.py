@@ -18,6 +18,8 @@ _NATIVE = "--offload-arch=native"
 # It would leave intermediate files among the sources.
 _KEEPING = re.compile(r"--?save-temps(?:=cwd)?")
 _LIBRARY = re.compile(r"-l.+")
+# clang's temporary files, like /tmp/main-40396c.o or /tmp/main-gfx90a-40396c.out, have new names on every build.
+_TEMPORARY = re.compile(r"-[0-9a-f]{6}(?=\.(?:o|out|bc|s|hipfb)\b|/[^\s/]+-gfx)")
 
 
 class Hip(Toolchain):
@@ -50,7 +52,7 @@ class Hip(Toolchain):
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
         from harness.readers.diagnostics import read_diagnostics
 
-        errors, warnings = read_diagnostics(log)
+        errors, warnings = read_diagnostics(_TEMPORARY.sub("", log))
         return list(map(_from_clang, errors)), list(map(_from_clang, warnings))
 
     def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:

@@ -1,13 +1,18 @@
+import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+from harness.cli.main import run_command
 from harness.evidence.store import EvidenceStore
+from harness.gpu.amd import AmdGpu
 from harness.project.schema import Case
 from harness.toolchains.hip import Hip
 from harness.toolkits.hipcc import USUAL_HOME
 from harness.toolkits.toolkit import Toolkit
+from tests.profilers.replay import H100
 from tests.projects import REPOSITORY, Project, cuda_evidence
 
 PROJECT = """
@@ -69,6 +74,13 @@ def test_libraries_follow_the_sources_and_nothing_is_left_among_them():
     assert command("-lm", "-save-temps") == "hipcc -save-temps=obj --offload-arch=gfx90a a.hip -lm -o a"
 
 
+def test_a_warning_does_not_hold_a_temporary_name():
+    log = "/usr/bin/ld: warning: /tmp/a-{}.o: missing .note.GNU-stack section implies executable stack\n"
+    first, second = (Hip().diagnostics(log.format(name)) for name in ("40396c", "6f4545"))
+    assert first == second
+    assert [warning.tool for warning in first[1]] == ["linker"]
+
+
 @pytest.mark.parametrize("selection", [[], ["--target", "mi210"]])
 def test_without_hipcc_the_cells_are_skipped(project, selection):
     if Path(USUAL_HOME, "bin/hipcc").exists():
@@ -97,7 +109,8 @@ def moved(baseline, project):
 
 def verified(project):
     outcome = project.run("verify", "--build-only", "--json", "-")
-    return outcome.cell["verdict"], [finding["message"] for finding in outcome.cell["findings"]]
+    messages = [finding["message"] for finding in outcome.cell["findings"]]
+    return outcome.cell["verdict"], [message for message in messages if not message.startswith("since the baseline")]
 
 
 @pytest.mark.full
@@ -133,10 +146,36 @@ def test_a_build_error_has_its_place(moved):
 
 
 @pytest.mark.full
+def test_relocatable_code_is_the_same_in_another_checkout(moved, tmp_path):
+    moved.replace("harness.toml", "sanitize", 'flags = ["-O2", "-fgpu-rdc"]\nsanitize')
+    assert moved.run("record", "--build-only").status == 0
+    elsewhere = Project(shutil.copytree(moved.root, tmp_path / "élsewhere"))
+    assert elsewhere.run("verify", "--build-only", "--no-cache", "--json", "-").cell["verdict"] == "same"
+
+
+@pytest.mark.full
 def test_an_architecture_that_hipcc_lacks_is_skipped(baseline):
     outcome = baseline.run("verify", "--target", "gfx99f")
     assert outcome.status == 0
     assert "cannot build for gfx99f" in outcome.text
+
+
+@pytest.mark.full
+def test_a_run_is_given_the_amd_gpu_and_is_not_sanitized(moved, monkeypatch, capsys):
+    """The GPUs are doubles, so the program only says which one it was given."""
+    moved.write("other.hip", "")
+    moved.write(
+        "main.hip", '#include <cstdio>\n#include <cstdlib>\nint main() { puts(getenv("ROCR_VISIBLE_DEVICES")); }'
+    )
+    described = {**asdict(H100), "uuid": "GPU-1", "product": "AMD Instinct MI210", "arch": "gfx90a", "driver_api": ""}
+    monkeypatch.setattr("harness.gpu.probe.find_gpus", lambda: [H100, AmdGpu(**described, selector="3", nodes=())])
+    monkeypatch.chdir(moved.root)
+    assert run_command(["record", "--json", "-"]) == 0
+    [cell] = json.loads(capsys.readouterr().out)["cells"]
+    sanitize = cell["stages"]["sanitize"]
+    assert (sanitize["verdict"], sanitize["reason"]) == ("skipped", "there is no sanitizer for hip programs")
+    run = EvidenceStore(moved.root).read("lesson/mi210/hip-system").run
+    assert (run.provenance.gpu.arch, run.samples[0].stdout) == ("gfx90a", ["3"])
 
 
 @pytest.mark.full
