@@ -6,7 +6,9 @@ import signal
 
 import pytest
 
+from harness.remote.slurm_queue import statuses
 from tests.engines import eventually
+from tests.projects import Project
 from tests.remote.cases import QUICK, Trap, case, is_running, outcome_of, reason, started, verdicts
 from tests.remote.servers import private_slurm
 
@@ -126,3 +128,16 @@ def test_ctrl_c_cancels_running_and_waiting_jobs(project, cluster, tmp_path):
     assert eventually(lambda: not cluster.jobs())
     assert trap.has_ended()
     assert leftovers(project) == list((tmp_path / "cache" / "work").iterdir()) == []
+
+
+def test_a_job_that_slurm_has_forgotten_is_lost(cluster, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
+    for ids in (["9001"], ["9001", "9002"]):
+        assert [status.ending for status in statuses(ids).values()] == ["was lost"] * len(ids)
+
+
+def test_the_projects_path_never_meets_a_shell(tmp_path, cluster):
+    project = Project(tmp_path / 'it\'s "$(ünï)" #1')
+    project.write("harness.toml", QUICK)
+    outcome = project.run("release", *ON, env=cluster.env)
+    assert (outcome.status, verdicts(outcome)) == (0, {"quick": "new"}), outcome
