@@ -16,7 +16,15 @@ from harness.toolchains.registry import toolchain_named
 from harness.toolkits.toolkit import Toolkit
 
 # What a cache entry says depends on this code as much as on the compiler.
-_OBSERVING_CODE = ("evidence/records.py", "readers/*.py", "stages/building/*.*", "stages/scrub.py", "toolchains/*.*")
+_READERS = (
+    *("diagnostics", "source", "device_symbols", "kernel_names", "listings"),
+    *("cubin", "cuobjdump", "fatbin", "ptx", "sass"),
+    *("amd_assembly", "code_object", "offload_bundle"),
+)
+_OBSERVING_CODE = (
+    *("evidence/records.py", "stages/building/*.*", "stages/scrub.py", "text.py", "toolchains/*.*"),
+    *(f"readers/{name}.py" for name in _READERS),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,10 +85,14 @@ class Recipe:
         return inside if inside != path else os.path.relpath(path, self.root)
 
 
+def observing_files() -> list[Path]:
+    package = Path(harness.__file__).parent
+    return sorted(path for pattern in _OBSERVING_CODE for path in package.glob(pattern))
+
+
 @cache
 def _observing_code() -> str:
-    package = Path(harness.__file__).parent
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in _OBSERVING_CODE for path in package.glob(pattern)):
+    for path in observing_files():
         digest.update(path.read_bytes())
     return digest.hexdigest()
