@@ -2,7 +2,12 @@
 
 import hashlib
 import os
+import platform
+import re
+import sys
 import threading
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -28,14 +33,28 @@ def write_atomically(path: Path, data: bytes) -> None:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.draft")
+    # A cache may be shared by machines, each of which knows only its own processes.
+    stem = f".{zlib.crc32(os.fsencode(platform.node() + path.name)):08x}"
+    _remove_abandoned_drafts(path.parent, stem)
+    draft = path.with_name(f"{stem}.{os.getpid()}-{threading.get_ident()}.draft")
     try:
         draft.write_bytes(data)
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _remove_abandoned_drafts(folder: Path, stem: str) -> None:
+    """Those of a writer that was killed."""
+    for draft in folder.glob(f"{stem}.*.draft") if sys.platform == "linux" else ():
+        if (writer := re.search(r"\.(\d+)-", draft.name)) and not Path("/proc", writer[1]).exists():
+            with suppress(OSError):
+                draft.unlink()
 
 
 def sha256_file(path: Path) -> str:

@@ -1,6 +1,5 @@
 """The evidence/ folder. Whatever happens during a write, a cell is wholly old or wholly new."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -43,7 +42,9 @@ class EvidenceStore:
         """Empty where nothing is stored."""
         files = _read_folder(self.folder / key)
         if files is None:
-            files = _read_folder(self._set_aside(key)) or {}
+            # A swap by two renames may be under way, may have been killed, or may have ended just now.
+            aside = _read_folder(self._set_aside() / key) if self._draft().is_dir() else None
+            files = aside or _read_folder(self.folder / key) or {}
         return decode_cell(files, f"{EVIDENCE_FOLDER}/{key}")
 
     @contextmanager
@@ -52,17 +53,15 @@ class EvidenceStore:
         from filelock import FileLock
 
         with FileLock(state_folder(self.root) / "evidence.lock"):
+            self._settle()
             try:
                 yield
             finally:
-                shutil.rmtree(self._draft(), ignore_errors=True)
+                self._settle()
 
     def update(self, key: str, records: Mapping[Stage, StageRecord | None]) -> None:
         """Replace these stages in one step, removing those given as None. Other files keep their bytes."""
-        folder, aside, draft = self.folder / key, self._set_aside(key), self._draft()
-        if aside.is_dir() and not folder.is_dir():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            aside.rename(folder)
+        folder, aside, draft = self.folder / key, self._set_aside() / key, self._draft()
         shutil.rmtree(draft, ignore_errors=True)
         if folder.is_dir():
             shutil.copytree(folder, draft, symlinks=True)
@@ -80,6 +79,16 @@ class EvidenceStore:
         draft.parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).rename(draft)
 
+    def _settle(self) -> None:
+        """Put back a cell whose swap was cut short between its two renames, and clear the drafts away."""
+        for aside in list(self._set_aside().glob("*/*/*")) if self._draft().is_dir() else ():
+            folder = self.folder / aside.relative_to(self._set_aside())
+            if not folder.exists():
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                aside.rename(folder)
+        shutil.rmtree(self._set_aside(), ignore_errors=True)
+        shutil.rmtree(self._drafts(), ignore_errors=True)
+
     def _drafts(self) -> Path:
         state = self.root / STATE_FOLDER
         # A rename cannot cross file systems, and evidence/ may be a mount or a link.
@@ -91,8 +100,8 @@ class EvidenceStore:
     def _draft(self) -> Path:
         return self._drafts() / "next"
 
-    def _set_aside(self, key: str) -> Path:
-        return self._drafts() / hashlib.sha256(key.encode()).hexdigest()
+    def _set_aside(self) -> Path:
+        return self._drafts() / "aside"
 
 
 def _put(path: Path, data: bytes | None) -> None:
@@ -108,12 +117,10 @@ def _swap_in(draft: Path, folder: Path, aside: Path) -> None:
         draft.rename(folder)
     elif not exchange(draft, folder):
         # Two renames where the file system has no exchange. Between them, readers find the old cell aside.
-        shutil.rmtree(aside, ignore_errors=True)
+        aside.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(aside)
-        try:
-            draft.rename(folder)
-        finally:
-            aside.rename(draft if folder.is_dir() else folder)
+        draft.rename(folder)
+        shutil.rmtree(aside)
 
 
 def _read_folder(folder: Path) -> dict[str, bytes] | None:

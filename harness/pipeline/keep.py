@@ -26,7 +26,7 @@ def keep(store: EvidenceStore, cells: Sequence[CellResult], *, facts_must_hold: 
                 records = _replacements(result, stored, force)
                 if records:
                     store.update(result.cell.key, records)
-                _mark(result, [stage for stage, record in records.items() if record])
+                _mark(result, [stage for stage in Stage if records.get(stage) or _was_kept(result, stage, stored)])
 
 
 def foresee(cells: Sequence[CellResult]) -> None:
@@ -61,6 +61,12 @@ def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Sta
     if ended := [stage for stage, record in result.observed.records().items() if record.expected and stage in records]:
         wanted = wanted[: wanted.index(ended[0]) + 1]
     return records | {stage: None for stage in stored.records() if stage not in wanted}
+
+
+def _was_kept(result: CellResult, stage: Stage, stored: Evidence) -> bool:
+    """By an earlier `accept` of the same results, or by a `record` at the same time."""
+    record = result.observed.get(stage)
+    return record is not None and record == stored.get(stage) and result.stages[stage].verdict in _REPLACING
 
 
 def _fit_to_store(result: CellResult, stage: Stage, record: StageRecord, stored: Evidence) -> bool:

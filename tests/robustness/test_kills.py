@@ -1,0 +1,70 @@
+"""Kills at seeded moments. Most wait for the first write, since a moment chosen blindly seldom meets one."""
+
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from harness.toolkits import manifest
+from tests.robustness.installers import VERSION, assert_installs, lock_tiny_toolkit
+from tests.robustness.writers import CELLS, COMMANDS, NEW, Writer, start
+
+KILLS = pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.full)])
+
+
+def wait_for(condition, process):
+    while process.poll() is None and not condition():
+        time.sleep(0.0002)
+
+
+def kill(process, number, moments, milestones):
+    """Every fifth comes at any time; the others within a millisecond of a step of the writing."""
+    if number % 5 == 4:
+        time.sleep(moments.uniform(0.1, 0.5))
+    else:
+        wait_for(moments.choice(milestones), process)
+        time.sleep(moments.uniform(0, 0.001))
+    process.send_signal(signal.SIGINT if number % 2 else signal.SIGKILL)
+    process.communicate()
+
+
+def replacement_of(path):
+    before = path.stat().st_ino
+    return lambda: path.stat().st_ino != before
+
+
+@KILLS
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_cell_and_page_is_wholly_old_or_wholly_new(project, tmp_path, command, kills):
+    writer = Writer(project, command, tmp_path / "spare")
+    moments, inside = random.Random(command), 0
+    for number in range(kills):
+        writer.rewind()
+        written = "pages/{}.md" if command == "docs" else "evidence/say@n={}/none/none"
+        milestones = [replacement_of(project.root / written.format(each)) for each in range(CELLS // 6)]
+        kill(start(project, command, env=NEW), number, moments, milestones)
+        words = set(writer.words())
+        assert words <= {"old", "new"}
+        inside += len(words) == 2 or bool(writer.drafts())
+        writer.finish()
+    print(f"{command}: {inside} of {kills} kills landed inside the writing")
+    assert inside or kills < 10
+
+
+@KILLS
+def test_a_toolkit_install_is_finished_by_the_next(project, mirror, cache, kills):
+    lock_tiny_toolkit(project, mirror)
+    prefix = assert_installs(project)
+    milestones = [lambda: mirror.requests, lambda: any(path.is_dir() for path in prefix.parent.glob("*")), prefix.exists]
+    moments, inside = random.Random("install"), 0
+    for number in range(kills):
+        shutil.rmtree(cache)
+        mirror.requests.clear()
+        kill(start(project, "toolkit", "install", VERSION), number, moments, milestones)
+        begun = prefix.parent.exists()
+        inside += begun and not manifest.is_sealed(prefix)
+        assert_installs(project)
+    print(f"install: {inside} of {kills} kills landed inside the writing")
+    assert inside or kills < 10
