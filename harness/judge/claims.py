@@ -17,6 +17,10 @@ def validate_claim(check: str, value_names: Collection[str]) -> None:
     Expression(check, value_names)
 
 
+def stages_needed(check: str, value_names: Collection[str]) -> list[Stage]:
+    return _stages_needed(Expression(check, value_names))
+
+
 def check_claims(
     claims: Mapping[str, Claim], values: Mapping[str, str], evidence: Evidence, arch: str | None
 ) -> list[ClaimResult]:

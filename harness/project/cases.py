@@ -1,6 +1,7 @@
 """From a `[case.NAME]` table to its cases: shorthands, defaults and sweeps."""
 
 import itertools
+import math
 import posixpath
 import re
 from collections.abc import Mapping
@@ -76,7 +77,7 @@ def overlay(defaults: RawTable, table: RawTable) -> RawTable:
     return defaults | table | merged
 
 
-def expand(name: str, table: RawTable, file: str) -> list[Case]:
+def expand(name: str, table: RawTable, file: str, limit: int) -> list[Case]:
     """One case, or one for each combination of a sweep."""
     check_name(name)
     settings = convert(table, CaseSettings)
@@ -84,6 +85,8 @@ def expand(name: str, table: RawTable, file: str) -> list[Case]:
     if sweep := settings.sweep:
         plain = {key: value for key, value in table.items() if key != "sweep"}
         _check_sweep(sweep, plain)
+        if (size := math.prod(map(len, sweep.values()))) > limit:
+            raise UsageError(f"the sweep's {size:,} cases are more than the limit of {limit:,}", "raise limits.cells")
         choices = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
         variants = {_variant_name(name, choice): convert(_fill(plain, choice), CaseSettings) for choice in choices}
     folder = posixpath.dirname(file) or "."

@@ -15,6 +15,7 @@ from harness.plan.targets import spell_arch
 from harness.plan.toolkits import plain_version
 from harness.project.schema import Case, Claim, Expectation, Scoped
 from harness.project.tables import located
+from harness.verdicts import Stage
 
 S = TypeVar("S", bound=Scoped)
 
@@ -49,6 +50,8 @@ def checked(case: Case, root: Path, names: Names) -> Case:
 def _check_kind(case: Case) -> None:
     if [bool(case.sources), case.build is not None, bool(case.command)].count(True) != 1:
         raise UsageError("a case needs exactly one of sources, build and command", 'for example sources = ["main.cu"]')
+    if case.waived == 0:
+        raise UsageError("waived = 0 would skip every run that succeeds", "give the status that means a waiver")
     if not case.gpu and (case.profile is not None or case.sanitize):
         raise UsageError(
             "profile and sanitize need a GPU, but gpu = false",
@@ -70,7 +73,8 @@ def _check_words(case: Case) -> None:
     for name in (*variables, *case.pass_env):
         if not name or "=" in name:
             raise UsageError(f"{name!r} cannot name an environment variable", "leave out the =")
-    words = (*case.command, *case.args, *case.flags, *case.sources, *case.data, *variables, *variables.values())
+    words = (*case.command, *case.args, *case.flags, *case.pass_env, *variables, *variables.values())
+    words += (*case.sources, *case.include_dirs, *case.data, *case.outputs, case.workdir, case.stdin or "")
     if any("\0" in word for word in words):
         raise UsageError("a word holds a NUL character, which no program can be given", "remove it")
 
@@ -112,10 +116,14 @@ def _scoped(scoped: S, names: Names) -> S:
 
 
 def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
-    from harness.judge.claims import validate_claim
+    from harness.judge.claims import stages_needed
 
     with located(f"claim {sentence!r}"):
-        validate_claim(claim.check, case.values)
+        stages = stages_needed(claim.check, case.values)
+        if Stage.PROFILE in stages and case.profile is None:
+            raise UsageError("it reads a metric, but nothing is profiled, so it would never be checked", "add profile")
+        if Stage.INSPECT in stages and not case.compiled:
+            raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove it")
         return replace(_scoped(claim, names), needs=tuple(map(spell_need, claim.needs)))
 
 

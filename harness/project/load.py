@@ -86,7 +86,7 @@ def _targets(settings: ProjectSettings) -> tuple[Target, ...]:
 
 def _read_cases(root: Path, settings: ProjectSettings) -> Iterator[Case]:
     shared = _defaults(settings.defaults, PROJECT_FILE)
-    yield from _cases_of(settings.case, shared, PROJECT_FILE)
+    yield from _cases_of(settings.case, shared, PROJECT_FILE, settings.limits.cells)
     with located(f"{PROJECT_FILE}: include"):
         paths = dict.fromkeys(path for pattern in settings.include for path in expand_glob(root, pattern))
     for path in paths:
@@ -94,7 +94,7 @@ def _read_cases(root: Path, settings: ProjectSettings) -> Iterator[Case]:
         with located(file):
             included = convert(read_toml(path), IncludedFile)
         defaults = overlay(rebased(shared, posixpath.dirname(file) or "."), _defaults(included.defaults, file))
-        yield from _cases_of(included.case, defaults, file)
+        yield from _cases_of(included.case, defaults, file, settings.limits.cells)
 
 
 def _defaults(table: RawTable, file: str) -> RawTable:
@@ -106,8 +106,8 @@ def _defaults(table: RawTable, file: str) -> RawTable:
         return defaults
 
 
-def _cases_of(tables: RawTable, defaults: RawTable, file: str) -> Iterator[Case]:
+def _cases_of(tables: RawTable, defaults: RawTable, file: str, limit: int) -> Iterator[Case]:
     for name, table in tables.items():
         with located(f"{file}: case {name}"):
-            cases = expand(name, overlay(defaults, tidy_case(table)), file)
+            cases = expand(name, overlay(defaults, tidy_case(table)), file, limit)
         yield from cases
