@@ -6,15 +6,8 @@ from statistics import median
 
 from harness.evidence.records import KernelProfile, Metric
 from harness.judge import bands
-from harness.profilers.metrics import DERIVED, DURATION, THEORETICAL_OCCUPANCY, usual_name
+from harness.profilers.metrics import COUNTED, DERIVED, DURATION, THEORETICAL_OCCUPANCY, usual_name
 
-# Totals that the program and its input decide. Traffic beyond L1 also depends on what the caches held.
-_COUNTED = re.compile(
-    r"l1tex__t_(?:sectors|requests)_pipe_lsu_mem_(?:global|local)_op_(?:ld|st|atom|red)\.sum"
-    r"|sm(?:sp)?__(?:sass_)?(?:thread_)?inst_executed\w*\.sum"
-    r"|launch__(?:registers_per_thread|shared_mem_per_block_(?:static|dynamic)|grid_size|block_size)"
-    r"|(?:Static|Dynamic) Shared Memory Per Block|Grid Size|Block Size"
-)
 # These describe the machine, the process or the profiler's sampling, and not the kernel.
 _CIRCUMSTANTIAL = re.compile(
     r"(?:device|profiler|numa|nvlink|c2clink|pcie)__|launch__(?:kernel_name|function_pcs|(?:context|stream|device|graph\w*)_id)"
@@ -40,7 +33,7 @@ SHORT_KERNEL_NS = 5_000
 
 def is_counted(name: str) -> bool:
     """Whether the metric is a fact wherever it held steady."""
-    return bool(_COUNTED.fullmatch(usual_name(name)))
+    return bool(COUNTED.fullmatch(usual_name(name)))
 
 
 def is_steady(name: str, metric: Metric) -> bool:

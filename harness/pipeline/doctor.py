@@ -40,7 +40,7 @@ def examine_machine(project: Project | None) -> list[Check]:
     except Unavailable as fault:
         gpus = []
         checks.append(Check("GPU", "problem", fault.cause, fault.remedy))
-    if gpus:
+    if any(gpu.arch.startswith("sm") for gpu in gpus):
         checks += _tools()
     if project:
         checks.append(Check("project", "ok", f"{count(len(project.cases), 'case')} in {project.root}"))
@@ -71,7 +71,8 @@ def _runner(name: str) -> Check:
 
 
 def _gpu(gpu: Gpu) -> Check:
-    return Check("GPU", "ok", f"{gpu.product} ({gpu.arch}), driver {gpu.driver}, API {gpu.driver_api}")
+    api = f", API {gpu.driver_api}" if gpu.driver_api else ""
+    return Check("GPU", "ok", f"{gpu.product} ({gpu.arch}), driver {gpu.driver}{api}")
 
 
 def _tools() -> Iterator[Check]:

@@ -83,5 +83,5 @@ def _environment(job: Job) -> dict[str, str]:
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*job.library_path, env.get("LD_LIBRARY_PATH")]))
     if not case.gpu:
         # Its result must not depend on whether the machine has a GPU, nor may it disturb a timed run there.
-        env.setdefault("CUDA_VISIBLE_DEVICES", "")
+        env = {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""} | env
     return env

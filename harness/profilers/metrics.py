@@ -1,5 +1,6 @@
 """The metrics that have a meaning here: named sets, their names on each chip, and values derived from them."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -23,6 +24,15 @@ SHARED_LOADS = "smsp__inst_executed_op_shared_ld.sum"
 SHARED_STORES = "smsp__inst_executed_op_shared_st.sum"
 ACHIEVED_OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
 THEORETICAL_OCCUPANCY = "sm__maximum_warps_per_active_cycle_pct"
+
+# Totals that the program and its input decide. Traffic beyond L1 also depends on what the caches held.
+COUNTED = re.compile(
+    r"l1tex__t_(?:sectors|requests)_pipe_lsu_mem_(?:global|local)_op_(?:ld|st|atom|red)\.sum"
+    r"|sm(?:sp)?__(?:sass_)?(?:thread_)?inst_executed\w*\.sum"
+    r"|launch__(?:registers_per_thread|shared_mem_per_block_(?:static|dynamic)|grid_size|block_size)"
+    r"|(?:Static|Dynamic) Shared Memory Per Block|Grid Size|Block Size"
+    r"|Calls|SGPR_Count|Scratch_Size|SQ_WAVES"
+)
 
 SETS = {
     "memory": (DURATION, DRAM_READ, DRAM_WRITTEN, DRAM_THROUGHPUT, L1_THROUGHPUT, L1_HITS, L2_HITS),

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from harness.errors import NotApplicable
 from harness.evidence.records import Profile
 from harness.profilers.registry import PROFILERS
 from harness.project.profile import ProfileSettings
@@ -15,6 +14,4 @@ def profile_once(launch: Launch, keep_report: Path) -> Profile:
     Raises Unavailable for a fault of the machine, and ProfileFailed for one of the case.
     """
     case = launch.cell.case
-    if case.toolchain not in PROFILERS:
-        raise NotApplicable(f"there is no profiler for {case.toolchain} programs")
     return PROFILERS[case.toolchain].collect(launch, case.profile or ProfileSettings(), keep_report)
