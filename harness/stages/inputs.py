@@ -15,6 +15,7 @@ from harness.files import sha256_file
 from harness.plan.cell import Cell, ToolkitSpec
 from harness.project.schema import Case
 from harness.readers.source import essence
+from harness.readers.stamps import without_stamps
 from harness.text import decode_file
 from harness.verdicts import Stage
 
@@ -138,6 +139,6 @@ def _hash_content(data: bytes, source: bool) -> str:
     if source:
         data = essence(decode_file(data)).encode()
     elif b"\0" not in data:
-        # Git's autocrlf must not outdate evidence.
-        data = data.replace(b"\r\n", b"\n")
+        # Neither git's autocrlf nor a refreshed stamp may outdate evidence.
+        data = without_stamps(data.replace(b"\r\n", b"\n"))
     return hashlib.sha256(data).hexdigest()[:_DIGITS]
