@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from harness.cli.checking import add_report_options, finish
+from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.pipeline.accept import accept
 from harness.pipeline.results_file import read_last, read_results

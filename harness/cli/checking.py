@@ -5,9 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from harness.cli.reporting import add_report_options as add_report_options
-from harness.cli.reporting import finish as finish
-from harness.cli.reporting import text_of as text_of
+from harness.cli.reporting import add_report_options
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.judge.results import Results

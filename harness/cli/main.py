@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from harness.errors import ExitStatus, HarnessError, perhaps
+from harness.reports.ci_log import inert
 from harness.text import visible
 
 # Each module has configure(parser), run(args) and EXAMPLES. Only the chosen one is imported.
@@ -20,7 +21,7 @@ COMMANDS = {
     "accept": ("accept", "keep what the last verify saw as the baseline"),
     "list": ("list_cells", "show the plan"),
     "doctor": ("doctor", "say what this machine can do, and how to mend the rest"),
-    "prune": ("prune", "remove the evidence of cells that no longer exist"),
+    "prune": ("prune", "remove the evidence of cases that no longer exist"),
     "pack": ("pack", "build a bundle to run on another machine"),
     "compare": ("compare", "judge plain transcripts or profiles, with no project"),
     "read": ("read", "show a profiler's or sanitizer's file as a table"),
@@ -100,11 +101,18 @@ def run_command(argv: Sequence[str]) -> int:
 
 def _complain(cause: str, remedy: str, status: ExitStatus) -> int:
     lines = f"{cause}\n{remedy}".strip().split("\n")
-    print("error: " + "\n  | ".join(map(visible, lines)), file=sys.stderr)
+    print(inert("error: " + "\n  | ".join(map(visible, lines))), file=sys.stderr)
     return status
 
 
+def _restart_in_utf_8() -> None:
+    """Names in a project are UTF-8 on every machine, and Python can change its mind on that only as it starts."""
+    if os.name == "posix" and sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main() -> None:
+    _restart_in_utf_8()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -4,7 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from harness.cli.checking import add_build_options, add_report_options, finish, options_of
+from harness.cli.checking import add_build_options, options_of
+from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import selection_of
 from harness.project.load import load_project
 from harness.remote.carry import pack

@@ -20,7 +20,7 @@ EXAMPLES = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="what ncu or compute-sanitizer wrote")
+    parser.add_argument("file", metavar="FILE", type=Path, help="what ncu, rocprof or compute-sanitizer wrote")
     add_json_option(parser)
 
 

@@ -2,7 +2,8 @@
 
 import argparse
 
-from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled, finish
+from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled
+from harness.cli.reporting import finish
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
 from harness.pipeline.keep import foresee, keep

@@ -4,7 +4,8 @@ import argparse
 import functools
 from pathlib import Path
 
-from harness.cli.checking import add_check_options, check, finish
+from harness.cli.checking import add_check_options, check
+from harness.cli.reporting import finish
 from harness.judge.diagnosis import SourceLine
 from harness.judge.release import failures_by_cause, note_diagnoses
 from harness.judge.toolkit_changes import changes_between_toolkits, note_changes

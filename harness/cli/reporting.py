@@ -10,7 +10,7 @@ from harness.errors import UsageError
 from harness.judge.results import Results
 from harness.judge.status import exit_status
 from harness.project.load import find_root
-from harness.reports.ci_log import inert, on_github
+from harness.reports.ci_log import on_github
 from harness.reports.document import results_document
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import wants_colour
@@ -54,7 +54,7 @@ def finish(
     document = results_document(results) | dict(extra or {}) if args.json else {}
     if args.annotations:
         _annotate(args, results)
-    emit(args.json, document, inert(text_of(args, results) if text is None else text))
+    emit(args.json, document, text_of(args, results) if text is None else text)
     _write_reports(args, results)
     return exit_status(results, strict=args.strict)
 

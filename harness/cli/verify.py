@@ -3,7 +3,8 @@
 import argparse
 from contextlib import suppress
 
-from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled, finish
+from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled
+from harness.cli.reporting import finish
 from harness.pipeline.results_file import forget_last, save_last
 from harness.project.load import find_root
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.files import write_atomically
 from harness.plan.cell import Cell
+from harness.reports.ci_log import inert
 
 JSON_FORMAT = 1
 
@@ -27,7 +28,7 @@ def cell_axes(cell: Cell) -> dict[str, object]:
 def emit(destination: str | None, document: Mapping[str, object], text: str) -> None:
     """Print `text`, and write `document` where `--json` asked. With `-` the text goes to standard error."""
     if text:
-        print(text, file=sys.stderr if destination == "-" else sys.stdout)
+        print(inert(text), file=sys.stderr if destination == "-" else sys.stdout)
     if destination is None:
         return
     encoded = json.dumps({"format": JSON_FORMAT, **document}, indent=1, allow_nan=False) + "\n"
