@@ -16,7 +16,7 @@ from harness.project.load import Project, load_project
 from harness.project.tables import located
 from harness.reports.live import terminal_progress
 from harness.runners.choose import RUNNER_NAMES
-from harness.verdicts import Stage
+from harness.verdicts import Stage, Verdict
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
@@ -85,9 +85,18 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
         runner = args.far_runner or args.runner
         request = Request(command=command, runner=runner, jobs=args.jobs, until=args.until, deny=sorted(options.deny))
         results = check_far(find_far(args.on, progress), project, selection_of(args), options, request, progress)
+    _diagnose(project, results)
     if args.results:
         write_results(args.results, results)
     return project, results
+
+
+def _diagnose(project: Project, results: Results) -> None:
+    if failed := [result for result in results.cells if result.verdict is Verdict.FAILED]:
+        from harness.judge.release import note_diagnoses
+        from harness.project.sources import source_reader
+
+        note_diagnoses(failed, source_reader(project.root))
 
 
 def check_bundled(args: argparse.Namespace, command: str) -> Results:

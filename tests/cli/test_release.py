@@ -88,3 +88,9 @@ def test_a_failed_run_shows_its_last_lines_and_what_was_not_checked(project):
     project.replace("harness.toml", "gpu = false", "gpu = false\nexpect = [{ exit = 4 }]")
     unrun = project.run("release", "--build-only")
     assert "script: expected failure" in unrun.stdout.partition("Not checked")[2]
+
+
+def test_verify_names_a_known_break_too(adopted):
+    outcome = adopted.run("verify", "clock", "--toolkit", "13.0")
+    assert outcome.status == 1
+    assert "cudaDevAttrClockRate" in outcome.stdout
