@@ -113,7 +113,9 @@ class Examination:
         if gpu and self.seen.observed.run and (excuse := self._excuse(gpu)):
             self._give_up(excuse, [Stage.RUN])
         if self.pending and (reason := ends_the_cell(self.seen, Stage.RUN)):
-            self._give_up(NotApplicable(reason), self.pending)
+            # A crash is what the sanitizer explains best.
+            explicable = Stage.RUN not in self.seen.missed and has_failed(self.seen, Stage.RUN) and not observer.hung
+            self._give_up(NotApplicable(reason), [s for s in self.pending if not (explicable and s is Stage.SANITIZE)])
         for stage in self.pending:
             self._sample(observer, stage, 1)
 

@@ -8,6 +8,7 @@ import pytest
 from harness.cli.main import run_command
 from harness.errors import Unavailable
 from harness.gpu.device import Gpu
+from tests.profilers.replay import Replay, recorded
 
 H100 = Gpu(
     uuid="GPU-double-1",
@@ -120,3 +121,14 @@ def test_a_changed_fact_waits_for_accept(on, project):
     assert project.evidence() == before
     assert on([], "accept") == (0, {"h100": "new"})
     assert b"sum 44" in project.evidence()["demo/h100/none/transcript.txt"]
+
+
+@pytest.mark.parametrize(("script", "verdict"), [("exit 1", "failed"), ("sleep 60", "skipped")])
+def test_the_sanitizer_explains_a_failed_run_but_not_a_hang(on, project, tmp_path, monkeypatch, script, verdict):
+    tool = Replay(tmp_path / "compute-sanitizer", recorded("sanitizer/memcheck_overrun.log"))
+    monkeypatch.setenv("CUDA_EVIDENCE_SANITIZER", str(tool.path))
+    project.replace("harness.toml", '"cat $OUTPUT"]', f'"{script}"]\nsanitize = ["memcheck"]\ntimeout = 1')
+    assert on([H100], "verify", "--target", "h100") == (1, {"h100": "failed"})
+    [cell] = on.document["cells"]
+    assert cell["stages"]["sanitize"]["verdict"] == verdict
+    assert any("out of bounds" in finding["message"] for finding in cell["findings"]) == (verdict == "failed")
