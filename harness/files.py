@@ -26,6 +26,22 @@ def read_text(path: Path) -> str:
     return decode_file(read_bytes(path))
 
 
+def writable_file(text: str) -> Path:
+    """An argument that names a file to write: a fault is better found before the GPU's time is spent."""
+    path = Path(text)
+    try:
+        if path.exists() and not path.is_file():
+            fit = not path.is_dir() and os.access(path, os.W_OK)
+        else:
+            folder = next(parent for parent in path.resolve().parents if parent.exists())
+            fit = folder.is_dir() and os.access(folder, os.W_OK)
+    except (OSError, RuntimeError):  # a name that is too long, or a loop of links
+        fit = False
+    if not fit:
+        raise UsageError(f"cannot write to {text!r}", "name a file in a folder that you may write in")
+    return path
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace a file in one step. A link is followed, and a device or pipe is written as it is."""
     if path.exists() and not path.is_file():

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from harness.errors import UsageError
+
 PROJECT_FILE = "harness.toml"
 EVIDENCE_FOLDER = "evidence"
 STATE_FOLDER = ".cuda-evidence"
@@ -11,7 +13,10 @@ STATE_FOLDER = ".cuda-evidence"
 def cache_folder() -> Path:
     """Toolkits and builds, shared by all of a user's projects."""
     if chosen := os.environ.get("CUDA_EVIDENCE_CACHE"):
-        return Path(chosen).expanduser().resolve()
+        try:
+            return Path(chosen).expanduser().resolve()
+        except RuntimeError as error:  # an unknown ~user, or a loop of links
+            raise UsageError(f"CUDA_EVIDENCE_CACHE is {chosen!r}, which leads nowhere", "mend or unset it") from error
     import platformdirs
 
     return platformdirs.user_cache_path("cuda-evidence").resolve()

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.cli.reporting import add_report_options
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
+from harness.files import writable_file
 from harness.judge.results import Results
 from harness.pipeline.options import Options
 from harness.pipeline.results_file import write_results
@@ -18,11 +19,13 @@ from harness.reports.live import terminal_progress
 from harness.runners.choose import RUNNER_NAMES
 from harness.verdicts import Stage, Verdict
 
+_MOST_JOBS = 4096
+
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
     add_selection_options(parser)
     parser.add_argument("--runner", choices=RUNNER_NAMES, default="auto", help="where to build and run (default: auto)")
-    parser.add_argument("--jobs", "-j", type=_positive, metavar="N", help="builds at once (default: one for each core)")
+    parser.add_argument("--jobs", "-j", type=_jobs, metavar="N", help="builds at once (default: one for each core)")
     parser.add_argument("--no-cache", action="store_true", help="build everything again")
     parser.set_defaults(until=Stage.SANITIZE, deny=None)
 
@@ -37,7 +40,9 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--deny", action="append", metavar="FEATURE", help="do not run cases that need this feature")
     parser.add_argument("--on", metavar="PLACE", help="build here, and run on ssh://[USER@]HOST[:PORT] or slurm")
     parser.add_argument("--far-runner", choices=RUNNER_NAMES, help="the runner there (default: that of --runner)")
-    parser.add_argument("--results", type=Path, metavar="FILE", help="write all that was seen, for accept and report")
+    parser.add_argument(
+        "--results", type=writable_file, metavar="FILE", help="write all that was seen, for accept and report"
+    )
     add_report_options(parser)
     parser.set_defaults(until=Stage.SANITIZE)
 
@@ -46,9 +51,9 @@ def add_bundle_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bundle", type=Path, metavar="BUNDLE", help="run what `pack` built; needs no project")
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+def _jobs(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MOST_JOBS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {_MOST_JOBS}")
     return int(text)
 
 
@@ -75,7 +80,6 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
         raise UsageError("--far-runner is for another machine", "add --on, or use --runner")
     options, progress = options_of(args, command), terminal_progress()
     project = load_project()
-    _make_room(args.results)
     if args.on is None:
         results = check_project(project, selection_of(args), options, progress)
     else:
@@ -104,19 +108,9 @@ def check_bundled(args: argparse.Namespace, command: str) -> Results:
 
     if args.on is not None or args.far_runner:
         raise UsageError("--bundle runs on this machine", "leave it out: --on builds and sends a bundle of its own")
-    _make_room(args.results)
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     results = check_bundle(args.bundle, selection_of(args), options_of(args, command), terminal_progress(), reports)
     if args.results:
         write_results(args.results, results)
         results.notes.append(f"in the checkout, keep these with: cuda-evidence accept --results {args.results.name}")
     return results
-
-
-def _make_room(path: Path | None) -> None:
-    """Find out before the GPU's time is spent that the results cannot be written."""
-    if path is None:
-        return
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"cannot write the results to {path}", "name a file in a folder that you may write in")

@@ -7,6 +7,8 @@ from pathlib import Path
 from harness.cli.checking import add_build_options, options_of
 from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import selection_of
+from harness.errors import UsageError
+from harness.files import writable_file
 from harness.project.load import load_project
 from harness.remote.carry import pack
 from harness.reports.live import terminal_progress
@@ -19,9 +21,16 @@ EXAMPLES = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the file to write")
+    parser.add_argument("-o", "--output", type=_bundle_file, required=True, metavar="BUNDLE", help="the file to write")
     add_build_options(parser)
     add_report_options(parser)
+
+
+def _bundle_file(text: str) -> Path:
+    path = writable_file(text)
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{text} is a device or pipe, which the bundle would replace", "name a plain file")
+    return path
 
 
 def run(args: argparse.Namespace) -> int:

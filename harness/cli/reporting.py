@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.files import writable_file
 from harness.judge.results import Results
 from harness.judge.status import exit_status
 from harness.project.load import find_root
@@ -33,14 +34,9 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _destination(text: str) -> Path:
-    """Checked at once, since a report that cannot be written is better found before the GPU's time is spent."""
     if text == "-":
         raise argparse.ArgumentTypeError("name a file; only --json writes to standard output")
-    path = Path(text)
-    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
-    if nearest.is_dir() == path.exists() or not os.access(nearest, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write to {text!r}; name a file in a folder that you may write in")
-    return path
+    return writable_file(text)
 
 
 def text_of(args: argparse.Namespace, results: Results) -> str:

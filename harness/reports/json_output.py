@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.files import write_atomically
+from harness.files import writable_file, write_atomically
 from harness.plan.cell import Cell
 from harness.reports.ci_log import inert
 
@@ -14,7 +14,15 @@ JSON_FORMAT = 1
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", help="write JSON to FILE; with - it is all that is printed")
+    parser.add_argument(
+        "--json", type=_destination, metavar="FILE", help="write JSON to FILE; with - it is all that is printed"
+    )
+
+
+def _destination(text: str) -> str:
+    if text != "-":
+        writable_file(text)
+    return text
 
 
 def cell_axes(cell: Cell) -> dict[str, object]:
