@@ -17,10 +17,15 @@ def decode_output(data: bytes) -> str:
     return data.decode("utf-8", "backslashreplace").replace("\r\n", "\n")
 
 
-def decode_file(data: bytes) -> str:
+def decode_file(data: bytes, errors: str = "backslashreplace") -> str:
     """A saved file, whatever its byte order mark and line ends."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
-    return data.decode(encoding, "backslashreplace").replace("\r\n", "\n")
+    return data.decode(encoding, errors).replace("\r\n", "\n")
+
+
+def is_utf_8(name: str) -> bool:
+    """Python stands a lone surrogate for each byte of a file's name that is not."""
+    return re.search("[\ud800-\udfff]", name) is None
 
 
 def split_lines(text: str) -> list[str]:

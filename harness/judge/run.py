@@ -18,7 +18,7 @@ _LAST_LINES = 6
 def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence[Expectation]) -> Judgement:
     judgement = Judgement(Stage.RUN)
     endings = [_ending(case, sample) for sample in run.samples]
-    if case.waived is not None and all(sample.exit == case.waived for sample in run.samples):
+    if case.waived is not None and all(sample.exit == case.waived and not sample.stopped for sample in run.samples):
         judgement.add(Verdict.SKIPPED, f"the program waived itself with exit status {case.waived}")
         return judgement
     # A hang is never the failure that was expected, whatever was printed before it.
@@ -75,7 +75,7 @@ def _add_failure(judgement: Judgement, samples: Sequence[Sample], endings: Seque
         if ending.problem:
             judgement.add(Verdict.FAILED, ending.problem + (f", in run {number}" if number > 1 else ""))
             last = [*sample.stdout[-_LAST_LINES:], *sample.stderr[-_LAST_LINES:]]
-            if last and sample.exit != 0:
+            if last and sample.exit != 0 and last != [ending.problem]:
                 judgement.add(None, "its last lines:\n" + "\n".join(map(shorten, last)))
             return
 

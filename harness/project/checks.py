@@ -1,8 +1,10 @@
 """What a case's types cannot say: its keys must fit together, and its words be known."""
 
+import os
 import posixpath
+import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +17,7 @@ from harness.plan.targets import spell_arch
 from harness.plan.toolkits import plain_version
 from harness.project.schema import Case, Claim, Expectation, Scoped
 from harness.project.tables import located
+from harness.text import decode_output, is_utf_8
 from harness.verdicts import Stage
 
 S = TypeVar("S", bound=Scoped)
@@ -36,9 +39,12 @@ def checked(case: Case, root: Path, names: Names) -> Case:
     case.compare.validate()
     if case.profile is not None:
         case.profile.validate()
+    sources = tuple(dict.fromkeys(name for text in case.sources for name in _sources(root / case.folder, text)))
+    if sources:
+        _check_for_the_compilers_shell(case.flags, (*sources, *case.include_dirs))
     return replace(
         _scoped(case, names),
-        sources=tuple(dict.fromkeys(name for text in case.sources for name in _sources(root / case.folder, text))),
+        sources=sources,
         code=tuple(map(_code, case.code)),
         libraries=tuple(map(_library, case.libraries)),
         needs=tuple(map(spell_need, case.needs)),
@@ -79,21 +85,43 @@ def _check_words(case: Case) -> None:
         raise UsageError("a word holds a NUL character, which no program can be given", "remove it")
 
 
+def _check_for_the_compilers_shell(flags: Iterable[str], paths: Iterable[str]) -> None:
+    """nvcc and hipcc start their own steps through a shell, with each word in double quotes at best."""
+    for flag in flags:
+        if re.search(r"`|\$\(", flag):
+            raise UsageError(f"the compiler's shell would run a command in the flag {flag!r}", "write out its value")
+    for path in paths:
+        if re.search("[`$]", path):
+            raise UsageError(f"the compiler's shell would alter the path {path!r}", "use a name with no ` or $")
+
+
 def _sources(folder: Path, text: str) -> list[str]:
-    if not any(mark in text for mark in "*?[") or (folder / text).exists():
+    if not any(mark in text for mark in "*?[") or os.path.exists(folder / text):  # noqa: PTH110
         return [text]
     return [path.relative_to(folder).as_posix() for path in expand_glob(folder, text)]
 
 
 def expand_glob(folder: Path, pattern: str) -> list[Path]:
     """The files that a pattern matches, of which there must be some."""
+    return files_among(glob_paths(folder, pattern), folder, pattern)
+
+
+def glob_paths(folder: Path, pattern: str) -> list[Path]:
     try:
-        matches = sorted(path for path in folder.glob(pattern) if path.is_file())
-    except (ValueError, NotImplementedError, IndexError) as error:
+        return list(folder.glob(pattern))
+    except (ValueError, NotImplementedError, IndexError, AttributeError, OSError) as error:
         raise UsageError(f"cannot use the pattern {pattern!r}", "write a relative one, like src/**/*.cu") from error
-    if not matches:
+
+
+def files_among(paths: Iterable[Path], folder: Path, pattern: str) -> list[Path]:
+    """There must be some, with names that evidence can hold."""
+    files = sorted(path for path in paths if path.is_file())
+    if not files:
         raise UsageError(f"no file matches {pattern!r}", "paths are relative to the file that names them")
-    return matches
+    for path in files:
+        if not is_utf_8(name := path.relative_to(folder).as_posix()):
+            raise UsageError(f"the name of {decode_output(os.fsencode(name))} is not UTF-8", "rename the file")
+    return files
 
 
 def _code(text: str) -> str:
@@ -115,10 +143,20 @@ def _scoped(scoped: S, names: Names) -> S:
     return replace(scoped, targets=tuple(map(names.target, scoped.targets)), toolkits=toolkits)
 
 
+def _check_axes(scoped: Scoped, case: Case) -> None:
+    if scoped.toolkits and not case.compiled:
+        raise UsageError("it names toolkits, but a command has none, so it would never be checked", "remove toolkits")
+    if scoped.targets and not case.compiled and not case.gpu:
+        raise UsageError(
+            "it names targets, but a command with gpu = false has none, so it would never be checked", "remove targets"
+        )
+
+
 def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
     from harness.judge.claims import stages_needed
 
     with located(f"claim {sentence!r}"):
+        _check_axes(claim, case)
         stages = stages_needed(claim.check, case.values)
         if Stage.PROFILE in stages and case.profile is None:
             raise UsageError("it reads a metric, but nothing is profiled, so it would never be checked", "add profile")
@@ -133,6 +171,8 @@ def _expectation(expectation: Expectation, case: Case, names: Names) -> Expectat
         raise UsageError(f"expect names the {expectation.stage} stage, which this case lacks", "name another")
     if expectation.error is not None and not expectation.error.strip():
         raise UsageError("expect.error is empty, so anything would meet it", "give words from the failure")
+    with located("expect"):
+        _check_axes(expectation, case)
     name = None if expectation.signal is None else _signal(expectation.signal)
     return replace(_scoped(expectation, names), signal=name)
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from harness.errors import UsageError, perhaps
-from harness.files import read_text
-from harness.text import has_conflict_markers
+from harness.files import read_bytes
+from harness.text import decode_file, has_conflict_markers
 
 T = TypeVar("T")
 RawTable = dict[str, Any]
@@ -47,7 +47,11 @@ def located(place: str) -> Iterator[None]:
 
 
 def read_toml(path: Path) -> RawTable:
-    text = read_text(path)
+    try:
+        text = decode_file(read_bytes(path), errors="strict")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"line {line} is not UTF-8", "save the file as UTF-8") from error
     try:
         return tomllib.loads(text, parse_float=_Written)
     except tomllib.TOMLDecodeError as error:
@@ -55,6 +59,8 @@ def read_toml(path: Path) -> RawTable:
             raise UsageError("it holds merge-conflict markers", "finish the merge") from error
         remedy = "use straight quotes" if re.search("[“”‘’]", text) else "mend that line"
         raise UsageError(f"not valid TOML: {error}", remedy) from error
+    except (RecursionError, ValueError) as error:
+        raise UsageError("it holds a value that is too deep or too long to read", "mend that value") from error
 
 
 def as_text(value: object) -> object:

@@ -1,6 +1,7 @@
 """What each stage depends on, and its fingerprint."""
 
 import hashlib
+import os
 import posixpath
 import shlex
 from collections.abc import Iterable, Mapping
@@ -9,11 +10,13 @@ from pathlib import Path
 
 import msgspec
 
-from harness.errors import UsageError
 from harness.evidence.records import Inputs
 from harness.files import sha256_file
+from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER
 from harness.plan.cell import Cell, ToolkitSpec
+from harness.project.checks import files_among, glob_paths
 from harness.project.schema import Case
+from harness.project.tables import located
 from harness.readers.source import essence
 from harness.readers.stamps import without_stamps
 from harness.text import decode_file
@@ -23,6 +26,7 @@ MISSING = "missing"
 _SOURCE_SUFFIXES = frozenset(
     {".c", ".cc", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hh", ".hip", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp"}
 )
+_CHURNING = {"__pycache__", ".git", ".nox", STATE_FOLDER}
 _LARGEST_TEXT = 16 << 20
 _DIGITS = 16
 
@@ -72,15 +76,22 @@ def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[st
 
 def data_files(root: Path, case: Case) -> list[str]:
     """The files that a run reads: `data`, `stdin`, and any that the command or its arguments name."""
-    folder, start = root / case.folder, root / case.start_folder
-    names = {case.stdin} if case.stdin else set()
-    for pattern in case.data:
-        names.update(_expand(folder, pattern, case))
+
+    def from_root(*parts: str) -> str:
+        return posixpath.normpath(posixpath.join(case.folder, *parts))
+
+    stdin = [case.stdin] if case.stdin else []
+    with located(f"{case.file}: case {case.name}: data"):
+        names = {from_root(name) for pattern in case.data for name in _expand(root / case.folder, pattern)}
+    spelled_out = {part for pattern in case.data for part in from_root(pattern).split("/")}
+    names = {name for name in names if _churning_folders(name) <= spelled_out}
     for word in (*case.command, *case.args):
         name = word.partition("=")[2] if word.startswith("-") else word
-        if name and not name.startswith("/") and name not in case.outputs and _is_file(start / name):
-            names.add(posixpath.join(case.workdir, name))
-    return sorted({posixpath.normpath(posixpath.join(case.folder, name)) for name in names})
+        if name and not name.startswith("/") and _is_file(root / case.start_folder / name):
+            names.add(from_root(case.workdir, name))
+    # An output left in the checkout must not pass for this run's, unless the case says that it reads it too.
+    names -= {from_root(case.workdir, name) for name in case.outputs} - set(map(from_root, case.data))
+    return sorted(names.union(map(from_root, stdin)))
 
 
 def _is_file(path: Path) -> bool:
@@ -90,16 +101,18 @@ def _is_file(path: Path) -> bool:
         return False
 
 
-def _expand(folder: Path, pattern: str, case: Case) -> list[str]:
-    matches = [folder / pattern] if (folder / pattern).exists() else list(folder.glob(pattern))
-    paths = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match])]
-    files = [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
-    if not files:
-        raise UsageError(
-            f"{case.file}: case {case.name}: no file matches data {pattern!r}",
-            "paths are relative to the file that names them",
-        )
-    return [name for name in files if "__pycache__/" not in name]
+def _expand(folder: Path, pattern: str) -> list[str]:
+    if _is_file(folder / pattern):
+        return [pattern]
+    matches = [folder / pattern] if os.path.isdir(folder / pattern) else glob_paths(folder, pattern)  # noqa: PTH112
+    paths = (path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]))
+    return [path.relative_to(folder).as_posix() for path in files_among(paths, folder, pattern)]
+
+
+def _churning_folders(name: str) -> set[str]:
+    """Those above a file that every run or commit changes, and that a wide pattern such as "." would sweep up."""
+    folders = name.split("/")[:-1]
+    return _CHURNING.intersection(folders) | {EVIDENCE_FOLDER}.intersection(folders[:1])
 
 
 def _extend(inputs: Inputs, files: Mapping[str, str], settings: Mapping[str, str]) -> Inputs:

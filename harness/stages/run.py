@@ -8,8 +8,9 @@ from harness.evidence.records import OutputFile, Sample
 from harness.files import sha256_file
 from harness.project.schema import Limits
 from harness.runners.base import Completed
+from harness.runners.output import COULD_NOT_START
 from harness.stages.launch import Launch
-from harness.text import decode_output, split_lines
+from harness.text import decode_output, shorten, split_lines
 
 _LARGEST_KEPT_TEXT = 256 << 10
 _KEPT_AFTER_STOP = 16 << 10
@@ -50,6 +51,9 @@ def _why_stopped(completed: Completed, launch: Launch, limits: Limits) -> str | 
         return f"the program hit its timeout of {launch.command.timeout:g} s; raise `timeout` if it needs longer"
     if completed.overflowed:
         return f"the program printed more than {limits.output_mib} MiB; raise limits.output_mib if that is meant"
+    # Like a hang, this is never the failure that a case expects.
+    if completed.exit == COULD_NOT_START and not completed.stdout and completed.stderr.startswith(b"cannot start "):
+        return shorten(launch.scrub(decode_output(completed.stderr)).strip())
     return None
 
 
