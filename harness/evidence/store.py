@@ -10,6 +10,7 @@ from harness.evidence.codec import FILE_NAMES, TRANSCRIPT, decode_cell, encode_r
 from harness.evidence.records import Evidence, Run, StageRecord
 from harness.evidence.swap import exchange
 from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
+from harness.text import is_utf_8
 from harness.verdicts import Stage
 
 _READ_ATTEMPTS = 5
@@ -25,7 +26,7 @@ class EvidenceStore:
     def keys(self) -> list[str]:
         files = self.folder.glob("*/*/*/*.json")
         keys = {path.parent.relative_to(self.folder).as_posix() for path in files if path.name in FILE_NAMES}
-        return sorted(key for key in keys if not key.startswith("."))
+        return sorted(key for key in keys if _may_be_ours(key))
 
     def cases(self) -> list[str]:
         return sorted({key.partition("/")[0] for key in self.keys()})
@@ -33,7 +34,7 @@ class EvidenceStore:
     def orphans(self, cases: Collection[str]) -> list[str]:
         """Cases that have evidence but are not among these."""
         names = (path.name for path in self.folder.iterdir()) if self.folder.is_dir() else ()
-        strangers = [name for name in names if name not in cases and not name.startswith(".")]
+        strangers = [name for name in names if name not in cases and _may_be_ours(name)]
         return sorted(
             name for name in strangers if any(path.name in FILE_NAMES for path in (self.folder / name).glob("*/*/*"))
         )
@@ -46,6 +47,9 @@ class EvidenceStore:
             aside = _read_folder(self._set_aside() / key) if self._draft().is_dir() else None
             files = aside or _read_folder(self.folder / key) or {}
         return decode_cell(files, f"{EVIDENCE_FOLDER}/{key}")
+
+    def has_transcript(self, key: str) -> bool:
+        return (self.folder / key / TRANSCRIPT).is_file()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -102,6 +106,10 @@ class EvidenceStore:
 
     def _set_aside(self) -> Path:
         return self._drafts() / "aside"
+
+
+def _may_be_ours(name: str) -> bool:
+    return not name.startswith(".") and is_utf_8(name)
 
 
 def _put(path: Path, data: bytes | None) -> None:

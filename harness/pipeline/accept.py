@@ -12,6 +12,7 @@ from harness.plan.cell import Cell
 from harness.plan.targets import find_target
 from harness.plan.toolkits import find_toolkit
 from harness.project.load import Project
+from harness.project.schema import Case
 from harness.verdicts import Verdict
 
 
@@ -19,7 +20,8 @@ def accept(project: Project, cells: list[CellResult]) -> Results:
     """Stores nothing unless every cell is of today's sources."""
     for result in cells:
         if result.verdict is not Verdict.FAILED and not (result.cell.target and not result.cell.target.declared):
-            result.cell = _own_cell(project, result.cell)
+            checked_as, result.cell = result.cell.case, _own_cell(project, result.cell)
+            _check_settings(result, checked_as)
             _check_origin(project, result)
     keep(EvidenceStore(project.root), cells, facts_must_hold=False)
     return Results(command="accept", cells=cells)
@@ -36,6 +38,23 @@ def _own_cell(project: Project, cell: Cell) -> Cell:
     if target:
         target = find_target(target.name, project.settings.target)
     return replace(cell, case=project.cases[cell.case.name], toolkit=toolkit, target=target)
+
+
+def _check_settings(result: CellResult, checked_as: Case) -> None:
+    """Those that no fingerprint covers, and under which the results could not be this case's baseline."""
+    case = result.cell.case
+    profiled, to_profile = checked_as.profile, case.profile
+    for key, outgrown in (
+        ("the toolkit", case.compiled != bool(result.cell.toolkit)),
+        ("gpu", checked_as.gpu != case.gpu),
+        ("samples", checked_as.samples < case.samples),
+        ("profile.samples", profiled is not None and to_profile is not None and profiled.samples < to_profile.samples),
+    ):
+        if outgrown:
+            raise UsageError(
+                f"{key} of {result.cell.title} has changed since it was checked, so nothing was stored",
+                "run verify again",
+            )
 
 
 def _check_origin(project: Project, result: CellResult) -> None:

@@ -24,6 +24,8 @@ def keep(store: EvidenceStore, cells: Sequence[CellResult], *, facts_must_hold: 
             if _admit(result, facts_must_hold):
                 stored = store.read(result.cell.key)
                 records = _replacements(result, stored, force)
+                if stored.run and not store.has_transcript(result.cell.key):
+                    store.update(result.cell.key, {Stage.RUN: stored.run})
                 if records:
                     store.update(result.cell.key, records)
                 _mark(result, [stage for stage in Stage if records.get(stage) or _was_kept(result, stage, stored)])
