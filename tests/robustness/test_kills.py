@@ -57,7 +57,11 @@ def test_each_cell_and_page_is_wholly_old_or_wholly_new(project, tmp_path, comma
 def test_a_toolkit_install_is_finished_by_the_next(project, mirror, cache, kills):
     lock_tiny_toolkit(project, mirror)
     prefix = assert_installs(project)
-    milestones = [lambda: mirror.requests, lambda: any(path.is_dir() for path in prefix.parent.glob("*")), prefix.exists]
+    milestones = [
+        lambda: mirror.requests,
+        lambda: any(path.is_dir() for path in prefix.parent.glob("*")),
+        prefix.exists,
+    ]
     moments, inside = random.Random("install"), 0
     for number in range(kills):
         shutil.rmtree(cache)
