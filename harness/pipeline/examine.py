@@ -137,12 +137,13 @@ class Examination:
         if result.verdict is Verdict.FAILED and (not broken or has_failed(self.seen, Stage.RUN)):
             return {}
         verdicts = {stage.verdict for stage in result.stages.values()}
-        settled = bool(verdicts & {Verdict.CHANGED, Verdict.DRIFT})
         unrecorded = not result.claims_only and (Verdict.NEW in verdicts or self.machine.options.recording)
         goals = {}
         for stage in (Stage.RUN, Stage.PROFILE):
             if self.seen.observed.get(stage) is None or result.stages[stage].verdict is Verdict.SKIPPED:
                 continue
+            # One stage's drift leaves the other's baseline whole, and a profile is dear.
+            settled = Verdict.CHANGED in verdicts or result.stages[stage].verdict is Verdict.DRIFT
             goal = full_count(result, stage) if broken or settled or unrecorded else 1
             if broken or result.stages[stage].in_doubt:
                 confirmed = observer.counts[stage] >= _CONFIRMING_SAMPLES

@@ -132,3 +132,15 @@ def test_the_sanitizer_explains_a_failed_run_but_not_a_hang(on, project, tmp_pat
     [cell] = on.document["cells"]
     assert cell["stages"]["sanitize"]["verdict"] == verdict
     assert any("out of bounds" in finding["message"] for finding in cell["findings"]) == (verdict == "failed")
+
+
+def test_a_drifting_run_is_not_profiled_again(on, project, tmp_path, monkeypatch):
+    ncu = Replay(tmp_path / "ncu", recorded("ncu/default_1.log"))
+    monkeypatch.setenv("CUDA_EVIDENCE_NCU", str(ncu.path))
+    project.replace("harness.toml", "pass_env", 'profile.metrics = ["gpu__time_duration.sum"]\npass_env')
+    assert on([H100], "record", "--target", "h100") == (0, {"h100": "new"})
+    calls = len(ncu.calls)
+    assert on([H100], "verify", "--target", "h100", prints="sum 42\ntook 16.00 ms\n") == (0, {"h100": "drift"})
+    assert sum("--log-file" in call for call in ncu.calls[calls:]) == 1
+    assert on([H100], "accept") == (0, {"h100": "new"})
+    assert on([H100], "verify", "--target", "h100", "--strict", prints="sum 42\ntook 16.00 ms\n")[0] == 0
