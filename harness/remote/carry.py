@@ -35,7 +35,8 @@ def pack(
 def _build_result(job: Job) -> CellResult:
     built = replace(job.built, build=job.built.build and replace(job.built.build))
     result = judge_cell(Observation(cell=job.cell, baseline=built, fingerprints={}, observed=built, missed=job.missed))
-    return replace(result, runner=job.runner, baseline=Evidence(), unchecked=[], claims=[])
+    findings = [finding for finding in result.findings if finding.message != result.cause]
+    return replace(result, runner=job.runner, baseline=Evidence(), findings=findings, cause="", unchecked=[], claims=[])
 
 
 def check_bundle(path: Path, selection: Selection, options: Options, progress: Progress, reports: Path) -> Results:
