@@ -15,10 +15,11 @@ def python(session, *args):
 
 @nox.session(venv_backend="none", default=False)
 def check(session):
-    """Lint, check types, and run the tests."""
+    """Lint, check types and lesson pages, and run the tests."""
     python(session, "ruff", "check")
     python(session, "ruff", "format", "--check")
     python(session, "mypy")
+    python(session, "harness", "docs", "--check", "--strict")
     python(session, "pytest", *session.posargs)
 
 
@@ -32,3 +33,10 @@ def full(session):
 def bench_verdicts(session):
     """Measure false alarms and misses over a folder of recorded transcripts."""
     python(session, "benchmarks.verdicts", *session.posargs)
+
+
+@nox.session(default=False)
+def bench(session):
+    """Time the harness beside xargs, ReFrame and lit."""
+    session.install(".", "lit", "reframe-hpc", "pytest")
+    session.run("python", "-m", "benchmarks.speed", *session.posargs)

@@ -1,0 +1,1 @@
+"""The harness timed beside xargs, ReFrame and lit, in one run."""
