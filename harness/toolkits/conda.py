@@ -4,9 +4,12 @@ import asyncio
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -20,12 +23,15 @@ from harness.files import write_atomically
 from harness.locations import cache_folder
 from harness.toolkits.packages import CONDA_CHANNEL, Package
 
+T = TypeVar("T")
+
 MIRROR_VARIABLE = "CUDA_EVIDENCE_CONDA_MIRROR"
 _REMEDY = f"check the network, or name a mirror in {MIRROR_VARIABLE}"
 _SUBDIRS: Final = ("linux-64", "noarch")
 # The oldest system that a lock must work on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 _CHUNK = 1 << 20
+_LEAVING_SECONDS = 2
 _RETRIES = Retry(total=3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504), raise_on_status=False)
 
 
@@ -42,7 +48,7 @@ def solve(specs: Sequence[str]) -> tuple[Package, ...]:
     gateway = _gateway(cache_folder() / "index")
     solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, gateway, _SUBDIRS, virtual_packages=system)
     try:
-        return tuple(map(_pin, asyncio.run(solving)))
+        return tuple(map(_pin, _await(solving)))
     except rattler.exceptions.SolverError as error:
         raise Unsolvable(f"{CONDA_CHANNEL} has no set of packages for {', '.join(specs)}", str(error)) from error
     except rattler.exceptions.GatewayError as error:
@@ -97,11 +103,25 @@ def link(archives: Sequence[Path], prefix: Path, scratch: Path, seen_at: Path) -
         )
 
     try:
-        asyncio.run(link_all())
+        _await(link_all())
     except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
         cause = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
         raise Unavailable(f"cannot unpack into {prefix}: {cause}", "check that its disk has room") from error
     _escape_gcc_specs(prefix, seen_at)
+
+
+def _await(work: Coroutine[object, object, T]) -> T:
+    """rattler's own thread hands over the result, and crashes Python if that exits before the thread has left it."""
+    try:
+        return asyncio.run(work)
+    finally:
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while _has_foreign_thread() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+def _has_foreign_thread() -> bool:
+    return bool(sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()})
 
 
 def _escape_gcc_specs(prefix: Path, seen_at: Path) -> None:
