@@ -1,16 +1,16 @@
 """Lines in which a program says that it failed, whatever its exit status."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from harness.project.compare import CompareSettings
 from harness.readers.transcript import without_colour
 
 # Every rule below needs one of these, so most lines cost one search and the rules are compiled only when needed.
 _SUSPECT = re.compile(
-    r"fail|err|match|correct|wrong|valid|verif|pass|success|sorted|ok\b|assert|fatal|abort|fault|_status_|differ"
+    r"fail|err|match|correct|wrong|valid|verif|pass|success|sorted|assert|fatal|abort|fault|_status_|differ"
     r"|discrepanc|illegal|memory|misaligned|kernel image|capable|insufficient|terminat|traceback|exception|expected"
-    r"|resources|timed out|unsupported|equal|cufft_|nan|[✗✘❌]"
+    r"|resources|timed out|unsupported|equal|cufft_|nan|(?<!o)ok\b|[✗✘❌]"
 )
 
 _FAULTS = r"(?:errors?|failures?|fail(?:s|ed)?|mismatch(?:es|ed)?|incorrect|wrong|discrepancies)(?:\(s\)|\b)"
@@ -82,13 +82,14 @@ _VERDICTS = (
 )
 
 
-def failure_lines(lines: Iterable[str], settings: CompareSettings) -> list[str]:
+def failure_lines(lines: Collection[str], settings: CompareSettings) -> list[str]:
     """The lines that report a failure. `not_failures` has the last word."""
-    return [
+    failing = {
         line
-        for line in lines
+        for line in set(lines)
         if (_any(settings.failures, line) or _reports_failure(line)) and not _any(settings.not_failures, line)
-    ]
+    }
+    return [line for line in lines if line in failing]
 
 
 def _any(patterns: Iterable[str], text: str) -> bool:
