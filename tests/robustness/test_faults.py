@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 import shutil
 import signal
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -79,6 +79,14 @@ def sleepers(seconds):
     return found
 
 
+def is_tied_to_the_harness(pid):
+    """The kernel is told whom to kill just after a command starts, through a pipe that the command inherits."""
+    with suppress(FileNotFoundError):  # the loader opens and closes files meanwhile
+        infos = [path.read_text() for path in Path("/proc", pid, "fdinfo").iterdir()]
+        return any(int(re.search(r"flags:\s*(\d+)", info)[1], 8) & os.O_ASYNC for info in infos)
+    return False
+
+
 def start_sleeper(project, *args, env=None):
     seconds = f"600.{os.getpid()}"
     project.write("harness.toml", SLEEPER.format(seconds))
@@ -90,11 +98,10 @@ def start_sleeper(project, *args, env=None):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_no_child_outlives_the_harness(project, ending):
     process, seconds = start_sleeper(project)
-    # The kernel is told whom to kill just after the command starts.
-    time.sleep(0.2)
+    assert eventually(lambda: is_tied_to_the_harness(*sleepers(seconds)))
     process.send_signal(ending)
     assert "Traceback" not in process.communicate()[0]
-    assert process.returncode != 0
+    assert process.returncode in (130, -ending)
     assert eventually(lambda: not sleepers(seconds))
 
 

@@ -20,7 +20,7 @@ def wait_for(condition, process):
 
 
 def kill(process, number, moments, milestones):
-    """Every fifth comes at any time; the others within a millisecond of a step of the writing."""
+    """Whether it was in time. Every fifth comes at any moment; the others within 1 ms of a step of the writing."""
     if number % 5 == 4:
         time.sleep(moments.uniform(0.1, 0.5))
     else:
@@ -28,6 +28,7 @@ def kill(process, number, moments, milestones):
         time.sleep(moments.uniform(0, 0.001))
     process.send_signal(signal.SIGINT if number % 2 else signal.SIGKILL)
     process.communicate()
+    return process.returncode != 0
 
 
 def replacement_of(path):
@@ -39,17 +40,17 @@ def replacement_of(path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_cell_and_page_is_wholly_old_or_wholly_new(project, tmp_path, command, kills):
     writer = Writer(project, command, tmp_path / "spare")
-    moments, inside = random.Random(command), 0
+    moments, stopped, inside = random.Random(command), 0, 0
     for number in range(kills):
         writer.rewind()
         written = "pages/{}.md" if command == "docs" else "evidence/say@n={}/none/none"
         milestones = [replacement_of(project.root / written.format(each)) for each in range(CELLS // 6)]
-        kill(start(project, command, env=NEW), number, moments, milestones)
+        stopped += kill(start(project, command, env=NEW), number, moments, milestones)
         words = set(writer.words())
         assert words <= {"old", "new"}
         inside += len(words) == 2 or bool(writer.drafts())
         writer.finish()
-    print(f"{command}: {inside} of {kills} kills landed inside the writing")
+    print(f"{command}: {stopped} of {kills} kills stopped it, {inside} inside the writing")
     assert inside or kills < 10
 
 
@@ -62,13 +63,13 @@ def test_a_toolkit_install_is_finished_by_the_next(project, mirror, cache, kills
         lambda: any(path.is_dir() for path in prefix.parent.glob("*")),
         prefix.exists,
     ]
-    moments, inside = random.Random("install"), 0
+    moments, stopped, inside = random.Random("install"), 0, 0
     for number in range(kills):
         shutil.rmtree(cache)
         mirror.requests.clear()
-        kill(start(project, "toolkit", "install", VERSION), number, moments, milestones)
+        stopped += kill(start(project, "toolkit", "install", VERSION), number, moments, milestones)
         begun = prefix.parent.exists()
         inside += begun and not manifest.is_sealed(prefix)
         assert_installs(project)
-    print(f"install: {inside} of {kills} kills landed inside the writing")
+    print(f"install: {stopped} of {kills} kills stopped it, {inside} inside the writing")
     assert inside or kills < 10

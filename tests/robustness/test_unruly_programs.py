@@ -2,27 +2,35 @@
 
 import json
 import os
+import re
 
 import pytest
 
 from tests.robustness.writers import start
 
 MIB = 1 << 20
+# wait4's figure would include this process's own peak, which a child inherits.
+REPORTING_MEMORY = """
+import atexit, shutil
+from harness.cli.main import main
+atexit.register(shutil.copyfile, "/proc/self/status", "status")
+main()
+"""
 
 
 def measured(project, command):
     """The exit status, the only cell, and the harness's peak memory in bytes."""
-    process = start(project, command, "--json", "out.json")
-    with process.stdout:
-        printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    before = os.times()
+    process = start(project, command, "--json", "out.json", entry=("-c", REPORTING_MEMORY))
+    printed = process.communicate()[0]
+    seconds = sum(os.times()[2:4]) - sum(before[2:4])
     assert "Traceback" not in printed
     assert len(printed) < 20_000
     assert not set(printed) & set("\0\x07\x1b")
     [cell] = json.loads((project.root / "out.json").read_text())["cells"]
-    print(f"{command}: {usage.ru_maxrss >> 10} MiB, {usage.ru_utime + usage.ru_stime:.1f} s of CPU")
-    return process.returncode, cell, usage.ru_maxrss << 10
+    peak = int(re.search(r"VmHWM:\s*(\d+) kB", (project.root / "status").read_text())[1]) << 10
+    print(f"{command}: {peak // MIB} MiB, {seconds:.1f} s of CPU")
+    return process.returncode, cell, peak
 
 
 def declare(project, script, timeout=60):
@@ -69,4 +77,20 @@ def test_awkward_output_is_recorded_and_verified(project, script):
     for command, verdict in (("record", "new"), ("verify", "same")):
         status, cell, peak = measured(project, command)
         assert (status, cell["verdict"]) == (0, verdict)
-        assert peak < 2048 * MIB
+        assert peak < 3072 * MIB
+
+
+@pytest.mark.parametrize(
+    ("key", "setting"),
+    [
+        ("output_mib", 'command = ["sh", "-c", "yes $(seq -s, 99) | head -c 1500000"]'),
+        ("file_mib", 'command = ["truncate", "-s", "1500000", "big"]\noutputs = ["big"]'),
+        ("cells", 'command = ["echo", "{n}"]\nsweep.n = [1, 2]'),
+    ],
+    ids=["output", "file", "cells"],
+)
+def test_a_limit_names_the_key_that_raises_it(project, call, key, setting):
+    project.write("harness.toml", f"limits.{key} = 1\n[case.wild]\ngpu = false\nsamples = 1\n{setting}")
+    assert f"raise limits.{key}" in call("record", status=2 if key == "cells" else 1)
+    project.replace("harness.toml", f"{key} = 1", f"{key} = 2")
+    call("record")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -22,10 +23,22 @@ gpu = false
 PAGE = "<!-- evidence: transcript case=say@n={} -->\n<!-- end evidence -->\n"
 
 
-def start(project, *args, env=None):
-    argv = [sys.executable, "-m", "harness", *args]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(argv, cwd=project.root, env=environment(env), encoding="utf-8", **pipes)
+def hear_signals():
+    """A shell's `&` and nohup leave these ignored, and a test's Ctrl-C would then do nothing."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def start(project, *args, env=None, entry=("-m", "harness")):
+    return subprocess.Popen(
+        [sys.executable, *entry, *args],
+        cwd=project.root,
+        env=environment(env),
+        encoding="utf-8",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        preexec_fn=hear_signals,
+    )
 
 
 def succeed(project, *args, env=None):
