@@ -79,8 +79,8 @@ def missing_part(record: StageRecord) -> str | None:
 
 
 def _check_transcript(text: str, run: Run, name: str) -> None:
-    # Editors and hooks trim white space, which is harmless.
-    if text.split() != transcript_of(run).lstrip("\ufeff").split():
+    # Editors and hooks trim white space, which is harmless. A program may print byte order marks of its own.
+    if text.lstrip("\ufeff").split() != transcript_of(run).lstrip("\ufeff").split():
         _refuse_conflict(text, name)
         raise UsageError(f"{name} is not what run.json recorded, so one of them was edited", _RESTORE)
 

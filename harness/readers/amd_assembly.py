@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.readers.code_object import CodeObject, Symbol
 from harness.readers.device_symbols import DATA, Definition, Kind, describe_data, operand_name, quote
 
-_INSTRUCTION = re.compile(r"^\s+(\S.*?)\s*// ([0-9A-Fa-f]+):", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^[ \t]+(\S.*?)// ([0-9A-Fa-f]+):", re.MULTILINE)
 _BRANCH = re.compile(r"(s_c?branch\w*) (\d+)")
 # An address is made in three steps: read the program counter, then add a distance to each of its halves.
 _READ_COUNTER = re.compile(r"s_getpc_b64 s\[(\d+):(\d+)\]")

@@ -1,12 +1,13 @@
 """What a disassembly leaves out of an AMD code object: symbols, initial data, pointers and each kernel's needs."""
 
-import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+
+from harness.readers.elf import opened_elf
 
 # The names in evidence, shared with CUDA where the thing is the same, for the keys of the object's metadata.
 _RESOURCES = {
@@ -56,11 +57,7 @@ class CodeObject:
 
 def read_code_object(target: str, image: bytes) -> CodeObject:
     """Raises ValueError for anything but a code object of version 3 or later."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        elf: Any = ELFFile(io.BytesIO(image))
+    with opened_elf(image, f"the code for {target} is not a readable code object") as elf:
         sections = {s["sh_addr"]: s.data() for s in elf.iter_sections("SHT_PROGBITS") if s["sh_addr"]}
         symbols = list(_symbols(elf))
         addresses = {symbol.name: symbol.address for symbol in symbols}
@@ -71,8 +68,6 @@ def read_code_object(target: str, image: bytes) -> CodeObject:
             for kernel in _kernel_metadata(elf)
         }
         pointers = dict(_pointers(elf))
-    except (ELFError, LookupError, struct.error, msgspec.DecodeError) as error:
-        raise ValueError(f"the code for {target} is not a readable code object: {error}") from error
     arch = target.partition(":")[0]
     return CodeObject(arch=arch, sections=sections, symbols=symbols, pointers=pointers, kernels=kernels)
 
@@ -87,7 +82,7 @@ def _content(sections: dict[int, bytes], address: int, size: int) -> bytes:
 def _symbols(elf: Any) -> Iterator[Symbol]:
     table = elf.get_section_by_name(".symtab")
     if table is None:
-        raise ValueError("a code object has no symbol table")
+        raise ValueError("it has no symbol table")
     for symbol in table.iter_symbols():
         if (kind := symbol["st_info"]["type"]) in ("STT_FUNC", "STT_OBJECT") and symbol["st_size"]:
             yield Symbol(symbol.name, symbol["st_value"], symbol["st_size"], is_function=kind == "STT_FUNC")
@@ -97,7 +92,7 @@ def _kernel_metadata(elf: Any) -> list[dict[str, Any]]:
     notes = [note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes()]
     found = [note["n_descdata"] for note in notes if (note["n_name"], note["n_type"]) == ("AMDGPU", _METADATA_NOTE)]
     if not found:
-        raise ValueError("a code object has no metadata of version 3 or later")
+        raise ValueError("it has no metadata of version 3 or later")
     return [kernel for data in found for kernel in msgspec.msgpack.decode(data).get("amdhsa.kernels") or ()]
 
 
@@ -105,7 +100,7 @@ def _needs(kernel: dict[str, Any], target: str, descriptor: bytes) -> KernelNeed
     (settings,) = _PROGRAM_SETTINGS.unpack(descriptor)
     directives = [f"{key} {kernel[key]}" for key in _LAUNCH_KEYS] + [f".float_mode {settings >> 12 & 0xFF:#x}"]
     return KernelNeeds(
-        resources={name: kernel[key] for name, key in _RESOURCES.items() if key in kernel},
+        resources={name: msgspec.convert(kernel[key], int) for name, key in _RESOURCES.items() if key in kernel},
         directives=[f".target {target}", *directives] if ":" in target else directives,
     )
 

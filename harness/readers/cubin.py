@@ -1,8 +1,9 @@
 """The parts of a cubin that a disassembly leaves out: symbols, initial data, relocations and launch bounds."""
 
-import io
 import struct
 from dataclasses import dataclass, field
+
+from harness.readers.elf import opened_elf
 
 _ENTRY_POINT = 0x10
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -52,7 +53,7 @@ class Cubin:
         while at + 4 <= len(info):
             form, attribute, size = struct.unpack_from("<BBH", info, at)
             size = size if form == _SIZED_ATTRIBUTE else 0
-            if attribute in _LAUNCH_ATTRIBUTES and size == 12:
+            if attribute in _LAUNCH_ATTRIBUTES and size == 12 and at + 4 + size <= len(info):
                 lines.append(
                     "{} {}, {}, {}".format(_LAUNCH_ATTRIBUTES[attribute], *struct.unpack_from("<3I", info, at + 4))
                 )
@@ -65,11 +66,8 @@ def read_cubin(image: bytes) -> Cubin:
 
     The tables are unpacked here: pyelftools takes 0.1 ms an entry, and hides the bit that marks a kernel.
     """
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        sections = list(ELFFile(io.BytesIO(image)).iter_sections())
+    with opened_elf(image, "not a readable cubin") as elf:
+        sections = list(elf.iter_sections())
         names = [section.name for section in sections]
         cubin = Cubin(
             {
@@ -84,8 +82,6 @@ def read_cubin(image: bytes) -> Cubin:
                 patches = cubin.relocations.setdefault(names[section["sh_info"]], {})
                 for offset, _, index, *addend in layout.iter_unpack(cubin.sections[section.name]):
                     patches[offset] = Relocation(cubin.symbols[index], *addend)
-    except (ELFError, LookupError, struct.error) as error:
-        raise ValueError(f"not a readable cubin: {error}") from error
     return cubin
 
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 _ENTRY = re.compile(r"^Fatbin (\w+) code:$", re.MULTILINE)
-_ARCH = re.compile(r"^arch = (?:sm|compute)_(\d+[af]?)$", re.MULTILINE)
-_VERSION = re.compile(r"^code version = \[(\d+),(\d+)\]$", re.MULTILINE)
+_ARCH = re.compile(r"^arch = (?:sm|compute)_(\d{1,9}[af]?)$", re.MULTILINE)
+_VERSION = re.compile(r"^code version = \[(\d{1,9}),(\d{1,9})\]$", re.MULTILINE)
 _FUNCTION = re.compile(r"^ Function (\S+):\n(.*)", re.MULTILINE)
 _RESOURCES = {"REG": "registers", "SHARED": "shared", "STACK": "stack", "LOCAL": "local"}
 _EXTRACTED = re.compile(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
 _COMPILING = re.compile(r"Compiling entry function '(\S+)' for '(\w+)'")
-_SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d+) bytes spill stores, (\d+) bytes spill loads")
+_SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def read_entries(text: str) -> list[Entry]:
 
 def _read_resources(line: str) -> dict[str, int]:
     """A recursive kernel's stack is `UNKNOWN`, and so is left out."""
-    stated = dict(re.findall(r"(\w+):(\d+)", line))
+    stated = dict(re.findall(r"\b(\w+):(\d{1,18})\b", line))
     return {name: int(stated[key]) for key, name in _RESOURCES.items() if key in stated}
 
 

@@ -9,20 +9,24 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 
+from harness.readers.demangling import demangle
 from harness.readers.kernel_names import normalise
 
 DATA = ".data "
 
 # With -rdc, a static symbol gets the file's identity in front: `__nv_static_<length>_<identity>_`.
-_STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")
-_FILE_IDENTITY = re.compile(r"\d*(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
+_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,9})_")
+_FILE_IDENTITY = re.compile(r"(?<!\d)\d*+(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
 # With -fgpu-rdc, clang puts it behind.
 _STATIC_SUFFIX = re.compile(r"\.(?:static|intern|anon)\.[0-9a-f]+")
 _COUNTER = re.compile(r"__internal_\d+_|__cuda_local_var_\d+_\d+_")
 _LITERAL = re.compile(r"\$str|__unnamed_\d|__(?:PRETTY_FUNCTION|func|FUNCTION)__")
-_SOURCE_NAME = r"[^/]+?\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|hip|inl|inc|tcc|tpp)\b"
-_SOURCE_FOLDER = re.compile(rf"(?<![\w./])\.{{0,2}}/(?:\S.*/)?(?={_SOURCE_NAME})")
-_SOURCE_LINE = re.compile(rf"({_SOURCE_NAME}[:(])\d+")
+_SCOPE_LENGTH = re.compile(r"\d{1,9}(?=_GLOBAL__N_|_INTERNAL_)")
+_SOURCE_SUFFIX = r"\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|hip|inl|inc|tcc|tpp)\b"
+_PATH_START = r"(?<![\w./])\.{0,2}/"
+# Where the first path of a line leads to no source, no later one does: the rest is kept unsearched.
+_SOURCE_FOLDER = re.compile(rf"{_PATH_START}(?:\S.*/)?(?=[^/]+?{_SOURCE_SUFFIX})|(?P<kept>{_PATH_START}\S.*)")
+_SOURCE_LINE = re.compile(rf"(?<=[^/])({_SOURCE_SUFFIX}[:(])\d+")
 _SHOWN_BYTES = 32
 _SHOWN_CHARACTERS = 120
 
@@ -53,7 +57,7 @@ def digest(data: bytes) -> str:
 def readable_name(symbol: str) -> str:
     """The normalised name of a mangled symbol, or of one that the compiler joined from several with `$`."""
     pieces = (_COUNTER.sub("", piece) for piece in _STATIC_SUFFIX.sub("", symbol).split("$"))
-    return "$".join(_demangle(piece) for piece in pieces if piece)
+    return "$".join(_readable_piece(piece) for piece in pieces if piece)
 
 
 def operand_name(symbol: str) -> str:
@@ -63,27 +67,24 @@ def operand_name(symbol: str) -> str:
 
 def source_file(symbol: str) -> str:
     """The file that a private symbol names, like `main_cu`; empty where it names none."""
-    identity = re.search(r"_[0-9a-f]{8}_(\d+)_", symbol)
+    identity = re.search(r"_[0-9a-f]{8}_(\d{1,9})_", symbol)
     return symbol[identity.end() :][: int(identity[1])] if identity else ""
 
 
-def _demangle(symbol: str) -> str:
-    import pycxxfilt
-
+def _readable_piece(symbol: str) -> str:
     if static := _STATIC_PREFIX.match(symbol):
         symbol = symbol[static.end() + int(static[1]) + 1 :]
-    try:
-        demangled = pycxxfilt.itanium_demangle(symbol) if symbol.startswith("_Z") else None
-    except ValueError:
-        demangled = None
+    demangled = demangle(symbol)
     return normalise(demangled) if demangled else _without_file_identity(symbol)
 
 
 def _without_file_identity(symbol: str) -> str:
     """For a name that could not be demangled, where only its length tells where the identity ends."""
-    while scope := re.search(r"(\d+)(?=_GLOBAL__N_|_INTERNAL_)", symbol):
-        symbol = symbol[: scope.start()] + symbol[scope.end() + int(scope[1]) :]
-    return symbol
+    kept, start = [], 0
+    while length := _SCOPE_LENGTH.search(symbol, start):
+        kept.append(symbol[start : length.start()])
+        start = length.end() + int(length[0])
+    return "".join([*kept, symbol[start:]])
 
 
 def is_literal(symbol: str) -> bool:
@@ -94,7 +95,7 @@ def is_literal(symbol: str) -> bool:
 def quote(data: bytes) -> str:
     """A string of the device code, less the folder and line that `__FILE__` and `__LINE__` put into it."""
     text = data.rstrip(b"\0").decode("utf-8", "backslashreplace")
-    text = _SOURCE_LINE.sub(r"\1<line>", _SOURCE_FOLDER.sub("", _FILE_IDENTITY.sub("", text)))
+    text = _SOURCE_LINE.sub(r"\1<line>", _SOURCE_FOLDER.sub(r"\g<kept>", _FILE_IDENTITY.sub("", text)))
     return json.dumps(_abridge(text))
 
 

@@ -9,6 +9,7 @@ from harness.text import split_lines
 
 _LINKER = r"(?:[^:]*[/-])?(?:ld|ld\.\w+)"
 _GRAVE = r"(?P<level>[Ee]rror|[Ww]arning|fatal)"
+_LINE = r"(?P<line>\d{1,10})"
 # The first pattern that fits a line decides. Without a `level`, the line is an error.
 _FORMS = tuple(
     (tool, re.compile(pattern))
@@ -18,21 +19,21 @@ _FORMS = tuple(
         ("linker", rf"nvlink {_GRAVE} *: (?P<message>.*)"),
         (
             "cudafe",
-            r"(?P<file>\S.*?)\((?P<line>\d+)\): (?:\(col\. \d+\) )?(?:catastrophic |internal )?"
+            rf"(?P<file>\S.*?)\({_LINE}\): (?:\(col\. \d+\) )?(?:catastrophic |internal )?"
             rf"{_GRAVE}(?: #\d+(?:-D)?)?: (?P<message>.*)",
         ),
         ("cudafe", rf"(?:Command-line |Catastrophic |Internal )?{_GRAVE}(?: #\d+(?:-D)?)? ?: (?P<message>.*)"),
         ("linker", r"\S.*?: (?P<message>(?:undefined reference to|multiple definition of) [^;]*).*"),
-        ("linker", r"\S.*?:\(\.[^)]*\): (?:(?P<level>warning): )?(?P<message>.*)"),
+        ("linker", r"\S.*?:\(\.[^()]*\): (?:(?P<level>warning): )?(?P<message>.*)"),
         ("linker", rf"{_LINKER}: (?:{_GRAVE}: )?(?P<message>.*[^:])"),
-        ("linker", r"(?:collect2|\S*clang\S*): (?:fatal )?error: (?P<message>(?:ld|linker command) .*)"),
+        ("linker", r"(?:collect2|(?>\S*?clang)\S*): (?:fatal )?error: (?P<message>(?:ld|linker command) .*)"),
         (
             "host",
-            r"(?P<file>\S.*?):(?P<line>\d+):(?:\d+:)? (?:fatal |internal compiler )?" rf"{_GRAVE}: (?P<message>.*)",
+            rf"(?P<file>\S.*?):{_LINE}:(?:\d+:)? (?:fatal |internal compiler )?{_GRAVE}: (?P<message>.*)",
         ),
-        ("make", r"(?P<file>\S.*?):(?P<line>\d+): \*\*\* (?P<message>.*?)\.?(?:  Stop\.)?"),
+        ("make", rf"(?P<file>\S.*?):{_LINE}: \*\*\* (?P<message>.*?)\.?(?:  Stop\.)?"),
         ("make", r"g?make(?:\[\d+\])?: \*\*\* (?P<message>[^\[].*?)\.?(?:  Stop\.)?"),
-        ("cmake", r"CMake Error(?: at (?P<file>.*?):(?P<line>\d+)(?: \(\w+\))?| in .*?)?:(?P<message>.*)"),
+        ("cmake", rf"CMake Error(?: at (?P<file>.*?):{_LINE}(?: \(\w+\))?| in .*?)?:(?P<message>.*)"),
         ("host", rf"(?!g?make\b)[^\s:][^:]*: (?:fatal )?{_GRAVE}: (?P<message>.*)"),
     )
 )
@@ -43,8 +44,10 @@ _SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed|Ptx as
 _CARET = re.compile(r" *\^ *")
 _DETAIL_INDENT = " " * 6
 # Temporary names differ on every build, and line numbers inside a message move with every comment.
-_TEMPORARY = re.compile(r"(?:/[^\s'\"`‘]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
-_POSITION = re.compile(r"\s*\(declared at line \d+[^)]*\)| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
+_TEMPORARY = re.compile(r"tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
+_TEMPORARY_FOLDER = re.compile(rf"^/.*/(?={_TEMPORARY.pattern})")
+_PATH = re.compile(r"/[^\s'\"`‘]*")
+_POSITION = re.compile(r"(?<!\s)\s*+\(declared at line \d[^)]*\)?| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
 
 
 def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
@@ -85,9 +88,13 @@ def _details(tool: str, lines: Sequence[str], start: int) -> list[str]:
 
 
 def _diagnostic(tool: str, text: Sequence[str], parts: dict[str, str | None]) -> Diagnostic:
-    lines = (_TEMPORARY.sub("", _POSITION.sub("", line.strip())) for line in text)
+    lines = (_without_temporaries(_POSITION.sub("", line.strip())) for line in text)
     message = "\n".join(filter(None, lines))
     file, line = parts.get("file"), parts.get("line")
     if not file or not line or "tmpxft_" in file:
         return Diagnostic(message=message, tool=tool)
     return Diagnostic(message=message, file=file, line=int(line), tool=tool)
+
+
+def _without_temporaries(text: str) -> str:
+    return _TEMPORARY.sub("", _PATH.sub(lambda path: _TEMPORARY_FOLDER.sub("", path[0]), text))

@@ -13,11 +13,11 @@ _UNSTABLE_SCOPE = re.compile(
     re.VERBOSE,
 )
 _NVIDIA_LAMBDA = re.compile(r"\[lambda(\((?:(?!\[lambda).)*?\)) \(instance (\d+)\)\]")
-_LLVM_LAMBDA = re.compile(r"'lambda(\d*)'(\((?:[^()]|\([^()]*\))*\))")
+_LLVM_LAMBDA = re.compile(r"'lambda(\d{0,9})'(\((?:[^()]|\([^()]*\))*\))")
 _LITERAL_CAST = re.compile(r"(?<=[<,])( ?)\((?:[^()]|\([^()]*\))+\)(?=-?\d)")
 _LITERAL_SUFFIX = re.compile(r"\b(\d+)(?:ull|ul|ll|u|l)\b")
 _TOKEN = re.compile(r"\w+|::|\.\.\.|\S")
-_TEMPLATE_PARAMETER = re.compile(r"(?<![\w:])(const )?T(\d+)\b(\.\.\.)?")
+_TEMPLATE_PARAMETER = re.compile(r"(?<![\w:])(const )?T(\d{1,9})\b(\.\.\.)?")
 _BOOLEANS = {"true": "1", "false": "0"}
 _OPENING, _CLOSING = frozenset("<([{"), frozenset(">)]}")
 

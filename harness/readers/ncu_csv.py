@@ -13,7 +13,7 @@ _KERNEL_COLUMNS = ("kernel name", "demangled name", "function name")
 _VALUE_COLUMNS = ("metric value", "average")
 _LAUNCH_COLUMNS = ("id", "process id", "grid size", "block size", "device")
 _METRIC_COLUMN = re.compile(
-    r"(?P<name>\S*__\S+|(?:memory|thread|inst|branch)_\w+)(?: \[(?P<unit>[^\]]*)\])?(?: \{\d+\})?"
+    r"(?P<name>(?>\S*?__)\S+|(?:memory|thread|inst|branch)_\w+)(?: \[(?P<unit>[^\]]*)\])?(?: \{\d+\})?"
 )
 
 

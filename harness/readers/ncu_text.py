@@ -10,9 +10,10 @@ from harness.readers.ncu_values import PrintedLaunch, PrintedMetric
 
 _SIZE = r"\(\d+, ?\d+, ?\d+\)"
 _LAUNCH = re.compile(
-    r"(?P<name>\S.*?)"
+    r"(?>(?P<name>\S.*?)"
     rf"(?: (?P<grid>{_SIZE})x(?P<block>{_SIZE})|, \d{{4}}-\w+-\d+ [\d:]+|, Block Size \d+, Grid Size \d+)?"
-    r", (?:Context \d+.*, Stream \d+|Device \d+, (?:CC [\d.]+, )?(?:Invocations \d+|\d+ invocations?)).*"
+    r", (?:(?P<context>Context \d)|Device \d+, (?:CC [\d.]+, )?(?:Invocations \d+|\d+ invocations?)))"
+    r"(?(context).*, Stream \d).*"
 )
 _RULER = re.compile(r"-{3,}(?: +-{3,}){2,}")
 _ADVICE = re.compile(r"(?:OPT|INF|WRN|ERR) {2,}(.*)")

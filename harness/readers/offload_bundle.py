@@ -1,10 +1,10 @@
 """The code objects that clang embeds in a HIP program: a bundle for each source, an entry for each target."""
 
-import io
 import re
 import struct
 
 from harness.errors import Unavailable
+from harness.readers.elf import opened_elf
 
 _MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED_MAGIC = b"CCOB"
@@ -15,14 +15,10 @@ _NOT_PADDING = re.compile(rb"[^\0]")
 
 def bundled_images(program: bytes) -> list[tuple[str, bytes]]:
     """In link order, each with its target, like `gfx90a` or `gfx90a:xnack-`. Raises ValueError for a damaged one."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        section = ELFFile(io.BytesIO(program)).get_section_by_name(".hip_fatbin")
-    except ELFError as error:
-        raise ValueError(f"not a readable program: {error}") from error
-    return read_bundles(section.data()) if section else []
+    with opened_elf(program, "not a readable program") as elf:
+        section = elf.get_section_by_name(".hip_fatbin")
+        data = section.data() if section else b""
+    return read_bundles(data)
 
 
 def read_bundles(data: bytes) -> list[tuple[str, bytes]]:

@@ -16,15 +16,16 @@ from harness.readers.device_symbols import (
 )
 from harness.readers.listings import renumber_labels
 
-_DEBUG_OR_COMMENT = re.compile(r"^\s*\.(?:loc|file)\s.*|//.*|/\*[\s\S]*?\*/", re.MULTILINE)
+_DEBUG_OR_COMMENT = re.compile(r"^[ \t]*\.(?:loc|file)\s.*|//.*|/\*[\s\S]*?(?:\*/|(?P<unclosed>\Z))", re.MULTILINE)
 _FUNCTION = re.compile(
-    r"^[ \t]*(?P<linkage>(?:\.(?:visible|weak|extern)\s+)*)\.(?P<kind>entry|func)\b\s*(?:\.attribute\(.*\)\s*)?"
-    r"(?P<result>\([^)]*\))?\s*(?P<name>[\w$]+)(?P<signature>[^;{]*)\{",
+    r"^[ \t]*(?P<linkage>(?:\.(?:visible|weak|extern)\s+){0,3})\.(?P<kind>entry|func)\b\s*+"
+    r"(?:\.attribute\(.{0,200}\)\s*+)?(?P<result>\([^()]*\))?\s*+(?P<name>[\w$]++)"
+    r"(?P<signature>(?:(?!\.(?:entry|func)\b)[^;{])*+)\{",
     re.MULTILINE,
 )
 _VARIABLE = re.compile(
-    r"^[ \t]*(?:\.(?:visible|weak|common|extern)\s+)*(?P<type>\.(?:global|const|shared)\s[^;=]*?)\s(?P<name>[\w$]+)"
-    r"(?P<shape>(?:\[\d*\])*)\s*(?:=\s*(?P<value>[^;]*))?;",
+    r"^[ \t]*(?:\.(?:visible|weak|common|extern)\s+){0,3}(?P<type>\.(?:global|const|shared)\s[^;=]{0,200}?)"
+    r"\s(?P<name>[\w$]++)(?P<shape>(?:\[\d*\])*+)\s*+(?:=\s*+(?P<value>[^;]*+))?(?:;|\Z)",
     re.MULTILINE,
 )
 _STATEMENT = re.compile(r"[\w$]+:(?!:)|[^\s;{}][^;]*")
@@ -34,10 +35,13 @@ _REGISTER = re.compile(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
 _MODULE_COUNTER = re.compile(r"\b(__local_depot|prototype_)\d+")
 _OPCODE = re.compile(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
 _ASSERT_CALL = re.compile(r"call\S* __assert_?fail, \(\w+, \w+, (\w+),")
+# No program with more initialised data than this can be linked.
+_LARGEST_VARIABLE = 1 << 31
 
 
 def read_ptx(text: str) -> list[Definition]:
-    text = _DEBUG_OR_COMMENT.sub("", text)
+    """Raises ValueError where the text is cut short."""
+    text = _DEBUG_OR_COMMENT.sub(_drop_comment, text)
     functions, outside, end = [], [], 0
     while header := _FUNCTION.search(text, end):
         outside.append(text[end : header.start()])
@@ -75,6 +79,8 @@ class _Module:
         if content:
             # PTX leaves out the zeros at the end.
             size = int(variable["shape"].strip("[]") or 0) if variable["shape"].count("[") == 1 else 0
+            if size > _LARGEST_VARIABLE:
+                raise ValueError(f"{name} is said to hold {size:,} bytes")
             definition.lines = [describe_data(name, content.ljust(size, b"\0"))]
             return
         value = self._with_names(" ".join(value.split()), definition)
@@ -99,6 +105,12 @@ class _Module:
             return self.literals.get(match[0]) or operand_name(match[0])
 
         return _NAME.sub(name, text)
+
+
+def _drop_comment(comment: re.Match[str]) -> str:
+    if comment["unclosed"] is not None:
+        raise ValueError("the PTX ends inside a comment")
+    return ""
 
 
 def _closing_brace(text: str, start: int) -> int:

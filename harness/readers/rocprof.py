@@ -36,6 +36,8 @@ _UNITS = (
     (re.compile(r"[A-Za-z\d]+(?:Busy|Stalled|Percent|Utilization|CacheHit|BankConflict|ByLDS)|Percentage"), "%", 1),
 )
 _DESCRIPTOR = re.compile(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd)$")
+# The digits of a 64-bit counter.
+_LONGEST_WHOLE = 20
 _REMEDY = "give the whole file as rocprof wrote it"
 
 
@@ -55,7 +57,7 @@ class _Row:
         if not (text := self.text(*headings)):
             return None
         try:
-            return int(text) if text.isdecimal() else float(text)
+            return int(text) if text.isdecimal() and len(text) <= _LONGEST_WHOLE else float(text)
         except ValueError:
             raise UsageError(f"line {self._line} has {shorten(text)!r} in place of a number", _REMEDY) from None
 
@@ -132,7 +134,7 @@ def _sizes(row: _Row) -> tuple[str, str]:
     if not all(block):
         threads, block = [row.number("grid_size", "grd")], [row.number("workgroup_size", "wgr")]
     pairs = [(whole, part) for whole, part in zip(threads, block, strict=True) if whole and part]
-    if len(pairs) < len(block) or not all(math.isfinite(size) for pair in pairs for size in pair):
+    if len(pairs) < len(block) or not all(math.isfinite(whole / part) and math.isfinite(part) for whole, part in pairs):
         return "", ""
     return (
         f"({', '.join(str(math.ceil(whole / part)) for whole, part in pairs)})",

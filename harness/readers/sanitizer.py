@@ -21,12 +21,22 @@ _TROUBLE = re.compile(
 _REMARK = re.compile(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
 _SEVERITY = re.compile(r"^(?:error|fatal): ", re.IGNORECASE)
 _FRAME_LINE = re.compile(r"(?:at |Device Frame: ?|(?:Read|Write) Thread \S+ (?:\(block rank \d+\) )?at )(.*)")
-_RACE_ACCESS = re.compile(r"(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
-_FRAMES = (
-    re.compile(r"(?P<function>.*?)(?:\+|:| ?\[)0x[0-9a-f]+\]?(?: in (?P<file>.*):(?P<line>\d+))?"),
-    re.compile(r"0x[0-9a-f]+ in (?:(?P<file>.*?):(?P<line>\d+):)?(?P<function>.*)"),
-    re.compile(r"(?P<file>.*?):(?P<line>\d+):(?P<function>.*?)(?: \[0x[0-9a-f]+\]| \(.* : 0x[0-9a-f]+\))"),
-    re.compile(r"(?P<function>.*?)(?: in (?P<file>.*):(?P<line>\d+))?"),
+_RACE_ACCESS = re.compile(r"\b(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
+_OFFSET = r"(?:\+|:| ?\[)0x[0-9a-f]+\]?"
+_PLACE_LAST = r"(?P<file>.*):(?P<line>\d{1,10})"
+_PLACE_FIRST = r"(?>(?P<file>.*?):(?P<line>\d{1,10}):)"
+# The first that fits decides. Atomic groups keep each from trying every pair of separators in a long line.
+_FRAMES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rf"(?>(?P<function>.*?){_OFFSET} in ){_PLACE_LAST}",
+        rf"(?P<function>.*?){_OFFSET}",
+        rf"0x[0-9a-f]+ in {_PLACE_FIRST}?(?P<function>.*)",
+        rf"{_PLACE_FIRST}(?P<function>.*) \[0x[0-9a-f]+\]",
+        rf"{_PLACE_FIRST}(?>(?P<function>.*?) \().* : 0x[0-9a-f]+\)",
+        rf"(?>(?P<function>.*?) in ){_PLACE_LAST}",
+        r"(?P<function>.*)",
+    )
 )
 _ADDRESS_FAULT = re.compile(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(Uninitialized access .*)")
 _VOLATILE = re.compile(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
@@ -137,6 +147,6 @@ def _fault(headline: str, details: list[str]) -> Fault:
 
 
 def _frame(text: str) -> Frame:
-    parts = next(match for pattern in _FRAMES if (match := pattern.fullmatch(text)))
+    parts = next(match.groupdict() for pattern in _FRAMES if (match := pattern.fullmatch(text)))
     function = None if re.fullmatch(r"0x[0-9a-f]+", parts["function"]) else parts["function"]
-    return Frame(function or None, parts["file"], int(parts["line"]) if parts["line"] else None)
+    return Frame(function or None, parts.get("file"), int(parts["line"]) if parts.get("line") else None)

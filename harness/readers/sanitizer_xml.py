@@ -32,5 +32,5 @@ def _fault(record: ElementTree.Element) -> Fault:
 
 
 def _frame(place: ElementTree.Element) -> Frame:
-    line = place.findtext("line", "").strip()
-    return Frame(place.findtext("func"), place.findtext("path"), int(line) if line.isdecimal() else None)
+    line = re.fullmatch(r"\d{1,10}", place.findtext("line", "").strip())
+    return Frame(place.findtext("func"), place.findtext("path"), int(line[0]) if line else None)

@@ -8,8 +8,8 @@ from harness.readers.cubin import Cubin, Relocation, Symbol
 from harness.readers.device_symbols import Definition, Kind, describe_data, is_literal, operand_name, quote
 from harness.readers.listings import renumber_labels
 
-_SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
-_LINE = re.compile(r"^(?:\s*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
+_SECTION = re.compile(r"^[ \t]*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
+_LINE = re.compile(r"^(?:[ \t]*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
 _LABEL = re.compile(r"\.L_\w+")
 _CALLED = re.compile(r"`\(([^()\s]+)\)")
 _INSTRUCTION = re.compile(r"(@\S+ )?(\w+)\S* ?(.*)")
@@ -180,12 +180,12 @@ def _mask_assert_lines(lines: list[str]) -> None:
 
 
 def _mask_constant(lines: list[str], register: str, start: int, end: int) -> None:
-    index = next(_writers(lines, register, range(end - 1, start - 1, -1)), None)
-    if index is None:
+    while (index := next(_writers(lines, register, range(end - 1, start - 1, -1)), None)) is not None:
+        move = _MOVE.fullmatch(lines[index])
+        if move and not move[1].startswith("0x"):
+            register, end = move[1], index
+            continue
+        if move or _HALF_MOVE.fullmatch(lines[index]):
+            guard = lines[index].split()[0] + " " if lines[index].startswith("@") else ""
+            lines[index] = f"{guard}MOV {register}, <line>"
         return
-    move = _MOVE.fullmatch(lines[index])
-    if move and not move[1].startswith("0x"):
-        _mask_constant(lines, move[1], start, index)
-    elif move or _HALF_MOVE.fullmatch(lines[index]):
-        guard = lines[index].split()[0] + " " if lines[index].startswith("@") else ""
-        lines[index] = f"{guard}MOV {register}, <line>"

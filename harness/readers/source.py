@@ -3,18 +3,19 @@
 import re
 
 _LITERAL = r"""
-    (?<![A-Za-z0-9_])(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?\)(?P=fence)"
-  | "(?:[^"\\\n]|\\.)*"
+    (?<![A-Za-z0-9_])(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
+  | (?<!\\)"(?:[^"\\\n]|\\.)*"
   | (?<![A-Za-z0-9_])[0-9](?:[\w.]|'(?=\w))*
-  | '(?:[^'\\\n]|\\.)*'
+  | (?<!\\)'(?:[^'\\\n]|\\.)*'
 """
 _COMMENT = r"//(?:[^\n\\]|\\.)*|/\*.*?\*/"
-_LITERAL_OR_COMMENT = re.compile(rf"(?P<literal>{_LITERAL})|{_COMMENT}", re.DOTALL | re.VERBOSE)
+# What is never closed is kept to the end, and so is searched only once.
+_LITERAL_OR_COMMENT = re.compile(rf"(?P<literal>{_LITERAL})|{_COMMENT}|(?P<unclosed>/\*.*)", re.DOTALL | re.VERBOSE)
 _LITERAL_OR_SPACE = re.compile(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.VERBOSE)
 
 
 def without_comments(text: str) -> str:
-    return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or " ", text)
+    return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or match["unclosed"] or " ", text)
 
 
 def essence(text: str) -> str:

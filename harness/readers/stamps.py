@@ -4,7 +4,7 @@ import re
 
 _STAMP = re.compile(
     rb"^(?P<opening>(?:\xef\xbb\xbf)?[ \t]*(?P<leader>//|\#|\*)[ \t]*evidence[ \t]*:[ \t]*stamp\b.*\n)"
-    rb"(?:[ \t]*(?:(?P=leader).*)?\n)*?"
+    rb"(?:[ \t]*(?:(?P=leader)(?![ \t]*evidence[ \t]*:[ \t]*stamp\b).*)?\n)*?"
     rb"(?=[ \t]*(?P=leader)[ \t]*end[ \t]+evidence[ \t]*$)",
     re.MULTILINE,
 )

@@ -17,8 +17,8 @@ from harness.toolkits.toolkit import Toolkit
 
 # What a cache entry says depends on this code as much as on the compiler.
 _READERS = (
-    *("diagnostics", "source", "device_symbols", "kernel_names", "listings"),
-    *("cubin", "cuobjdump", "fatbin", "ptx", "sass"),
+    *("diagnostics", "source", "demangling", "device_symbols", "kernel_names", "listings"),
+    *("cubin", "cuobjdump", "elf", "fatbin", "ptx", "sass"),
     *("amd_assembly", "code_object", "offload_bundle"),
 )
 _OBSERVING_CODE = (
