@@ -1,0 +1,194 @@
+"""Every reader as a function of bytes, with real input to start from. The fuzzer and the seeded tests share these."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from harness.errors import HarnessError
+from harness.evidence.codec import STAGE_FILES, decode_cell, encode_record, transcript_of
+from harness.readers import cuobjdump, device_symbols, kernel_names, listings
+from harness.readers.amd_assembly import read_assembly
+from harness.readers.code_object import read_code_object
+from harness.readers.cubin import read_cubin
+from harness.readers.diagnostics import read_diagnostics
+from harness.readers.fatbin import without_identifiers
+from harness.readers.labels import contexts, headings
+from harness.readers.ncu import read_ncu
+from harness.readers.offload_bundle import bundled_images, read_bundles
+from harness.readers.ptx import read_ptx
+from harness.readers.rocprof import read_rocprof
+from harness.readers.sanitizer import read_sanitizer
+from harness.readers.sanitizer_xml import read_sanitizer_xml
+from harness.readers.sass import read_sass
+from harness.readers.source import essence
+from harness.readers.stamps import without_stamps
+from harness.readers.transcript import parse_line
+from harness.reports.tool_files import profile_document, sanitizer_document
+from harness.text import decode_file, decode_output, split_lines
+from tests.profilers import rocprof_files
+from tests.profilers.replay import RECORDED
+from tests.readers import test_diagnostics
+
+FROZEN = RECORDED.parent / "frozen"
+PROGRAM_OUTPUT = """\
+Device 0: "NVIDIA H100 80GB HBM3" at 0000:3b:00.0, pid 4242, Mon Jan  5 10:00:00 2026
+| kernel | Time (ms) | GB/s |
+|--------|-----------|------|
+| tiled  | 0.191     | 2,810.5 |
+
+copy: 0.117 ± 0.004 ms (min: 0.115), 12 M keys/s, 1.7x, ptr 0x7f3a12000000
+\x1b[32mPASS\x1b[0m 1024x1024 max error 1.5e-06
+"""
+NAMES = (
+    "void ops::tiled<(bool)1, 4u>(const T1 *, float const*)",
+    "(anonymous namespace)::apply<main::[lambda(int) (instance 2)]>(T1)",
+    "cub::CUB_200800_SM_900::each<main::'lambda0'(int)>(T1...)",
+)
+SYMBOLS = (
+    "_ZN35_GLOBAL__N__57bdce12_4_a_cu_weights5tiledILi1EEEvPKfPf",
+    "__nv_static_19__450861fc_4_b_cu_cc__Z5callsPfi",
+    "$__internal_0_$__cuda_sm3x_div_rn_noftz_f32_slowpath",
+    "failed in /build/my project/a.cu:12: %s\0",
+)
+STAMPED = "#!/bin/sh\n# evidence: stamp case=a\n# Verified.\n\n# end evidence\necho\n"
+
+
+@dataclass(frozen=True)
+class Target:
+    read: Callable[[bytes], object]
+    seeds: tuple[bytes, ...]
+    # The readers of device code refuse with ValueError, which their toolchain turns into `incomplete`.
+    refusals: tuple[type[Exception], ...] = (HarnessError,)
+
+    def try_on(self, data):
+        """Whether it was read. Any exception but a refusal is a finding."""
+        try:
+            self.read(data)
+        except self.refusals:
+            return False
+        return True
+
+
+def files(*patterns, folder=RECORDED):
+    return tuple(path.read_bytes() for pattern in patterns for path in sorted(folder.glob(pattern)))
+
+
+def texts(*strings):
+    return tuple(string.encode() for string in strings)
+
+
+[CUBIN], [SASS], [BUNDLE], [ASSEMBLY] = map(
+    files, ("cuda/kernels.cubin", "cuda/kernels.txt", "hip/kernels.bundle", "hip/kernels.txt")
+)
+[(AMD_TARGET, CODE_OBJECT)] = read_bundles(BUNDLE)
+
+
+@cache
+def recorded_cubin():
+    return read_cubin(CUBIN)
+
+
+@cache
+def recorded_code_object():
+    return read_code_object(AMD_TARGET, CODE_OBJECT)
+
+
+def listed(definitions):
+    kernels = [listings.list_kernel(one, "", {}) for one in definitions if one.kind is device_symbols.Kind.KERNEL]
+    masked = [listings.without_line_numbers(kernel.listing) for kernel in kernels]
+    return list(listings.named_apart(kernels)), masked, listings.list_unreached([definitions], "")
+
+
+def tool_file(read, as_document):
+    """As `read --json` has it: what cannot be written as strict JSON is a fault too."""
+
+    def read_file(data):
+        found = read(decode_file(data))
+        return found and json.dumps(as_document(found), allow_nan=False)
+
+    return read_file
+
+
+def transcript(data):
+    lines = [parse_line(line) for line in split_lines(decode_output(data))]
+    return lines, [contexts(line, heading) for line, heading in zip(lines, headings(lines), strict=True)]
+
+
+def kernel_name(data):
+    name = decode_output(data)
+    return kernel_names.normalise(name), kernel_names.select_kernels("no such*", [name])
+
+
+def symbol(data):
+    name = decode_output(data)
+    return (
+        device_symbols.operand_name(name),
+        device_symbols.source_file(name),
+        device_symbols.quote(data),
+        device_symbols.describe_data("name", data),
+    )
+
+
+def cuobjdump_output(data):
+    text = decode_output(data)
+    return cuobjdump.read_entries(text), cuobjdump.read_extracted(text), cuobjdump.read_spills(text)
+
+
+def code_object(data):
+    return listed(read_assembly(read_code_object(AMD_TARGET, data), ASSEMBLY.decode()))
+
+
+def evidence(data):
+    """A file that opens as some stage must be written and opened again with no change."""
+    opened = []
+    for name, stage in STAGE_FILES.items():
+        with suppress(HarnessError):
+            opened.append((name, decode_cell({name: data}, "cell").get(stage)))
+    for name, record in opened:
+        cell = {name: encode_record(record)}
+        if name == "run.json":
+            cell["transcript.txt"] = transcript_of(record).encode()
+        try:
+            assert decode_cell(cell, "cell").get(STAGE_FILES[name]) == record
+        except HarnessError as error:
+            raise AssertionError("what was written does not open") from error
+    return opened
+
+
+def device_code(read, *seeds):
+    return Target(read, seeds, (ValueError, HarnessError))
+
+
+TARGETS = {
+    "transcript": Target(transcript, texts(PROGRAM_OUTPUT)),
+    "ncu": Target(tool_file(read_ncu, profile_document), files("ncu/*.csv", "ncu/*.txt", "ncu/[fnsu]*.log")),
+    "rocprof": Target(
+        tool_file(read_rocprof, profile_document),
+        texts(*(text for name, text in vars(rocprof_files).items() if name[0].isupper() and "\n" in text)),
+    ),
+    "sanitizer": Target(tool_file(read_sanitizer, sanitizer_document), files("sanitizer/*.log", "sanitizer/*.txt")),
+    "sanitizer_xml": Target(tool_file(read_sanitizer_xml, sanitizer_document), files("sanitizer/*.xml")),
+    "diagnostics": Target(
+        lambda data: read_diagnostics(decode_output(data)),
+        files("cuda/build.log") + texts(test_diagnostics.FRONT_END, test_diagnostics.WARNINGS, test_diagnostics.LINKER),
+    ),
+    "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
+    "stamps": Target(without_stamps, texts(STAMPED)),
+    "kernel_names": Target(kernel_name, texts(*NAMES)),
+    "device_symbols": device_code(symbol, *texts(*SYMBOLS)),
+    "cuobjdump": Target(cuobjdump_output, files("cuda/usage.txt", "cuda/build.log")),
+    "fatbin": Target(without_identifiers, files("cuda/kernels.fatbin")),
+    "ptx": device_code(lambda data: listed(read_ptx(decode_output(data))), *files("cuda/kernels.ptx")),
+    "cubin": device_code(lambda data: listed(read_sass(read_cubin(data), SASS.decode())), CUBIN),
+    "sass": device_code(lambda data: listed(read_sass(recorded_cubin(), decode_output(data))), SASS),
+    "offload_bundle": device_code(
+        lambda data: (bundled_images if data.startswith(b"\x7fELF") else read_bundles)(data), BUNDLE, CODE_OBJECT
+    ),
+    "code_object": device_code(code_object, CODE_OBJECT),
+    "amd_assembly": device_code(
+        lambda data: listed(read_assembly(recorded_code_object(), decode_output(data))), ASSEMBLY
+    ),
+    "evidence": Target(evidence, files("*/*/evidence/*/*/*/*.json", folder=FROZEN)),
+}
