@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from harness.errors import Unavailable
 from harness.locations import cache_folder
+from harness.runners.choose import refuse_windows
 
 # A folder this young may not have been locked by its maker yet.
 _GRACE_SECONDS = 60
@@ -19,8 +19,7 @@ _GRACE_SECONDS = 60
 @contextmanager
 def workspace() -> Iterator[Path]:
     """It lies in the cache, since /tmp is often small or forbids programs."""
-    if sys.platform == "win32":
-        raise Unavailable("programs are built and run on Linux only", "use WSL 2; compare, read and report work here")
+    refuse_windows()
     import fcntl
 
     parent = cache_folder() / "work"

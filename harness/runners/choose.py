@@ -1,10 +1,11 @@
 """The runners by name. Opening one starts no container, and imports only what that runner needs."""
 
+import sys
+
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.progress import Progress
 from harness.runners.base import Runner
 from harness.runners.docker_socket import find_docker
-from harness.runners.host import HostRunner
 
 
 def _auto(progress: Progress) -> Runner:
@@ -16,10 +17,12 @@ def _auto(progress: Progress) -> Runner:
     except Unavailable as error:
         reason = error.cause
     progress.note(f"running on the host: {reason}")
-    return HostRunner()
+    return _host(progress)
 
 
 def _host(_: Progress) -> Runner:
+    from harness.runners.host import HostRunner
+
     return HostRunner()
 
 
@@ -48,7 +51,13 @@ _OPENERS = {"auto": _auto, "host": _host, "docker": _docker, "podman": _podman, 
 RUNNER_NAMES = tuple(_OPENERS)
 
 
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise Unavailable("programs are built and run on Linux only", "use WSL 2; compare, read and report work here")
+
+
 def open_runner(name: str, progress: Progress) -> Runner:
     if name not in _OPENERS:
         raise UsageError(f"there is no runner {name!r}", perhaps(name, RUNNER_NAMES))
+    refuse_windows()
     return _OPENERS[name](progress)
