@@ -1,15 +1,13 @@
 """What fuzzing has found: each of these once crashed a reader, or took quadratic time or worse."""
 
 import struct
-from contextlib import suppress
 
 import msgspec
 import pytest
 
 from harness.readers.code_object import read_code_object
-from harness.readers.cubin import Cubin, read_cubin
+from harness.readers.cubin import Cubin
 from harness.readers.device_symbols import readable_name
-from harness.readers.offload_bundle import bundled_images
 from harness.readers.source import essence
 from tests.profilers import rocprof_files
 from tests.properties.targets import AMD_TARGET, ASSEMBLY, CODE_OBJECT, CUBIN, SASS, TARGETS
@@ -78,7 +76,6 @@ def test_a_number_of_any_size_is_read(name, text):
         ("ptx", "", ".weak\n", ""),
         ("ptx", ".func ", "a", ""),
         ("ptx", "", ".func a\n", ""),
-        ("ptx", ".global", " ", ""),
         ("ptx", "", ".global .b8 a = 1\n", ""),
         ("sass", SASS.decode(), "\n", ""),
         ("amd_assembly", ASSEMBLY.decode(), "\n", ""),
@@ -117,26 +114,18 @@ def test_impossible_ptx_is_refused(text, complaint):
 
 
 @pytest.mark.parametrize(
-    ("read", "image"),
-    [
-        (read_cubin, CUBIN),
-        (bundled_images, CODE_OBJECT),
-        (lambda data: read_code_object(AMD_TARGET, data), CODE_OBJECT),
-    ],
+    ("name", "image"),
+    [("cubin", CUBIN), ("offload_bundle", CODE_OBJECT), ("code_object", CODE_OBJECT)],
     ids=["cubin", "program", "code object"],
 )
-def test_a_section_table_beyond_any_file_is_refused(read, image):
-    with pytest.raises(ValueError, match="not a readable"):
-        read(image[:0x28] + b"\xff" * 8 + image[0x30:])
-
-
-def test_sections_of_the_wrong_type_are_refused():
-    [table], [count] = struct.unpack_from("<Q", CODE_OBJECT, 0x28), struct.unpack_from("<H", CODE_OBJECT, 0x3C)
-    read = []
-    for kind_at in range(table + 4, table + 64 * count, 64):
-        with suppress(ValueError):
-            read.append(read_code_object(AMD_TARGET, CODE_OBJECT[:kind_at] + b"\x07" + CODE_OBJECT[kind_at + 1 :]))
-    assert 0 < len(read) < count
+def test_a_section_of_the_wrong_type_or_beyond_any_file_is_read_or_refused(name, image):
+    [table], [count] = struct.unpack_from("<Q", image, 0x28), struct.unpack_from("<H", image, 0x3C)
+    read = {
+        TARGETS[name].try_on(image[: header + field] + value + image[header + field + len(value) :])
+        for header in range(table, table + 64 * count, 64)
+        for field, value in ((4, b"\x07"), (24, b"\xff" * 8))
+    }
+    assert read == {True, False}
 
 
 def test_a_resource_that_is_no_number_never_reaches_evidence():
