@@ -48,7 +48,8 @@ def is_timed(case: Case, run: Run) -> bool:
 
 
 def _ending(case: Case, sample: Sample) -> Ending:
-    lines = [*sample.stdout, *sample.stderr]
+    written = (line for file in sample.outputs.values() for line in file.lines or ())
+    lines = [*sample.stdout, *sample.stderr, *written]
     return Ending(problem=_problem(case, sample, lines), lines=lines, exit=sample.exit, signal=sample.signal)
 
 

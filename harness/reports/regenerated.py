@@ -19,9 +19,9 @@ def commit_message(results: Results) -> str:
     subject = f"Regenerate evidence for {count(len(stored), 'cell')}"
     if len(causes) == 1 and len(subject) + len(causes[0]) < 70:
         subject += f": {causes.pop()}"
-    lines = [subject, "", *(f"- {cause}" for cause in causes), "Every fact held.", ""]
+    lines = [subject, "", *(f"- {cause}" for cause in causes), "Every fact that was checked held.", ""]
     for result in stored:
-        lines += [result.cell.title, *(f"  {line}" for line in _measurements(result))]
+        lines += [result.cell.title, *(f"  {line}" for line in (*_measurements(result), *_left_stale(result)))]
     if waiting := [
         result.cell.title for result in results.cells if result.verdict in (Verdict.FAILED, Verdict.CHANGED)
     ]:
@@ -35,6 +35,10 @@ def _causes(result: CellResult) -> Iterator[str]:
         if before and now:
             yield from provenance_differences(before.provenance, now.provenance)
             yield from input_differences(before.inputs, now.inputs)
+
+
+def _left_stale(result: CellResult) -> list[str]:
+    return [f"{stage} is still stale: {each.reason}" for stage, each in result.stages.items() if each.stale]
 
 
 def _measurements(result: CellResult) -> list[str]:

@@ -43,3 +43,18 @@ def test_evidence_is_data_where_a_case_names_it(project, call):
     call("record")
     project.write("evidence/notes.md", "2")
     assert "stale" in call("verify", "--strict", status=3)
+
+
+def test_failure_text_in_an_output_file_fails(project, call):
+    project.write("harness.toml", CASE + 'command = ["sh", "-c", "echo Test FAILED > log"]\noutputs = ["log"]\n')
+    assert "Test FAILED" in call("record", status=1)
+    project.replace("harness.toml", "outputs", 'compare.not_failures = ["Test"]\noutputs')
+    call("record")
+
+
+def test_regenerating_builds_alone_does_not_vouch_for_the_run(project, call):
+    project.write("harness.toml", CASE + 'sources = ["main.c"]\nflags = []')
+    project.write("main.c", "int main(void) { return 0; }\n")
+    call("record", "--runner", "host")
+    project.replace("main.c", "0", "1")
+    assert "run is still stale: left out by --build-only" in call("regenerate", "--build-only", "--runner", "host")
