@@ -33,4 +33,11 @@ def gpu_rows(scratch: Path, bundle: Path | None) -> Iterator[Row]:
             lines.append(f"{line} || true" if record.expected else line)
     by_hand = Call(["sh", "-ec", "\n".join(lines)], scratch).measure()
     reruns = sum(len(run.samples) - 1 for result in cells if (run := result.observed.run))
-    yield Row(f"holding the GPU, {len(lines)} commands, {reruns} reruns", ours.seconds, "s", "by hand", by_hand.seconds, limit=1.25)
+    yield Row(
+        f"holding the GPU, {len(lines)} commands, {reruns} reruns",
+        ours.seconds,
+        "s",
+        "by hand",
+        by_hand.seconds,
+        limit=1.25,
+    )

@@ -1,6 +1,7 @@
 """Choose a command, run it, and turn its errors into an exit status."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -113,9 +114,14 @@ def _restart_in_utf_8() -> None:
 
 def main() -> None:
     _restart_in_utf_8()
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, as with >&-
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Evidence is many small objects with no cycles, which the default would walk over and over.
+    gc.set_threshold(100_000)
     # A polite kill cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run_command(sys.argv[1:]))

@@ -41,7 +41,7 @@ class EvidenceStore:
 
     def read(self, key: str) -> Evidence:
         """Empty where nothing is stored."""
-        files = _read_folder(self.folder / key)
+        files = _read_folder(f"{self.folder}/{key}")
         if files is None:
             # A swap by two renames may be under way, may have been killed, or may have ended just now.
             aside = _read_folder(self._set_aside() / key) if self._draft().is_dir() else None
@@ -131,7 +131,7 @@ def _swap_in(draft: Path, folder: Path, aside: Path) -> None:
         shutil.rmtree(aside)
 
 
-def _read_folder(folder: Path) -> dict[str, bytes] | None:
+def _read_folder(folder: Path | str) -> dict[str, bytes] | None:
     """The files of one version of a cell, though a writer may swap it meanwhile."""
     for _ in range(_READ_ATTEMPTS):
         try:
@@ -140,12 +140,18 @@ def _read_folder(folder: Path) -> dict[str, bytes] | None:
             return None
         with suppress(FileNotFoundError):
             names = FILE_NAMES.intersection(os.listdir(folder))  # noqa: PTH208
-            files = {name: (folder / name).read_bytes() for name in names}
+            files = {name: _read_file(f"{folder}/{name}") for name in names}
             if _version(folder) == before:
                 return files
     raise OSError(f"{folder} keeps changing, or holds a broken link")
 
 
-def _version(folder: Path) -> tuple[int, int]:
-    status = folder.stat()
+def _read_file(path: str) -> bytes:
+    # Every command begins by reading each cell, and pathlib would double that time.
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return file.read()
+
+
+def _version(folder: Path | str) -> tuple[int, int]:
+    status = os.stat(folder)  # noqa: PTH116
     return status.st_ino, status.st_ctime_ns

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import compress
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.plan.cell import Cell, Target, ToolkitSpec
@@ -85,9 +86,12 @@ def unplanned_cases(project: Project) -> list[str]:
     return [case.name for case in cases if not any(True for _ in _cells_of(case, project.toolkits, project.targets))]
 
 
+_STAGES = tuple(Stage)
+
+
 def stages_of(case: Case) -> list[Stage]:
     wanted = (case.compiled, case.compiled, True, case.profile is not None, bool(case.sanitize))
-    return [stage for stage, has in zip(Stage, wanted, strict=True) if has]
+    return list(compress(_STAGES, wanted))
 
 
 def narrow(cells: Sequence[Cell], selection: Selection) -> list[Cell]:

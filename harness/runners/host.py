@@ -13,6 +13,7 @@ from harness.runners.output import CHUNK, COULD_NOT_START, Output
 from harness.runners.process_group import ProcessGroup
 
 _MACHINE_FAULTS = {errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+_BRIEF_MS = 5
 
 
 class HostRunner(Runner):
@@ -82,6 +83,12 @@ def _not_started(command: Command, error: OSError | ValueError) -> Completed:
     return Completed(exit=COULD_NOT_START, stderr=os.fsencode(f"cannot start {cause}\n"))
 
 
+def _wait_briefly(descriptor: int) -> None:
+    events = select.poll()
+    events.register(descriptor, select.POLLIN)
+    events.poll(_BRIEF_MS)
+
+
 def _follow(group: ProcessGroup, output: Output) -> Completed:
     """Gather output until the main process exits: a child of it may hold the pipes open for ever."""
     events = select.poll()
@@ -101,6 +108,9 @@ def _follow(group: ProcessGroup, output: Output) -> Completed:
                 events.unregister(descriptor)
         return bool(ready)
 
+    if group.exit_notice is not None:
+        # A quick command is over before its pipes fill, and each waking for them is a turn taken from other threads.
+        _wait_briefly(group.exit_notice)
     while (returncode := group.process.poll()) is None and output.within_limits:
         read(min(output.seconds_left, longest_wait))
     group.kill()

@@ -3,11 +3,13 @@
 import fcntl
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +28,7 @@ class ProcessGroup:
             theirs.callback(os.close, child_stdin)
             self.process = subprocess.Popen(
                 argv,
+                executable=_located(argv[0], env.get("PATH", "")),
                 cwd=cwd,
                 env=env,
                 stdin=child_stdin,
@@ -71,6 +74,14 @@ class ProcessGroup:
             with suppress(OSError):
                 if _is_stray(entry, self.process.pid, pipes):
                     os.kill(int(entry.name), signal.SIGKILL)
+
+
+@lru_cache(maxsize=256)
+def _located(program: str, path: str) -> str | None:
+    """Searching PATH anew for each start costs as much as a small program does. None leaves it to the start."""
+    if "/" in program or not all(folder.startswith("/") for folder in path.split(os.pathsep)):
+        return None
+    return shutil.which(program, path=path)
 
 
 def _is_stray(entry: Path, session: int, pipes: set[str]) -> bool:

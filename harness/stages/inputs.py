@@ -87,7 +87,7 @@ def data_files(root: Path, case: Case) -> list[str]:
     names = {name for name in names if _churning_folders(name) <= spelled_out}
     for word in (*case.command, *case.args):
         name = word.partition("=")[2] if word.startswith("-") else word
-        if name and not name.startswith("/") and _is_file(root / case.start_folder / name):
+        if name and not name.startswith("/") and os.path.isfile(f"{root}/{case.start_folder}/{name}"):  # noqa: PTH113
             names.add(from_root(case.workdir, name))
     # An output left in the checkout must not pass for this run's, unless the case says that it reads it too.
     names -= {from_root(case.workdir, name) for name in case.outputs} - set(map(from_root, case.data))
