@@ -47,6 +47,7 @@ class _Table:
         self._metrics = {index: match["name"] for index, match in matches.items() if match}
         self._units = {index: match["unit"] or "" for index, match in matches.items() if match}
         self._by_identity: dict[tuple[str, ...], PrintedLaunch] = {}
+        self._taken: dict[tuple[str, ...], set[tuple[str, str]]] = {}
 
     @classmethod
     def headed_by(cls, line: str) -> "_Table | None":
@@ -98,9 +99,11 @@ class _Table:
         name, section = row.get("metric name", ""), row.get("section name", "")
         launch = self._by_identity.get(identity)
         # Where the ID column was cut out, only a metric that comes again tells of the next launch.
-        if launch is None or ("id" not in row and any((m.name, m.section) == (name, section) for m in launch.metrics)):
+        if launch is None or ("id" not in row and (name, section) in self._taken[identity]):
             launch = self._by_identity[identity] = self._start_launch(row)
+            self._taken[identity] = set()
         if name:
+            self._taken[identity].add((name, section))
             launch.metrics.append(PrintedMetric(name, row.get("metric unit", ""), row[self._value], section))
         elif description := row.get("rule description"):
             launch.advice.append(description)

@@ -1,7 +1,7 @@
 """A PTX module as definitions that hold no debug information, counter or line number."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from harness.readers.device_symbols import (
@@ -35,6 +35,8 @@ _REGISTER = re.compile(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
 _MODULE_COUNTER = re.compile(r"\b(__local_depot|prototype_)\d+")
 _OPCODE = re.compile(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
 _ASSERT_CALL = re.compile(r"call\S* __assert_?fail, \(\w+, \w+, (\w+),")
+_PARAMETER_STORE = re.compile(r"st\.param\.\w+ \[(\w+)(?:\+0)?\], (\S+)")
+_OPERAND = re.compile(r"%?[\w$]+")
 # No program with more initialised data than this can be linked.
 _LARGEST_VARIABLE = 1 << 31
 
@@ -152,22 +154,25 @@ def _renumber_registers(text: str) -> str:
 
 
 def _mask_assert_lines(lines: list[str]) -> None:
+    """Mask a line number that is stored as it is, or moved into a register that serves nothing else."""
+    stored = dict(_assert_line_stores(lines))
+    mentions: defaultdict[str, set[int]] = defaultdict(set)
+    for index, line in enumerate(lines if stored else ()):
+        for operand in _OPERAND.findall(line):
+            mentions[operand].add(index)
+    for store, argument in stored.items():
+        if argument.isdigit():
+            lines[store] = lines[store].removesuffix(argument) + "<line>"
+        elif len(mentions[argument]) == 2:
+            other = min(mentions[argument] - {store})
+            lines[other] = re.sub(r"^(mov\.\w+ \S+, )\d+$", r"\1<line>", lines[other])
+
+
+def _assert_line_stores(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Where the line argument of each assert is stored, and what is stored there."""
+    last_stores: dict[str, tuple[int, str]] = {}
     for index, line in enumerate(lines):
-        if not (call := _ASSERT_CALL.match(line)):
-            continue
-        store = re.compile(rf"st\.param\.\w+ \[{call[1]}(?:\+0)?\], (\S+)")
-        for before in reversed(range(index)):
-            if argument := store.fullmatch(lines[before]):
-                _mask_argument(lines, before, argument[1])
-                break
-
-
-def _mask_argument(lines: list[str], store: int, argument: str) -> None:
-    """Mask a constant that is stored as it is, or moved into a register that serves nothing else."""
-    if argument.isdigit():
-        lines[store] = lines[store].removesuffix(argument) + "<line>"
-        return
-    mention = re.compile(rf"{re.escape(argument)}\b")
-    others = [index for index, line in enumerate(lines) if index != store and argument in line and mention.search(line)]
-    if len(others) == 1:
-        lines[others[0]] = re.sub(r"^(mov\.\w+ \S+, )\d+$", r"\1<line>", lines[others[0]])
+        if store := _PARAMETER_STORE.fullmatch(line):
+            last_stores[store[1]] = index, store[2]
+        elif (call := _ASSERT_CALL.match(line)) and call[1] in last_stores:
+            yield last_stores[call[1]]

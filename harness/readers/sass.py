@@ -17,6 +17,7 @@ _BANK_READ = re.compile(r"c\[(?P<bank>0x[0-9a-f]+)\] ?\[(?P<register>U?R\w+)?\+?
 _ADDRESS_TABLE = ".nv.constant4"
 _TABLE_SLOT = re.compile(r"c\[0x4\]\[(0x[0-9a-f]+|U?RZ)\]")
 _TABLE_INDEX = re.compile(r"c\[0x4\]\[(U?R\d+)\]")
+_WRITTEN = re.compile(r"(?:@\S+ )?\S+ (U?R\d+),")
 # ptxas loads a constant with whichever of these suits its schedule.
 _MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV(?:32I)? \w+|IMAD\.(?:MOV\.)?U32 \w+, RZ, RZ), (0x[0-9a-f]+|U?R\d+)(?:\.reuse)?")
 _HALF_MOVE = re.compile(r"(?:@\S+ )?HFMA2(?:\.MMA)? \w+, -RZ, RZ, [^,R]+, [^,R]+")
@@ -122,13 +123,14 @@ class _Module:
 
     def _name_indexed_slots(self, lines: list[str], user: Definition) -> None:
         """A call to printf or assert moves the number of its slot into a register first."""
+        last_writer: dict[str, int] = {}
         for index, line in enumerate(lines):
-            if not (register := _TABLE_INDEX.search(line)):
-                continue
-            source = next(_writers(lines, register[1], range(index - 1, -1, -1)), None)
+            source = last_writer.get(register[1]) if (register := _TABLE_INDEX.search(line)) else None
             move = None if source is None else _MOVE.fullmatch(lines[source])
             if source is not None and move and move[1].startswith("0x") and int(move[1], 16) in self.table:
                 lines[source] = lines[source][: move.start(1)] + self._address(self.table[int(move[1], 16)], user)
+            if written := _WRITTEN.match(line):
+                last_writer[written[1]] = index
 
     def _address(self, relocation: Relocation, user: Definition) -> str:
         return f"&{self._name(relocation.target, user)}" + (f"+{relocation.addend:#x}" if relocation.addend else "")
@@ -165,8 +167,7 @@ def _without_padding(lines: list[str]) -> list[str]:
 
 
 def _writers(lines: list[str], register: str, indexes: range) -> Iterator[int]:
-    written = re.compile(rf"(?:@\S+ )?\S+ {register},")
-    return (index for index in indexes if written.match(lines[index]))
+    return (index for index in indexes if (written := _WRITTEN.match(lines[index])) and written[1] == register)
 
 
 def _mask_assert_lines(lines: list[str]) -> None:
