@@ -29,6 +29,13 @@ def full(session):
     python(session, "pytest", "-m", "full", *session.posargs)
 
 
+@nox.session(default=False)
+def fuzz(session):
+    """Feed the readers input that a coverage-guided fuzzer makes."""
+    session.install("--editable", ".[dev]", "atheris")
+    session.run("python", "-m", "tests.properties.fuzz", *session.posargs)
+
+
 @nox.session(name="bench-verdicts", venv_backend="none", default=False)
 def bench_verdicts(session):
     """Measure false alarms and misses over a folder of recorded transcripts."""

@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--results", type=Path, action="append", metavar="FILE", help="from this file, and not the last verify"
     )
+    parser.add_argument("--force", action="store_true", help="store full samples even where nothing has changed")
     add_report_options(parser)
 
 
@@ -26,4 +27,4 @@ def run(args: argparse.Namespace) -> int:
     sources = [read_results(path) for path in args.results] if args.results else [read_last(project.root)]
     cells = [result for results in sources for result in results.cells]
     keys = {cell.key for cell in narrow([result.cell for result in cells], selection_of(args))}
-    return finish(args, accept(project, [result for result in cells if result.cell.key in keys]))
+    return finish(args, accept(project, [result for result in cells if result.cell.key in keys], force=args.force))

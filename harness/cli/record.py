@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     if args.bundle:
         if not args.results:
             raise UsageError("what a bundle records would be lost", "add --results FILE, and bring that file home")
+        if args.force:
+            raise UsageError("a bundle stores nothing itself", "give --force to accept, once the results are home")
         results = check_bundled(args, "record")
         foresee(results.cells)
         return finish(args, results)

@@ -12,12 +12,8 @@ from harness.project.schema import Claim
 from harness.verdicts import Stage
 
 
-def validate_claim(check: str, value_names: Collection[str]) -> None:
-    """Raise UsageError for a check that could never be evaluated, or never fail."""
-    Expression(check, value_names)
-
-
 def stages_needed(check: str, value_names: Collection[str]) -> list[Stage]:
+    """Raises UsageError for a check that could never be evaluated, or never fail."""
     return _stages_needed(Expression(check, value_names))
 
 

@@ -16,14 +16,14 @@ from harness.project.schema import Case
 from harness.verdicts import Verdict
 
 
-def accept(project: Project, cells: list[CellResult]) -> Results:
+def accept(project: Project, cells: list[CellResult], *, force: bool = False) -> Results:
     """Stores nothing unless every cell is of today's sources."""
     for result in cells:
         if result.verdict is not Verdict.FAILED and not (result.cell.target and not result.cell.target.declared):
             checked_as, result.cell = result.cell.case, _own_cell(project, result.cell)
             _check_settings(result, checked_as)
             _check_origin(project, result)
-    keep(EvidenceStore(project.root), cells, facts_must_hold=False)
+    keep(EvidenceStore(project.root), cells, facts_must_hold=False, force=force)
     return Results(command="accept", cells=cells)
 
 

@@ -128,7 +128,6 @@ def _built(cell: Cell, recipe: Recipe, delivery: Delivery, inspect: bool) -> Bui
         inspect=inspected if program and inspect else None,
         program=program,
         toolkit=toolkit,
-        runner=recipe.runner.name,
         cached=delivery.cached,
     )
 

@@ -17,5 +17,4 @@ class Built:
     # Beside it lie the libraries and files that a Make or CMake build made for it, and nothing else.
     program: Path | None
     toolkit: Toolkit
-    runner: str
     cached: bool

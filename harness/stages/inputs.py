@@ -94,15 +94,8 @@ def data_files(root: Path, case: Case) -> list[str]:
     return sorted(names.union(map(from_root, stdin)))
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # an argument too long to be a file's name
-        return False
-
-
 def _expand(folder: Path, pattern: str) -> list[str]:
-    if _is_file(folder / pattern):
+    if os.path.isfile(folder / pattern):  # noqa: PTH113  # pathlib raises for a name that is too long
         return [pattern]
     matches = [folder / pattern] if os.path.isdir(folder / pattern) else glob_paths(folder, pattern)  # noqa: PTH112
     paths = (path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]))

@@ -59,9 +59,11 @@ class Toolchain(ABC):
     def traced_symbols(self) -> tuple[str, ...]:
         """The symbols whose use tells `features` something."""
 
-    @abstractmethod
     def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
         """What a program needs of a GPU. `symbols` are the traced ones that it uses; None if that is unknown."""
+        from harness.toolchains.managed_memory import uses_managed_memory
+
+        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
 
     @abstractmethod
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:

@@ -1,7 +1,7 @@
 """nvcc."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.evidence.records import Diagnostic, Inspect
@@ -49,11 +49,6 @@ class Cuda(Toolchain):
         from harness.toolchains.managed_memory import SYMBOLS
 
         return SYMBOLS
-
-    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
-        from harness.toolchains.managed_memory import uses_managed_memory
-
-        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
 
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
         from harness.readers.diagnostics import read_diagnostics

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -43,11 +43,6 @@ class Hip(Toolchain):
 
     def traced_symbols(self) -> tuple[str, ...]:
         return ("hipMallocManaged", "__hipRegisterManagedVar")
-
-    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
-        from harness.toolchains.managed_memory import uses_managed_memory
-
-        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
 
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
         from harness.readers.diagnostics import read_diagnostics

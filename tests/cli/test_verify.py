@@ -225,3 +225,16 @@ def test_evidence_of_a_deleted_case_is_reported_and_pruned(project, demo):
 def test_bad_command_lines(project, demo, args, status):
     demo("true", record=False)
     assert (project.run("verify", *args).status, demo.runs()) == (status, 0)
+
+
+def test_fresh_samples_from_a_bundle_are_forced_at_home(project):
+    project.write("harness.toml", '[case.pid]\ncommand = ["sh", "-c", "echo pid: $$"]\ngpu = false\nsamples = 2\n')
+    assert project.run("record").status == 0
+    before = project.evidence()
+    assert project.run("pack", "-o", "a.bundle").status == 0
+    far = ("record", "--bundle", "a.bundle", "--results", "far.json")
+    assert "accept" in project.run(*far, "--force").stderr
+    assert project.run(*far).status == project.run("accept", "--results", "far.json").status == 0
+    assert project.evidence() == before
+    assert project.run("accept", "--results", "far.json", "--force").status == 0
+    assert project.evidence() != before

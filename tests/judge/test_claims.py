@@ -2,7 +2,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.evidence.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile, Run, Sample
-from harness.judge.claims import check_claims, validate_claim
+from harness.judge.claims import check_claims, stages_needed
 from harness.project.schema import Claim
 
 VALUES = {"tiled": "tiled", "padded": "padded", "count": "count", "bad": "bad", "gone": "gone"}
@@ -103,4 +103,4 @@ def test_a_claim_on_what_was_not_observed_is_undecided(evidence):
 )
 def test_an_unsound_check_is_refused(expression, complaint):
     with pytest.raises(UsageError, match=complaint):
-        validate_claim(expression, VALUES)
+        stages_needed(expression, VALUES)
