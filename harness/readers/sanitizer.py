@@ -30,9 +30,9 @@ _FRAMES = tuple(
     re.compile(pattern)
     for pattern in (
         rf"(?>(?P<function>.*?){_OFFSET} in ){_PLACE_LAST}",
+        rf"{_PLACE_FIRST}(?P<function>.*) \[0x[0-9a-f]+\]",
         rf"(?P<function>.*?){_OFFSET}",
         rf"0x[0-9a-f]+ in {_PLACE_FIRST}?(?P<function>.*)",
-        rf"{_PLACE_FIRST}(?P<function>.*) \[0x[0-9a-f]+\]",
         rf"{_PLACE_FIRST}(?>(?P<function>.*?) \().* : 0x[0-9a-f]+\)",
         rf"(?>(?P<function>.*?) in ){_PLACE_LAST}",
         r"(?P<function>.*)",

@@ -26,7 +26,8 @@ _FIELD = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
-_BEFORE_UNIT = re.compile(r"\)?[ \t]{0,3}([(\[])?")
+_COLOURS = f"(?:{_COLOUR.pattern}){{0,4}}"
+_BEFORE_UNIT = re.compile(rf"{_COLOURS}\)?[ \t]{{0,3}}{_COLOURS}([(\[])?")
 _LABELS_NEXT_NUMBER = re.compile(r" ?[:=] *[-+]?\d")
 _NEXT_IS_NUMBER = re.compile(r" ?\d")
 _USER_SPACE_ADDRESS = re.compile(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
@@ -94,7 +95,7 @@ def parse_line(line: str) -> ParsedLine:
     words: list[str] = []
     position = 0
     while match := _FIELD.search(text, position):
-        field = _field(text, match)
+        field = _field(line, match)
         words += text[position : field.start].split()
         words.append(FIELD_MARK + (field.unit.base.replace(" ", "") if field.unit else ""))
         fields.append(field)
@@ -103,7 +104,8 @@ def parse_line(line: str) -> ParsedLine:
     return ParsedLine(line, " ".join(words), tuple(fields), tuple(field.value for field in fields if field.plain))
 
 
-def _field(text: str, match: re.Match[str]) -> Field:
+def _field(line: str, match: re.Match[str]) -> Field:
+    text = match.string
     start, end = match.span()
     spelled = match[0]
     before = text[max(0, start - 60) : start]
@@ -115,7 +117,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
         if _MAY_NAME_IDENTIFIER.search(before) and _NAMES_IDENTIFIER.search(before):
             return Field(start, end, spelled, incidental="identifier")
         if len(spelled) in (10, 13) and "16" <= spelled[:2] <= "21" and _NAMES_EPOCH.search(before):
-            unit, _ = _unit_after(text, start, end)
+            unit, _ = _unit_after(line, text, start, end)
             if unit is None:
                 return Field(start, end, spelled, incidental="date")
     elif "," in spelled and " " not in text:
@@ -124,7 +126,7 @@ def _field(text: str, match: re.Match[str]) -> Field:
         end = start + len(spelled)
     mantissa, _, exponent = spelled.lower().partition("e")
     step = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
-    unit, end = _unit_after(text, start, end)
+    unit, end = _unit_after(line, text, start, end)
     return Field(start, end, spelled, float(spelled.replace(",", "")), step, unit)
 
 
@@ -134,9 +136,10 @@ def _is_address(spelled: str, before: str) -> bool:
     return bool(_USER_SPACE_ADDRESS.fullmatch(spelled.lower()) or _NAMES_ADDRESS.search(before))
 
 
-def _unit_after(text: str, start: int, end: int) -> tuple[Unit | None, int]:
+def _unit_after(line: str, text: str, start: int, end: int) -> tuple[Unit | None, int]:
     """The unit of the number from `start` to `end`, as in `2 ms`, `2ms`, `2 (ms)` and `(2) ms`, and where it ends."""
-    gap = _BEFORE_UNIT.match(text, end)
+    # In `text` a colour has become a wide gap, which would part a number from its unit.
+    gap = _BEFORE_UNIT.match(line, end)
     if gap is None or (unit := unit_at(text, gap.end())) is None:
         return None, end
     after = gap.end() + len(unit.name)

@@ -368,3 +368,10 @@ def test_a_changed_fact_in_any_one_run_is_never_same(styles, value, data):
     candidate = runs("\n\n".join(styles), value, count=4)
     candidate.insert(data.draw(st.integers(0, 4)), runs("\n\n".join(changed), 0)[0])
     assert verdict(runs("\n\n".join(styles), 1), candidate) == "changed"
+
+
+@pytest.mark.parametrize("template", ["copy \x1b[32m{t:.3f}\x1b[0m ms", "copy {t:.3f} \x1b[1;32mms\x1b[0m"])
+def test_a_colour_does_not_part_a_number_from_its_unit(template):
+    assert unchecked_in(runs(template, 1), DEFAULTS) == []
+    [move] = compare(runs(template, 1), runs(template, 2, slow=1.6)).moves
+    assert " ms → " in move.message

@@ -79,6 +79,7 @@ FRAME_LAYOUTS = [
     "at {0}+0x1f0 in {1}:{2}",
     "at 0x000001f0 in {1}:{2}:{0}",
     "Device Frame:{1}:{2}:{0} (outer : 0x1f0)",
+    "Device Frame:{1}:{2}:{0} [0x1f0]",
     "Device Frame: {0} in {1}:{2}",
 ]
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from harness.judge.values import named_values
 from harness.readers.kernel_names import short_name
 from harness.reports.matrix import column_of
+from harness.reports.quantities import quantity
 from harness.reports.views.cell import CellView
-from harness.reports.views.numbers import finite, show_scaled
+from harness.reports.views.numbers import finite
 from harness.verdicts import Stage
 
 _CHARTS_OF_A_KIND = 8
@@ -85,5 +86,5 @@ def _charts(views: Sequence[CellView], series_of: Callable[[CellView], Iterable[
 
 def _bar(view: CellView, samples: Sequence[float], unit: str, scale: float) -> Bar:
     cell, sizes = view.result.cell, [round(abs(sample) / (scale or 1) * 100, 1) for sample in samples]
-    text = show_scaled(median(samples), unit)
+    text = quantity(median(samples), unit)
     return Bar(cell.key, column_of(cell).title, text, round(median(sizes), 1), min(sizes), max(sizes))

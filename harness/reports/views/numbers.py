@@ -6,26 +6,15 @@ from dataclasses import dataclass
 from statistics import median
 
 from harness.judge.bands import Band
+from harness.reports.quantities import quantity
 
 PLOT_WIDTH = 220
 _MARGIN = 8
-_TIMES = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
-_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 def show(value: float, unit: str = "") -> str:
     number = f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
     return number + unit if unit in ("", "%", "x") else f"{number} {unit}"
-
-
-def show_scaled(value: float, unit: str) -> str:
-    """A value in base units, in whichever multiple is easiest to read."""
-    multiples: Sequence[tuple[float, str]] = ()
-    if unit == "ns":
-        multiples = _TIMES
-    elif unit.endswith("/s") or unit == "byte":
-        multiples = [(size, prefix + unit.replace("byte", "B")) for size, prefix in _PREFIXES]
-    return next((show(value / size, name) for size, name in multiples if abs(value) >= size), show(value, unit))
 
 
 def finite(samples: Sequence[float]) -> list[float]:
@@ -74,7 +63,7 @@ class Reading:
         return f"×{show(round(new / old, 1))}" if new / old >= 2 else f"{(new - old) / abs(old):+.1%}"
 
     def spell(self, value: float) -> str:
-        return (show_scaled if self.in_base_units else show)(value, self.unit)
+        return (quantity if self.in_base_units else show)(value, self.unit)
 
     def middle(self, samples: Sequence[float]) -> str:
         return self.spell(median(samples)) if samples else "n/a"
