@@ -24,7 +24,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS[:-1], help="the rows to measure")
     parser.add_argument("--bundle", type=Path, help="for the gpu row: what `pack` built for this machine's GPU")
     parser.add_argument("--lessons", nargs="+", default=(), metavar="CASE", help="build these, not the whole matrix")
-    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=1, metavar="N", help="of each cold build")
+    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, metavar="N", help="of each cold build")
     return parser.parse_args()
 
 

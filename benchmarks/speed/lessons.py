@@ -18,7 +18,7 @@ _MATRIX = ("--toolkit=12.6", "--toolkit=13.0")
 
 
 class Lessons:
-    """Works on a copy. Rows share the passes that they have in common, since each takes minutes."""
+    """Works on a copy of the lessons."""
 
     def __init__(self, scratch: Path, cases: Sequence[str], rounds: int) -> None:
         self._scratch = scratch
@@ -34,11 +34,13 @@ class Lessons:
         return root
 
     def cold_rows(self) -> Iterator[Row]:
-        calls = [peers.xargs(self._compilations, self._scratch / "xargs"), self._verify("--no-cache", "--until=build")]
-        xargs, built = medians(calls, self._rounds)
+        ours = (self._verify("--no-cache", stop) for stop in ("--until=build", "--build-only"))
+        xargs, built, inspected = medians(
+            [peers.xargs(self._compilations, self._scratch / "xargs"), *ours], self._rounds
+        )
         work = f"cold build, {len(set(self._compilations))} compilations"
         yield Row(work, built.seconds, "s", "xargs -P", xargs.seconds, limit=1.05)
-        yield Row("with inspection", self._inspected_seconds, "s", "xargs -P", xargs.seconds, limit=1.3)
+        yield Row("with inspection", inspected.seconds, "s", "xargs -P", xargs.seconds, limit=1.3)
 
     def docker_rows(self) -> Iterator[Row]:
         with _docker_address() as address:
@@ -47,8 +49,8 @@ class Lessons:
             first = ["verify", "transpose", "--toolkit=13.0", "--target=t4", "--runner=docker", "--until=build"]
             Call([installed("cuda-evidence"), *first], self._root, engine).measure()
             cold = Call(self._verify("--no-cache", "--build-only", runner="docker").argv, self._root, engine)
-            [docker] = medians([cold], self._rounds)
-        yield Row("with inspection, in Docker", docker.seconds, "s", "the host runner", self._inspected_seconds, 1.15)
+            host, docker = medians([self._verify("--no-cache", "--build-only"), cold], self._rounds)
+        yield Row("with inspection, in Docker", docker.seconds, "s", "the host runner", host.seconds, limit=1.15)
 
     def cached_rows(self) -> Iterator[Row]:
         reframe = peers.reframe(self._compilations, self._scratch / "reframe").measure()
@@ -76,10 +78,6 @@ class Lessons:
         """Finding them out also installs the toolkits and fills the cache, untimed."""
         self._verify("--until=build").measure()
         return peers.compilations_of(read_last(self._root), self._root)
-
-    @cached_property
-    def _inspected_seconds(self) -> float:
-        return medians([self._verify("--no-cache", "--build-only")], self._rounds)[0].seconds
 
     def _verify(self, *options: str, runner: str = "host") -> Call:
         argv = [installed("cuda-evidence"), "verify", *self._cases, *_MATRIX, f"--runner={runner}", *options]

@@ -1,7 +1,8 @@
 """The regions that show text as it was recorded: `transcript` and `command`."""
 
 from harness.evidence.codec import transcript_of
-from harness.evidence.records import Build, Run
+from harness.evidence.records import Run
+from harness.judge.build import spell
 from harness.pages.captions import absent, caption, framed
 from harness.pages.markup import code, fenced, plain
 from harness.pages.request import Request
@@ -17,7 +18,10 @@ def transcript(request: Request) -> list[str]:
         return framed(recorded, [Stage.RUN], fenced(lines) if lines else [], caption(_run_in_words(run, lines), run))
     if build and build.expected:
         return framed(
-            recorded, [Stage.BUILD], fenced(_errors(build)), caption("The build fails, as it is meant to,", build)
+            recorded,
+            [Stage.BUILD],
+            fenced(map(spell, build.errors)),
+            caption("The build fails, as it is meant to,", build),
         )
     return absent(recorded, Stage.RUN)
 
@@ -39,8 +43,3 @@ def _run_in_words(run: Run, lines: list[str]) -> str:
         return words
     ending = plain(sample.signal or f"exit status {sample.exit}")
     return f"{words}, which ends with {ending}{' as it is meant to' if run.expected else ''},"
-
-
-def _errors(build: Build) -> list[str]:
-    places = (":".join(str(part) for part in (error.file, error.line) if part) for error in build.errors)
-    return [f"{place}: {error.message}".removeprefix(": ") for place, error in zip(places, build.errors, strict=True)]
