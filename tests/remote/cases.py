@@ -1,7 +1,6 @@
 """Cases that a test can catch in the middle of their run."""
 
 import json
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -67,8 +66,6 @@ def started(project, *args, env):
         stderr=subprocess.PIPE,
         encoding="utf-8",
         start_new_session=True,
-        # A test run that was started in the background would pass on its deafness to Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             yield process

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -23,12 +22,6 @@ gpu = false
 PAGE = "<!-- evidence: transcript case=say@n={} -->\n<!-- end evidence -->\n"
 
 
-def hear_signals():
-    """A shell's `&` and nohup leave these ignored, and a test's Ctrl-C would then do nothing."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 def start(project, *args, env=None, entry=("-m", "harness")):
     return subprocess.Popen(
         [sys.executable, *entry, *args],
@@ -37,7 +30,6 @@ def start(project, *args, env=None, entry=("-m", "harness")):
         encoding="utf-8",
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        preexec_fn=hear_signals,
     )
 
 
