@@ -2,7 +2,8 @@
 
 import contextlib
 import inspect
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import nox
@@ -39,9 +40,19 @@ def _target_names(root: Path) -> list[str]:
         return list(BUILT_IN)
 
 
+@contextlib.contextmanager
+def _without_debug_logs() -> Iterator[None]:
+    """nox prints every library's, which for a download names the mirror."""
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _add(root: Path, name: str, argv: Sequence[str], summary: str, *, default: bool = False) -> None:
     def run(session: nox.Session) -> None:
-        with contextlib.chdir(root):
+        with contextlib.chdir(root), _without_debug_logs():
             status = run_command([*argv, *session.posargs])
         if status:
             session.error(f"exit status {status}: {_MEANINGS.get(ExitStatus(status))}")
