@@ -40,7 +40,7 @@ def examine_machine(project: Project | None) -> list[Check]:
     except Unavailable as fault:
         gpus = []
         checks.append(Check("GPU", "problem", fault.cause, fault.remedy))
-    if any(gpu.arch.startswith("sm") for gpu in gpus):
+    if any(gpu.vendor == "nvidia" for gpu in gpus):
         checks += _tools()
     if project:
         checks.append(Check("project", "ok", f"{count(len(project.cases), 'case')} in {project.root}"))
@@ -101,7 +101,7 @@ def _toolkit(spec: ToolkitSpec, root: Path, gpus: list[Gpu]) -> Check:
     except HarnessError as fault:
         return Check(name, "problem" if isinstance(fault, Unavailable) else "absent", fault.cause, fault.remedy)
     major = int(spec.name.partition(".")[0])
-    if old := [gpu for gpu in gpus if gpu.arch.startswith("sm") and int(gpu.driver_api.partition(".")[0]) < major]:
+    if old := [gpu for gpu in gpus if gpu.vendor == "nvidia" and int(gpu.driver_api.partition(".")[0]) < major]:
         detail = f"it builds, but driver {old[0].driver} runs only programs up to CUDA {old[0].driver_api}"
         return Check(name, "problem", detail, "update the driver")
     entry = survey(spec.name, root)

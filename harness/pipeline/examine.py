@@ -114,7 +114,7 @@ class Examination:
             self._give_up(excuse, [Stage.RUN])
         if self.pending and (reason := ends_the_cell(self.seen, Stage.RUN)):
             # A crash is what the sanitizer explains best.
-            explicable = Stage.RUN not in self.seen.missed and has_failed(self.seen, Stage.RUN) and not observer.hung
+            explicable = has_failed(self.seen, Stage.RUN) and not observer.hung
             self._give_up(NotApplicable(reason), [s for s in self.pending if not (explicable and s is Stage.SANITIZE)])
         for stage in self.pending:
             self._sample(observer, stage, 1)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import compress
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.plan.cell import Cell, Target, ToolkitSpec
@@ -91,7 +90,7 @@ _STAGES = tuple(Stage)
 
 def stages_of(case: Case) -> list[Stage]:
     wanted = (case.compiled, case.compiled, True, case.profile is not None, bool(case.sanitize))
-    return list(compress(_STAGES, wanted))
+    return [stage for stage, has in zip(_STAGES, wanted, strict=True) if has]
 
 
 def narrow(cells: Sequence[Cell], selection: Selection) -> list[Cell]:

@@ -98,6 +98,8 @@ def _follow(group: ProcessGroup, output: Output) -> Completed:
     if group.exit_notice is not None:
         events.register(group.exit_notice, select.POLLIN)
         longest_wait = 60
+        # A quick command is over before its pipes fill, and each waking for them is a turn taken from other threads.
+        _wait_briefly(group.exit_notice)
 
     def read(seconds: float) -> bool:
         ready = [descriptor for descriptor, _ in events.poll(seconds * 1000) if descriptor in group.streams]
@@ -108,9 +110,6 @@ def _follow(group: ProcessGroup, output: Output) -> Completed:
                 events.unregister(descriptor)
         return bool(ready)
 
-    if group.exit_notice is not None:
-        # A quick command is over before its pipes fill, and each waking for them is a turn taken from other threads.
-        _wait_briefly(group.exit_notice)
     while (returncode := group.process.poll()) is None and output.within_limits:
         read(min(output.seconds_left, longest_wait))
     group.kill()
