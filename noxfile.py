@@ -1,6 +1,7 @@
 """The sessions that every project gets, and those for working on cuda-evidence itself."""
 
 import sys
+from pathlib import Path
 
 import nox
 
@@ -19,6 +20,7 @@ def check(session):
     python(session, "ruff", "check")
     python(session, "ruff", "format", "--check")
     python(session, "mypy")
+    session.run(Path(sys.executable).with_name("lint-imports"), "--no-cache", external=True)
     python(session, "harness", "docs", "--check", "--strict")
     python(session, "pytest", *session.posargs)
 

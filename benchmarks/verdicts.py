@@ -18,9 +18,9 @@ from benchmarks.plants import NUMBER, SLOWDOWN, Planter, Transcript
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
 from harness.judge.plain import judge_transcripts
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
+from harness.model.verdicts import Verdict
 from harness.text import split_lines
-from harness.verdicts import Verdict
 
 RUNS = 5
 Runs = list[Transcript]

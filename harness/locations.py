@@ -16,7 +16,7 @@ def cache_folder() -> Path:
         try:
             return Path(chosen).expanduser().resolve()
         except RuntimeError as error:  # an unknown ~user, or a loop of links
-            raise UsageError(f"CUDA_EVIDENCE_CACHE is {chosen!r}, which leads nowhere", "mend or unset it") from error
+            raise UsageError(f"CUDA_EVIDENCE_CACHE is {chosen!r}, which leads nowhere", "fix or unset it") from error
     import platformdirs
 
     return platformdirs.user_cache_path("cuda-evidence").resolve()

@@ -2,6 +2,22 @@
 
 import codecs
 import re
+from typing import AnyStr, cast
+
+
+class _LazyPattern:
+    def __init__(self, pattern: str | bytes, flags: int) -> None:
+        self._arguments = pattern, flags
+
+    def __getattr__(self, name: str) -> object:
+        found = vars(self)[name] = getattr(re.compile(*self._arguments), name)
+        return found
+
+
+def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+    """Compiled on first use. Compiling every module's patterns would be a third of a command's start-up time."""
+    return cast(re.Pattern[AnyStr], _LazyPattern(pattern, flags))
+
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -9,7 +25,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_CONTROL = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 def decode_output(data: bytes) -> str:
@@ -29,7 +45,7 @@ def is_utf_8(name: str) -> bool:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines parted by newlines alone; `str.splitlines` also parts at form feeds and the like."""
+    """Lines separated by newlines alone; `str.splitlines` also splits at form feeds and the like."""
     return text.removesuffix("\n").split("\n") if text else []
 
 

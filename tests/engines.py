@@ -12,8 +12,8 @@ import pytest
 
 from harness.errors import Unavailable
 from harness.locations import cache_folder
+from harness.machine.runners.docker_socket import find_docker
 from harness.progress import Progress
-from harness.runners.docker_socket import find_docker
 
 
 def eventually(condition, seconds=60):
@@ -72,7 +72,7 @@ def private_docker():
 
 def path_with(program, folder):
     """PATH, with conda-forge's build of a program added where the machine has none."""
-    from harness.toolkits import conda, install
+    from harness.machine.packages import conda, install
 
     if shutil.which(program):
         return os.environ["PATH"]

@@ -64,6 +64,7 @@ def command_lines():
 def parser_of(command):
     parser = argparse.ArgumentParser(prog=command, add_help=False, allow_abbrev=False)
     MODULES[command].configure(parser)
+    parser.add_argument("--debug", action="store_true")
     return parser
 
 

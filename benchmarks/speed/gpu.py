@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.speed.timing import Call, Row
 from harness.errors import Unavailable
+from harness.pipeline.remote.bundle import open_bundle
 from harness.pipeline.results_file import read_results
-from harness.remote.bundle import open_bundle
 
 
 def gpu_rows(scratch: Path, bundle: Path | None) -> Iterator[Row]:

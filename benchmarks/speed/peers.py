@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.speed.timing import CORES, Call, installed
-from harness.judge.results import Results
+from harness.machine.runners.host import HostRunner
+from harness.machine.toolkits.provide import provide
+from harness.model.results import Results
 from harness.progress import Progress
-from harness.runners.host import HostRunner
-from harness.toolkits.provide import provide
 
 _REFRAME_CHECKS = """\
 import json

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.speed.timing import CORES, Call, Row, installed, medians
-from harness.plan.selection import Selection, plan
 from harness.project.load import load_project
+from harness.project.selection import Selection, plan
 
 # Not echo, which lit does itself without starting a program.
 _COMMAND = ("seq", "3")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.adopt.recipe import UNKNOWN, Recipe, read_arguments
 from harness.adopt.tree import SOURCE_SUFFIXES, Tree, is_file, joined
-from harness.toolkits.libraries import LIBRARIES
+from harness.project.libraries import LIBRARIES
 
 LISTS = "CMakeLists.txt"
 

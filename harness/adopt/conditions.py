@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 
 # A macro's text, or None where it is defined but its value is not known here.
 Macros = Mapping[str, str | None]

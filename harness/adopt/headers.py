@@ -2,8 +2,8 @@
 
 import re
 
-from harness.project.schema import ToolchainName
-from harness.toolkits.libraries import LIBRARIES
+from harness.model.settings import ToolchainName
+from harness.project.libraries import LIBRARIES
 
 _C = """
     assert complex ctype errno fenv float inttypes iso646 limits locale math omp setjmp signal stdalign stdarg stdatomic

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.adopt.makefile import Makefile
 from harness.adopt.recipe import UNKNOWN, Recipe, recipes_in, shell_words
 from harness.adopt.tree import Tree, is_file, joined
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _OPENING = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/|#\s*(?:include|pragma)[^\n]*)*+", re.DOTALL)

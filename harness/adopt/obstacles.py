@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.adopt.headers import is_from_toolkit
 from harness.adopt.symbols import without_literals
 from harness.adopt.unit import Unit
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 from harness.text import shorten
 
 _PLACEHOLDER = re.compile(r"\b(FIX_?ME|TO_?DO|XXX+|FILL_?(ME_?)?IN|YOUR[ _]CODE\w*|_{3,})\b|\?\?+")

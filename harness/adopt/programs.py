@@ -13,7 +13,7 @@ from harness.adopt.recipe import Recipe
 from harness.adopt.symbols import symbols_in, symbols_of
 from harness.adopt.tree import Tree, joined, nearest
 from harness.adopt.unit import Unit, read_unit
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 
 _NO_MAIN = "has no main, and no program uses it"
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from harness.adopt.proposal import Proposal, ProposedCase
 from harness.adopt.settings import Settings, Value
-from harness.project.schema import DEFAULT_FLAGS
+from harness.model.settings import DEFAULT_FLAGS
 
 NOXFILE = '''\
 """Sessions of cuda-evidence, which must be installed beside nox.

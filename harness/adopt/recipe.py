@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.adopt.tree import SOURCE_SUFFIXES, joined
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 
 # Stands for text that only running something would give; a word that holds it is dropped.
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"

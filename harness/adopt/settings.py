@@ -10,7 +10,7 @@ from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.symbols import symbols_of, without_literals
 from harness.adopt.tree import Tree, is_file, joined
-from harness.project.schema import DEFAULT_FLAGS
+from harness.model.settings import DEFAULT_FLAGS
 
 Value = str | int | list[str] | dict[str, str]
 Settings = dict[str, Value]

@@ -9,7 +9,7 @@ from harness.adopt.conditions import PREDEFINED, Branch, holds
 from harness.adopt.headers import is_provided, is_reserved
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
-from harness.project.schema import ToolchainName
+from harness.model.settings import ToolchainName
 from harness.readers.source import without_comments
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)$", re.MULTILINE)

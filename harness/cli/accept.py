@@ -7,8 +7,8 @@ from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.pipeline.accept import accept
 from harness.pipeline.results_file import read_last, read_results
-from harness.plan.selection import narrow
 from harness.project.load import load_project
+from harness.project.selection import narrow
 
 EXAMPLES = ("cuda-evidence accept", "cuda-evidence accept transpose", "cuda-evidence accept --results results.json")
 

@@ -9,15 +9,16 @@ from harness.cli.reporting import add_report_options
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.files import writable_file
-from harness.judge.results import Results
-from harness.pipeline.options import Options
+from harness.judge.release import with_diagnoses
+from harness.machine.runners.choose import RUNNER_NAMES
+from harness.model.results import Results
+from harness.model.scope import spell_feature
+from harness.model.verdicts import LAST_STAGE, Stage
+from harness.pipeline.machine import Options
 from harness.pipeline.results_file import write_results
-from harness.plan.scope import spell_feature
-from harness.project.load import Project, load_project
+from harness.project.load import Project, load_project, source_reader
 from harness.project.tables import located
 from harness.reports.live import terminal_progress
-from harness.runners.choose import RUNNER_NAMES
-from harness.verdicts import Stage, Verdict
 
 _MOST_JOBS = 4096
 
@@ -27,7 +28,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--runner", choices=RUNNER_NAMES, default="auto", help="where to build and run (default: auto)")
     parser.add_argument("--jobs", "-j", type=_jobs, metavar="N", help="builds at once (default: one for each core)")
     parser.add_argument("--no-cache", action="store_true", help="build everything again")
-    parser.set_defaults(until=Stage.SANITIZE, deny=None)
+    parser.set_defaults(until=LAST_STAGE, deny=None)
 
 
 def add_check_options(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,7 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
         "--results", type=writable_file, metavar="FILE", help="write all that was seen, for accept and report"
     )
     add_report_options(parser)
-    parser.set_defaults(until=Stage.SANITIZE)
+    parser.set_defaults(until=LAST_STAGE)
 
 
 def add_bundle_option(parser: argparse.ArgumentParser) -> None:
@@ -83,28 +84,23 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
     if args.on is None:
         results = check_project(project, selection_of(args), options, progress)
     else:
-        from harness.remote.check import check_far, find_far
-        from harness.remote.messages import Request
+        from harness.pipeline.remote.check import check_remotely, find_remote
+        from harness.pipeline.remote.messages import Request
 
         runner = args.far_runner or args.runner
         request = Request(command=command, runner=runner, jobs=args.jobs, until=args.until, deny=sorted(options.deny))
-        results = check_far(find_far(args.on, progress), project, selection_of(args), options, request, progress)
-    _diagnose(project, results)
+        results = check_remotely(
+            find_remote(args.on, progress), project, selection_of(args), options, request, progress
+        )
+    source_line = source_reader(project.root)
+    results.cells = [with_diagnoses(result, source_line) for result in results.cells]
     if args.results:
         write_results(args.results, results)
     return project, results
 
 
-def _diagnose(project: Project, results: Results) -> None:
-    if failed := [result for result in results.cells if result.verdict is Verdict.FAILED]:
-        from harness.judge.release import note_diagnoses
-        from harness.project.sources import source_reader
-
-        note_diagnoses(failed, source_reader(project.root))
-
-
 def check_bundled(args: argparse.Namespace, command: str) -> Results:
-    from harness.remote.carry import check_bundle
+    from harness.pipeline.remote.pack import check_bundle
 
     if args.on is not None or args.far_runner:
         raise UsageError("--bundle runs on this machine", "leave it out: --on builds and sends a bundle of its own")

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import Unavailable, UsageError
-from harness.evidence.records import Evidence
 from harness.evidence.store import EvidenceStore
+from harness.model.cell import Cell
+from harness.model.records import Evidence
+from harness.model.verdicts import Verdict
 from harness.pipeline.results_file import read_last, read_results
-from harness.plan.cell import Cell
-from harness.plan.selection import Selection, narrow, plan
-from harness.plan.targets import find_target
 from harness.project.load import Project, load_project
+from harness.project.selection import Selection, narrow, plan
+from harness.project.targets import find_target
 from harness.reports.differences import differences
 from harness.reports.json_output import add_json_option, cell_axes, emit
 from harness.reports.terminal import indented
 from harness.text import count
-from harness.verdicts import Verdict
 
 EXAMPLES = (
     "cuda-evidence diff transpose                       the last verify against the baseline",

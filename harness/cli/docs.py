@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from harness.errors import ExitStatus
-from harness.pages.refresh import Revision, revise_pages, write_pages
 from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
+from harness.reports.pages.refresh import Revision, revise_pages, write_pages
 from harness.text import count, visible
 
 EXAMPLES = ("cuda-evidence docs", "cuda-evidence docs --check")

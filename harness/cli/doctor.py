@@ -1,4 +1,4 @@
-"""`doctor`: what this machine can do, and how to mend the rest."""
+"""`doctor`: what this machine can do, and how to fix the rest."""
 
 import argparse
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import cache
 
 from harness.cli.selecting import add_selection_options, selection_of
-from harness.plan.cell import NO_AXIS, Cell
-from harness.plan.selection import plan, stages_of
+from harness.model.cell import NO_AXIS, Cell
 from harness.project.load import Project, load_project
+from harness.project.selection import plan
 from harness.reports.json_output import add_json_option, cell_axes, emit
+from harness.stages.registry import stages_of
 from harness.text import count, visible
 
 EXAMPLES = ("cuda-evidence list", "cuda-evidence list --stale", "cuda-evidence list --target t4 --driver 550.54")
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     rows = [(*_axes(cell), remark) for cell, remark, _ in entries]
     lines = [*_aligned(rows), count(len(rows), "cell") + (" to record again" if args.stale else "")]
     if args.stale:
-        from harness.pipeline.check import project_notes
+        from harness.pipeline.staleness import project_notes
 
         lines += [f"note: {note}" for note in project_notes(project)]
     document = {"cells": [cell_axes(cell) | more for cell, _, more in entries]}
@@ -40,7 +41,7 @@ Entry = tuple[Cell, str, dict[str, object]]
 
 
 def _planned(cells: Sequence[Cell], driver: str | None) -> list[Entry]:
-    from harness.judge.compatibility import driver_api_of, predict
+    from harness.model.compatibility import driver_api_of, predict
 
     driver_api = driver_api_of(driver) if driver else None
     entries: list[Entry] = []
@@ -55,7 +56,7 @@ def _planned(cells: Sequence[Cell], driver: str | None) -> list[Entry]:
 
 
 def _stale(project: Project, cells: Sequence[Cell]) -> list[Entry]:
-    from harness.gpu.probe import find_gpus
+    from harness.machine.gpu.probe import find_gpus
     from harness.pipeline.staleness import outdated_stages
 
     outdated = outdated_stages(project, cells, cache(find_gpus))

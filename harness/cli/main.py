@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from harness.cli.debug import log_commands
 from harness.errors import ExitStatus, HarnessError, perhaps
 from harness.reports.ci_log import inert
 from harness.text import visible
@@ -21,7 +22,7 @@ COMMANDS = {
     "diff": ("diff", "look at what the last verify saw, or compare stored evidence"),
     "accept": ("accept", "keep what the last verify saw as the baseline"),
     "list": ("list_cells", "show the plan"),
-    "doctor": ("doctor", "say what this machine can do, and how to mend the rest"),
+    "doctor": ("doctor", "say what this machine can do, and how to fix the rest"),
     "prune": ("prune", "remove the evidence of cases that no longer exist"),
     "pack": ("pack", "build a bundle to run on another machine"),
     "compare": ("compare", "judge plain transcripts or profiles, with no project"),
@@ -75,6 +76,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         allow_abbrev=False,
     )
     module.configure(parser)
+    parser.add_argument("--debug", action="store_true", help="log every command that is started")
     parser.set_defaults(run=module.run)
     return parser.parse_intermixed_args(argv[1:])
 
@@ -83,6 +85,8 @@ def run_command(argv: Sequence[str]) -> int:
     """Run a command line, and give its exit status."""
     try:
         args = _parse(argv)
+        if args.debug:
+            log_commands()
         status = int(args.run(args))
         sys.stdout.flush()
     except SystemExit as leaving:
@@ -94,7 +98,7 @@ def run_command(argv: Sequence[str]) -> int:
         return ExitStatus.INCOMPLETE
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return _complain(cause, "mend that and run the command again", ExitStatus.INCOMPLETE)
+        return _complain(cause, "fix that and run the command again", ExitStatus.INCOMPLETE)
     except KeyboardInterrupt:
         return _complain("interrupted", "", ExitStatus.INTERRUPTED)
     return status

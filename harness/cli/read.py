@@ -5,11 +5,11 @@ from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_bytes
-from harness.profilers.saved import read_page
 from harness.readers.sanitizer import SanitizerLog, read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.tool_files import profile_document, profile_text, sanitizer_document, sanitizer_text
+from harness.stages.profile.saved import read_page
 from harness.text import decode_file
 
 EXAMPLES = (

@@ -6,7 +6,7 @@ from harness.cli.checking import add_bundle_option, add_check_options, check, ch
 from harness.cli.reporting import finish
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
-from harness.pipeline.keep import foresee, keep
+from harness.pipeline.keep import keep, mark_as_kept
 from harness.pipeline.results_file import save_last
 
 EXAMPLES = (
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         if args.force:
             raise UsageError("a bundle stores nothing itself", "give --force to accept, once the results are home")
         results = check_bundled(args, "record")
-        foresee(results.cells)
+        mark_as_kept(results.cells)
         return finish(args, results)
     project, results = check(args, "record")
     keep(EvidenceStore(project.root), results.cells, facts_must_hold=False, force=args.force)

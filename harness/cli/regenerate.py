@@ -6,10 +6,10 @@ from harness.cli.checking import add_check_options, check
 from harness.cli.reporting import finish, text_of
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
-from harness.judge.results import Results
-from harness.pages.refresh import revise_pages, write_pages
+from harness.model.results import Results
 from harness.pipeline.keep import keep
 from harness.pipeline.results_file import save_last
+from harness.reports.pages.refresh import revise_pages, write_pages
 from harness.reports.regenerated import commit_message
 
 EXAMPLES = ("cuda-evidence list --stale", "cuda-evidence regenerate", "cuda-evidence regenerate --target t4")

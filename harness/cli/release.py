@@ -5,8 +5,8 @@ import argparse
 from harness.cli.checking import add_check_options, check
 from harness.cli.reporting import finish
 from harness.judge.release import failures_by_cause
-from harness.judge.toolkit_changes import changes_between_toolkits, note_changes
-from harness.project.sources import source_reader
+from harness.judge.toolkit_changes import changes_between_toolkits, with_changes
+from harness.project.load import source_reader
 from harness.reports.release import Release, release_document, release_text
 
 EXAMPLES = (
@@ -25,5 +25,5 @@ def run(args: argparse.Namespace) -> int:
     project, results = check(args, "release")
     source_line = source_reader(project.root)
     release = Release(results, failures_by_cause(results.cells, source_line), changes_between_toolkits(results.cells))
-    note_changes(release.changes, strict=args.strict)
+    results.cells = with_changes(results.cells, release.changes, strict=args.strict)
     return finish(args, results, text=release_text(release, verbose=args.verbose), extra=release_document(release))

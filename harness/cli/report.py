@@ -7,11 +7,11 @@ from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import Unavailable
 from harness.judge.merge import merge
-from harness.judge.results import Results
+from harness.model.results import Results
 from harness.pipeline.recorded import recorded_results
 from harness.pipeline.results_file import read_results
-from harness.plan.selection import Selection, narrow
 from harness.project.load import load_project
+from harness.project.selection import Selection, narrow
 
 EXAMPLES = (
     "cuda-evidence report --html evidence.html",

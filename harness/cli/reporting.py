@@ -1,22 +1,34 @@
 """How a command reports its results. Nothing here needs Linux, so that `report` works anywhere."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.files import writable_file
-from harness.judge.results import Results
+from harness.files import writable_file, write_atomically
 from harness.judge.status import exit_status
+from harness.model.results import Results
 from harness.project.load import find_root
 from harness.reports.ci_log import on_github
 from harness.reports.document import results_document
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import wants_colour
-from harness.reports.registry import REPORTS, write_report
 from harness.reports.terminal import render
+
+# Each has a flag and a module of its name, imported only when asked for, with render(results, *, strict).
+REPORTS = {
+    "html": "write one page that works offline",
+    "junit": "write JUnit XML, with a test for each cell",
+    "markdown": "write a summary for a pull request",
+}
+
+
+def write_report(name: str, path: Path, results: Results, *, strict: bool) -> None:
+    text: str = importlib.import_module(f"harness.reports.{name}").render(results, strict=strict)
+    write_atomically(path, text.encode("utf-8", "backslashreplace"))
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from harness.plan.selection import Selection
+from harness.project.selection import Selection
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:

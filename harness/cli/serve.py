@@ -8,9 +8,9 @@ import msgspec
 
 from harness.cli.checking import options_of
 from harness.errors import ExitStatus, UsageError
-from harness.pipeline.options import Options
-from harness.remote.far_end import serve_folder, serve_stream
-from harness.remote.messages import Request
+from harness.pipeline.machine import Options
+from harness.pipeline.remote.messages import Request
+from harness.pipeline.remote.serve import serve_folder, serve_stream
 
 EXAMPLES = (
     "cuda-evidence verify --on ssh://gpu-box    starts it there",

@@ -7,17 +7,16 @@ from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError, perhaps
 from harness.locations import cache_folder
+from harness.machine.toolkits import inventory
+from harness.machine.toolkits.locked import TOOLS, install_build_tool, install_group, require_platform
+from harness.model.versions import MAJOR_MINOR
 from harness.progress import Progress
+from harness.project.libraries import BUILD_TOOLS, LIBRARIES
 from harness.project.load import find_root
+from harness.project.locks import CORE, locked_versions, project_lock_path, write_lock
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
 from harness.text import in_words, visible
-from harness.toolkits import inventory
-from harness.toolkits.libraries import BUILD_TOOLS, LIBRARIES
-from harness.toolkits.locked import install_build_tool, install_group, require_platform
-from harness.toolkits.locks import CORE, VERSION, locked_versions, project_lock_path
-from harness.toolkits.packages import write_lock
-from harness.toolkits.tools import TOOLS
 
 EXAMPLES = (
     "cuda-evidence toolkit list",
@@ -75,7 +74,7 @@ def _versions(words: Sequence[str], root: Path) -> list[str]:
     versions = []
     for word in words:
         version = re.sub(r"^cuda[ -]?", "", word.strip().lower())
-        if version != "all" and not VERSION.fullmatch(version):
+        if version != "all" and not MAJOR_MINOR.fullmatch(version):
             raise UsageError(f"{word!r} is not a CUDA version", "give its major and minor number, like 13.0")
         versions += locked_versions(root) if version == "all" else [version]
     return list(dict.fromkeys(versions))
@@ -109,7 +108,7 @@ def _install(version: str, extras: Sequence[str], root: Path, progress: Progress
 
 def _lock(version: str, root: Path, progress: Progress) -> None:
     require_platform()
-    from harness.toolkits.locking import lock_toolkit
+    from harness.machine.packages.locking import lock_toolkit
 
     path = project_lock_path(version, root)
     write_lock(path, lock_toolkit(version, progress), f"cuda-evidence toolkit lock {version}")

@@ -1,22 +1,20 @@
 """A cell's evidence as files, and back."""
 
-import re
 from collections.abc import Mapping
 
 import msgspec
 
 from harness.errors import UsageError
-from harness.evidence.records import FORMAT, Build, Evidence, Inspect, Profile, Run, Sanitize, StageRecord
-from harness.text import decode_file, has_conflict_markers, visible
-from harness.verdicts import Stage
+from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, StageRecord
+from harness.model.verdicts import Stage
+from harness.text import decode_file, has_conflict_markers, lazy_regex, visible
 
 TRANSCRIPT = "transcript.txt"
 STAGE_FILES = {f"{stage}.json": stage for stage in Stage}
 FILE_NAMES = frozenset({*STAGE_FILES, TRANSCRIPT})
 
-_TYPES: dict[Stage, type[StageRecord]] = dict(zip(Stage, (Build, Inspect, Run, Profile, Sanitize), strict=True))
 _RESTORE = "restore it with git, or delete its folder and record the cell again"
-_NUMBER_LIST = re.compile(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
+_NUMBER_LIST = lazy_regex(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
 
 
 class _Version(msgspec.Struct):
@@ -55,27 +53,13 @@ def _decode_record(text: str, stage: Stage, name: str) -> StageRecord:
                 f"{name} is in evidence format {version}, which is newer than the {FORMAT} that this version reads",
                 "upgrade cuda-evidence",
             )
-        record = msgspec.json.decode(text, type=_TYPES[stage])
+        record = msgspec.json.decode(text, type=RECORD_TYPES[stage])
     except (msgspec.DecodeError, RecursionError) as error:
         _refuse_conflict(text, name)
         raise UsageError(f"{name} is damaged: {error}", _RESTORE) from error
-    if gap := missing_part(record):
+    if gap := record.missing_part():
         raise UsageError(f"{name} is damaged: {gap}", _RESTORE)
     return record
-
-
-def missing_part(record: StageRecord) -> str | None:
-    """What a record lacks that every observed one has; such a baseline would hold nothing."""
-    if not record.fingerprint:
-        return "it has no fingerprint"
-    if isinstance(record, Run) and not record.samples:
-        return "it has no samples"
-    if isinstance(record, Profile):
-        if not record.kernels:
-            return "it has no kernels"
-        if not all(metric.samples for kernel in record.kernels for metric in kernel.metrics.values()):
-            return "a metric has no samples"
-    return None
 
 
 def _check_transcript(text: str, run: Run, name: str) -> None:

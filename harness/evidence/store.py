@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.evidence.codec import FILE_NAMES, TRANSCRIPT, decode_cell, encode_record, transcript_of
-from harness.evidence.records import Evidence, Run, StageRecord
 from harness.evidence.swap import exchange
 from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
+from harness.model.records import Evidence, Run, StageRecord
+from harness.model.verdicts import Stage
 from harness.text import is_utf_8
-from harness.verdicts import Stage
 
 _READ_ATTEMPTS = 5
 
@@ -34,9 +34,9 @@ class EvidenceStore:
     def orphans(self, cases: Collection[str]) -> list[str]:
         """Cases that have evidence but are not among these."""
         names = (path.name for path in self.folder.iterdir()) if self.folder.is_dir() else ()
-        strangers = [name for name in names if name not in cases and _may_be_ours(name)]
+        unknown = [name for name in names if name not in cases and _may_be_ours(name)]
         return sorted(
-            name for name in strangers if any(path.name in FILE_NAMES for path in (self.folder / name).glob("*/*/*"))
+            name for name in unknown if any(path.name in FILE_NAMES for path in (self.folder / name).glob("*/*/*"))
         )
 
     def read(self, key: str) -> Evidence:

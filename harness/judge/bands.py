@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from harness.judge.comparison import Move
+from harness.judge.judgement import Move
 from harness.text import count
 
 # Copies and host code differ by up to 30% between machines with the same GPU, however steady they are on each.

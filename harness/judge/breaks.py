@@ -8,6 +8,8 @@ from importlib import resources
 import msgspec
 from msgspec import Struct, field
 
+from harness.model.versions import parse_version
+
 
 class Blame(StrEnum):
     CUDA = "cuda"
@@ -36,14 +38,14 @@ class Rule(Struct, kw_only=True, forbid_unknown_fields=True):
     cascades: bool = False
 
     def holds_for(self, toolkit_version: str) -> bool:
-        version = _numbers(toolkit_version)
-        return (not self.since or version >= _numbers(self.since)) and (
-            not self.until or version < _numbers(self.until)
+        version = parse_version(toolkit_version)
+        return (not self.since or version >= parse_version(self.since)) and (
+            not self.until or version < parse_version(self.until)
         )
 
 
 class Headers(Struct, forbid_unknown_fields=True):
-    """The names that each standard header declares, parted by white space."""
+    """The names that each standard header declares, separated by white space."""
 
     cpp: dict[str, str]
     c: dict[str, str]
@@ -58,8 +60,3 @@ class Breaks(Struct, forbid_unknown_fields=True):
 def known_breaks() -> Breaks:
     text = resources.files("harness.judge").joinpath("breaks.toml").read_text(encoding="utf-8")
     return msgspec.convert(tomllib.loads(text), Breaks)
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    """A version that is no number counts as older than every break."""
-    return tuple(int(part) for part in version.split(".") if part.isdecimal())

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.evidence.records import Build, Diagnostic
-from harness.judge.expectations import Ending, hold_to
-from harness.judge.stage import Judgement
-from harness.project.schema import Expectation
+from harness.judge.expectations import Ending, check_expectations
+from harness.judge.judgement import Judgement
+from harness.model.records import Build, Diagnostic
+from harness.model.settings import Expectation
+from harness.model.verdicts import Stage, Verdict
 from harness.text import count
-from harness.verdicts import Stage, Verdict
 
 _ERRORS_SHOWN = 5
 
@@ -17,7 +17,9 @@ def judge_build(build: Build, baseline: Build | None, expectations: Sequence[Exp
     judgement = Judgement(Stage.BUILD)
     if expectations and build.exit is not None:
         errors = [error.message for error in build.errors] if build.exit else []
-        hold_to(judgement, expectations, [Ending(problem=errors[0] if errors else None, lines=errors, exit=build.exit)])
+        check_expectations(
+            judgement, expectations, [Ending(problem=errors[0] if errors else None, lines=errors, exit=build.exit)]
+        )
     if judgement.expected is None and build.exit != 0:
         _add_errors(judgement, build.errors)
     if baseline is None or judgement.verdict is Verdict.FAILED:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from harness.evidence.records import Conditions, GpuIdentity, Inputs, Provenance, Run, StageRecord
+from harness.model.records import Conditions, GpuIdentity, Inputs, Provenance, Run, StageRecord
 from harness.text import count, in_words, shorten
 
 _FILES_NAMED = 5

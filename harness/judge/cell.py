@@ -1,22 +1,27 @@
 """A cell's verdict: every stage against its baseline, then the claims."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from harness.evidence.records import Evidence, StageRecord
+from msgspec.structs import replace
+
 from harness.judge import causes
 from harness.judge.build import judge_build
-from harness.judge.expectations import Ending, describe, hold_to
-from harness.judge.results import CellResult, ClaimResult, Finding, StageResult
+from harness.judge.claims import check_claims, unchecked_claim
+from harness.judge.device_code import compare_device_code
+from harness.judge.expectations import unchecked_expectation
+from harness.judge.judgement import Judgement
+from harness.judge.profile import compare_profiles
 from harness.judge.run import judge_run
-from harness.judge.stage import Judgement
-from harness.plan.cell import Cell
-from harness.plan.scope import applies, features_in, unmet_capability
-from harness.plan.selection import stages_of
-from harness.project.schema import Expectation
-from harness.verdicts import Stage, Verdict
+from harness.judge.sanitize import judge_sanitize
+from harness.judge.values import label_errors
+from harness.model.cell import Cell
+from harness.model.records import Evidence, StageRecord
+from harness.model.results import CellResult, ClaimResult, Finding, StageResult
+from harness.model.scope import applies, claims_for, features_in
+from harness.model.settings import Expectation
+from harness.model.verdicts import ALL_STAGES, RUN_STAGES, PerStage, Stage, Verdict
 
-GPU_STAGES = (Stage.RUN, Stage.PROFILE, Stage.SANITIZE)
 NO_BASELINE = "no baseline is recorded"
 
 
@@ -33,7 +38,7 @@ class Observation:
     missed: dict[Stage, StageResult] = field(default_factory=dict)
     features: frozenset[str] = frozenset()
     # Why the baselines of the GPU stages do not apply to this GPU, if they do not.
-    stranger: str | None = None
+    claims_only_reason: str | None = None
 
     @property
     def toolkit_version(self) -> str | None:
@@ -45,10 +50,18 @@ class Observation:
 
 
 def judge_cell(seen: Observation) -> CellResult:
-    result = CellResult(cell=seen.cell, observed=seen.observed, baseline=seen.baseline, claims_only=bool(seen.stranger))
-    judgements = {stage: _judge_stage(seen, stage, record) for stage, record in seen.observed.records().items()}
+    """The result's records are those observed, with the expectations that they met filled in."""
+    records = seen.observed.records()
+    judgements = {stage: _judge_stage(seen, stage, record) for stage, record in records.items()}
+    met = {stage.value: replace(record, expected=judgements[stage].expected) for stage, record in records.items()}
+    result = CellResult(
+        cell=seen.cell,
+        observed=replace(seen.observed, **met),
+        baseline=seen.baseline,
+        claims_only=bool(seen.claims_only_reason),
+    )
     _add_claims(seen, judgements, result)
-    for stage in stages_of(seen.cell.case):
+    for stage in ALL_STAGES:
         if stage in seen.missed:
             _add_missed(seen, stage, result)
         elif stage in judgements:
@@ -62,14 +75,14 @@ def judge_cell(seen: Observation) -> CellResult:
 
 def has_failed(seen: Observation, stage: Stage) -> bool:
     """Whether what was observed is wrong in itself, claims and baseline aside."""
-    return _judge_alone(seen, stage, Evidence()).verdict is Verdict.FAILED
+    return seen.observed.get(stage) is not None and _JUDGES[stage](seen, Evidence()).verdict is Verdict.FAILED
 
 
 def ends_the_cell(seen: Observation, stage: Stage) -> str | None:
     """Why the stages after this one cannot follow, if they cannot."""
     if stage in seen.missed:
         return f"the {stage} stage was not checked"
-    judgement = _judge_alone(seen, stage, Evidence())
+    judgement = _JUDGES[stage](seen, Evidence())
     if judgement.expected:
         return f"the {stage} failed as expected"
     if judgement.verdict is Verdict.SAME:
@@ -78,74 +91,63 @@ def ends_the_cell(seen: Observation, stage: Stage) -> str | None:
 
 
 def _judge_stage(seen: Observation, stage: Stage, record: StageRecord) -> Judgement:
-    stranger = seen.stranger if stage in GPU_STAGES or not _declared(seen.cell) else None
-    baseline = Evidence() if stranger else seen.baseline
-    judgement = _judge_alone(seen, stage, baseline)
-    record.expected = judgement.expected
+    is_declared = seen.cell.target is None or seen.cell.target.declared
+    no_baseline_reason = seen.claims_only_reason if stage in RUN_STAGES or not is_declared else None
+    baseline = Evidence() if no_baseline_reason else seen.baseline
+    judgement = _JUDGES[stage](seen, baseline)
     if stored := baseline.get(stage):
         judgement.weigh_moves(explained=causes.explains_a_move(stored, record))
     elif judgement.verdict is Verdict.SAME:
-        judgement.add(Verdict.NEW, stranger or NO_BASELINE)
+        judgement.add(Verdict.NEW, no_baseline_reason or NO_BASELINE)
     return judgement
 
 
-def _declared(cell: Cell) -> bool:
-    return cell.target is None or cell.target.declared
+def _build(seen: Observation, baseline: Evidence) -> Judgement:
+    assert seen.observed.build
+    return judge_build(seen.observed.build, baseline.build, seen.expectations(Stage.BUILD))
 
 
-def _judge_alone(seen: Observation, stage: Stage, baseline: Evidence) -> Judgement:
-    now, judgement = seen.observed, Judgement(stage)
-    if stage is Stage.BUILD and now.build:
-        return judge_build(now.build, baseline.build, seen.expectations(stage))
-    if stage is Stage.RUN and now.run:
-        judgement = judge_run(seen.cell.case, now.run, baseline.run, seen.expectations(stage))
-    elif stage is Stage.INSPECT and now.inspect and baseline.inspect:
-        from harness.judge.device_code import compare_device_code
-
-        same_inputs = not causes.explains_a_move(baseline.inspect, now.inspect)
-        judgement.add_comparison(compare_device_code(baseline.inspect, now.inspect, same_inputs=same_inputs))
-    elif stage is Stage.PROFILE and now.profile and baseline.profile:
-        from harness.judge.profile import compare_profiles
-
-        judgement.add_comparison(compare_profiles(baseline.profile, now.profile))
-    elif stage is Stage.SANITIZE:
-        _judge_sanitize(seen, baseline, judgement)
+def _inspect(seen: Observation, baseline: Evidence) -> Judgement:
+    judgement, before, now = Judgement(Stage.INSPECT), baseline.inspect, seen.observed.inspect
+    if before and now:
+        judgement.add_comparison(compare_device_code(before, now, same_inputs=not causes.explains_a_move(before, now)))
     return judgement
 
 
-def _judge_sanitize(seen: Observation, baseline: Evidence, judgement: Judgement) -> None:
-    from harness.judge.sanitizer import sanitizer_findings
+def _run(seen: Observation, baseline: Evidence) -> Judgement:
+    assert seen.observed.run
+    return judge_run(seen.cell.case, seen.observed.run, baseline.run, seen.expectations(Stage.RUN))
 
+
+def _profile(seen: Observation, baseline: Evidence) -> Judgement:
+    judgement = Judgement(Stage.PROFILE)
+    if baseline.profile and seen.observed.profile:
+        judgement.add_comparison(compare_profiles(baseline.profile, seen.observed.profile))
+    return judgement
+
+
+def _sanitize(seen: Observation, baseline: Evidence) -> Judgement:
     assert seen.observed.sanitize
-    findings = sanitizer_findings(seen.observed.sanitize)
-    messages = [finding.message for finding in findings]
-    if expectations := seen.expectations(Stage.SANITIZE):
-        hold_to(judgement, expectations, [Ending(problem=next(iter(messages), None), lines=messages)])
-    if not judgement.expected:
-        judgement.findings += findings
-    if baseline.sanitize and bool(baseline.sanitize.expected) != bool(judgement.expected):
-        judgement.add_changes(["the sanitizer finds an error now" if findings else "the sanitizer's error is gone"])
+    return judge_sanitize(seen.observed.sanitize, baseline.sanitize, seen.expectations(Stage.SANITIZE))
+
+
+# Each is called only for a stage that was observed.
+_JUDGES: PerStage[Callable[[Observation, Evidence], Judgement]] = PerStage(
+    build=_build, inspect=_inspect, run=_run, profile=_profile, sanitize=_sanitize
+)
 
 
 def _add_claims(seen: Observation, judgements: Mapping[Stage, Judgement], result: CellResult) -> None:
     cell, case = seen.cell, seen.cell.case
     if not case.claims and not case.values:
         return
-    from harness.judge.claims import check_claims
-    from harness.judge.values import label_errors
-
     sound = {stage for stage, each in judgements.items() if each.verdict not in (Verdict.FAILED, Verdict.SKIPPED)}
     # A run that was cut short by its expected failure printed none of the values.
-    if (run := seen.observed.run) and run.expected and run.samples[0].exit != 0:
+    if (run := result.observed.run) and run.expected and run.samples[0].exit != 0:
         sound.discard(Stage.RUN)
-    evidence = seen.observed.only(sound)
-    arch = cell.target.arch if cell.target else None
-    claims = {
-        sentence: claim
-        for sentence, claim in case.claims.items()
-        if applies(claim, cell, seen.toolkit_version) and not (arch and unmet_capability(claim.needs, arch))
-    }
-    for claim in check_claims(claims, case.values, evidence, arch):
+    evidence = result.observed.only(sound)
+    claims = claims_for(cell, seen.toolkit_version)
+    for claim in check_claims(claims, case.values, evidence, cell.target.arch if cell.target else None):
         if lacking := features_in(claims[claim.sentence].needs) - seen.features:
             claim = ClaimResult(sentence=claim.sentence, check=claim.check, stage=claim.stage, holds=None)
         _add_claim(claim, lacking, judgements, result)
@@ -159,8 +161,7 @@ def _add_claim(
 ) -> None:
     result.claims.append(claim)
     if claim.holds is None:
-        needed = ", ".join(sorted(lacking)) or f"the {claim.stage} stage"
-        result.unchecked.append(f'claim "{claim.sentence}": it needs {needed}')
+        result.unchecked.append(unchecked_claim(claim, lacking))
     elif not claim.holds:
         message = f'broken claim "{claim.sentence}": {claim.check}, with {claim.numbers}'
         judgements[claim.stage].add(Verdict.FAILED, message, result.cell.case.file)
@@ -172,7 +173,7 @@ def _add_missed(seen: Observation, stage: Stage, result: CellResult) -> None:
     if missed.verdict is not Verdict.SKIPPED:
         result.findings.append(Finding(stage=stage, verdict=missed.verdict, message=missed.reason))
     for expectation in seen.expectations(stage):
-        message = f"expected failure with {describe(expectation)}: the {stage} stage did not run"
+        message = unchecked_expectation(expectation)
         result.unchecked.append(message)
         result.findings.append(Finding(stage=stage, message=f"unchecked {message}"))
 

@@ -1,20 +1,17 @@
 """Check what a lesson teaches against what was observed."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 
 from harness.errors import UsageError, perhaps
-from harness.evidence.records import Evidence, Inspect, Profile
 from harness.judge.expressions import ARITHMETIC, UNIT_CONSTANTS, Expression, Lookup
-from harness.judge.results import ClaimResult
-from harness.project.schema import Claim
-from harness.verdicts import Stage
-
-
-def stages_needed(check: str, value_names: Collection[str]) -> list[Stage]:
-    """Raises UsageError for a check that could never be evaluated, or never fail."""
-    return _stages_needed(Expression(check, value_names))
+from harness.judge.values import read_samples
+from harness.model.records import Evidence, Inspect, Profile
+from harness.model.results import ClaimResult
+from harness.model.settings import Claim
+from harness.model.verdicts import Stage
+from harness.readers.kernel_names import select_kernels
 
 
 def check_claims(
@@ -23,7 +20,7 @@ def check_claims(
     results = []
     for sentence, claim in claims.items():
         expression = Expression(claim.check, values)
-        stages = _stages_needed(expression)
+        stages = expression.stages
         holds, numbers = None, ""
         if all(_observed(stage, evidence) for stage in stages):
             try:
@@ -36,14 +33,10 @@ def check_claims(
     return results
 
 
-def _stages_needed(expression: Expression) -> list[Stage]:
-    functions = {lookup.function for lookup in expression.lookups}
-    needs = {
-        Stage.INSPECT: "resource" in functions,
-        Stage.RUN: bool(expression.values),
-        Stage.PROFILE: "metric" in functions,
-    }
-    return [stage for stage, needed in needs.items() if needed]
+def unchecked_claim(claim: ClaimResult, lacking: Iterable[str]) -> str:
+    """`lacking` are the features that the claim needs and the GPU does not have."""
+    needed = ", ".join(sorted(lacking)) or f"the {claim.stage} stage"
+    return f'claim "{claim.sentence}": it needs {needed}'
 
 
 def _observed(stage: Stage, evidence: Evidence) -> bool:
@@ -73,8 +66,6 @@ def _check(expression: Expression, labels: Mapping[str, str], evidence: Evidence
 
 def _series(name: str, label: str, evidence: Evidence) -> list[tuple[float, str]]:
     """For each run, the number that stands for a value and how to show it: a measurement is always its median."""
-    from harness.judge.values import read_samples
-
     read = read_samples(label, evidence)
     if broken := next((value for value in read if not math.isfinite(value.number)), None):
         raise UsageError(f"{name} is {broken.text}")
@@ -124,8 +115,6 @@ def _look_up(lookup: Lookup, evidence: Evidence, arch: str | None) -> float:
 
 
 def _one_kernel(pattern: str, names: Iterable[str]) -> str:
-    from harness.readers.kernel_names import select_kernels
-
     known = sorted(set(names))
     chosen = select_kernels(pattern, known)
     if not chosen:

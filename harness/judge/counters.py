@@ -4,19 +4,20 @@ import math
 import re
 from statistics import median
 
-from harness.evidence.records import KernelProfile, Metric
 from harness.judge import bands
-from harness.profilers.metrics import COUNTED, DERIVED, DURATION, THEORETICAL_OCCUPANCY, usual_name
+from harness.model.metrics import COUNTED, DERIVED, DURATION, THEORETICAL_OCCUPANCY, usual_name
+from harness.model.records import KernelProfile, Metric
+from harness.text import lazy_regex
 
 # These describe the machine, the process or the profiler's sampling, and not the kernel.
-_CIRCUMSTANTIAL = re.compile(
+_CIRCUMSTANTIAL = lazy_regex(
     r"(?:device|profiler|numa|nvlink|c2clink|pcie)__|launch__(?:kernel_name|function_pcs|(?:context|stream|device|graph\w*)_id)"
     r"|.*(?:pcsamp|pmsampling|Triage|_realtime)|Maximum (?:Buffer Size|Sampling Interval)|# Pass Groups|Dropped Samples"
 )
-_BEYOND_L1 = re.compile(r"(?:dram|lts|lrc|fbpa)__|l1tex__m_|.*_lookup_(?:hit|miss)")
-_HIT_RATE = re.compile(r"hit[ _]rate", re.IGNORECASE)
-_STATIC = re.compile(r"launch__|sm(?:sp)?__maximum_warps|Block Limit|Theoretical|Waves Per SM|Threads$")
-_OVER_TIME = re.compile(r"cycle|/s$|pct_of_peak|stall|issue|eligible|active|throughput|busy|bandwidth|%", re.IGNORECASE)
+_BEYOND_L1 = lazy_regex(r"(?:dram|lts|lrc|fbpa)__|l1tex__m_|.*_lookup_(?:hit|miss)")
+_HIT_RATE = lazy_regex(r"hit[ _]rate", re.IGNORECASE)
+_STATIC = lazy_regex(r"launch__|sm(?:sp)?__maximum_warps|Block Limit|Theoretical|Waves Per SM|Threads$")
+_OVER_TIME = lazy_regex(r"cycle|/s$|pct_of_peak|stall|issue|eligible|active|throughput|busy|bandwidth|%", re.IGNORECASE)
 
 # A move must also exceed these amounts; docs/profiling.md gives the noise that they were set against.
 _TIME_FLOOR_NS = 3_000

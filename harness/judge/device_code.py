@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.evidence.records import Inspect, Kernel
-from harness.judge.comparison import Comparison
+from harness.judge.judgement import Comparison
+from harness.model.records import Inspect, Kernel
 from harness.readers.device_symbols import DATA
 from harness.readers.kernel_names import function_name, short_name, unqualified
 from harness.readers.listings import REMAINDER, UNREACHED, without_line_numbers

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from harness.evidence.records import Diagnostic
 from harness.judge.breaks import Blame, Rule, known_breaks
 from harness.judge.missing_includes import missing_header
-from harness.text import shorten
+from harness.model.records import Diagnostic
+from harness.text import lazy_regex, shorten
 
 __all__ = ["Blame", "Diagnosis", "diagnose"]
 
@@ -21,12 +21,12 @@ _MISSING_INCLUDE = Rule(
     replacement="add #include <$detail> for $name: the headers of a newer gcc include less by the way",
     cascades=True,
 )
-_WRONG_ARGUMENTS = re.compile(
+_WRONG_ARGUMENTS = lazy_regex(
     "too (?:few|many) arguments|is incompatible with parameter|no suitable (?:constructor|conversion)"
     "|no instance of overloaded function|(?:could not|cannot) convert|invalid conversion|no matching function"
 )
 _STRAIGHT_QUOTES = str.maketrans("‘’", "''")
-_COMMENT = re.compile(r"//.*|/\*.*?\*/")
+_COMMENT = lazy_regex(r"//.*|/\*.*?\*/")
 _LONGEST_STATEMENT = 12
 _LINES_WITH_INCLUDES = 300
 

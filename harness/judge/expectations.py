@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.judge.stage import Judgement
-from harness.project.schema import Expectation
+from harness.judge.judgement import Judgement
+from harness.model.settings import Expectation
+from harness.model.verdicts import Verdict
 from harness.text import shorten
-from harness.verdicts import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,11 @@ def describe(expectation: Expectation) -> str:
     return ", ".join(filter(None, parts)) or "any failure"
 
 
-def hold_to(judgement: Judgement, expectations: Sequence[Expectation], endings: Sequence[Ending]) -> None:
+def unchecked_expectation(expectation: Expectation) -> str:
+    return f"expected failure with {describe(expectation)}: the {expectation.stage} stage did not run"
+
+
+def check_expectations(judgement: Judgement, expectations: Sequence[Expectation], endings: Sequence[Ending]) -> None:
     """Every ending must meet every expectation."""
     for expectation in expectations:
         if missed := next((ending for ending in endings if not _meets(ending, expectation)), None):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
+from harness.model.verdicts import Stage
 from harness.text import shorten
 
 _SIZES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
@@ -25,6 +26,7 @@ ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 _LONGEST_CHECK = 1000
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
+_STAGE_READ_BY = {"metric": Stage.PROFILE, "resource": Stage.INSPECT}
 _USAGE = {
     "abs": "abs(x)",
     "min": "min(x, y)",
@@ -44,7 +46,7 @@ class Lookup(NamedTuple):
 
 
 class Expression:
-    """A check that has been found sound, with the values and lookups that it uses."""
+    """A check, with the values and lookups that it uses. Raises UsageError if it could never be evaluated, or fail."""
 
     def __init__(self, check: str, value_names: Collection[str]) -> None:
         self.text = " ".join(check.split())
@@ -60,6 +62,12 @@ class Expression:
             raise self._error("is not an expression", 'write one such as "tiled / padded > 1.3"') from error
         if not self.values and not self.lookups:
             raise self._error("names nothing that is observed", "use a name from `values`, metric() or resource()")
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those that must have been observed before it can be evaluated, in their order."""
+        needed = {_STAGE_READ_BY[lookup.function] for lookup in self.lookups} | ({Stage.RUN} if self.values else set())
+        return [stage for stage in Stage if stage in needed]
 
     def _error(self, fault: str, remedy: str) -> UsageError:
         return UsageError(f"the check {shorten(self.text, 120)!r} {fault}", remedy)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable
 
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 from harness.readers.transcript import without_colour
+from harness.text import lazy_regex
 
 # Every rule below needs one of these, so most lines cost one search and the rules are compiled only when needed.
-_SUSPECT = re.compile(
+_SUSPECT = lazy_regex(
     r"fail|err|match|correct|wrong|valid|verif|pass|success|sorted|assert|fatal|abort|fault|_status_|differ"
     r"|discrepanc|illegal|memory|misaligned|kernel image|capable|insufficient|terminat|traceback|exception|expected"
     r"|resources|timed out|unsupported|equal|cufft_|nan|(?<!o)ok\b|[✗✘❌]"

@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.errors import ExitStatus
-from harness.evidence.records import Evidence
-from harness.judge.results import CellResult, ClaimResult, Finding, Results
+from harness.judge.claims import unchecked_claim
+from harness.judge.expectations import unchecked_expectation
 from harness.judge.status import cell_status
+from harness.model.records import Evidence
+from harness.model.results import VERIFY, CellResult, ClaimResult, Finding, Purpose, Results
+from harness.model.scope import features_in
+from harness.model.verdicts import Stage, Verdict
 from harness.text import in_words
-from harness.verdicts import Stage, Verdict
 
 _TROUBLES = (Verdict.FAILED, Verdict.CHANGED, Verdict.DRIFT)
 _DECISIVENESS = (Verdict.FAILED, Verdict.CHANGED, Verdict.NEW, Verdict.DRIFT, Verdict.SAME)
@@ -23,14 +27,14 @@ class _Account(NamedTuple):
     """What one results file says of a cell."""
 
     source: str
-    command: str
+    purpose: Purpose
     result: CellResult
 
     def lacks_baseline(self, stage: Stage) -> bool:
         """Whether the stage is `new`, and that was not excused where it ran."""
         outcome = self.result.stages[stage]
         alone = replace(self.result, stages={stage: outcome})
-        return outcome.verdict is Verdict.NEW and cell_status(alone, self.command, strict=False) is not ExitStatus.OK
+        return outcome.verdict is Verdict.NEW and cell_status(alone, self.purpose, strict=False) is not ExitStatus.OK
 
 
 def merge(sources: Mapping[str, Results]) -> Results:
@@ -38,7 +42,7 @@ def merge(sources: Mapping[str, Results]) -> Results:
     accounts: dict[str, list[_Account]] = defaultdict(list)
     for source, results in sources.items():
         for result in results.cells:
-            accounts[result.cell.key].append(_Account(source, results.command, result))
+            accounts[result.cell.key].append(_Account(source, results.purpose, result))
     notes = [note for results in sources.values() for note in results.notes]
     if len(sources) > 1:
         notes.append(f"merged from {in_words(list(sources))}")
@@ -50,8 +54,8 @@ def _command(sources: Mapping[str, Results], accounts: Mapping[str, Sequence[_Ac
     """One under which `new` counts against the whole exactly if it counted against a part."""
     every = (account for each in accounts.values() for account in each)
     if any(account.lacks_baseline(stage) for account in every for stage in account.result.stages):
-        return "verify"
-    return next((results.command for results in sources.values() if results.command != "verify"), "verify")
+        return VERIFY
+    return next((results.command for results in sources.values() if not results.purpose.needs_baseline), VERIFY)
 
 
 def _precedence(account: _Account, stage: Stage) -> tuple[int, int]:
@@ -78,7 +82,8 @@ def _merge_cell(accounts: Sequence[_Account]) -> CellResult:
     new = [account for stage, account in chosen.items() if merged.stages[stage].verdict is Verdict.NEW]
     merged.claims_only = bool(new) and all(account.result.claims_only for account in new)
     unchecked = dict.fromkeys(text for result in speakers for text in result.unchecked)
-    merged.unchecked = [text for text in unchecked if not _checked_elsewhere(text, merged)]
+    settled = _checked_somewhere(merged)
+    merged.unchecked = [text for text in unchecked if text not in settled]
     _demand_one_source(merged, accounts)
     return merged
 
@@ -110,10 +115,16 @@ def _claims(accounts: Sequence[_Account]) -> list[ClaimResult]:
     return list(claims.values())
 
 
-def _checked_elsewhere(text: str, merged: CellResult) -> bool:
-    if any(text.startswith(f'claim "{claim.sentence}"') for claim in merged.claims if claim.holds is not None):
-        return True
-    return any(text.endswith(f"the {stage} stage did not run") for stage in merged.observed.records())
+def _checked_somewhere(merged: CellResult) -> set[str]:
+    """Every entry that one machine can have listed as unchecked, and that another machine has checked."""
+    case = merged.cell.case
+    entries = {unchecked_expectation(each) for each in case.expect if merged.observed.get(Stage(each.stage))}
+    for claim in merged.claims:
+        if claim.holds is not None:
+            needs = features_in(case.claims[claim.sentence].needs) if claim.sentence in case.claims else set()
+            subsets = (subset for size in range(len(needs) + 1) for subset in combinations(needs, size))
+            entries.update(unchecked_claim(claim, lacking) for lacking in subsets)
+    return entries
 
 
 def _demand_one_source(merged: CellResult, accounts: Sequence[_Account]) -> None:

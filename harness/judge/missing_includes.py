@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from harness.judge.breaks import known_breaks
+from harness.text import lazy_regex
 
 # As nvcc, gcc and clang word it.
 _QUALIFIED = (
@@ -25,7 +26,7 @@ _UNQUALIFIED = (
     r"(?:unknown type name|use of undeclared identifier) '(\w+)'",
 )
 # Without <algorithm>, std::remove is the function of <cstdio> that deletes a file.
-_ITERATOR_AS_PATH = re.compile(r"""iterator.* to ["']const char ?\*["']""")
+_ITERATOR_AS_PATH = lazy_regex(r"""iterator.* to ["']const char ?\*["']""")
 
 
 def missing_header(message: str, statement: str, file_text: Callable[[], str]) -> tuple[str, str] | None:

@@ -6,14 +6,14 @@ from msgspec import Struct, field
 
 from harness.errors import UsageError
 from harness.judge.bands import CONFIRMING_RUNS
-from harness.judge.comparison import Comparison
-from harness.judge.failure_text import failure_lines
+from harness.judge.judgement import Comparison
 from harness.judge.noise.rows import RowReader
 from harness.judge.noise.wording import quote
-from harness.judge.transcript import Samples, compare_transcripts
-from harness.project.compare import CompareSettings
+from harness.judge.output_format import Samples
+from harness.judge.transcript import compare_transcripts, failures_in
+from harness.model.compare import CompareSettings
+from harness.model.verdicts import Verdict
 from harness.readers.transcript import parse_line
-from harness.verdicts import Verdict
 
 _MOST_FAILURES = 5
 
@@ -51,5 +51,4 @@ def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSe
 
 
 def _failures(samples: Sequence[Sequence[str]], settings: CompareSettings) -> dict[str, str]:
-    distinct = dict.fromkeys(line for sample in samples for line in sample)
-    return {parse_line(line).shape: line for line in failure_lines(distinct, settings)}
+    return {parse_line(line).shape: line for sample in samples for line in failures_in(sample, settings)}

@@ -7,20 +7,19 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from harness.evidence.records import KernelProfile, Metric, Profile
 from harness.judge.bands import find_move
-from harness.judge.comparison import Comparison
 from harness.judge.counters import SHORT_KERNEL_NS, band_of, is_circumstantial, is_counted, is_steady, is_too_short
-from harness.profilers.kernels import ALTERNATIVE
-from harness.profilers.metrics import DERIVED, WORDS, usual_name
+from harness.judge.judgement import Comparison
+from harness.model.metrics import DERIVED, WORDS, usual_name
+from harness.model.records import ALTERNATIVE, KernelProfile, Metric, Profile
 from harness.readers.kernel_names import short_name
-from harness.text import count, shorten
+from harness.text import count, lazy_regex, shorten
 
 __all__ = ["band_of", "compare_profiles"]
 
 # One sample cannot show that a counter is steady. Sectors were seen to differ by 0.002% between equal launches.
 _SINGLE_SAMPLE_TOLERANCE = 0.001
-_ROLLUP = re.compile(r"(?P<counter>[^.]+)\.(?P<rollup>sum|avg|max|min)(?P<rest>\..+)?")
+_ROLLUP = lazy_regex(r"(?P<counter>[^.]+)\.(?P<rollup>sum|avg|max|min)(?P<rest>\..+)?")
 
 _Launches = dict[tuple[str, int], KernelProfile]
 

@@ -6,12 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from harness.judge.diagnosis import Blame, Diagnosis, SourceLine, diagnose
-from harness.judge.results import CellResult, Finding
-from harness.plan.cell import NO_AXIS
-from harness.verdicts import Stage, Verdict
+from msgspec.structs import replace
 
-_OF_CUDA = re.compile(r"(?<![.\w])_*(cuda|cccl|cub|cufft|curand|cus[op]|thrust|nv|(?-i:cu[A-Z]|CU))", re.IGNORECASE)
+from harness.judge.breaks import Blame
+from harness.judge.diagnosis import Diagnosis, SourceLine, diagnose
+from harness.model.cell import NO_AXIS
+from harness.model.results import CellResult, Finding
+from harness.model.verdicts import Stage, Verdict
+from harness.model.versions import Version, parse_version
+from harness.text import lazy_regex
+
+_OF_CUDA = lazy_regex(r"(?<![.\w])_*(cuda|cccl|cub|cufft|curand|cus[op]|thrust|nv|(?-i:cu[A-Z]|CU))", re.IGNORECASE)
 
 
 class Standing(StrEnum):
@@ -69,11 +74,11 @@ def target_of(result: CellResult) -> str:
 
 def toolkits_in_order(results: Sequence[CellResult]) -> list[str]:
     """CUDA's from the oldest to the newest, whatever order they were named in; then the rest."""
-    versions: dict[str, tuple[bool, bool, list[int]]] = {}
+    versions: dict[str, tuple[bool, bool, Version]] = {}
     for result in results:
         name, spec = toolkit_of(result), result.cell.toolkit
         if name not in versions or not versions[name][2]:
-            numbers = [int(number) for number in re.findall(r"\d+", version_of(result))]
+            numbers = parse_version(version_of(result))
             versions[name] = (spec is None or spec.toolchain != "cuda", not numbers, numbers)
     return sorted(versions, key=versions.__getitem__)
 
@@ -132,14 +137,14 @@ def failures_by_cause(results: Sequence[CellResult], source_line: SourceLine) ->
     return {cause: list(found[cause].values()) for cause in causes}
 
 
-def note_diagnoses(results: Sequence[CellResult], source_line: SourceLine) -> None:
-    """Put each known break beside the compiler's own words, where every report of the cell will show it."""
-    for result in results:
-        result.findings += [
-            Finding(stage=stage, message=str(diagnosis), file=diagnosis.file, line=diagnosis.line)
-            for stage, diagnosis in _failures(result, source_line)
-            if diagnosis.rule
-        ]
+def with_diagnoses(result: CellResult, source_line: SourceLine) -> CellResult:
+    """The cell with each known break beside the compiler's own words, where every report of it will show it."""
+    known = [
+        Finding(stage=stage, message=str(diagnosis), file=diagnosis.file, line=diagnosis.line)
+        for stage, diagnosis in _failures(result, source_line)
+        if diagnosis.rule
+    ]
+    return replace(result, findings=[*result.findings, *known]) if known else result
 
 
 def _failures(result: CellResult, source_line: SourceLine) -> Iterator[tuple[Stage, Diagnosis]]:

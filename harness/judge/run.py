@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.evidence.records import Run, Sample
-from harness.judge.comparison import Comparison
-from harness.judge.expectations import Ending, hold_to
-from harness.judge.failure_text import failure_lines
-from harness.judge.stage import Judgement
-from harness.judge.transcript import compare_transcripts, has_measurements, unchecked_in
-from harness.project.schema import Case, Expectation
+from harness.judge.expectations import Ending, check_expectations
+from harness.judge.judgement import Comparison, Judgement
+from harness.judge.output_format import Samples
+from harness.judge.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
+from harness.model.records import Run, Sample
+from harness.model.settings import Case, Expectation
+from harness.model.verdicts import Stage, Verdict
 from harness.text import shorten
-from harness.verdicts import Stage, Verdict
 
 _LAST_LINES = 6
 
@@ -23,7 +22,7 @@ def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence
         return judgement
     # A hang is never the failure that was expected, whatever was printed before it.
     if expectations and not any(sample.stopped for sample in run.samples):
-        hold_to(judgement, expectations, endings)
+        check_expectations(judgement, expectations, endings)
     if judgement.expected is None:
         _add_failure(judgement, run.samples, endings)
     if judgement.verdict is Verdict.FAILED:
@@ -48,17 +47,17 @@ def is_timed(case: Case, run: Run) -> bool:
 
 
 def _ending(case: Case, sample: Sample) -> Ending:
-    written = (line for file in sample.outputs.values() for line in file.lines or ())
-    lines = [*sample.stdout, *sample.stderr, *written]
-    return Ending(problem=_problem(case, sample, lines), lines=lines, exit=sample.exit, signal=sample.signal)
+    texts = [sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values())]
+    lines = [line for text in texts for line in text]
+    return Ending(problem=_problem(case, sample, texts), lines=lines, exit=sample.exit, signal=sample.signal)
 
 
-def _problem(case: Case, sample: Sample, lines: Sequence[str]) -> str | None:
+def _problem(case: Case, sample: Sample, texts: Samples) -> str | None:
     if sample.stopped:
         return sample.stopped
     if sample.exit != 0:
         return f"the program {_end(sample)}"
-    if failures := failure_lines(lines, case.compare):
+    if failures := [line for text in texts if text for line in failures_in(text, case.compare)]:
         return (
             f'the program exited 0 but printed "{shorten(failures[0].strip())}"'
             " (if that is meant, name it in expect or compare.not_failures)"

@@ -1,17 +1,28 @@
 """What differs from one toolkit to the next in cases that work with both."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
-from harness.evidence.records import Diagnostic
+from msgspec.structs import replace
+
 from harness.judge.build import spell
 from harness.judge.device_code import resource_changes
 from harness.judge.release import passed, series_of, toolkit_of
-from harness.judge.results import CellResult, Finding
 from harness.judge.run import judge_run
-from harness.verdicts import Stage, Verdict
+from harness.model.records import Diagnostic
+from harness.model.results import CellResult, Finding
+from harness.model.verdicts import PerStage, Stage, Verdict
+
+
+class ChangeKind(NamedTuple):
+    """`title` heads these changes in text, and `key` holds them in JSON."""
+
+    title: str
+    key: str
+    find: Callable[[CellResult, CellResult], Iterator[Diagnostic]]
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,7 @@ class Change:
     """Seen in `result`, against the nearest older toolkit that got as far."""
 
     stage: Stage
+    kind: ChangeKind
     earlier: str
     result: CellResult
     message: str
@@ -27,28 +39,30 @@ class Change:
 
 
 def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
-    """New warnings at the build stage, registers and spills at inspect, and facts at run."""
-    comparisons = {Stage.BUILD: _new_warnings, Stage.INSPECT: _moved_resources, Stage.RUN: _differing_facts}
     return [
-        Change(stage, toolkit_of(earlier), later, difference.message, difference.file, difference.line)
-        for stage, compare in comparisons.items()
+        Change(stage, kind, toolkit_of(earlier), later, difference.message, difference.file, difference.line)
+        for stage, kind in CHANGE_KINDS.items()
+        if kind
         for series in series_of(results)
         for earlier, later in pairwise(result for result in series if passed(result, stage))
-        for difference in compare(earlier, later)
+        for difference in kind.find(earlier, later)
     ]
 
 
-def note_changes(changes: Sequence[Change], *, strict: bool) -> None:
-    """Tell each cell of its changes. They decide nothing, except that a differing fact does when `strict`."""
+def with_changes(results: Sequence[CellResult], changes: Sequence[Change], *, strict: bool) -> list[CellResult]:
+    """The cells with their changes as findings. These decide nothing, except that a differing fact does if `strict`."""
+    cells = {result.cell.key: result for result in results}
     for change in changes:
+        result = cells[change.result.cell.key]
         verdict = Verdict.CHANGED if strict and change.stage is Stage.RUN else None
         message = f"against {change.earlier}: {change.message}"
-        change.result.findings.append(
-            Finding(stage=change.stage, message=message, verdict=verdict, file=change.file, line=change.line)
-        )
-        outcome = change.result.stages[change.stage]
+        finding = Finding(stage=change.stage, message=message, verdict=verdict, file=change.file, line=change.line)
+        outcome = result.stages[change.stage]
         if verdict and outcome.verdict is not verdict:
-            outcome.verdict, outcome.reason = verdict, message
+            outcome = replace(outcome, verdict=verdict, reason=message)
+        stages = result.stages | {change.stage: outcome}
+        cells[result.cell.key] = replace(result, findings=[*result.findings, finding], stages=stages)
+    return list(cells.values())
 
 
 def _new_warnings(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
@@ -85,3 +99,12 @@ def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Diagnos
     for finding in judge_run(later.cell.case, later.observed.run, matched or earlier.observed.run, ()).findings:
         if finding.verdict is Verdict.CHANGED:
             yield Diagnostic(message=finding.message)
+
+
+CHANGE_KINDS: PerStage[ChangeKind | None] = PerStage(
+    build=ChangeKind("New warnings", "new_warnings", _new_warnings),
+    inspect=ChangeKind("Registers and spills", "resource_changes", _moved_resources),
+    run=ChangeKind("Facts that differ", "differing_facts", _differing_facts),
+    profile=None,
+    sanitize=None,
+)

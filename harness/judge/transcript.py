@@ -1,63 +1,40 @@
-"""Tell noise from change in a program's output. A transcript is a list of lines."""
+"""Judge a program's output by the first format that recognises it. A transcript is a list of lines."""
 
-import re
 from collections.abc import Sequence
 
-from harness.judge.comparison import Comparison
-from harness.judge.noise.description import Line, describe_lines
-from harness.judge.noise.differences import Differences, pinned_changes
-from harness.judge.noise.model import Model
-from harness.judge.noise.movement import has_band
-from harness.judge.noise.unchecked import unchecked
-from harness.judge.noise.vocabulary import may_be_measured
-from harness.project.compare import CompareSettings
+from harness.judge.judgement import Comparison
+from harness.judge.noise.description import Line
+from harness.judge.noise.plain_text import PlainText
+from harness.judge.output_format import OutputFormat, Samples
+from harness.model.compare import CompareSettings
 
-Samples = Sequence[Sequence[str]]
+FORMATS: tuple[OutputFormat, ...] = (PlainText(),)
 
-_DIGIT = re.compile(r"\d")
+
+def _format_of(samples: Samples) -> OutputFormat:
+    return next(each for each in FORMATS if each.recognises(samples[0] if samples else ()))
+
+
+def failures_in(lines: Sequence[str], settings: CompareSettings) -> list[str]:
+    return _format_of([lines]).failures(lines, settings)
 
 
 def compare_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
     """A fact that differs in any candidate run is a change; a measurement moves when its median does."""
     if not baseline or not candidate:
         return Comparison(changes=[f"there is no {'observed' if baseline else 'recorded'} run to compare"])
-    if _identical([*baseline, *candidate]):
-        return Comparison(unchecked=_ignored([*baseline, *candidate], settings))
-    model = Model(baseline, settings)
-    comparison = Differences(model, candidate).result()
-    if settings.facts and not comparison.changes:
-        comparison.changes = pinned_changes(baseline[0], candidate, settings.facts)
-    comparison.unchecked = unchecked(model) + _ignored([*baseline, *candidate], settings)
-    return comparison
+    return _format_of(baseline).compare(baseline, candidate, settings)
 
 
 def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
     """What varied while recording and cannot be held, and what the settings leave out."""
-    varying = [] if _identical(samples) else unchecked(Model(samples, settings))
-    return varying + _ignored(samples, settings)
+    return _format_of(samples).unchecked(samples, settings)
 
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
-    if not samples or not any(map(_DIGIT.search, samples[0])):
-        return False
-    if _identical(samples) and not settings.measurements and not any(map(may_be_measured, samples[0])):
-        return False
-    model = Model(samples, settings)
-    return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))
+    return _format_of(samples).has_measurements(samples, settings)
 
 
 def describe(samples: Samples, settings: CompareSettings) -> list[Line]:
     """Each line of the first sample, with how its parts are held."""
-    return describe_lines(Model(samples, settings), samples[0]) if samples else []
-
-
-def _identical(samples: Samples) -> bool:
-    return all(list(sample) == list(samples[0]) for sample in samples)
-
-
-def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
-    return [
-        f"compare.ignore leaves out {pattern!r}"
-        for pattern in settings.ignore
-        if any(re.search(pattern, line) for sample in samples for line in sample)
-    ]
+    return _format_of(samples).describe(samples, settings)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness.errors import UsageError
-from harness.evidence.records import Evidence
 from harness.judge.noise.vocabulary import sounds_measured
+from harness.model.records import Evidence
 from harness.readers.labels import contexts, headings
 from harness.readers.transcript import parse_line, without_colour
 from harness.text import shorten

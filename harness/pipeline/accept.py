@@ -3,17 +3,17 @@
 from msgspec.structs import replace
 
 from harness.errors import UsageError
-from harness.evidence.codec import missing_part
 from harness.evidence.store import EvidenceStore
-from harness.judge.results import CellResult, Results
+from harness.model.cell import Cell
+from harness.model.results import ACCEPT, CellResult, Results
+from harness.model.settings import Case
+from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.keep import keep
 from harness.pipeline.staleness import stale_stages
-from harness.plan.cell import Cell
-from harness.plan.targets import find_target
-from harness.plan.toolkits import find_toolkit
 from harness.project.load import Project
-from harness.project.schema import Case
-from harness.verdicts import Verdict
+from harness.project.targets import find_target
+from harness.project.toolkits import find_toolkit
+from harness.stages.registry import stages_of
 
 
 def accept(project: Project, cells: list[CellResult], *, force: bool = False) -> Results:
@@ -24,7 +24,7 @@ def accept(project: Project, cells: list[CellResult], *, force: bool = False) ->
             _check_settings(result, checked_as)
             _check_origin(project, result)
     keep(EvidenceStore(project.root), cells, facts_must_hold=False, force=force)
-    return Results(command="accept", cells=cells)
+    return Results(command=ACCEPT, cells=cells)
 
 
 def _own_cell(project: Project, cell: Cell) -> Cell:
@@ -45,7 +45,7 @@ def _check_settings(result: CellResult, checked_as: Case) -> None:
     case = result.cell.case
     profiled, to_profile = checked_as.profile, case.profile
     for key, outgrown in (
-        ("the toolkit", case.compiled != bool(result.cell.toolkit)),
+        ("the toolkit", (Stage.BUILD in stages_of(case)) != bool(result.cell.toolkit)),
         ("gpu", checked_as.gpu != case.gpu),
         ("samples", checked_as.samples < case.samples),
         ("profile.samples", profiled is not None and to_profile is not None and profiled.samples < to_profile.samples),
@@ -59,7 +59,7 @@ def _check_settings(result: CellResult, checked_as: Case) -> None:
 
 def _check_origin(project: Project, result: CellResult) -> None:
     for stage, record in result.observed.records().items():
-        if gap := missing_part(record) or (None if stage in result.stages else "it has no verdict"):
+        if gap := record.missing_part() or (None if stage in result.stages else "it has no verdict"):
             raise UsageError(f"the {stage} stage of {result.cell.title} is damaged: {gap}", "run it again")
     if stale := stale_stages(project, result.cell, result.observed):
         raise UsageError(

@@ -1,4 +1,4 @@
-"""What this machine can do, and how to mend the rest. Nothing is installed or started to find out."""
+"""What this machine can do, and how to fix the rest. Nothing is installed or started to find out."""
 
 import os
 import re
@@ -10,14 +10,19 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.errors import HarnessError, Unavailable
-from harness.gpu.device import Gpu
-from harness.gpu.probe import find_gpus
 from harness.locations import cache_folder
-from harness.plan.cell import ToolkitSpec
-from harness.plan.targets import targets_of
+from harness.machine.gpu.device import Gpu
+from harness.machine.gpu.probe import find_gpus
+from harness.machine.runners.choose import RUNNER_NAMES, open_runner
+from harness.machine.toolkits.cuda.tools import OVERRIDES, machine_programs
+from harness.machine.toolkits.inventory import survey
+from harness.machine.toolkits.locked import require_platform
+from harness.machine.toolkits.provide import provide
+from harness.model.cell import ToolkitSpec
+from harness.model.versions import parse_version
 from harness.progress import Progress
 from harness.project.load import Project
-from harness.runners.choose import RUNNER_NAMES, open_runner
+from harness.project.targets import targets_of
 from harness.text import count, in_words
 
 _ROOM_FOR_A_TOOLKIT = 3e9
@@ -76,8 +81,6 @@ def _gpu(gpu: Gpu) -> Check:
 
 
 def _tools() -> Iterator[Check]:
-    from harness.profilers.nvidia_tools import OVERRIDES, machine_programs
-
     for name in OVERRIDES:
         found = os.environ.get(OVERRIDES[name]) or next(map(str, machine_programs(name)), None)
         yield Check(name, "ok", found or "not on this machine; a locked one is installed on first use")
@@ -88,9 +91,6 @@ def _tools() -> Iterator[Check]:
 
 
 def _toolkit(spec: ToolkitSpec, root: Path, gpus: list[Gpu]) -> Check:
-    from harness.toolkits.inventory import survey
-    from harness.toolkits.locked import require_platform
-
     name = f"toolkit {spec.name}"
     if spec.kind == "image":
         return Check(name, "ok", f"the image {spec.image}, which needs a container runner")
@@ -100,8 +100,8 @@ def _toolkit(spec: ToolkitSpec, root: Path, gpus: list[Gpu]) -> Check:
         require_platform()
     except HarnessError as fault:
         return Check(name, "problem" if isinstance(fault, Unavailable) else "absent", fault.cause, fault.remedy)
-    major = int(spec.name.partition(".")[0])
-    if old := [gpu for gpu in gpus if gpu.vendor == "nvidia" and int(gpu.driver_api.partition(".")[0]) < major]:
+    major = parse_version(spec.name)[0]
+    if old := [gpu for gpu in gpus if gpu.vendor == "nvidia" and parse_version(gpu.driver_api)[0] < major]:
         detail = f"it builds, but driver {old[0].driver} runs only programs up to CUDA {old[0].driver_api}"
         return Check(name, "problem", detail, "update the driver")
     entry = survey(spec.name, root)
@@ -111,8 +111,6 @@ def _toolkit(spec: ToolkitSpec, root: Path, gpus: list[Gpu]) -> Check:
 
 def _system_compiler(spec: ToolkitSpec, root: Path) -> str:
     from contextlib import closing
-
-    from harness.toolkits.provide import provide
 
     with closing(open_runner("host", Progress())) as runner:
         toolkit = provide(spec, (), runner, root, Progress())

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 
-from harness.judge.results import CellResult
 from harness.judge.run import is_timed
-from harness.pipeline.examine import Examination
+from harness.model.results import CellResult
+from harness.pipeline.cell_check import CellCheck
 from harness.pipeline.job import Job
 from harness.pipeline.launching import Site
 from harness.pipeline.machine import Machine
@@ -20,20 +20,20 @@ def execute(
     (machine.work / "runs").mkdir(exist_ok=True)
     targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
     results: dict[str, CellResult] = {}
-    waiting: list[Examination] = []
+    waiting: list[CellCheck] = []
     with machine.progress.task("checking", len(jobs)) as advance:
 
-        def proceed(examination: Examination) -> None:
-            if result := examination.proceed():
+        def proceed(cell_check: CellCheck) -> None:
+            if result := cell_check.proceed():
                 results[result.cell.key] = result
                 advance(1)
                 if on_result:
                     on_result(result)
             else:
-                waiting.append(examination)
+                waiting.append(cell_check)
 
         def begin(job: Job) -> None:
-            proceed(Examination(job, site, machine, targets))
+            proceed(CellCheck(job, site, machine, targets))
 
         together = {job.cell.key: job for job in jobs if machine.options.jobs > 1 and _untimed(job)}
         _side_by_side(begin, list(together.values()), machine)
@@ -42,8 +42,8 @@ def execute(
                 begin(job)
         while waiting:
             time.sleep(_POLL_SECONDS)
-            for examination in [waiting.pop() for _ in range(len(waiting))]:
-                proceed(examination)
+            for cell_check in [waiting.pop() for _ in range(len(waiting))]:
+                proceed(cell_check)
     return [results[job.cell.key] for job in jobs]
 
 

@@ -3,10 +3,10 @@
 from msgspec import Struct, field
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
-from harness.evidence.records import Evidence, Inputs
-from harness.judge.results import StageResult
-from harness.plan.cell import Cell
-from harness.verdicts import Stage, Verdict
+from harness.model.cell import Cell
+from harness.model.records import Evidence, Inputs
+from harness.model.results import StageResult
+from harness.model.verdicts import Stage, Verdict
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness.evidence.records import Evidence, Profile, Run, StageRecord
 from harness.evidence.store import EvidenceStore
 from harness.judge.causes import provenance_differences, same_variant
-from harness.judge.cell import GPU_STAGES
-from harness.judge.results import CellResult, Finding
-from harness.pipeline.examine import full_count
-from harness.plan.selection import stages_of
-from harness.verdicts import Stage, Verdict
+from harness.model.records import Evidence, StageRecord
+from harness.model.results import CellResult, Finding
+from harness.model.verdicts import RUN_STAGES, Stage, Verdict
+from harness.stages.registry import STAGES, stages_of
 
 RECORDED = "recorded"
 _REPLACING = (Verdict.NEW, Verdict.CHANGED, Verdict.DRIFT)
@@ -31,7 +29,7 @@ def keep(store: EvidenceStore, cells: Sequence[CellResult], *, facts_must_hold: 
                 _mark(result, [stage for stage in Stage if records.get(stage) or _was_kept(result, stage, stored)])
 
 
-def foresee(cells: Sequence[CellResult]) -> None:
+def mark_as_kept(cells: Sequence[CellResult]) -> None:
     """Mark results as `keep` will once they are brought home."""
     for result in cells:
         if _admit(result, facts_must_hold=False):
@@ -44,7 +42,7 @@ def _admit(result: CellResult, facts_must_hold: bool) -> bool:
     if unsteady := [stage for stage, outcome in result.stages.items() if outcome.unsteady]:
         message = (
             "not stored: a steady fact now varies from run to run, which may be a race; "
-            "mend it, or say in the case's compare table that it may vary"
+            "fix it, or say in the case's compare table that it may vary"
         )
         if not any(finding.message == message for finding in result.findings):
             result.findings.append(Finding(stage=unsteady[0], message=message))
@@ -75,9 +73,9 @@ def _fit_to_store(result: CellResult, stage: Stage, record: StageRecord, stored:
     if result.stages[stage].verdict in (Verdict.SKIPPED, Verdict.INCOMPLETE):
         return False
     recorded, present = stored.run and stored.run.provenance.gpu, record.provenance.gpu
-    if stage in GPU_STAGES and (result.claims_only or (recorded and present and not same_variant(recorded, present))):
+    if stage in RUN_STAGES and (result.claims_only or (recorded and present and not same_variant(recorded, present))):
         return False
-    return _sample_count(record) >= full_count(result, stage)
+    return record.sample_count >= STAGES[stage].samples(result.cell.case)
 
 
 def _is_news(result: CellResult, stage: Stage, old: StageRecord | None) -> bool:
@@ -90,14 +88,8 @@ def _is_news(result: CellResult, stage: Stage, old: StageRecord | None) -> bool:
         or old != result.baseline.get(stage)
         or (old.fingerprint, old.expected) != (record.fingerprint, record.expected)
         or bool(provenance_differences(old.provenance, record.provenance))
-        or _sample_count(old) < full_count(result, stage)
+        or old.sample_count < STAGES[stage].samples(result.cell.case)
     )
-
-
-def _sample_count(record: StageRecord) -> int:
-    if isinstance(record, Profile):
-        return max((len(metric.samples) for kernel in record.kernels for metric in kernel.metrics.values()), default=0)
-    return len(record.samples) if isinstance(record, Run) else 1
 
 
 def _mark(result: CellResult, stages: list[Stage]) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.gpu.device import Gpu
+from harness.machine.gpu.device import Gpu
+from harness.machine.launch import Launch
+from harness.machine.runners.base import Command, Mount, Sandbox
+from harness.machine.scrub import scrubber
+from harness.model.settings import Limits
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
-from harness.project.schema import Limits
-from harness.runners.base import Command, Mount, Sandbox
-from harness.stages.launch import Launch
-from harness.stages.scrub import scrubber
+from harness.stages.build.builders import builder_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +34,14 @@ def padding(names: Iterable[str]) -> str:
 
 
 def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Launch:
-    case = job.cell.case
+    case, builder = job.cell.case, builder_for(job.cell.case)
     runs = machine.work / "runs"
     scratch = runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
     folder = site.root / case.folder
     staged, cwd = None, site.root / case.start_folder
     places = {str(site.root): "<project>", str(machine.work): "<work>"}
     # A plain command runs where its files are, unless it is to leave outputs there.
-    if case.compiled or case.outputs:
+    if job.program or case.outputs:
         top = padding([*job.data, case.start_folder])
         start = posixpath.normpath(f"{top}/{case.start_folder}")
         staged = {f"{start}/{name}": Path(job.program or "").with_name(name) for name in job.companions}
@@ -48,11 +49,9 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         cwd = scratch / "work" / start
         places[str(scratch / "work" / top)] = "<project>"
     if job.program:
-        places |= {job.program: f"./{Path(case.build.program).name if case.build else case.name}"} | dict.fromkeys(
-            job.mounts, "<toolkit>"
-        )
+        places |= {job.program: f"./{builder.program_name()}"} | dict.fromkeys(job.mounts, "<toolkit>")
     command = Command(
-        argv=(*([job.program] if job.program else case.command), *case.args),
+        argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
         env=_environment(job),
         stdin=folder / case.stdin if case.stdin else None,
@@ -72,6 +71,8 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         files=tuple(job.built.build.inputs.files) if job.built.build else (),
         staged=staged,
         may_install=not site.is_bundle,
+        limits=site.limits,
+        reports=site.reports / job.cell.key,
         progress=machine.progress,
     )
 

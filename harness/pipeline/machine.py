@@ -3,16 +3,44 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.gpu.device import Gpu
-from harness.pipeline.options import Options
-from harness.pipeline.workspace import workspace
-from harness.plan.cell import Cell
+from harness.machine.gpu import probe
+from harness.machine.gpu.device import Gpu
+from harness.machine.runners.base import Runner
+from harness.machine.runners.choose import open_runner
+from harness.machine.workspace import workspace
+from harness.model.cell import Cell
+from harness.model.results import Purpose, purpose_of
+from harness.model.verdicts import ALL_STAGES, LAST_STAGE, Stage
 from harness.progress import Progress
-from harness.runners.base import Runner
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a command wants its cells checked."""
+
+    command: str
+    runner: str = "auto"
+    jobs: int = 1
+    use_cache: bool = True
+    # The last stage to observe.
+    until: Stage = LAST_STAGE
+    deny: frozenset[str] = frozenset()
+
+    @property
+    def purpose(self) -> Purpose:
+        return purpose_of(self.command)
+
+    def reaches(self, stage: Stage) -> bool:
+        return ALL_STAGES.index(stage) <= ALL_STAGES.index(self.until)
+
+    @property
+    def why_stopped(self) -> str:
+        return "left out by " + ("--build-only" if self.until is Stage.INSPECT else f"--until {self.until}")
 
 
 class Machine:
@@ -40,8 +68,6 @@ class Machine:
         return runner
 
     def _open(self, name: str) -> Runner | Unavailable:
-        from harness.runners.choose import open_runner
-
         try:
             runner = open_runner(name, self.progress)
         except Unavailable as fault:
@@ -57,10 +83,9 @@ class Machine:
 
     @cached_property
     def probed(self) -> list[Gpu] | Unavailable:
-        from harness.gpu.probe import find_gpus
 
         try:
-            return find_gpus()
+            return probe.find_gpus()
         except Unavailable as fault:
             return fault
 

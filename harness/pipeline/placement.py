@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from harness.errors import NotApplicable, Unavailable
-from harness.gpu.device import Gpu
 from harness.judge.causes import same_variant
+from harness.machine.gpu.device import Gpu
+from harness.model.cell import Target
+from harness.model.scope import features_in
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
-from harness.plan.cell import Target
-from harness.plan.scope import features_in
-from harness.plan.targets import targets_of
+from harness.project.targets import targets_of
 from harness.text import in_words
 
 # To need the first is to need the second.
@@ -54,7 +54,7 @@ def _likeness(job: Job, gpu: Gpu) -> tuple[bool, bool]:
     return recorded == gpu.identity, bool(recorded and same_variant(recorded, gpu.identity))
 
 
-def why_a_stranger(job: Job, gpu: Gpu | None) -> str | None:
+def claims_only_reason(job: Job, gpu: Gpu | None) -> str | None:
     """Why claims alone can judge this cell, if so."""
     target = job.cell.target
     if target and not target.declared:

@@ -1,23 +1,22 @@
 """The half that needs no GPU: from cells to jobs."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
-from harness.evidence.records import Evidence
 from harness.evidence.store import EvidenceStore
+from harness.model.cell import Cell
+from harness.model.records import Evidence
+from harness.model.scope import unmet_capability
+from harness.model.settings import Case
+from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.job import Job, missed_by
 from harness.pipeline.machine import Machine
-from harness.plan.cell import Cell
-from harness.plan.scope import unmet_capability
-from harness.plan.selection import stages_of
 from harness.project.load import Project
-from harness.project.schema import Case
-from harness.stages.inputs import data_files, stage_inputs
-from harness.verdicts import Stage
-
-if TYPE_CHECKING:
-    from harness.stages.built import Built
+from harness.stages.build.batch import build_cells
+from harness.stages.build.builders import builder_for
+from harness.stages.build.stage import Built
+from harness.stages.inputs import data_files
+from harness.stages.registry import STAGES, stage_inputs, stages_of
 
 
 def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool) -> list[Job]:
@@ -30,9 +29,9 @@ def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, requir
     ]
     for job in jobs:
         _rule_out(job, machine)
-    _build(project, [job for job in jobs if job.cell.case.compiled and not job.missed], machine)
+    _build(project, [job for job in jobs if job.cell.toolkit and not job.missed], machine)
     for job in jobs:
-        if (build := job.built.build) or not job.cell.case.compiled:
+        if (build := job.built.build) or not job.cell.toolkit:
             job.inputs = stage_inputs(project.root, job.cell, build.inputs if build else None, job.data)
     return jobs
 
@@ -42,7 +41,7 @@ def _baseline(store: EvidenceStore, cell: Cell) -> Evidence:
 
 
 def _checked_files(project: Project, case: Case) -> list[str]:
-    for name in (*case.sources, *([case.stdin] if case.stdin else [])):
+    for name in (*builder_for(case).required_files(), *([case.stdin] if case.stdin else [])):
         if not (project.root / case.folder / name).is_file():
             raise UsageError(
                 f"{case.file}: case {case.name}: there is no file {name}",
@@ -57,7 +56,7 @@ def _rule_out(job: Job, machine: Machine) -> None:
         # Code that needs a newer GPU often does not even compile for this one.
         if target and (need := unmet_capability(case.needs, target.arch)):
             raise NotApplicable(f"it needs {need}, and {target.name} is {target.arch}")
-        if case.compiled:
+        if job.cell.toolkit:
             job.runner = machine.runner_for(job.cell).name
     except (NotApplicable, Unavailable) as error:
         job.missed = {stage: missed_by(error) for stage in stages_of(case)}
@@ -66,8 +65,6 @@ def _rule_out(job: Job, machine: Machine) -> None:
 def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
     if not jobs:
         return
-    from harness.stages.build import build_cells
-
     options = machine.options
     outcomes = build_cells(
         [job.cell for job in jobs],
@@ -88,15 +85,15 @@ def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
             _take(job, outcome)
 
 
-def _take(job: Job, built: "Built") -> None:
-    job.built.build = built.build
-    if isinstance(built.inspect, HarnessError):
-        job.missed[Stage.INSPECT] = missed_by(built.inspect)
-    else:
-        job.built.inspect = built.inspect
-    job.program = str(built.program) if built.program else None
-    if built.program and job.cell.case.build:
-        job.companions = sorted(path.name for path in built.program.parent.iterdir() if path != built.program)
+def _take(job: Job, built: Built) -> None:
+    for stage in stages_of(job.cell.case):
+        try:
+            if stage not in RUN_STAGES:
+                setattr(job.built, stage, STAGES[stage].observe(built, job.built))
+        except HarnessError as error:
+            job.missed[stage] = missed_by(error)
+    if built.program:
+        job.program, job.companions = str(built.program), built.companions
     job.image = built.toolkit.image
     job.mounts = [str(mount.path) for mount in built.toolkit.mounts]
     job.library_path = [str(folder) for folder in built.toolkit.runtime_dirs]

@@ -1,16 +1,16 @@
 """Stored evidence in the form of results, so that it can be reported. Nothing is built or run."""
 
 from harness.errors import Unavailable
-from harness.evidence.records import Evidence
 from harness.evidence.store import EvidenceStore
 from harness.judge.cell import Observation, judge_cell
-from harness.judge.results import CellResult, Finding, Results, StageResult
+from harness.model.cell import Cell
+from harness.model.records import Evidence
+from harness.model.results import REPORT, CellResult, Finding, Results, StageResult
+from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.staleness import stale_stages
-from harness.plan.cell import Cell
-from harness.plan.selection import Selection, plan, stages_of
 from harness.project.load import Project
-from harness.reports.digest import STORED
-from harness.verdicts import Stage, Verdict
+from harness.project.selection import Selection, plan
+from harness.stages.registry import stages_of
 
 _NOTE = "these are the recorded baselines and not a fresh check; to check them, run: cuda-evidence verify"
 
@@ -21,7 +21,7 @@ def recorded_results(project: Project, selection: Selection) -> Results:
     if not any(result.observed.records() for result in cells):
         remedy = "run `cuda-evidence record`, or give a check's results with --results FILE"
         raise Unavailable("no evidence is stored for what is selected", remedy)
-    return Results(command=STORED, cells=cells, notes=[_NOTE])
+    return Results(command=REPORT, cells=cells, notes=[_NOTE])
 
 
 def _recorded(project: Project, cell: Cell, stored: Evidence) -> CellResult:
@@ -33,7 +33,7 @@ def _recorded(project: Project, cell: Cell, stored: Evidence) -> CellResult:
     result = judge_cell(seen)
     result.findings = [finding for finding in result.findings if finding.verdict is not Verdict.NEW]
     stale = stale_stages(project, cell, evidence) if evidence.records() else {}
-    for stage, record in evidence.records().items():
+    for stage, record in result.observed.records().items():
         if result.stages[stage].verdict is Verdict.NEW:
             reason = f"failed as expected: {record.expected}" if record.expected else ""
             result.stages[stage] = StageResult(verdict=Verdict.SAME, reason=reason)

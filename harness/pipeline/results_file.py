@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from harness.errors import UsageError
-from harness.evidence.records import FORMAT
 from harness.files import read_text, write_atomically
-from harness.judge.results import Results
 from harness.locations import STATE_FOLDER, state_folder
+from harness.model.records import FORMAT
+from harness.model.results import Results
 
 _KIND = "cuda-evidence results"
 _LAST = "last.json"

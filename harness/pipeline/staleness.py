@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from harness.errors import Unavailable
-from harness.evidence.records import Evidence, Inputs, StageRecord
 from harness.evidence.store import EvidenceStore
-from harness.gpu.device import Gpu
 from harness.judge.causes import input_differences, same_variant
-from harness.plan.cell import Cell
+from harness.machine.gpu.device import Gpu
+from harness.model.cell import Cell
+from harness.model.records import Evidence, Inputs, StageRecord
+from harness.model.verdicts import Stage
 from harness.project.load import Project
-from harness.stages.inputs import build_inputs, data_files, fingerprint, stage_inputs
-from harness.verdicts import Stage
+from harness.project.selection import unplanned_cases
+from harness.stages.inputs import build_inputs, data_files, fingerprint
+from harness.stages.registry import stage_inputs
+from harness.text import in_words
 
 Probe = Callable[[], Sequence[Gpu] | Unavailable]
 
@@ -18,7 +21,7 @@ Probe = Callable[[], Sequence[Gpu] | Unavailable]
 def current_inputs(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, Inputs]:
     """Today's inputs of a cell, supposing that it still includes the headers that it did."""
     built = None
-    if cell.case.compiled:
+    if cell.toolkit:
         built = build_inputs(project.root, cell, evidence.build.inputs.files if evidence.build else ())
     return stage_inputs(project.root, cell, built, data_files(project.root, cell.case))
 
@@ -57,3 +60,12 @@ def driver_change(record: StageRecord, probe: Probe) -> str | None:
         raise Unavailable(gpus.cause, gpus.remedy)
     drivers = [gpu.driver for gpu in gpus if same_variant(gpu.identity, recorded.gpu)]
     return f"driver {recorded.driver} → {drivers[0]}" if drivers and recorded.driver not in drivers else None
+
+
+def project_notes(project: Project) -> list[str]:
+    notes = []
+    if orphans := EvidenceStore(project.root).orphans(project.cases):
+        notes.append(f"evidence/ holds {in_words(orphans)}, which no case names; remove with: cuda-evidence prune")
+    if unplanned := unplanned_cases(project):
+        notes.append(f"no declared toolkit and target suit {in_words(unplanned)}, so nothing checks that")
+    return notes

@@ -10,11 +10,12 @@ from typing import Any
 from msgspec import structs
 
 from harness.errors import UsageError
-from harness.project.schema import Case, CaseSettings
+from harness.model.settings import Case, CaseSettings
 from harness.project.tables import RawTable, as_text, convert, tidy
+from harness.text import lazy_regex
 
 _PATH_LISTS = ("sources", "include_dirs", "data")
-_UNFIT_FOR_FOLDER = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[.\s-]|[.\s]$|^$')
+_UNFIT_FOR_FOLDER = lazy_regex(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[.\s-]|[.\s]$|^$')
 _LONGEST_NAME = 200
 
 

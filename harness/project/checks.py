@@ -12,13 +12,15 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness.errors import UsageError, perhaps
-from harness.plan.scope import is_range, spell_need
-from harness.plan.targets import spell_arch
-from harness.plan.toolkits import plain_version
-from harness.project.schema import Case, Claim, Expectation, Scoped
+from harness.judge.expressions import Expression
+from harness.model.compatibility import spell_arch
+from harness.model.scope import spell_need
+from harness.model.settings import Case, Claim, Expectation, Scoped
+from harness.model.verdicts import Stage
+from harness.model.versions import is_range, plain_version
+from harness.project.libraries import LIBRARIES
 from harness.project.tables import located
 from harness.text import decode_output, is_utf_8
-from harness.verdicts import Stage
 
 S = TypeVar("S", bound=Scoped)
 
@@ -131,8 +133,6 @@ def _code(text: str) -> str:
 
 
 def _library(text: str) -> str:
-    from harness.toolkits.libraries import LIBRARIES
-
     if text.lower() not in LIBRARIES:
         raise UsageError(f"there is no library {text!r}", f"{perhaps(text, LIBRARIES)}; link others through flags")
     return text.lower()
@@ -153,11 +153,10 @@ def _check_axes(scoped: Scoped, case: Case) -> None:
 
 
 def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
-    from harness.judge.claims import stages_needed
 
     with located(f"claim {sentence!r}"):
         _check_axes(claim, case)
-        stages = stages_needed(claim.check, case.values)
+        stages = Expression(claim.check, case.values).stages
         if Stage.PROFILE in stages and case.profile is None:
             raise UsageError("it reads a metric, but nothing is profiled, so it would never be checked", "add profile")
         if Stage.INSPECT in stages and not case.compiled:

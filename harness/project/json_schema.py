@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from harness.errors import UsageError
-from harness.project.schema import CaseSettings, Claim, ExternalBuild, ProjectSettings
+from harness.model.settings import CaseSettings, Claim, ExternalBuild, ProjectSettings
 from harness.project.tables import tidy
 
 Schema = dict[str, Any]

@@ -1,7 +1,8 @@
 """Finding and reading a project."""
 
+import functools
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ from msgspec import field
 
 from harness.errors import UsageError
 from harness.locations import PROJECT_FILE
-from harness.plan.cell import NO_AXIS, Target, ToolkitSpec
-from harness.plan.targets import find_target
-from harness.plan.toolkits import find_toolkit
+from harness.model.cell import NO_AXIS, Target, ToolkitSpec
+from harness.model.settings import Case, CaseSettings, ProjectSettings, Table
 from harness.project.cases import check_name, expand, overlay, rebased, tidy_case
 from harness.project.checks import Names, checked, expand_glob
-from harness.project.schema import Case, CaseSettings, ProjectSettings, Table
 from harness.project.tables import RawTable, convert, located, read_toml, tidy
+from harness.project.targets import find_target
+from harness.project.toolkits import find_toolkit
+from harness.text import decode_file, split_lines
 
 
 class IncludedFile(Table, frozen=True, kw_only=True):
@@ -111,3 +113,18 @@ def _cases_of(tables: RawTable, defaults: RawTable, file: str, limit: int) -> It
         with located(f"{file}: case {name}"):
             cases = expand(name, overlay(defaults, tidy_case(table)), file, limit)
         yield from cases
+
+
+def source_reader(root: Path) -> Callable[[str, int], str | None]:
+    @functools.cache
+    def lines_of(name: str) -> list[str]:
+        try:
+            return split_lines(decode_file((root / name).read_bytes()))
+        except OSError:  # a header of the toolkit, or a file that the build made
+            return []
+
+    def source_line(name: str, number: int) -> str | None:
+        lines = lines_of(name)
+        return lines[number - 1] if 0 < number <= len(lines) else None
+
+    return source_line

@@ -57,10 +57,10 @@ def read_toml(path: Path) -> RawTable:
     except tomllib.TOMLDecodeError as error:
         if has_conflict_markers(text):
             raise UsageError("it holds merge-conflict markers", "finish the merge") from error
-        remedy = "use straight quotes" if re.search("[“”‘’]", text) else "mend that line"
+        remedy = "use straight quotes" if re.search("[“”‘’]", text) else "fix that line"
         raise UsageError(f"not valid TOML: {error}", remedy) from error
     except (RecursionError, ValueError) as error:
-        raise UsageError("it holds a value that is too deep or too long to read", "mend that value") from error
+        raise UsageError("it holds a value that is too deep or too long to read", "fix that value") from error
 
 
 def as_text(value: object) -> object:
@@ -112,7 +112,7 @@ def _explain(message: str, kind: type) -> UsageError:
     if invalid := re.match(r"Invalid enum value '(.*)'", problem):
         return UsageError(f"{key} cannot be {invalid[1]!r}", perhaps(invalid[1], _choices_at(kind, path)))
     wording = re.sub(r"`(\w+)[^`]*`", lambda match: _TOML_WORDS.get(match[1], match[1]), problem)
-    return UsageError(f"{prefix[:-1] or 'the table'}: {wording[0].lower()}{wording[1:]}", "mend that value")
+    return UsageError(f"{prefix[:-1] or 'the table'}: {wording[0].lower()}{wording[1:]}", "fix that value")
 
 
 def _choices_at(kind: type, path: str) -> list[str]:

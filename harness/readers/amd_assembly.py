@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from harness.readers.code_object import CodeObject, Symbol
 from harness.readers.device_symbols import DATA, Definition, Kind, describe_data, operand_name, quote
+from harness.text import lazy_regex
 
-_INSTRUCTION = re.compile(r"^[ \t]+(\S.*?)// ([0-9A-Fa-f]+):", re.MULTILINE)
-_BRANCH = re.compile(r"(s_c?branch\w*) (\d+)")
+_INSTRUCTION = lazy_regex(r"^[ \t]+(\S.*?)// ([0-9A-Fa-f]+):", re.MULTILINE)
+_BRANCH = lazy_regex(r"(s_c?branch\w*) (\d+)")
 # An address is made in three steps: read the program counter, then add a distance to each of its halves.
-_READ_COUNTER = re.compile(r"s_getpc_b64 s\[(\d+):(\d+)\]")
-_ADD_LOW = re.compile(r"s_add(?:_co)?_u32 s(\d+), s\1, (-?\w+)")
-_ADD_HIGH = re.compile(r"s_add(?:c|_co_ci)_u32 s(\d+), s\1, -?\w+")
+_READ_COUNTER = lazy_regex(r"s_getpc_b64 s\[(\d+):(\d+)\]")
+_ADD_LOW = lazy_regex(r"s_add(?:_co)?_u32 s(\d+), s\1, (-?\w+)")
+_ADD_HIGH = lazy_regex(r"s_add(?:c|_co_ci)_u32 s(\d+), s\1, -?\w+")
 _WORD = 4
 # Kernel descriptors hold addresses, a file's identifier is a hash of its path, and `threadIdx.x` is an empty object.
-_BOOKKEEPING = re.compile(r".*\.kd|__hip_cuid_.*|_ZN\d+(?:__HIP_Coordinates|__hip_builtin_).*")
-_LITERAL = re.compile(r"(?:\.L)?(?:\.str|__(?:PRETTY_FUNCTION|FUNCTION|func)__)")
-_FILE_LOCAL = re.compile(r"_Z(?:N\w*?)?L\d|.*_GLOBAL__N_")
+_BOOKKEEPING = lazy_regex(r".*\.kd|__hip_cuid_.*|_ZN\d+(?:__HIP_Coordinates|__hip_builtin_).*")
+_LITERAL = lazy_regex(r"(?:\.L)?(?:\.str|__(?:PRETTY_FUNCTION|FUNCTION|func)__)")
+_FILE_LOCAL = lazy_regex(r"_Z(?:N\w*?)?L\d|.*_GLOBAL__N_")
 _UNNAMED = "(unnamed)"
 
 

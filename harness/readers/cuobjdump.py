@@ -4,14 +4,16 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-_ENTRY = re.compile(r"^Fatbin (\w+) code:$", re.MULTILINE)
-_ARCH = re.compile(r"^arch = (?:sm|compute)_(\d{1,9}[af]?)$", re.MULTILINE)
-_VERSION = re.compile(r"^code version = \[(\d{1,9}),(\d{1,9})\]$", re.MULTILINE)
-_FUNCTION = re.compile(r"^ Function (\S+):\n(.*)", re.MULTILINE)
+from harness.text import lazy_regex
+
+_ENTRY = lazy_regex(r"^Fatbin (\w+) code:$", re.MULTILINE)
+_ARCH = lazy_regex(r"^arch = (?:sm|compute)_(\d{1,9}[af]?)$", re.MULTILINE)
+_VERSION = lazy_regex(r"^code version = \[(\d{1,9}),(\d{1,9})\]$", re.MULTILINE)
+_FUNCTION = lazy_regex(r"^ Function (\S+):\n(.*)", re.MULTILINE)
 _RESOURCES = {"REG": "registers", "SHARED": "shared", "STACK": "stack", "LOCAL": "local"}
-_EXTRACTED = re.compile(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
-_COMPILING = re.compile(r"Compiling entry function '(\S+)' for '(\w+)'")
-_SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
+_EXTRACTED = lazy_regex(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
+_COMPILING = lazy_regex(r"Compiling entry function '(\S+)' for '(\w+)'")
+_SPILLS = lazy_regex(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
 
 
 @dataclass(frozen=True)

@@ -11,22 +11,23 @@ from functools import lru_cache
 
 from harness.readers.demangling import demangle
 from harness.readers.kernel_names import normalise
+from harness.text import lazy_regex
 
 DATA = ".data "
 
 # With -rdc, a static symbol gets the file's identity in front: `__nv_static_<length>_<identity>_`.
-_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,9})_")
-_FILE_IDENTITY = re.compile(r"(?<!\d)\d*+(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
+_STATIC_PREFIX = lazy_regex(r"__nv_static_(\d{1,9})_")
+_FILE_IDENTITY = lazy_regex(r"(?<!\d)\d*+(?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}\w*")
 # With -fgpu-rdc, clang puts it behind.
-_STATIC_SUFFIX = re.compile(r"\.(?:static|intern|anon)\.[0-9a-f]+")
-_COUNTER = re.compile(r"__internal_\d+_|__cuda_local_var_\d+_\d+_")
-_LITERAL = re.compile(r"\$str|__unnamed_\d|__(?:PRETTY_FUNCTION|func|FUNCTION)__")
-_SCOPE_LENGTH = re.compile(r"\d{1,9}(?=_GLOBAL__N_|_INTERNAL_)")
+_STATIC_SUFFIX = lazy_regex(r"\.(?:static|intern|anon)\.[0-9a-f]+")
+_COUNTER = lazy_regex(r"__internal_\d+_|__cuda_local_var_\d+_\d+_")
+_LITERAL = lazy_regex(r"\$str|__unnamed_\d|__(?:PRETTY_FUNCTION|func|FUNCTION)__")
+_SCOPE_LENGTH = lazy_regex(r"\d{1,9}(?=_GLOBAL__N_|_INTERNAL_)")
 _SOURCE_SUFFIX = r"\.(?:cuh?|[ch](?:pp|xx)?|cc|hh|hip|inl|inc|tcc|tpp)\b"
 _PATH_START = r"(?<![\w./])\.{0,2}/"
 # Where the first path of a line leads to no source, no later one does: the rest is kept unsearched.
-_SOURCE_FOLDER = re.compile(rf"{_PATH_START}(?:\S.*/)?(?=[^/]+?{_SOURCE_SUFFIX})|(?P<kept>{_PATH_START}\S.*)")
-_SOURCE_LINE = re.compile(rf"(?<=[^/])({_SOURCE_SUFFIX}[:(])\d+")
+_SOURCE_FOLDER = lazy_regex(rf"{_PATH_START}(?:\S.*/)?(?=[^/]+?{_SOURCE_SUFFIX})|(?P<kept>{_PATH_START}\S.*)")
+_SOURCE_LINE = lazy_regex(rf"(?<=[^/])({_SOURCE_SUFFIX}[:(])\d+")
 _SHOWN_BYTES = 32
 _SHOWN_CHARACTERS = 120
 

@@ -1,18 +1,17 @@
 """A build log as errors and warnings, each with the tool that spoke."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from harness.evidence.records import Diagnostic
-from harness.text import split_lines
+from harness.model.records import Diagnostic
+from harness.text import lazy_regex, split_lines
 
 _LINKER = r"(?:[^:]*[/-])?(?:ld|ld\.\w+)"
 _GRAVE = r"(?P<level>[Ee]rror|[Ww]arning|fatal)"
 _LINE = r"(?P<line>\d{1,10})"
 # The first pattern that fits a line decides. Without a `level`, the line is an error.
 _FORMS = tuple(
-    (tool, re.compile(pattern))
+    (tool, lazy_regex(pattern))
     for tool, pattern in (
         ("nvcc", rf"(?:nvcc|fatbinary) {_GRAVE} *: (?P<message>.*)"),
         ("ptxas", rf"ptxas (?:.*, line \d+; )?{_GRAVE} *: (?P<message>.*)"),
@@ -38,16 +37,16 @@ _FORMS = tuple(
     )
 )
 # What a linker says when it is asked to trace, and other lines that are no complaint.
-_CHATTER = re.compile(rf"{_LINKER}: (?:.*: (?:reference to|definition of) \w+$|NOTE: |mode |skipping incompatible)")
+_CHATTER = lazy_regex(rf"{_LINKER}: (?:.*: (?:reference to|definition of) \w+$|NOTE: |mode |skipping incompatible)")
 # These only repeat that something else went wrong.
-_SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed|Ptx assembly aborted|Waiting for unfinished")
-_CARET = re.compile(r" *\^ *")
+_SUMMARY = lazy_regex(r"ld returned \d+ exit status|linker command failed|Ptx assembly aborted|Waiting for unfinished")
+_CARET = lazy_regex(r" *\^ *")
 _DETAIL_INDENT = " " * 6
 # Temporary names differ on every build, and line numbers inside a message move with every comment.
-_TEMPORARY = re.compile(r"tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
-_TEMPORARY_FOLDER = re.compile(rf"^/.*/(?={_TEMPORARY.pattern})")
-_PATH = re.compile(r"/[^\s'\"`‘]*")
-_POSITION = re.compile(r"(?<!\s)\s*+\(declared at line \d[^)]*\)?| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
+_TEMPORARY = lazy_regex(r"tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
+_TEMPORARY_FOLDER = lazy_regex(rf"^/.*/(?={_TEMPORARY.pattern})")
+_PATH = lazy_regex(r"/[^\s'\"`‘]*")
+_POSITION = lazy_regex(r"(?<!\s)\s*+\(declared at line \d[^)]*\)?| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
 
 
 def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:

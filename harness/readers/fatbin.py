@@ -3,8 +3,10 @@
 import re
 import struct
 
+from harness.text import lazy_regex
+
 # The magic number, version 1, and the size of this header, which ends in the size of the entries that follow.
-_HEADER = re.compile(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
+_HEADER = lazy_regex(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
 _ENTRY = struct.Struct("<HHIQ")
 _IDENTIFIER_AT, _IDENTIFIER_SIZE = 32, 8
 _SMALLEST_ENTRY_HEADER = 64

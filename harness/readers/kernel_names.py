@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from harness.text import lazy_regex
+
 # Scopes that hold a hash of the build folder, or a library's version and architectures. ncu cuts the `<` off
 # a leading `<unnamed>`.
-_UNSTABLE_SCOPE = re.compile(
+_UNSTABLE_SCOPE = lazy_regex(
     r"""(?: \(anonymous\ namespace\) | <unnamed> | (?<!\w)unnamed> | \b_GLOBAL__N_\w* | \b_INTERNAL_?[0-9a-f]{8}\w*
           | \b(?:THRUST|CUB|_V)_\d{6}\w* | (?<=cuda::)__\d+ | (?<=cuda::std::)__\d+ )::""",
     re.VERBOSE,
 )
-_NVIDIA_LAMBDA = re.compile(r"\[lambda(\((?:(?!\[lambda).)*?\)) \(instance (\d+)\)\]")
-_LLVM_LAMBDA = re.compile(r"'lambda(\d{0,9})'(\((?:[^()]|\([^()]*\))*\))")
-_LITERAL_CAST = re.compile(r"(?<=[<,])( ?)\((?:[^()]|\([^()]*\))+\)(?=-?\d)")
-_LITERAL_SUFFIX = re.compile(r"\b(\d+)(?:ull|ul|ll|u|l)\b")
-_TOKEN = re.compile(r"\w+|::|\.\.\.|\S")
-_TEMPLATE_PARAMETER = re.compile(r"(?<![\w:])(const )?T(\d{1,9})\b(\.\.\.)?")
+_NVIDIA_LAMBDA = lazy_regex(r"\[lambda(\((?:(?!\[lambda).)*?\)) \(instance (\d+)\)\]")
+_LLVM_LAMBDA = lazy_regex(r"'lambda(\d{0,9})'(\((?:[^()]|\([^()]*\))*\))")
+_LITERAL_CAST = lazy_regex(r"(?<=[<,])( ?)\((?:[^()]|\([^()]*\))+\)(?=-?\d)")
+_LITERAL_SUFFIX = lazy_regex(r"\b(\d+)(?:ull|ul|ll|u|l)\b")
+_TOKEN = lazy_regex(r"\w+|::|\.\.\.|\S")
+_TEMPLATE_PARAMETER = lazy_regex(r"(?<![\w:])(const )?T(\d{1,9})\b(\.\.\.)?")
 _BOOLEANS = {"true": "1", "false": "0"}
 _OPENING, _CLOSING = frozenset("<([{"), frozenset(">)]}")
 

@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 from harness.readers.transcript import Field, ParsedLine, without_colour
 from harness.readers.units import Dimension, Unit, unit_named
+from harness.text import lazy_regex
 
 _REACH = 80
 _LONGEST_ROW = 1000
 
-_BRACKETED = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
-_LAST_WORDS = re.compile(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"']*$)")
-_PLUS_MINUS = re.compile(r"\s*\(?(?:±|\+/?-)\s*")
-_SERIES = re.compile(r" ?/ ?|-|–|\.\.")
-_SPREAD = re.compile(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
-_STATISTIC = re.compile(r"(?i)\b(?:min|max|avg|mean|median|average|minimum|maximum|best|worst|p\d\d)\W*$")
-_RULE = re.compile(r"[\s\-=+|:_*─-╿]*")
-_COLUMN_GAP = re.compile(r"  |[|│┃║\t,;]|\d \d")
+_BRACKETED = lazy_regex(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
+_LAST_WORDS = lazy_regex(r"(?:^|[\s_,(])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"']*$)")
+_PLUS_MINUS = lazy_regex(r"\s*\(?(?:±|\+/?-)\s*")
+_SERIES = lazy_regex(r" ?/ ?|-|–|\.\.")
+_SPREAD = lazy_regex(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
+_STATISTIC = lazy_regex(r"(?i)\b(?:min|max|avg|mean|median|average|minimum|maximum|best|worst|p\d\d)\W*$")
+_RULE = lazy_regex(r"[\s\-=+|:_*─-╿]*")
+_COLUMN_GAP = lazy_regex(r"  |[|│┃║\t,;]|\d \d")
 _CELL_PATTERNS = tuple(
-    re.compile(pattern)
+    lazy_regex(pattern)
     for pattern in (
         r"[^|│┃║]+",
         r"[^\t]+",

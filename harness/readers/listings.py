@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness.evidence.records import Kernel
+from harness.model.records import Kernel
 from harness.readers.device_symbols import Definition, Kind, digest, operand_name, readable_name
 from harness.readers.kernel_names import short_name
+from harness.text import lazy_regex
 
 # Stands in a kernel's place for what no kernel reaches, such as a table that only the host copies out.
 UNREACHED = "(other device code and data)"
@@ -18,18 +19,18 @@ REMAINDER = "... "
 _LINE_LIMIT = 3000
 _LIBRARY_LINE_LIMIT = 200
 _LIBRARIES = ("cub::", "thrust::", "cuda::")
-_DEVICE_RUNTIME = re.compile(r"_cuda_device_runtime_|^cudart[A-Z]|^__cuda|^__CNPRT|^_Z\d+cnprt|^__nv_(?!static_)")
-_EXACT_REMAINDER = re.compile(r"^(\.\.\. \d+ more lines, shape \w+), hash \w+$")
+_DEVICE_RUNTIME = lazy_regex(r"_cuda_device_runtime_|^cudart[A-Z]|^__cuda|^__CNPRT|^_Z\d+cnprt|^__nv_(?!static_)")
+_EXACT_REMAINDER = lazy_regex(r"^(\.\.\. \d+ more lines, shape \w+), hash \w+$")
 _GUARD = r"(?:@\S+ )?"
 # A constant below 0x20000 on its way into a register or an argument. A half-precision pair spells one as `0, x`.
 _SMALL = r"(?:0x1?[0-9a-f]{1,4}|\d{1,5})"
-_SASS_LOAD = re.compile(
+_SASS_LOAD = lazy_regex(
     rf"({_GUARD})(?:(?:U?MOV(?:32I)? (\w+)|IMAD\.MOV\.U32 (\w+), RZ, RZ), {_SMALL}"
     r"|HFMA2(?:\.MMA)? (\w+), -RZ, RZ, 0, \d[\d.e-]*)"
 )
-_CARRIES_CONSTANT = re.compile(rf"{_GUARD}(?:U?SEL|MOV\.64|(?:mov|selp|st|atom|red)\.\S*[bsu](?:32|64)) ")
-_AMD_LOAD = re.compile(rf"\b([sv]_(?:dual_)?mov)k?_[bi]32(?:_e32)? (\w+), {_SMALL}(?= ::|$)")
-_SMALL_OPERAND = re.compile(rf"(?:(?<=, )|(?<=\{{)){_SMALL}(?=[,}}]|$)")
+_CARRIES_CONSTANT = lazy_regex(rf"{_GUARD}(?:U?SEL|MOV\.64|(?:mov|selp|st|atom|red)\.\S*[bsu](?:32|64)) ")
+_AMD_LOAD = lazy_regex(rf"\b([sv]_(?:dual_)?mov)k?_[bi]32(?:_e32)? (\w+), {_SMALL}(?= ::|$)")
+_SMALL_OPERAND = lazy_regex(rf"(?:(?<=, )|(?<=\{{)){_SMALL}(?=[,}}]|$)")
 
 
 def renumber_labels(lines: Sequence[str], label: re.Pattern[str]) -> list[str]:

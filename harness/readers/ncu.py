@@ -7,9 +7,10 @@ from harness.readers.ncu_csv import read_csv
 from harness.readers.ncu_text import read_text
 from harness.readers.ncu_values import NumberStyle, PrintedLaunch
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage
+from harness.text import lazy_regex
 
-_MESSAGE = re.compile(r"==(PROF|WARNING|ERROR)== ?(.*)")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_MESSAGE = lazy_regex(r"==(PROF|WARNING|ERROR)== ?(.*)")
+_COLOUR = lazy_regex(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 def read_ncu(text: str) -> ProfilePage | None:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from harness.errors import UsageError
 from harness.readers.ncu_values import PrintedLaunch, PrintedMetric
+from harness.text import lazy_regex
 
 _DELIMITERS = ",;\t"
 # The last two are the GUI's.
 _KERNEL_COLUMNS = ("kernel name", "demangled name", "function name")
 _VALUE_COLUMNS = ("metric value", "average")
 _LAUNCH_COLUMNS = ("id", "process id", "grid size", "block size", "device")
-_METRIC_COLUMN = re.compile(
+_METRIC_COLUMN = lazy_regex(
     r"(?P<name>(?>\S*?__)\S+|(?:memory|thread|inst|branch)_\w+)(?: \[(?P<unit>[^\]]*)\])?(?: \{\d+\})?"
 )
 

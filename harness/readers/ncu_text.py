@@ -7,17 +7,18 @@ from itertools import pairwise
 
 from harness.errors import UsageError
 from harness.readers.ncu_values import PrintedLaunch, PrintedMetric
+from harness.text import lazy_regex
 
 _SIZE = r"\(\d+, ?\d+, ?\d+\)"
-_LAUNCH = re.compile(
+_LAUNCH = lazy_regex(
     r"(?>(?P<name>\S.*?)"
     rf"(?: (?P<grid>{_SIZE})x(?P<block>{_SIZE})|, \d{{4}}-\w+-\d+ [\d:]+|, Block Size \d+, Grid Size \d+)?"
     r", (?:(?P<context>Context \d)|Device \d+, (?:CC [\d.]+, )?(?:Invocations \d+|\d+ invocations?)))"
     r"(?(context).*, Stream \d).*"
 )
-_RULER = re.compile(r"-{3,}(?: +-{3,}){2,}")
-_ADVICE = re.compile(r"(?:OPT|INF|WRN|ERR) {2,}(.*)")
-_FIELD_GAP = re.compile(r"\s{2,}|\t")
+_RULER = lazy_regex(r"-{3,}(?: +-{3,}){2,}")
+_ADVICE = lazy_regex(r"(?:OPT|INF|WRN|ERR) {2,}(.*)")
+_FIELD_GAP = lazy_regex(r"\s{2,}|\t")
 _OLD_NAME_WIDTH = 70
 _UNNAMED = "(unnamed kernel)"
 

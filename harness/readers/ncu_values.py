@@ -8,24 +8,25 @@ from decimal import Decimal
 
 from harness.errors import UsageError
 from harness.readers.profile_page import Reading
+from harness.text import lazy_regex
 
 # Spaces of any width, a Swiss apostrophe, or a no-break space of a legacy code page as `decode_file` spells it.
-_BLANK_GROUPING = re.compile(r"(?<=\d)(?:[\s'’]|\\xa0)(?=\d{3}(?!\d))")
+_BLANK_GROUPING = lazy_regex(r"(?<=\d)(?:[\s'’]|\\xa0)(?=\d{3}(?!\d))")
 # `(!)` flags a doubtful value; the values of a metric's instances, or their count, may follow it.
-_DECORATION = re.compile(r"^\(!\)\s*|(?<=\d)(?: \(.*| ?\{\d+\}| ?%)$")
+_DECORATION = lazy_regex(r"^\(!\)\s*|(?<=\d)(?: \(.*| ?\{\d+\}| ?%)$")
 _NUMBER_BY_DECIMAL_MARK = {
-    mark: re.compile(
+    mark: lazy_regex(
         rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d+)?(?<=\d)(?:[eE][-+]?\d{{1,2}})?"
     )
     for mark, group in (".,", ",.")
 }
-_NOT_FINITE = re.compile(r"[-+]?(?:nan(?:\(ind\))?|inf(?:inity)?)", re.IGNORECASE)
+_NOT_FINITE = lazy_regex(r"[-+]?(?:nan(?:\(ind\))?|inf(?:inity)?)", re.IGNORECASE)
 _ABSENT = frozenset({"", "n/a", "#n/a", "no data"})
 
 _POWERS = {"": 0, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
 _NANOSECONDS = {"n": 1, "u": 10**3, "µ": 10**3, "μ": 10**3, "m": 10**6, "": 10**9}
-_TIME = re.compile(r"([nuµμm]?)(?:s|second)")
-_SCALED = re.compile(r"([kKMGTP]?)(byte|B|[hH]z|cycle|inst|sector|request|thread|warp)")
+_TIME = lazy_regex(r"([nuµμm]?)(?:s|second)")
+_SCALED = lazy_regex(r"([kKMGTP]?)(byte|B|[hH]z|cycle|inst|sector|request|thread|warp)")
 _SPELLINGS = {"B": "byte", "Hz": "hz", "cycle/s": "hz"}
 
 

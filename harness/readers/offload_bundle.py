@@ -1,16 +1,16 @@
 """The code objects that clang embeds in a HIP program: a bundle for each source, an entry for each target."""
 
-import re
 import struct
 
 from harness.errors import Unavailable
 from harness.readers.elf import opened_elf
+from harness.text import lazy_regex
 
 _MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED_MAGIC = b"CCOB"
 _COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")
-_NOT_PADDING = re.compile(rb"[^\0]")
+_NOT_PADDING = lazy_regex(rb"[^\0]")
 
 
 def bundled_images(program: bytes) -> list[tuple[str, bytes]]:

@@ -15,28 +15,29 @@ from harness.readers.device_symbols import (
     quote,
 )
 from harness.readers.listings import renumber_labels
+from harness.text import lazy_regex
 
-_DEBUG_OR_COMMENT = re.compile(r"^[ \t]*\.(?:loc|file)\s.*|//.*|/\*[\s\S]*?(?:\*/|(?P<unclosed>\Z))", re.MULTILINE)
-_FUNCTION = re.compile(
+_DEBUG_OR_COMMENT = lazy_regex(r"^[ \t]*\.(?:loc|file)\s.*|//.*|/\*[\s\S]*?(?:\*/|(?P<unclosed>\Z))", re.MULTILINE)
+_FUNCTION = lazy_regex(
     r"^[ \t]*(?P<linkage>(?:\.(?:visible|weak|extern)\s+){0,3})\.(?P<kind>entry|func)\b\s*+"
     r"(?:\.attribute\(.{0,200}\)\s*+)?(?P<result>\([^()]*\))?\s*+(?P<name>[\w$]++)"
     r"(?P<signature>(?:(?!\.(?:entry|func)\b)[^;{])*+)\{",
     re.MULTILINE,
 )
-_VARIABLE = re.compile(
+_VARIABLE = lazy_regex(
     r"^[ \t]*(?:\.(?:visible|weak|common|extern)\s+){0,3}(?P<type>\.(?:global|const|shared)\s[^;=]{0,200}?)"
     r"\s(?P<name>[\w$]++)(?P<shape>(?:\[\d*\])*+)\s*+(?:=\s*+(?P<value>[^;]*+))?(?:;|\Z)",
     re.MULTILINE,
 )
-_STATEMENT = re.compile(r"[\w$]+:(?!:)|[^\s;{}][^;]*")
-_LABEL = re.compile(r"\$L__\w+")
-_NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
-_REGISTER = re.compile(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
-_MODULE_COUNTER = re.compile(r"\b(__local_depot|prototype_)\d+")
-_OPCODE = re.compile(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
-_ASSERT_CALL = re.compile(r"call\S* __assert_?fail, \(\w+, \w+, (\w+),")
-_PARAMETER_STORE = re.compile(r"st\.param\.\w+ \[(\w+)(?:\+0)?\], (\S+)")
-_OPERAND = re.compile(r"%?[\w$]+")
+_STATEMENT = lazy_regex(r"[\w$]+:(?!:)|[^\s;{}][^;]*")
+_LABEL = lazy_regex(r"\$L__\w+")
+_NAME = lazy_regex(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
+_REGISTER = lazy_regex(r"%(p|rs|r|rd|f|fd|h|hh)\d+\b")
+_MODULE_COUNTER = lazy_regex(r"\b(__local_depot|prototype_)\d+")
+_OPCODE = lazy_regex(r"(?:@\S+ )?([a-z]\w*)(?:\S*?(\.(?:global|shared|local|const|param))\b)?")
+_ASSERT_CALL = lazy_regex(r"call\S* __assert_?fail, \(\w+, \w+, (\w+),")
+_PARAMETER_STORE = lazy_regex(r"st\.param\.\w+ \[(\w+)(?:\+0)?\], (\S+)")
+_OPERAND = lazy_regex(r"%?[\w$]+")
 # No program with more initialised data than this can be linked.
 _LARGEST_VARIABLE = 1 << 31
 

@@ -3,13 +3,12 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Callable, Iterator
 
 from harness.errors import UsageError
 from harness.readers.device_symbols import readable_name
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
-from harness.text import shorten
+from harness.text import lazy_regex, shorten
 
 CALLS = "Calls"
 DURATION = "Duration"
@@ -25,17 +24,17 @@ _RESOURCES = {
 _NAMES = ("kernel_name", "kernelname")
 _STARTS, _ENDS = ("start_timestamp", "beginns"), ("end_timestamp", "endns")
 # Every other column of a dispatch is a counter.
-_NOT_COUNTERS = re.compile(
+_NOT_COUNTERS = lazy_regex(
     r".*[-_](?:id|index|timestamp)|(?:grid|workgroup|wave)_size(?:_[xyz])?|(?:dispatch|begin|end|complete|duration)ns"
     r"|counter_(?:name|value)|kernel_?name|index|kind|guid|[pt]id|grd|wgr|fbar|sig|obj|"
 )
 _UNITS = (
-    (re.compile(r"FETCH_SIZE|WRITE_SIZE|FetchSize|WriteSize"), "byte", 1024),
-    (re.compile(r"LDS_Block_Size|Scratch_Size"), "byte", 1),
-    (re.compile(r"[A-Za-z]+Ns|StdDev"), "ns", 1),
-    (re.compile(r"[A-Za-z\d]+(?:Busy|Stalled|Percent|Utilization|CacheHit|BankConflict|ByLDS)|Percentage"), "%", 1),
+    (lazy_regex(r"FETCH_SIZE|WRITE_SIZE|FetchSize|WriteSize"), "byte", 1024),
+    (lazy_regex(r"LDS_Block_Size|Scratch_Size"), "byte", 1),
+    (lazy_regex(r"[A-Za-z]+Ns|StdDev"), "ns", 1),
+    (lazy_regex(r"[A-Za-z\d]+(?:Busy|Stalled|Percent|Utilization|CacheHit|BankConflict|ByLDS)|Percentage"), "%", 1),
 )
-_DESCRIPTOR = re.compile(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd)$")
+_DESCRIPTOR = lazy_regex(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd)$")
 # The digits of a 64-bit counter.
 _LONGEST_WHOLE = 20
 _REMEDY = "give the whole file as rocprof wrote it"

@@ -4,30 +4,31 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from harness.evidence.records import SanitizerError
+from harness.model.records import SanitizerError
+from harness.text import lazy_regex
 
-_LINE = re.compile(r"(?<!=)={9}(?: (.*))?$")
-_BANNER = re.compile(r"COMPUTE-SANITIZER|CUDA-MEMCHECK")
-_SUMMARY = re.compile(r"(?:ERROR|RACECHECK|LEAK) SUMMARY: .*")
-_CLEAN = re.compile(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards displayed \(0 errors, 0 warnings\)")
+_LINE = lazy_regex(r"(?<!=)={9}(?: (.*))?$")
+_BANNER = lazy_regex(r"COMPUTE-SANITIZER|CUDA-MEMCHECK")
+_SUMMARY = lazy_regex(r"(?:ERROR|RACECHECK|LEAK) SUMMARY: .*")
+_CLEAN = lazy_regex(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards displayed \(0 errors, 0 warnings\)")
 _NO_LEAK = "LEAK SUMMARY: 0 bytes"
 # What the tool says of itself or of the process, not of the program's device code.
-_TROUBLE = re.compile(
+_TROUBLE = lazy_regex(
     r"Internal Sanitizer Error|(?:Error: )?(?:Target application|process didn't terminate|Device not supported"
     r"|No attachable process|Could not connect|Couldn't|Failed to|Unable to|Error launching)"
     r"|Warning: Detected overflow",
     re.IGNORECASE,
 )
-_REMARK = re.compile(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
-_SEVERITY = re.compile(r"^(?:error|fatal): ", re.IGNORECASE)
-_FRAME_LINE = re.compile(r"(?:at |Device Frame: ?|(?:Read|Write) Thread \S+ (?:\(block rank \d+\) )?at )(.*)")
-_RACE_ACCESS = re.compile(r"\b(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
+_REMARK = lazy_regex(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
+_SEVERITY = lazy_regex(r"^(?:error|fatal): ", re.IGNORECASE)
+_FRAME_LINE = lazy_regex(r"(?:at |Device Frame: ?|(?:Read|Write) Thread \S+ (?:\(block rank \d+\) )?at )(.*)")
+_RACE_ACCESS = lazy_regex(r"\b(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
 _OFFSET = r"(?:\+|:| ?\[)0x[0-9a-f]+\]?"
 _PLACE_LAST = r"(?P<file>.*):(?P<line>\d{1,10})"
 _PLACE_FIRST = r"(?>(?P<file>.*?):(?P<line>\d{1,10}):)"
 # The first that fits decides. Atomic groups keep each from trying every pair of separators in a long line.
 _FRAMES = tuple(
-    re.compile(pattern)
+    lazy_regex(pattern)
     for pattern in (
         rf"(?>(?P<function>.*?){_OFFSET} in ){_PLACE_LAST}",
         rf"{_PLACE_FIRST}(?P<function>.*) \[0x[0-9a-f]+\]",
@@ -38,8 +39,8 @@ _FRAMES = tuple(
         r"(?P<function>.*)",
     )
 )
-_ADDRESS_FAULT = re.compile(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(Uninitialized access .*)")
-_VOLATILE = re.compile(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
+_ADDRESS_FAULT = lazy_regex(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(Uninitialized access .*)")
+_VOLATILE = lazy_regex(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
 
 
 @dataclass(frozen=True)

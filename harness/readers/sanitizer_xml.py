@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 from harness.errors import UsageError
 from harness.readers.sanitizer import Fault, Frame, SanitizerLog, without_addresses
-from harness.text import count
+from harness.text import count, lazy_regex
 
-_ROOT = re.compile(r"<ComputeSanitizerOutput\b")
+_ROOT = lazy_regex(r"<ComputeSanitizerOutput\b")
 
 
 def read_sanitizer_xml(text: str) -> SanitizerLog | None:

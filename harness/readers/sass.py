@@ -7,24 +7,25 @@ from collections.abc import Iterator
 from harness.readers.cubin import Cubin, Relocation, Symbol
 from harness.readers.device_symbols import Definition, Kind, describe_data, is_literal, operand_name, quote
 from harness.readers.listings import renumber_labels
+from harness.text import lazy_regex
 
-_SECTION = re.compile(r"^[ \t]*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
-_LINE = re.compile(r"^(?:[ \t]*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
-_LABEL = re.compile(r"\.L_\w+")
-_CALLED = re.compile(r"`\(([^()\s]+)\)")
-_INSTRUCTION = re.compile(r"(@\S+ )?(\w+)\S* ?(.*)")
-_BANK_READ = re.compile(r"c\[(?P<bank>0x[0-9a-f]+)\] ?\[(?P<register>U?R\w+)?\+?(?P<offset>-?0x[0-9a-f]+)?\]")
+_SECTION = lazy_regex(r"^[ \t]*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
+_LINE = lazy_regex(r"^(?:[ \t]*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
+_LABEL = lazy_regex(r"\.L_\w+")
+_CALLED = lazy_regex(r"`\(([^()\s]+)\)")
+_INSTRUCTION = lazy_regex(r"(@\S+ )?(\w+)\S* ?(.*)")
+_BANK_READ = lazy_regex(r"c\[(?P<bank>0x[0-9a-f]+)\] ?\[(?P<register>U?R\w+)?\+?(?P<offset>-?0x[0-9a-f]+)?\]")
 _ADDRESS_TABLE = ".nv.constant4"
-_TABLE_SLOT = re.compile(r"c\[0x4\]\[(0x[0-9a-f]+|U?RZ)\]")
-_TABLE_INDEX = re.compile(r"c\[0x4\]\[(U?R\d+)\]")
-_WRITTEN = re.compile(r"(?:@\S+ )?\S+ (U?R\d+),")
+_TABLE_SLOT = lazy_regex(r"c\[0x4\]\[(0x[0-9a-f]+|U?RZ)\]")
+_TABLE_INDEX = lazy_regex(r"c\[0x4\]\[(U?R\d+)\]")
+_WRITTEN = lazy_regex(r"(?:@\S+ )?\S+ (U?R\d+),")
 # ptxas loads a constant with whichever of these suits its schedule.
-_MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV(?:32I)? \w+|IMAD\.(?:MOV\.)?U32 \w+, RZ, RZ), (0x[0-9a-f]+|U?R\d+)(?:\.reuse)?")
-_HALF_MOVE = re.compile(r"(?:@\S+ )?HFMA2(?:\.MMA)? \w+, -RZ, RZ, [^,R]+, [^,R]+")
+_MOVE = lazy_regex(r"(?:@\S+ )?(?:U?MOV(?:32I)? \w+|IMAD\.(?:MOV\.)?U32 \w+, RZ, RZ), (0x[0-9a-f]+|U?R\d+)(?:\.reuse)?")
+_HALF_MOVE = lazy_regex(r"(?:@\S+ )?HFMA2(?:\.MMA)? \w+, -RZ, RZ, [^,R]+, [^,R]+")
 _CALLS = frozenset({"CALL", "JCAL", "JMX"})
 _BRANCHES = _CALLS | {"BRA", "BRX", "CAL", "JMP", "RET", "EXIT"}
 # With -G, __assert_fail stands between a kernel and __assertfail.
-_ASSERT = re.compile(r"\b__assert_?fail\b")
+_ASSERT = lazy_regex(r"\b__assert_?fail\b")
 # The calling convention passes the third argument of __assertfail(message, file, line, ...) here.
 _LINE_REGISTER = "R8"
 

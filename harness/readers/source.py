@@ -2,6 +2,8 @@
 
 import re
 
+from harness.text import lazy_regex
+
 _LITERAL = r"""
     (?<![A-Za-z0-9_])(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
   | (?<!\\)"(?:[^"\\\n]|\\.)*"
@@ -10,8 +12,8 @@ _LITERAL = r"""
 """
 _COMMENT = r"//(?:[^\n\\]|\\.)*|/\*.*?\*/"
 # What is never closed is kept to the end, and so is searched only once.
-_LITERAL_OR_COMMENT = re.compile(rf"(?P<literal>{_LITERAL})|{_COMMENT}|(?P<unclosed>/\*.*)", re.DOTALL | re.VERBOSE)
-_LITERAL_OR_SPACE = re.compile(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.VERBOSE)
+_LITERAL_OR_COMMENT = lazy_regex(rf"(?P<literal>{_LITERAL})|{_COMMENT}|(?P<unclosed>/\*.*)", re.DOTALL | re.VERBOSE)
+_LITERAL_OR_SPACE = lazy_regex(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.VERBOSE)
 
 
 def without_comments(text: str) -> str:
@@ -30,3 +32,16 @@ def essence(text: str) -> str:
         return "" if before in "([{,;" or after in ")]},;" else " "
 
     return _LITERAL_OR_SPACE.sub(squeeze, without_comments(text).strip())
+
+
+_STAMP = lazy_regex(
+    rb"^(?P<opening>(?:\xef\xbb\xbf)?[ \t]*(?P<leader>//|\#|\*)[ \t]*evidence[ \t]*:[ \t]*stamp\b.*\n)"
+    rb"(?:[ \t]*(?:(?P=leader)(?![ \t]*evidence[ \t]*:[ \t]*stamp\b).*)?\n)*?"
+    rb"(?=[ \t]*(?P=leader)[ \t]*end[ \t]+evidence[ \t]*$)",
+    re.MULTILINE,
+)
+
+
+def without_stamps(data: bytes) -> bytes:
+    """A text file with LF line ends, less the comment lines between each stamp's markers."""
+    return _STAMP.sub(rb"\g<opening>", data) if b"evidence" in data else data

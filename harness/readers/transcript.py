@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from harness.readers.units import Dimension, Unit, unit_at
+from harness.text import lazy_regex
 
 # Begins a field's word in a shape. No line can hold it.
 FIELD_MARK = "\n"
@@ -13,7 +14,7 @@ _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},?[ ]{1,2})?"
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?:[ ]?[AP]M)?(?:Z|[ ]?[-+]\d\d:?\d\d|[ ][A-Z]{2,3}T|[ ]UTC)?"
 _HEX = "[0-9a-fA-F]"
-_FIELD = re.compile(
+_FIELD = lazy_regex(
     rf"""(?<![0-9A-Za-z_])(?=[-+.\d]|[A-Z][a-z]{{2}}|{_HEX}{{4}})(?:
       (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[23]\d|{_CLOCK}
         |{_WEEKDAY}(?:{_MONTH}[ ]{{1,2}}\d\d?,?|\d\d?[ ]{_MONTH})(?:[ ]{_CLOCK})?[ ]\d{{4}})(?!\d)
@@ -25,19 +26,19 @@ _FIELD = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_COLOUR = lazy_regex(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _COLOURS = f"(?:{_COLOUR.pattern}){{0,4}}"
-_BEFORE_UNIT = re.compile(rf"{_COLOURS}\)?[ \t]{{0,3}}{_COLOURS}([(\[])?")
-_LABELS_NEXT_NUMBER = re.compile(r" ?[:=] *[-+]?\d")
-_NEXT_IS_NUMBER = re.compile(r" ?\d")
-_USER_SPACE_ADDRESS = re.compile(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
-_NAMES_ADDRESS = re.compile(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|alloc")
-_NAMES_DATA = re.compile(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W{0,4}$")
-_NAMES_IDENTIFIER = re.compile(
+_BEFORE_UNIT = lazy_regex(rf"{_COLOURS}\)?[ \t]{{0,3}}{_COLOURS}([(\[])?")
+_LABELS_NEXT_NUMBER = lazy_regex(r" ?[:=] *[-+]?\d")
+_NEXT_IS_NUMBER = lazy_regex(r" ?\d")
+_USER_SPACE_ADDRESS = lazy_regex(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
+_NAMES_ADDRESS = lazy_regex(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|alloc")
+_NAMES_DATA = lazy_regex(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W{0,4}$")
+_NAMES_IDENTIFIER = lazy_regex(
     r"(?i)(?:\bp?pid|\bprocess[ _]?id|\bjob[ _]?id|\bserial(?: number| no))\W{0,4}$|^==$|\bpci.{0,40}\bid\b[\s\d:=/]*$"
 )
-_MAY_NAME_IDENTIFIER = re.compile("[iI][dD]|erial|^==")
-_NAMES_EPOCH = re.compile(r"(?i)(?:timestamp|epoch|seed|(?:unix|start|current) time)\W{0,4}$")
+_MAY_NAME_IDENTIFIER = lazy_regex("[iI][dD]|erial|^==")
+_NAMES_EPOCH = lazy_regex(r"(?i)(?:timestamp|epoch|seed|(?:unix|start|current) time)\W{0,4}$")
 
 
 class Field(NamedTuple):

@@ -5,6 +5,8 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from harness.text import lazy_regex
+
 
 class Dimension(StrEnum):
     TIME = "time"
@@ -42,11 +44,11 @@ _PREFIXES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
 _PREFIXES |= {"kilo": 1e3, "mega": 1e6, "giga": 1e9, "tera": 1e12, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 _PREFIX = "|".join(sorted(_PREFIXES, key=len, reverse=True))
 
-_SIZE = re.compile(rf"({_PREFIX})(?:b|bytes?)")
-_FREQUENCY = re.compile(rf"({_PREFIX})hz")
-_NAMED_RATE = re.compile(r"([kmgtp]?)(flop(?=s)|(?<=[gt])op(?=s)|(?<=[mg])(?:up|lup|tep)(?=s))s?")
-_PER = re.compile(r" ?/ ?| per ")
-_COUNTED = re.compile(r"((?i:kilo|mega|giga|tera|thousand|million|billion)|[kKMGT](?=[A-Z ]|$|[a-z]{2,})) ?(.*)")
+_SIZE = lazy_regex(rf"({_PREFIX})(?:b|bytes?)")
+_FREQUENCY = lazy_regex(rf"({_PREFIX})hz")
+_NAMED_RATE = lazy_regex(r"([kmgtp]?)(flop(?=s)|(?<=[gt])op(?=s)|(?<=[mg])(?:up|lup|tep)(?=s))s?")
+_PER = lazy_regex(r" ?/ ?| per ")
+_COUNTED = lazy_regex(r"((?i:kilo|mega|giga|tera|thousand|million|billion)|[kKMGT](?=[A-Z ]|$|[a-z]{2,})) ?(.*)")
 # These begin with a letter that would otherwise be read as a prefix.
 _PLAIN_NOUNS = ("key", "kernel", "token", "task", "thread", "tran", "tri", "texel", "mat", "mess", "grid", "graph")
 _WHOLE = {
@@ -58,11 +60,11 @@ _WHOLE = {
     "watts": (Dimension.SENSOR, "W"),
 } | dict.fromkeys(("cycle", "cycles", "clocks", "clks", "ticks", "clock cycles"), (Dimension.CYCLES, "cycle"))
 
-_UP_TO_A_NUMBER = re.compile(r"\D{1,60}\d?")
+_UP_TO_A_NUMBER = lazy_regex(r"\D{1,60}\d?")
 _WORD = r"[^\W\d_]{1,20}"
 # The spellings to try after a number, longest first: `M keys/s`, `ms per step`, `clock cycles`, `ms`.
 _SPELLINGS = tuple(
-    re.compile(rf"(?:{spelling})(?!\w|/[^\W\d])")
+    lazy_regex(rf"(?:{spelling})(?!\w|/[^\W\d])")
     for spelling in (
         rf"(?:[kKMGT]|[Mm]illion|[Bb]illion|thousand) {_WORD}(?: ?/ ?| per ){_WORD}",
         rf"{_WORD}(?: ?/ ?| per ){_WORD}",

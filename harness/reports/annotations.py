@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import ExitStatus
-from harness.judge.results import CellResult, Finding, Results
 from harness.judge.status import cell_status
-from harness.plan.cell import Cell
+from harness.model.cell import Cell
+from harness.model.results import CellResult, Finding, Results
+from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
 from harness.text import decode_file, shorten, split_lines, visible
-from harness.verdicts import RANK, Verdict
 
 # GitHub shows no more than this for a job.
 _MOST = 50
@@ -42,7 +42,7 @@ def annotations(results: Results, root: Path, workspace: Path, *, strict: bool) 
     sources = _Sources(root)
     cells: dict[_Annotation, list[Cell]] = defaultdict(list)
     by_status = sorted(
-        ((cell_status(result, results.command, strict=strict) is ExitStatus.OK, result) for result in results.cells),
+        ((cell_status(result, results.purpose, strict=strict) is ExitStatus.OK, result) for result in results.cells),
         key=lambda pair: (pair[0], RANK[pair[1].verdict]),
     )
     for passes, result in by_status:

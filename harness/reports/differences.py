@@ -1,20 +1,25 @@
 """Two sets of a cell's evidence side by side, with no verdict: what `diff` shows."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from statistics import median
 
-from harness.evidence.records import Evidence, Profile, Run, Sanitize
 from harness.judge.build import spell
 from harness.judge.causes import input_differences, provenance_differences
+from harness.judge.device_code import compare_device_code, listing_diff
+from harness.judge.profile import compare_profiles
 from harness.judge.transcript import compare_transcripts, describe
-from harness.project.compare import CompareSettings
-from harness.verdicts import Stage
+from harness.model.compare import CompareSettings
+from harness.model.records import Build, Evidence, Run, Sanitize
+from harness.model.verdicts import PerStage, Stage
 
 # difflib takes quadratic time, so beyond this only the judge's own findings are shown.
 _LONGEST_DIFFED = 5000
 
+_Sections = dict[str, list[str]]
 
-def differences(before: Evidence, now: Evidence, settings: CompareSettings) -> dict[str, list[str]]:
+
+def differences(before: Evidence, now: Evidence, settings: CompareSettings) -> _Sections:
     """Lines under each heading that has any."""
     shared = [(old, new) for stage, old in before.records().items() if (new := now.get(stage))]
     made = (
@@ -25,19 +30,9 @@ def differences(before: Evidence, now: Evidence, settings: CompareSettings) -> d
     sections = {
         "made from": list(dict.fromkeys(made)),
         "stages": [f"{stage}: only on the {'left' if before.get(stage) else 'right'}" for stage in _lone(before, now)],
-        "compiler": _unified(_diagnostics(before), _diagnostics(now)) if before.build and now.build else [],
     }
-    if before.inspect and now.inspect:
-        from harness.judge.device_code import compare_device_code, listing_diff
-
-        sections["device code"] = compare_device_code(before.inspect, now.inspect, same_inputs=False).changes
-        sections["listing"] = listing_diff(before.inspect, now.inspect)
-    if before.run and now.run:
-        sections |= _run_sections(before.run, now.run, settings)
-    if before.profile and now.profile:
-        sections["counters"] = _counters(before.profile, now.profile)
-    if before.sanitize and now.sanitize:
-        sections["sanitizer"] = _unified(_reports(before.sanitize), _reports(now.sanitize))
+    for stage in Stage:
+        sections |= _SECTIONS[stage](before, now, settings)
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
@@ -52,7 +47,6 @@ def measurement_shifts(before: Run, now: Run, settings: CompareSettings) -> list
 
 
 def _medians(run: Run, settings: CompareSettings) -> dict[tuple[str, int], str]:
-    from statistics import median
 
     medians: dict[tuple[str, int], str] = {}
     seen: dict[str, int] = {}
@@ -67,14 +61,49 @@ def _lone(before: Evidence, now: Evidence) -> list[Stage]:
     return [stage for stage in Stage if (before.get(stage) is None) != (now.get(stage) is None)]
 
 
-def _diagnostics(evidence: Evidence) -> list[str]:
-    build = evidence.build
-    assert build
+def _build(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
+    if not (before.build and now.build):
+        return {}
+    return {"compiler": _unified(_diagnostics(before.build), _diagnostics(now.build))}
+
+
+def _inspect(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
+    if not (before.inspect and now.inspect):
+        return {}
+    return {
+        "device code": compare_device_code(before.inspect, now.inspect, same_inputs=False).changes,
+        "listing": listing_diff(before.inspect, now.inspect),
+    }
+
+
+def _run(before: Evidence, now: Evidence, settings: CompareSettings) -> _Sections:
+    return _run_sections(before.run, now.run, settings) if before.run and now.run else {}
+
+
+def _profile(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
+    if not (before.profile and now.profile):
+        return {}
+    comparison = compare_profiles(before.profile, now.profile)
+    return {"counters": comparison.changes + [move.message for move in comparison.moves]}
+
+
+def _sanitize(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
+    if not (before.sanitize and now.sanitize):
+        return {}
+    return {"sanitizer": _unified(_reports(before.sanitize), _reports(now.sanitize))}
+
+
+_SECTIONS: PerStage[Callable[[Evidence, Evidence, CompareSettings], _Sections]] = PerStage(
+    build=_build, inspect=_inspect, run=_run, profile=_profile, sanitize=_sanitize
+)
+
+
+def _diagnostics(build: Build) -> list[str]:
     texts = [f"error: {spell(each)}" for each in build.errors] + [f"warning: {spell(each)}" for each in build.warnings]
     return [line for text in texts for line in text.split("\n")]
 
 
-def _run_sections(before: Run, now: Run, settings: CompareSettings) -> dict[str, list[str]]:
+def _run_sections(before: Run, now: Run, settings: CompareSettings) -> _Sections:
     old, new = ([sample.stdout for sample in run.samples] for run in (before, now))
     comparison = compare_transcripts(old, new, settings)
     # Of several runs, the one to show is the one that differs.
@@ -93,13 +122,6 @@ def _run_sections(before: Run, now: Run, settings: CompareSettings) -> dict[str,
         files = (run.outputs.get(name) for run in (first, shown))
         sections[f"output {name}"] = _unified(*(file.lines or [file.sha256] if file else [] for file in files))
     return sections
-
-
-def _counters(before: Profile, now: Profile) -> list[str]:
-    from harness.judge.profile import compare_profiles
-
-    comparison = compare_profiles(before, now)
-    return comparison.changes + [move.message for move in comparison.moves]
 
 
 def _reports(record: Sanitize) -> list[str]:

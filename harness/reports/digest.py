@@ -5,18 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.judge.results import CellResult, Finding, Results
-from harness.plan.cell import Cell
+from harness.model.cell import Cell
+from harness.model.results import CellResult, Finding, Purpose, Results
+from harness.model.verdicts import RANK, Stage, Verdict
 from harness.reports.document import tally
 from harness.text import count, in_words, shorten
-from harness.verdicts import RANK, Stage, Verdict
 
 QUIET = (Verdict.SAME, Verdict.SKIPPED)
-# The command of results that were read from evidence/, and not observed.
-STORED = "report"
 
-# Where nothing was compared, a cell cannot be called the same.
-_OWN_WORDS = {"pack": {Verdict.SAME: "packed"}, STORED: {Verdict.SAME: "recorded", Verdict.SKIPPED: "never recorded"}}
 _FINDINGS_SHOWN = 12
 _NAMES_SHOWN = 4
 
@@ -31,12 +27,15 @@ class Block:
     next_steps: Sequence[str]
 
 
-def word_for(verdict: Verdict, command: str) -> str:
-    return _OWN_WORDS.get(command, {}).get(verdict, verdict.value)
+def word_for(verdict: Verdict, purpose: Purpose) -> str:
+    """Where nothing was compared, a cell cannot be called the same."""
+    if verdict is Verdict.SAME and (purpose.packs or purpose.from_evidence):
+        return "packed" if purpose.packs else "recorded"
+    return "never recorded" if verdict is Verdict.SKIPPED and purpose.from_evidence else verdict.value
 
 
 def counts(results: Results) -> dict[Verdict, str]:
-    return {verdict: f"{n:,} {word_for(verdict, results.command)}" for verdict, n in tally(results).items()}
+    return {verdict: f"{n:,} {word_for(verdict, results.purpose)}" for verdict, n in tally(results).items()}
 
 
 def summary(results: Results, shown_counts: Sequence[str] = ()) -> str:
@@ -44,7 +43,7 @@ def summary(results: Results, shown_counts: Sequence[str] = ()) -> str:
     text = (
         f"{count(len(results.cells), 'cell')}: {', '.join(shown_counts or counts(results).values()) or 'nothing to do'}"
     )
-    if results.command in ("record", "regenerate", "accept"):
+    if results.purpose.stores:
         text += f"; {sum(bool(result.stored) for result in results.cells):,} stored"
     return text
 
@@ -59,7 +58,7 @@ def blocks(results: Results, *, verbose: bool = False) -> list[Block]:
             alone = verbose or verdict in (Verdict.CHANGED, Verdict.DRIFT)
             groups[verdict, said, result.cell.key if alone else ""].append(result)
     found = (
-        Block(verdict, titles([result.cell for result in group]), said, next_steps(group, results.command))
+        Block(verdict, titles([result.cell for result in group]), said, next_steps(group, results.purpose))
         for (verdict, said, _), group in groups.items()
     )
     return sorted(found, key=lambda block: RANK[block.verdict])
@@ -114,10 +113,10 @@ def _selecting(cells: Sequence[Cell]) -> str:
     return f" {shlex.join(words)}" if words else ""
 
 
-def next_steps(results: Sequence[CellResult], command: str) -> list[str]:
+def next_steps(results: Sequence[CellResult], purpose: Purpose) -> list[str]:
     """Commands for cells that share a verdict, each after a word for what it does."""
     first, selected = results[0], _selecting([result.cell for result in results])
-    if first.verdict in QUIET or command == "pack":
+    if first.verdict in QUIET or purpose.packs:
         return []
     if first.verdict is Verdict.FAILED:
         return [f"again: cuda-evidence verify{selected}"]

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from harness.judge.results import CellResult, Results
+from harness.model.results import CellResult, Results
+from harness.model.verdicts import Verdict
 from harness.reports.json_output import cell_axes
-from harness.verdicts import Verdict
 
 
 def results_document(results: Results) -> dict[str, object]:

@@ -14,8 +14,9 @@ import jinja2
 from markupsafe import Markup
 
 from harness.errors import ExitStatus
-from harness.judge.results import CellResult, Results
 from harness.judge.status import cell_status, exit_status
+from harness.model.results import CellResult, Purpose, Results
+from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
 from harness.reports.document import tally
 from harness.reports.matrix import GLYPHS, Matrix, caveats, column_of, matrix_of
@@ -23,7 +24,6 @@ from harness.reports.views.cell import CellView, cell_view
 from harness.reports.views.charts import Chart, charts
 from harness.reports.views.numbers import PLOT_WIDTH
 from harness.text import count, shorten, visible
-from harness.verdicts import RANK, Verdict
 
 # Beyond this, details are compressed: a browser takes seconds to read tens of megabytes.
 _MOST_PLAIN_CELLS = 200
@@ -38,13 +38,13 @@ class _Case(NamedTuple):
 def render(results: Results, *, strict: bool) -> str:
     matrix = matrix_of(results.cells)
     script = _asset("report.js")
-    problems = (result for result in results.cells if _is_problem(result, results.command))
+    problems = (result for result in results.cells if _is_problem(result, results.purpose))
     return (
-        _environment(results.command)
+        _environment(results.purpose)
         .get_template("report.html")
         .render(
             results=results,
-            stored=results.command == digest.STORED,
+            stored=results.purpose.from_evidence,
             status=exit_status(results, strict=strict),
             summary=digest.summary(results),
             tally=tally(results),
@@ -61,9 +61,9 @@ def render(results: Results, *, strict: bool) -> str:
     )
 
 
-def _is_problem(result: CellResult, command: str) -> bool:
+def _is_problem(result: CellResult, purpose: Purpose) -> bool:
     if result.verdict is Verdict.NEW:
-        return cell_status(result, command, strict=False) is not ExitStatus.OK
+        return cell_status(result, purpose, strict=False) is not ExitStatus.OK
     return result.verdict not in digest.QUIET
 
 
@@ -92,7 +92,7 @@ def _spelled_out(value: object) -> object:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _environment(command: str) -> jinja2.Environment:
+def _environment(purpose: Purpose) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("harness.reports"),
         autoescape=True,
@@ -103,8 +103,8 @@ def _environment(command: str) -> jinja2.Environment:
     )
     environment.globals |= {
         "glyphs": GLYPHS,
-        "word": partial(digest.word_for, command=command),
-        "next_steps": lambda result: digest.next_steps([result], command),
+        "word": partial(digest.word_for, purpose=purpose),
+        "next_steps": lambda result: digest.next_steps([result], purpose),
         "grouped_findings": digest.grouped_findings,
         "caveats": caveats,
         "headline": _headline,

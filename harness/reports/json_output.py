@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.files import writable_file, write_atomically
-from harness.plan.cell import Cell
+from harness.model.cell import Cell
 from harness.reports.ci_log import inert
 
 JSON_FORMAT = 1

@@ -3,21 +3,21 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.errors import ExitStatus
-from harness.judge.results import CellResult, Results
 from harness.judge.status import cell_status
+from harness.model.results import CellResult, Purpose, Results
+from harness.model.verdicts import Verdict
 from harness.reports import digest
 from harness.text import shorten, visible
-from harness.verdicts import Verdict
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(results: Results, *, strict: bool) -> str:
-    tests = [_test(result, results.command, strict) for result in results.cells]
+    tests = [_test(result, results.purpose, strict) for result in results.cells]
     totals = {"tests": str(len(tests))}
     totals |= {name: str(sum(test.find(tag) is not None for test in tests)) for name, tag in _COUNTED.items()}
     root = Element("testsuites", totals, name="cuda-evidence")
-    name = "recorded baselines" if results.command == digest.STORED else results.command
+    name = "recorded baselines" if results.purpose.from_evidence else results.command
     suite = SubElement(root, "testsuite", totals, name=visible(f"cuda-evidence {name}"))
     suite.extend(tests)
     if results.notes:
@@ -26,31 +26,31 @@ def render(results: Results, *, strict: bool) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 
 
-def _test(result: CellResult, command: str, strict: bool) -> Element:
+def _test(result: CellResult, purpose: Purpose, strict: bool) -> Element:
     cell = result.cell
     names = {"classname": cell.case.name, "name": cell.title, "file": cell.case.file}
     test = Element("testcase", {key: visible(text) for key, text in names.items()})
-    said = [*digest.messages(result, verbose=True), *digest.next_steps([result], command)]
-    if outcome := _outcome(result, command, strict):
+    said = [*digest.messages(result, verbose=True), *digest.next_steps([result], purpose)]
+    if outcome := _outcome(result, purpose, strict):
         tag, kind, reason = outcome
         attributes = {"message": visible(shorten(reason.partition("\n")[0], 500))}
         if tag != "skipped":
             attributes["type"] = kind
         SubElement(test, tag, attributes).text = visible("\n".join(said))
         said = []
-    SubElement(test, "system-out").text = visible("\n".join([*_account(result, command), *said]))
+    SubElement(test, "system-out").text = visible("\n".join([*_account(result, purpose), *said]))
     return test
 
 
-def _outcome(result: CellResult, command: str, strict: bool) -> tuple[str, str, str] | None:
+def _outcome(result: CellResult, purpose: Purpose, strict: bool) -> tuple[str, str, str] | None:
     """The element's tag, the kind of trouble and its reason; None for a pass."""
-    status, verdict = cell_status(result, command, strict=strict), result.verdict
+    status, verdict = cell_status(result, purpose, strict=strict), result.verdict
     if status is ExitStatus.OK:
         return ("skipped", verdict, _reason(result, verdict)) if verdict is Verdict.SKIPPED else None
     if status is ExitStatus.PROBLEM:
         verdict = verdict if verdict in (Verdict.FAILED, Verdict.CHANGED) else Verdict.DRIFT
         return "failure", verdict, _reason(result, verdict)
-    if cell_status(result, command, strict=False) is ExitStatus.OK:
+    if cell_status(result, purpose, strict=False) is ExitStatus.OK:
         return "error", "stale", "the baseline was recorded from other inputs"
     return "error", verdict, _reason(result, verdict)
 
@@ -60,10 +60,10 @@ def _reason(result: CellResult, verdict: Verdict) -> str:
     return next(reasons, verdict)
 
 
-def _account(result: CellResult, command: str) -> list[str]:
+def _account(result: CellResult, purpose: Purpose) -> list[str]:
     """Every stage, so that a pass also tells what it left out."""
     stages = [
-        f"{stage}: {digest.word_for(each.verdict, command) if each.verdict is Verdict.SAME else each.verdict}"
+        f"{stage}: {digest.word_for(each.verdict, purpose) if each.verdict is Verdict.SAME else each.verdict}"
         + (" (stale)" if each.stale else "")
         + (f": {each.reason}" if each.reason else "")
         for stage, each in result.stages.items()

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from tabulate import tabulate
 
 from harness.errors import ExitStatus
-from harness.judge.results import CellResult, Results
 from harness.judge.status import exit_status
+from harness.model.results import CellResult, Purpose, Results
 from harness.reports import digest
 from harness.reports.matrix import GLYPHS, caveats, matrix_of
 from harness.text import shorten, visible
@@ -26,8 +26,8 @@ _MEANINGS = {ExitStatus.PROBLEM: "Something is wrong or has changed.", ExitStatu
 
 def render(results: Results, *, strict: bool) -> str:
     status = exit_status(results, strict=strict)
-    subject = "recorded baselines" if results.command == digest.STORED else _escape(results.command)
-    problems = (_problem(block, results.command) for block in digest.blocks(results))
+    subject = "recorded baselines" if results.purpose.from_evidence else _escape(results.command)
+    problems = (_problem(block, results.purpose) for block in digest.blocks(results))
     remarks = (_escape(shorten(remark, 2 * _LONGEST_LINE)) for remark in digest.remarks(results))
     parts = [
         f"## cuda-evidence: {subject}",
@@ -63,12 +63,12 @@ def _within(room: int, parts: Iterable[str], noun: str) -> list[str]:
     return kept
 
 
-def _problem(block: digest.Block, command: str) -> str:
+def _problem(block: digest.Block, purpose: Purpose) -> str:
     lines = [line for message in block.messages for line in message.replace("\n", "\n  ").split("\n")]
     if len(lines) > _LINES_OF_A_BLOCK:
         lines[_LINES_OF_A_BLOCK - 2 : -1] = ["…"]
     escaped = [_escape(shorten(line, _LONGEST_LINE)) for line in (*lines, *block.next_steps)]
-    heading = f"### {GLYPHS[block.verdict]} {digest.word_for(block.verdict, command)}: {_code(block.title)}"
+    heading = f"### {GLYPHS[block.verdict]} {digest.word_for(block.verdict, purpose)}: {_code(block.title)}"
     return f"{heading}\n\n{_preformatted(_within(_ROOM_FOR_PROBLEMS // 2, escaped, 'lines'))}"
 
 
@@ -77,7 +77,7 @@ def _table(results: Results) -> str:
     if not rows:
         return ""
     body = [
-        [_code(case), *(_entry(row[column], results.command) if column in row else "" for column in columns)]
+        [_code(case), *(_entry(row[column], results.purpose) if column in row else "" for column in columns)]
         for case, row in rows.items()
     ]
     headers = ["case", *(_escape(column.title) for column in columns)]
@@ -87,7 +87,7 @@ def _table(results: Results) -> str:
     return "\n".join(line if line.startswith("|") else f"\n{line}" for line in lines)
 
 
-def _entry(result: CellResult, command: str) -> str:
-    word = digest.word_for(result.verdict, command)
+def _entry(result: CellResult, purpose: Purpose) -> str:
+    word = digest.word_for(result.verdict, purpose)
     word = word if result.verdict in digest.QUIET else f"**{word}**"
     return ", ".join([f"{GLYPHS[result.verdict]} {word}", *caveats(result)])

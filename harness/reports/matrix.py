@@ -1,13 +1,13 @@
 """Cells as a grid: a row for each case, the gravest first, and a column for each target and toolkit."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness.judge.results import CellResult
-from harness.plan.cell import Cell
-from harness.verdicts import RANK, Stage, Verdict
+from harness.model.cell import Cell
+from harness.model.results import CellResult
+from harness.model.verdicts import RANK, Stage, Verdict
+from harness.model.versions import Version, parse_version
 
 # Each verdict has a shape of its own, so that none depends on colour.
 GLYPHS = {
@@ -62,5 +62,5 @@ def _gravity(result: CellResult) -> tuple[int, bool]:
     return min(RANK[result.verdict], RANK[Verdict.SAME]), not result.stale
 
 
-def _column_order(column: Column) -> tuple[bool, str, list[int], str]:
-    return not column.target, column.target, [int(n) for n in re.findall(r"[0-9]+", column.toolkit)], column.toolkit
+def _column_order(column: Column) -> tuple[bool, str, Version, str]:
+    return not column.target, column.target, parse_version(column.toolkit), column.toolkit

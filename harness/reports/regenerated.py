@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from harness.judge.causes import input_differences, provenance_differences
-from harness.judge.results import CellResult, Results
+from harness.model.results import CellResult, Results
+from harness.model.verdicts import Stage, Verdict
 from harness.reports.differences import measurement_shifts
 from harness.text import count, visible
-from harness.verdicts import Stage, Verdict
 
 _MEASUREMENTS_SHOWN = 12
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.judge.diagnosis import Blame
+from harness.judge.breaks import Blame
 from harness.judge.release import (
     Cause,
     Occurrence,
@@ -15,15 +15,13 @@ from harness.judge.release import (
     toolkit_of,
     toolkits_in_order,
 )
-from harness.judge.results import CellResult, Results
-from harness.judge.toolkit_changes import Change
-from harness.plan.cell import NO_AXIS
+from harness.judge.toolkit_changes import CHANGE_KINDS, Change
+from harness.model.cell import NO_AXIS
+from harness.model.results import CellResult, Results
+from harness.model.verdicts import Stage, Verdict
 from harness.text import count, shorten, split_lines, visible
-from harness.verdicts import Stage, Verdict
 
 _LOUD = (Standing.BUILD_FAILED, Standing.FAILED, Standing.CHANGED, Standing.INCOMPLETE)
-_CHANGE_TITLES = {Stage.BUILD: "New warnings", Stage.INSPECT: "Registers and spills", Stage.RUN: "Facts that differ"}
-_CHANGE_KEYS = {Stage.BUILD: "new_warnings", Stage.INSPECT: "resource_changes", Stage.RUN: "differing_facts"}
 _CHANGES_SHOWN_FOR_A_CASE = 3
 _MOST_LISTED = 3
 
@@ -50,11 +48,11 @@ def release_text(release: Release, *, verbose: bool) -> str:
 
 def release_document(release: Release) -> dict[str, object]:
     cells = release.results.cells
-    changes: dict[str, list[object]] = {key: [] for key in _CHANGE_KEYS.values()}
+    changes: dict[str, list[object]] = {kind.key: [] for _, kind in CHANGE_KINDS.items() if kind}
     for change in release.changes:
         result = change.result
         cell = {"case": result.cell.case.name, "toolkit": toolkit_of(result), "target": target_of(result)}
-        changes[_CHANGE_KEYS[change.stage]].append(cell | {"against": change.earlier, "message": change.message})
+        changes[change.kind.key].append(cell | {"against": change.earlier, "message": change.message})
     return {
         "toolkits": toolkits_in_order(cells),
         "grid": {
@@ -117,7 +115,7 @@ def _grid(cells: Sequence[CellResult]) -> list[str]:
 def _change_sections(changes: Sequence[Change], most: int | None) -> Iterator[list[str]]:
     sections: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for change in changes:
-        title = f"{_CHANGE_TITLES[change.stage]}, {change.earlier} → {toolkit_of(change.result)}"
+        title = f"{change.kind.title}, {change.earlier} → {toolkit_of(change.result)}"
         sections[title][change.result.cell.case.name][shorten(change.message)] = None
     for title, by_case in sections.items():
         lines = [title]
@@ -145,7 +143,7 @@ def _failure_sections(
                 lines.append(f"    {_place(each)}")
                 if cause.stage is not Stage.BUILD:
                     lines += [f"      {line}" for line in split_lines(each.diagnosis.message)]
-            lines += [f"    mend: {replacement}"] if replacement else []
+            lines += [f"    fix: {replacement}"] if replacement else []
         if cause.pattern is Pattern.BROKE and cause.stage is Stage.BUILD and cause.blame is Blame.SOURCE:
             lines.append("    not a known break: CUDA or the host compiler that comes with it may be the cause")
         sections[_heading(cause, cells)] += lines

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from harness.judge.results import Results
+from harness.model.results import Results
+from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
 from harness.reports.ci_log import inert
 from harness.text import shorten, visible
-from harness.verdicts import RANK, Verdict
 
 _COLOURS = {
     Verdict.FAILED: "1;31",
@@ -28,7 +28,7 @@ def render(results: Results, *, colour: bool = False, verbose: bool = False) -> 
     lines: list[str] = []
     # The gravest go last, where the eye lands.
     for block in sorted(digest.blocks(results, verbose=verbose), key=lambda block: -RANK[block.verdict]):
-        word = digest.word_for(block.verdict, results.command).upper()
+        word = digest.word_for(block.verdict, results.purpose).upper()
         lines.append(f"{paint(word, block.verdict)}  {visible(block.title)}")
         lines += [line for text in (*block.messages, *_side_by_side(block.next_steps)) for line in indented(text)]
         if block.messages:

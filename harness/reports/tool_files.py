@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from harness.profilers.metrics import derive
+from harness.model.metrics import derive
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
 from harness.readers.sanitizer import SanitizerLog, fold
 from harness.text import visible

@@ -1,4 +1,4 @@
-"""What each stage depends on, and its fingerprint."""
+"""What a build and a run depend on, and the fingerprint of that."""
 
 import hashlib
 import os
@@ -10,17 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from harness.evidence.records import Inputs
 from harness.files import sha256_file
 from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER
-from harness.plan.cell import Cell, ToolkitSpec
+from harness.model.cell import Cell, ToolkitSpec
+from harness.model.records import Inputs
+from harness.model.settings import Case
 from harness.project.checks import files_among, glob_paths
-from harness.project.schema import Case
+from harness.project.locks import lock_digest
 from harness.project.tables import located
-from harness.readers.source import essence
-from harness.readers.stamps import without_stamps
+from harness.readers.source import essence, without_stamps
 from harness.text import decode_file
-from harness.verdicts import Stage
 
 MISSING = "missing"
 _SOURCE_SUFFIXES = frozenset(
@@ -51,9 +50,8 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
     return _extend(Inputs(), {name: _hash(root / name, compiled=True) for name in files}, settings)
 
 
-def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[str]) -> dict[Stage, Inputs]:
-    """The inputs of every stage of a cell, given those of its build and its `data_files`."""
-    case = cell.case
+def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]) -> Inputs:
+    """What any start of the program depends on, given the inputs of its build and its `data_files`."""
     settings = {
         "command": shlex.join(case.command),
         "arguments": shlex.join(case.args),
@@ -63,15 +61,11 @@ def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[st
         "stdin": case.stdin or "",
         "outputs": shlex.join(case.outputs),
     }
-    run = _extend(built or Inputs(), {name: _hash(root / name, compiled=False) for name in data}, settings)
-    inputs = {Stage.BUILD: built, Stage.INSPECT: built} if built else {}
-    inputs[Stage.RUN] = run
-    if (profile := case.profile) is not None:
-        collected = (profile.sets, profile.metrics, profile.sections, profile.kernels, profile.skip, profile.launches)
-        inputs[Stage.PROFILE] = _extend(run, {}, {"profile": msgspec.json.encode(collected).decode()})
-    if case.sanitize:
-        inputs[Stage.SANITIZE] = _extend(run, {}, {"sanitizers": shlex.join(sorted(case.sanitize))})
-    return inputs
+    return _extend(built or Inputs(), {name: _hash(root / name, compiled=False) for name in data}, settings)
+
+
+def with_settings(inputs: Inputs, settings: Mapping[str, str]) -> Inputs:
+    return _extend(inputs, {}, settings)
 
 
 def data_files(root: Path, case: Case) -> list[str]:
@@ -120,8 +114,6 @@ def _spell_env(env: Mapping[str, str]) -> str:
 def _spell_toolkit(spec: ToolkitSpec, root: Path) -> str:
     if spec.kind != "locked":
         return spec.image or spec.name
-    from harness.toolkits.locks import lock_digest
-
     return f"CUDA {spec.name}, lock {lock_digest(spec.name, root)}"
 
 

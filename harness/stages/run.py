@@ -1,26 +1,44 @@
 """The run stage: one unprofiled run of a program, as a sample."""
 
-import re
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.evidence.records import OutputFile, Sample
 from harness.files import sha256_file
-from harness.project.schema import Limits
-from harness.runners.base import Completed
-from harness.runners.output import COULD_NOT_START
-from harness.stages.launch import Launch
-from harness.text import decode_output, shorten, split_lines
+from harness.machine.gpu.conditions import read_conditions
+from harness.machine.launch import Launch
+from harness.machine.runners.base import Completed
+from harness.machine.runners.output import COULD_NOT_START
+from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run, Sample
+from harness.model.settings import Case, Limits
+from harness.stages.definition import StageDefinition
+from harness.text import decode_output, lazy_regex, shorten, split_lines
 
 _LARGEST_KEPT_TEXT = 256 << 10
 _KEPT_AFTER_STOP = 16 << 10
-_LOADER_ERROR = re.compile(
+_LOADER_ERROR = lazy_regex(
     r"error while loading shared libraries: (?P<absent>[^:]+):|(?P<old>[^\s:]+): version `[\w.]+' not found"
 )
 
 
-def run_once(launch: Launch, limits: Limits) -> Sample:
-    completed = launch.start()
+class RunStage(StageDefinition[Launch]):
+    repeatable = True
+
+    def applies(self, case: Case) -> bool:
+        return True
+
+    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
+        return of_run
+
+    def samples(self, case: Case) -> int:
+        return case.samples
+
+    def observe(self, subject: Launch, so_far: Evidence) -> Run:
+        earlier = so_far.run.samples if so_far.run else []
+        return Run(samples=[*earlier, run_once(subject)], provenance=Provenance(commands=[subject.spelled()]))
+
+
+def run_once(launch: Launch) -> Sample:
+    completed, limits = launch.start(), launch.limits
     sample = Sample(exit=completed.exit, signal=completed.signal, stopped=_why_stopped(completed, launch, limits))
     # A runaway's output cannot become evidence, and its end is enough to show what went on.
     kept = slice(-_KEPT_AFTER_STOP if sample.stopped else None, None)
@@ -28,8 +46,6 @@ def run_once(launch: Launch, limits: Limits) -> Sample:
     if sample.exit and not sample.stdout:
         _refuse_loader_error(sample, launch)
     if launch.sandbox.gpu:
-        from harness.gpu.conditions import read_conditions
-
         sample.conditions = read_conditions(launch.sandbox.gpu)
     for name in launch.cell.case.outputs:
         path = launch.command.cwd / name
@@ -60,7 +76,7 @@ def _why_stopped(completed: Completed, launch: Launch, limits: Limits) -> str | 
 def _refuse_loader_error(sample: Sample, launch: Launch) -> None:
     """A program that this machine cannot load has not failed: it was not run."""
     match = _LOADER_ERROR.search("\n".join(sample.stderr[:3]))
-    if match and launch.cell.case.compiled:
+    if match and launch.cell.toolkit:
         library = Path(match["absent"] or match["old"]).name
         problem = "which this machine lacks" if match["absent"] else "and this machine's is too old"
         raise Unavailable(

@@ -5,12 +5,15 @@ import shlex
 from collections.abc import Sequence
 
 from harness.errors import NotApplicable, Unavailable
-from harness.evidence.records import Provenance, Sanitize, SanitizerError, SanitizerReport
-from harness.profilers.nvidia_tools import OVERRIDES, Tool, find_tool
+from harness.machine.launch import Launch
+from harness.machine.runners.base import Completed
+from harness.machine.toolkits.cuda.tools import OVERRIDES, Tool, find_tool
+from harness.model.records import Evidence, Inputs, Provenance, Sanitize, SanitizerError, SanitizerReport
+from harness.model.settings import Case
 from harness.readers.kernel_names import normalise
 from harness.readers.sanitizer import Fault, Frame, SanitizerLog, fold, read_sanitizer
-from harness.runners.base import Completed
-from harness.stages.launch import Launch
+from harness.stages.definition import StageDefinition
+from harness.stages.inputs import with_settings
 from harness.text import count, decode_file, decode_output, shorten
 
 # Instrumented kernels run many times slower, so a case's timeout is stretched by this much.
@@ -23,6 +26,20 @@ _PROGRAM_TROUBLES = ("Target application returned an error", "process didn't ter
 _NEVER_ATTACHED = "before first instrumented"
 
 
+class SanitizeStage(StageDefinition[Launch]):
+    explains_failures = True
+
+    def applies(self, case: Case) -> bool:
+        return bool(case.sanitize)
+
+    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
+        return with_settings(of_run, {"sanitizers": shlex.join(sorted(case.sanitize))})
+
+    def observe(self, subject: Launch, so_far: Evidence) -> Sanitize:
+        subject.scratch.mkdir(parents=True, exist_ok=True)
+        return sanitize(subject)
+
+
 def sanitize(launch: Launch) -> Sanitize:
     """Raises Unavailable where the sanitizer could not check the program, unless a tool has found a fault by then."""
     case = launch.cell.case
@@ -33,9 +50,7 @@ def sanitize(launch: Launch) -> Sanitize:
     whole_paths = ("--strip-paths", "no") if sanitizer.release >= _STRIPS_PATHS_SINCE else ()
     for tool in dict.fromkeys(case.sanitize):
         options = ("--tool", tool, *whole_paths, *_OPTIONS)
-        record.provenance.commands.append(
-            shlex.join((sanitizer.name, *options, *map(launch.scrub, launch.command.argv)))
-        )
+        record.provenance.commands.append(launch.spelled(sanitizer.name, *options))
         try:
             record.reports[tool] = _check(launch, sanitizer, options)
         except Unavailable as error:

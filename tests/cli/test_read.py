@@ -1,7 +1,7 @@
 import pytest
 
-from tests.profilers.replay import RECORDED, recorded
 from tests.projects import cuda_evidence
+from tests.stages.profile.replay import RECORDED, recorded
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

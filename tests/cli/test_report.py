@@ -95,4 +95,4 @@ def test_only_what_is_asked_for_is_imported(recorded):
     assert not imported_by(recorded, "verify") & {"jinja2", "tabulate", "xml.etree.ElementTree"}
     modules = imported_by(recorded, "report", "--html", "r.html")
     assert "jinja2" in modules
-    assert not modules & {"cuda.bindings", "docker", "rattler", "fcntl", "harness.gpu.nvidia"}
+    assert not modules & {"cuda.bindings", "docker", "rattler", "fcntl", "harness.machine.gpu.nvidia"}

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.machine.packages import conda
+from harness.machine.packages.install import install
 from harness.progress import Progress
-from harness.toolkits import conda
-from harness.toolkits.install import install
 from tests.projects import REPOSITORY
 
 WORKFLOW = REPOSITORY / "examples" / "github-actions.yml"

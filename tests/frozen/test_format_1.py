@@ -15,12 +15,12 @@ import pytest
 
 from harness.evidence.codec import encode_record
 from harness.evidence.store import EvidenceStore
+from harness.model.verdicts import Stage
+from harness.pipeline.remote.bundle import open_bundle
 from harness.pipeline.results_file import read_results
 from harness.pipeline.staleness import current_inputs
-from harness.plan.selection import Selection, plan
 from harness.project.load import load_project
-from harness.remote.bundle import open_bundle
-from harness.verdicts import Stage
+from harness.project.selection import Selection, plan
 from tests.projects import Project
 
 SAMPLE = Path(__file__).with_name("format-1")

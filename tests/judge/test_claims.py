@@ -1,9 +1,10 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.evidence.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile, Run, Sample
-from harness.judge.claims import check_claims, stages_needed
-from harness.project.schema import Claim
+from harness.judge.claims import check_claims
+from harness.judge.expressions import Expression
+from harness.model.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile, Run, Sample
+from harness.model.settings import Claim
 
 VALUES = {"tiled": "tiled", "padded": "padded", "count": "count", "bad": "bad", "gone": "gone"}
 EVIDENCE = Evidence(
@@ -103,4 +104,4 @@ def test_a_claim_on_what_was_not_observed_is_undecided(evidence):
 )
 def test_an_unsound_check_is_refused(expression, complaint):
     with pytest.raises(UsageError, match=complaint):
-        stages_needed(expression, VALUES)
+        Expression(expression, VALUES)

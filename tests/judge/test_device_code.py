@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from harness.evidence.records import Inspect, Kernel
 from harness.judge.device_code import compare_device_code, listing_diff, resource_changes
+from harness.model.records import Inspect, Kernel
 from harness.readers.device_symbols import Definition, Kind
 from harness.readers.listings import list_kernel
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.evidence.records import Diagnostic
-from harness.judge.breaks import known_breaks
-from harness.judge.diagnosis import Blame, diagnose
+from harness.judge.breaks import Blame, known_breaks
+from harness.judge.diagnosis import diagnose
+from harness.model.records import Diagnostic
 from harness.readers.diagnostics import read_diagnostics
-from tests.toolchains.compilers import compiler
+from tests.machine.toolkits.compilers import compiler
 
 PREAMBLE = """\
 #include <cuda.h>

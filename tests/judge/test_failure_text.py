@@ -1,7 +1,7 @@
 import pytest
 
 from harness.judge.failure_text import failure_lines
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 
 FAILURES = [
     "Verification: FAILED",

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.evidence.records import Build, Inputs, Run
 from harness.judge.merge import merge
-from harness.judge.results import ClaimResult
 from harness.judge.status import exit_status
-from harness.verdicts import Stage, Verdict
+from harness.model.records import Build, Inputs, Run
+from harness.model.results import ClaimResult
+from harness.model.verdicts import Stage, Verdict
 from tests.reports.cells import results, with_verdicts
 
 verdicts = st.sampled_from(Verdict)

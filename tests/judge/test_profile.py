@@ -2,12 +2,12 @@ from itertools import combinations
 
 import pytest
 
-from harness.evidence.records import KernelProfile, Metric, Profile
 from harness.judge.counters import band_of
 from harness.judge.profile import compare_profiles
-from harness.profilers.metrics import DRAM_WRITTEN, DURATION, INSTRUCTIONS, L2_HITS, LOAD_CONFLICTS, LOAD_SECTORS
-from harness.profilers.saved import load_profile, merge_profiles
-from tests.profilers.replay import RECORDED
+from harness.model.metrics import DRAM_WRITTEN, DURATION, INSTRUCTIONS, L2_HITS, LOAD_CONFLICTS, LOAD_SECTORS
+from harness.model.records import KernelProfile, Metric, Profile
+from harness.stages.profile.saved import load_profile, merge_profiles
+from tests.stages.profile.replay import RECORDED
 
 RUNS = [load_profile(RECORDED / f"ncu/default_{number}.log") for number in range(1, 6)]
 UNPADDED = load_profile(RECORDED / "ncu/unpadded.log")

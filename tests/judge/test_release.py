@@ -1,15 +1,15 @@
 import pytest
 
-from harness.evidence.records import Build, Diagnostic, Evidence, Inspect, Kernel, Provenance
+from harness.judge.breaks import Blame
 from harness.judge.cell import Observation, judge_cell
-from harness.judge.diagnosis import Blame
 from harness.judge.release import Pattern, Standing, failures_by_cause, standing_of, toolkits_in_order
-from harness.judge.results import Results, StageResult
 from harness.judge.toolkit_changes import changes_between_toolkits
-from harness.plan.cell import Cell, Target, ToolkitSpec
-from harness.project.schema import Case, Expectation
+from harness.model.cell import Cell, Target, ToolkitSpec
+from harness.model.records import Build, Diagnostic, Evidence, Inspect, Kernel, Provenance
+from harness.model.results import Results, StageResult
+from harness.model.settings import Case, Expectation
+from harness.model.verdicts import Stage, Verdict
 from harness.reports.release import Release, release_text
-from harness.verdicts import Stage, Verdict
 
 REMOVED = Diagnostic(message='identifier "cudaThreadSynchronize" is undefined', file="a.cu", line=2, tool="cudafe")
 TYPO = Diagnostic(message='identifier "nothing" is undefined', file="a.cu", line=9, tool="cudafe")

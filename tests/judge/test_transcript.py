@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness.judge.plain import judge_comparison
 from harness.judge.transcript import compare_transcripts, describe, has_measurements, unchecked_in
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 
 DEFAULTS = CompareSettings()
 

@@ -1,7 +1,7 @@
 import pytest
 
-from harness.evidence.records import Evidence, Run, Sample
 from harness.judge.values import LabelError, label_errors, named_values, read_value
+from harness.model.records import Evidence, Run, Sample
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 
 from harness.cli.main import run_command
 from harness.errors import Unavailable
-from harness.gpu.device import Gpu
-from tests.profilers.replay import Replay, recorded
+from harness.machine.gpu.device import Gpu
+from tests.stages.profile.replay import Replay, recorded
 
 H100 = Gpu(
     uuid="GPU-double-1",
@@ -45,7 +45,7 @@ def on(project, tmp_path, monkeypatch, capsys):
             return gpus
 
         (tmp_path / "output").write_text(prints)
-        monkeypatch.setattr("harness.gpu.probe.find_gpus", find_gpus)
+        monkeypatch.setattr("harness.machine.gpu.probe.find_gpus", find_gpus)
         status = run_command([*args, "--json", "-"])
         run.document = json.loads(capsys.readouterr().out)
         return status, {cell["target"]: cell.get("verdict") for cell in run.document["cells"]}

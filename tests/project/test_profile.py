@@ -3,8 +3,8 @@ import math
 import pytest
 
 from harness.errors import UsageError
-from harness.profilers.metrics import SETS
-from harness.project.profile import METRIC_SETS, ProfileSettings
+from harness.model.metrics import SETS
+from harness.model.settings import METRIC_SETS, ProfileSettings
 
 
 def test_every_set_that_may_be_named_has_members():

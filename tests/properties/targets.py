@@ -15,6 +15,7 @@ from harness.readers.cubin import read_cubin
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.fatbin import without_identifiers
 from harness.readers.labels import contexts, headings
+from harness.readers.managed_memory import uses_managed_memory
 from harness.readers.ncu import read_ncu
 from harness.readers.offload_bundle import bundled_images, read_bundles
 from harness.readers.ptx import read_ptx
@@ -22,14 +23,13 @@ from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass
-from harness.readers.source import essence
-from harness.readers.stamps import without_stamps
+from harness.readers.source import essence, without_stamps
 from harness.readers.transcript import parse_line
 from harness.reports.tool_files import profile_document, sanitizer_document
 from harness.text import decode_file, decode_output, split_lines
-from tests.profilers import rocprof_files
-from tests.profilers.replay import RECORDED
 from tests.readers import test_diagnostics
+from tests.stages.profile import rocprof_files
+from tests.stages.profile.replay import RECORDED
 
 FROZEN = RECORDED.parent / "frozen"
 PROGRAM_OUTPUT = """\
@@ -175,6 +175,7 @@ TARGETS = {
         files("cuda/build.log") + texts(test_diagnostics.FRONT_END, test_diagnostics.WARNINGS, test_diagnostics.LINKER),
     ),
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
+    "managed_memory": Target(lambda data: uses_managed_memory(None, [decode_file(data)]), files("*/*.cu")),
     "stamps": Target(without_stamps, texts(STAMPED)),
     "kernel_names": Target(kernel_name, texts(*NAMES)),
     "device_symbols": device_code(symbol, *texts(*SYMBOLS)),

@@ -8,9 +8,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.evidence.codec import decode_cell, encode_record, missing_part
-from harness.evidence.records import Evidence, Run, Sample
+from harness.evidence.codec import decode_cell, encode_record
 from harness.evidence.store import EvidenceStore
+from harness.model.records import Evidence, Run, Sample
 
 KEY = "case/h100/cuda-13.0"
 AWKWARD = [
@@ -52,7 +52,7 @@ def values_of(kind):
 
 
 def whole(record):
-    return not missing_part(record)
+    return not record.missing_part()
 
 
 def observed(field):

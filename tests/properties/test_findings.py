@@ -9,8 +9,8 @@ from harness.readers.code_object import read_code_object
 from harness.readers.cubin import Cubin
 from harness.readers.device_symbols import readable_name
 from harness.readers.source import essence
-from tests.profilers import rocprof_files
 from tests.properties.targets import AMD_TARGET, ASSEMBLY, CODE_OBJECT, CUBIN, SASS, TARGETS
+from tests.stages.profile import rocprof_files
 
 ENDLESS_NUMBER = "9" * 5000
 FRAME = "========= COMPUTE-SANITIZER\n========= Invalid read\n=========     at "

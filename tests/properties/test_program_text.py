@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.readers.labels import contexts, headings
-from harness.readers.source import essence
-from harness.readers.stamps import without_stamps
+from harness.readers.source import essence, without_stamps
 from harness.readers.transcript import parse_line
 
 UNITS = st.sampled_from(

@@ -12,7 +12,7 @@ from harness.readers.code_object import read_code_object
 from harness.readers.device_symbols import Kind
 from harness.readers.listings import list_kernel, list_unreached, without_line_numbers
 from harness.readers.offload_bundle import read_bundles
-from tests.profilers.replay import RECORDED, recorded
+from tests.stages.profile.replay import RECORDED, recorded
 
 BUNDLE = (RECORDED / "hip/kernels.bundle").read_bytes()
 ASSEMBLY = recorded("hip/kernels.txt")

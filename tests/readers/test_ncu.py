@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from harness.errors import UsageError
 from harness.readers.ncu import read_ncu
 from harness.readers.profile_page import Reading
-from tests.profilers.replay import recorded
+from tests.stages.profile.replay import recorded
 
 DETAILS = recorded("ncu/with_program_output.csv")
 TEXT = recorded("ncu/with_program_output.txt")

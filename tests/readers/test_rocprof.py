@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from harness.errors import UsageError
 from harness.readers.profile_page import Reading
 from harness.readers.rocprof import read_rocprof
-from tests.profilers import rocprof_files as files
-from tests.profilers.replay import RECORDED
+from tests.stages.profile import rocprof_files as files
+from tests.stages.profile.replay import RECORDED
 
 
 def test_a_trace_is_in_launch_order_with_exact_durations_and_grids_in_blocks():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from harness.errors import UsageError
 from harness.readers.sanitizer import fold, read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
-from tests.profilers.replay import recorded
+from tests.stages.profile.replay import recorded
 
 CLEAN = recorded("sanitizer/memcheck_sound.log")
 OVERRUN = recorded("sanitizer/memcheck_overrun.log")

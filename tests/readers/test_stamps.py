@@ -1,4 +1,4 @@
-from harness.readers.stamps import without_stamps
+from harness.readers.source import without_stamps
 
 
 def test_only_the_comments_between_a_stamps_markers_are_left_out():

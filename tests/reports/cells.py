@@ -1,11 +1,11 @@
 """Judged cells, made in memory."""
 
-from harness.evidence.records import Evidence, Run, Sample
 from harness.judge.cell import Observation, judge_cell
-from harness.judge.results import CellResult, Finding, Results, StageResult
-from harness.plan.cell import Cell, Target, ToolkitSpec
-from harness.project.schema import Case
-from harness.verdicts import Stage, Verdict
+from harness.model.cell import Cell, Target, ToolkitSpec
+from harness.model.records import Evidence, Run, Sample
+from harness.model.results import CellResult, Finding, Results, StageResult
+from harness.model.settings import Case
+from harness.model.verdicts import Stage, Verdict
 
 
 def cell(name="demo", target="h100", toolkit="13.0", **settings):

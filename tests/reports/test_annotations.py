@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from harness.judge.results import ClaimResult, Finding
+from harness.model.results import ClaimResult, Finding
+from harness.model.verdicts import Stage, Verdict
 from harness.reports.annotations import annotations
-from harness.verdicts import Stage, Verdict
 from tests.reports.cells import cell, results, with_verdicts
 
 

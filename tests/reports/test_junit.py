@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.judge.status import exit_status
+from harness.model.verdicts import Verdict
 from harness.reports.junit import render
-from harness.verdicts import Verdict
 from tests.reports.cells import results, with_verdicts
 
 verdicts = st.sampled_from(Verdict)

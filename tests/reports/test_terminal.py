@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from harness.judge.results import Finding
+from harness.model.results import Finding
+from harness.model.verdicts import Stage, Verdict
 from harness.reports.terminal import render
-from harness.verdicts import Stage, Verdict
 from tests.projects import environment
 from tests.reports.cells import results, with_verdicts
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from harness.cli.main import run_command
-from tests.toolkits.conftest import cache, mirror  # noqa: F401
+from tests.machine.toolkits.conftest import cache, mirror  # noqa: F401
 
 
 @pytest.fixture

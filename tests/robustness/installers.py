@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.toolkits.packages import write_lock
+from harness.project.locks import write_lock
 
 VERSION = "99.0"
 HEADERS = {f"include/{number}.h": f"int x{number};" for number in range(200)}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.machine.packages import conda, install
 from harness.progress import Progress
-from harness.toolkits import conda, install
 from tests.engines import private_docker, short_folder
 from tests.projects import REPOSITORY
 

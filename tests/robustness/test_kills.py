@@ -4,14 +4,20 @@ import random
 import shutil
 import signal
 import time
+from itertools import takewhile
 
 import pytest
 
-from harness.toolkits import manifest
+from harness.machine.packages import manifest
 from tests.robustness.installers import VERSION, assert_installs, lock_tiny_toolkit
 from tests.robustness.writers import CELLS, COMMANDS, NEW, Writer, start
 
 KILLS = pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.full)])
+
+
+def attempts(kills, inside):
+    """At least `kills`, and more until one has landed inside the writing, which a busy machine may delay."""
+    return takewhile(lambda number: number < kills or not any(inside), range(kills + 30))
 
 
 def wait_for(condition, process):
@@ -40,18 +46,18 @@ def replacement_of(path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_cell_and_page_is_wholly_old_or_wholly_new(project, tmp_path, command, kills):
     writer = Writer(project, command, tmp_path / "spare")
-    moments, stopped, inside = random.Random(command), 0, 0
-    for number in range(kills):
+    moments, stopped, inside = random.Random(command), 0, []
+    for number in attempts(kills, inside):
         writer.rewind()
         written = "pages/{}.md" if command == "docs" else "evidence/say@n={}/none/none"
         milestones = [replacement_of(project.root / written.format(each)) for each in range(CELLS // 6)]
         stopped += kill(start(project, command, env=NEW), number, moments, milestones)
         words = set(writer.words())
         assert words <= {"old", "new"}
-        inside += len(words) == 2 or bool(writer.drafts())
+        inside.append(len(words) == 2 or bool(writer.drafts()))
         writer.finish()
-    print(f"{command}: {stopped} of {kills} kills stopped it, {inside} inside the writing")
-    assert inside or kills < 10
+    print(f"{command}: {stopped} of {len(inside)} kills stopped it, {sum(inside)} inside the writing")
+    assert any(inside), "no kill landed inside the writing, so nothing was tested"
 
 
 @KILLS
@@ -63,13 +69,13 @@ def test_a_toolkit_install_is_finished_by_the_next(project, mirror, cache, kills
         lambda: any(path.is_dir() for path in prefix.parent.glob("*")),
         prefix.exists,
     ]
-    moments, stopped, inside = random.Random("install"), 0, 0
-    for number in range(kills):
+    moments, stopped, inside = random.Random("install"), 0, []
+    for number in attempts(kills, inside):
         shutil.rmtree(cache)
         mirror.requests.clear()
         stopped += kill(start(project, "toolkit", "install", VERSION), number, moments, milestones)
         begun = prefix.parent.exists()
-        inside += begun and not manifest.is_sealed(prefix)
+        inside.append(begun and not manifest.is_sealed(prefix))
         assert_installs(project)
-    print(f"install: {stopped} of {kills} kills stopped it, {inside} inside the writing")
-    assert inside or kills < 10
+    print(f"install: {stopped} of {len(inside)} kills stopped it, {sum(inside)} inside the writing")
+    assert any(inside), "no kill landed inside the writing, so nothing was tested"

@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from harness.cli.main import run_command
-from harness.project.schema import CaseSettings, ProjectSettings
+from harness.model.settings import CaseSettings, ProjectSettings
 from tests.projects import Project
 from tests.robustness.writers import succeed
 

@@ -5,8 +5,8 @@ import lzma
 import pytest
 from msgspec.structs import replace
 
+from harness.model.cell import Target, ToolkitSpec
 from harness.pipeline.results_file import read_results, write_results
-from harness.plan.cell import Target, ToolkitSpec
 
 HELLO = '[case.hello]\ncommand = ["echo", "hello"]\ngpu = false\nsamples = 1\n'
 

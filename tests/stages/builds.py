@@ -3,11 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from harness.plan.cell import Cell, Target, ToolkitSpec
+from harness.machine.runners.host import HostRunner
+from harness.model.cell import Cell, Target, ToolkitSpec
+from harness.model.settings import Case, Limits
 from harness.progress import Progress
-from harness.project.schema import Case, Limits
-from harness.runners.host import HostRunner
-from harness.stages.build import build_cells
+from harness.stages.build.batch import build_cells
 
 KERNEL = """
     __global__ void fill(int *out) { *out = 1; }

@@ -4,11 +4,11 @@ import pytest
 from msgspec import json
 
 from harness.errors import Unavailable
-from harness.profilers.base import ProfileFailed
-from harness.profilers.metrics import DERIVED, DURATION, SETS
-from harness.project.profile import ProfileSettings
-from harness.stages.profile import profile_once
-from tests.profilers.replay import H100, Replay, launch_in, recorded
+from harness.model.metrics import DERIVED, DURATION, SETS
+from harness.model.settings import ProfileSettings
+from harness.stages.profile.profiler import ProfileFailed
+from harness.stages.profile.stage import profile_once
+from tests.stages.profile.replay import H100, Replay, launch_in, recorded
 
 # ncu's own words, for faults that the recording machine did not have.
 REFUSED = "==ERROR== ERR_NVGPUCTRPERM - The user does not have permission to access NVIDIA GPU Performance Counters\n"

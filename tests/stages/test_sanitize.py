@@ -2,11 +2,11 @@ import pytest
 from msgspec import json
 
 from harness.errors import Unavailable
-from harness.evidence.records import Sanitize, SanitizerError
-from harness.judge.sanitizer import sanitizer_findings
+from harness.judge.sanitize import sanitizer_findings
+from harness.model.records import Sanitize, SanitizerError
+from harness.model.verdicts import Verdict
 from harness.stages.sanitize import project_file, sanitize
-from harness.verdicts import Verdict
-from tests.profilers.replay import Replay, launch_in, recorded
+from tests.stages.profile.replay import Replay, launch_in, recorded
 
 SOURCE = "src/faults.cu"
 BANNER = "========= COMPUTE-SANITIZER\n"

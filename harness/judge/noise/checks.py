@@ -5,7 +5,7 @@ from statistics import median
 
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, is_number
 from harness.judge.noise.vocabulary import sounds_like_discrepancy
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension
 

@@ -1,23 +1,23 @@
 """Lines whose words are chosen by timing, such as `Fastest: tiled`. Another winner is a move, not a wrong result."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from harness.judge.bands import CONFIRMING_RUNS
-from harness.judge.comparison import Move
+from harness.judge.judgement import Move
 from harness.judge.noise.model import Model
 from harness.judge.noise.rows import extents
 from harness.judge.noise.series import Kind
 from harness.judge.noise.slots import Slot
 from harness.judge.noise.wording import contrast, masked
 from harness.readers.transcript import ParsedLine
+from harness.text import lazy_regex
 
-_ANNOUNCES_A_WINNER = re.compile(
+_ANNOUNCES_A_WINNER = lazy_regex(
     r"(?i)\b(?:faster|slower|fastest|slowest|winner|(?:best|optimal|optimum)(?: \w+)?[ _]"
     r"(?:block|config|kernel|method|tile|strategy|variant|version|implementation|algorithm|thread|stream|chunk|perf))"
 )
-_WORD = re.compile(r"[^\W_]+")
+_WORD = lazy_regex(r"[^\W_]+")
 
 
 class Contests:

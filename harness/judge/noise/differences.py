@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from harness.judge.comparison import Comparison
+from harness.judge.judgement import Comparison
 from harness.judge.noise.alignment import Pair, gaps, matches
 from harness.judge.noise.checks import faults
 from harness.judge.noise.contests import Contests

@@ -1,6 +1,5 @@
-"""Which lines come in any order, and which come and go."""
+"""Finds the lines whose order or presence varies between runs."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
@@ -9,16 +8,17 @@ from typing import TypeVar
 
 from harness.judge.noise.alignment import gaps, matches
 from harness.judge.noise.rows import Row, extents
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 from harness.readers.transcript import ParsedLine
+from harness.text import lazy_regex
 
 # Device printf has no order, even where every recorded run happened to agree.
-_NAMES_A_WORKER = re.compile(
+_NAMES_A_WORKER = lazy_regex(
     r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback"
     r"|stream|worker|idx|global[ _]?id)"
     r"(?:[ _]?(?:idx|id|index))?(?:\.[xyz])?[\s:=#(\[{]{0,6}\d|^\s*\[\d+, *\d+\]:"
 )
-_DIGITS = re.compile(r"\d+")
+_DIGITS = lazy_regex(r"\d+")
 
 Runs = Sequence[Sequence[Row]]
 Item = TypeVar("Item", bound=Hashable)

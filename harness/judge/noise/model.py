@@ -9,7 +9,7 @@ from harness.judge.noise.rows import Row, RowReader, picks
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, Surroundings, classify
 from harness.judge.noise.slots import Slot
 from harness.judge.noise.vocabulary import TIMED, may_be_timed
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 from harness.readers.labels import Context, contexts, headings
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension

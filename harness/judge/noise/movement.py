@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
-from harness.judge.comparison import Move
+from harness.judge.judgement import Move
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series
 from harness.judge.noise.vocabulary import sounds_like_discrepancy
 from harness.readers.units import Dimension

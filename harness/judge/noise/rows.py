@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
 from harness.readers.transcript import Field, ParsedLine, parse_line
 
 Extent = tuple[int, int]

@@ -1,13 +1,13 @@
 """One line of output as all the recorded runs printed it."""
 
-import re
 from collections.abc import Sequence
 
 from harness.judge.noise.alignment import common_start
 from harness.judge.noise.rows import Row
 from harness.readers.transcript import FIELD_MARK, Field, ParsedLine
+from harness.text import lazy_regex
 
-_NOT_FINITE = re.compile(r"(?i)(?<![a-z])(?:nan|inf|infinity)(?=x?(?![a-z])|[mun]s\b)|#(?:ind|qnan)")
+_NOT_FINITE = lazy_regex(r"(?i)(?<![a-z])(?:nan|inf|infinity)(?=x?(?![a-z])|[mun]s\b)|#(?:ind|qnan)")
 
 
 class Slot:

@@ -1,36 +1,35 @@
 """What the words around a number suggest it is."""
 
-import re
-
 from harness.readers.labels import Context
 from harness.readers.units import Dimension, Unit
+from harness.text import lazy_regex
 
 TIMED = (Dimension.TIME, Dimension.CYCLES, Dimension.RATE)
 
 _SPEED = r"speed[ -]?ups?|slow[ -]?down|bandwidth|throughput|latency|elapsed|duration|runtime|perf(?:ormance)?|bw"
-_ENDS_WITH_SPEED = re.compile(
+_ENDS_WITH_SPEED = lazy_regex(
     rf"(?i)(?<![a-z])(?:(?:{_SPEED})(?: (?:vs\.?|over|of|for|factor|ratio|gain)\b[^:=]*)?"
     r"|time|timing|took|time (?:taken|spent|for|of|per)\b[^:=]*|per sec(?:ond)?)(?: ?\([^()]*\))?\W*$"
 )
-_BEGINS_WITH_SPEED = re.compile(r"(?i)\s*(?:times |fold )?(?:faster|slower|speed-?up)\b")
-_SHARE_OF_SPEED = re.compile(
+_BEGINS_WITH_SPEED = lazy_regex(r"(?i)\s*(?:times |fold )?(?:faster|slower|speed-?up)\b")
+_SHARE_OF_SPEED = lazy_regex(
     rf"(?i)\b(?:{_SPEED}|time|efficiency|utili[sz]ation|overhead|improvement|faster|slower|gain|peak|overlap|cublas"
     r"|of (?:the )?(?:theoretical|total))\b"
 )
-_COMPUTED_SHARE = re.compile(r"(?i)occupancy|accuracy|sparsity|warp|branch|coalesc|memory sav")
-_NOMINAL = re.compile(r"(?i)\b(?:peak|theoretical|nominal|rated|spec|limit)(?![a-z])")
-_COMPUTED_RATIO = re.compile(r"(?i)theoretical|expected|ideal|compression|memory (?:sav|reduc)")
-_HINT_OF_SPEED = re.compile(rf"(?i){_SPEED}|tim[ei]|took|faster|slower|hz|watts|[%°×]|[\d( ][xw]\b")
-_OBSERVED = re.compile(r"(?i)achieved|measured|effective|observed|actual|sustained|current|elapsed|took")
-_CONFIGURED = re.compile(
+_COMPUTED_SHARE = lazy_regex(r"(?i)occupancy|accuracy|sparsity|warp|branch|coalesc|memory sav")
+_NOMINAL = lazy_regex(r"(?i)\b(?:peak|theoretical|nominal|rated|spec|limit)(?![a-z])")
+_COMPUTED_RATIO = lazy_regex(r"(?i)theoretical|expected|ideal|compression|memory (?:sav|reduc)")
+_HINT_OF_SPEED = lazy_regex(rf"(?i){_SPEED}|tim[ei]|took|faster|slower|hz|watts|[%°×]|[\d( ][xw]\b")
+_OBSERVED = lazy_regex(r"(?i)achieved|measured|effective|observed|actual|sustained|current|elapsed|took")
+_CONFIGURED = lazy_regex(
     r"(?i)(?:\b(?:time-?out|sleep(?:ing)?|delay|interval|period|budget|deadline|dt|time[ _]?step|step size|maturity"
     r"|simulated time|t)(?: of| for)?[\s:=(]*)$"
 )
-_ROUGH_FIGURE = re.compile(r"(?:[~<>≈]\s?|^[-–]|\b(?:about|typically|up to) )$")
-_TIMED_UNIT = re.compile(
+_ROUGH_FIGURE = lazy_regex(r"(?:[~<>≈]\s?|^[-–]|\b(?:about|typically|up to) )$")
+_TIMED_UNIT = lazy_regex(
     r"(?i)(?<![a-z])(?:[mnuµμ]?s|[kmgtp]?flop|mins?)(?![a-z])|sec|ps\b|milli|minute|cycle|cl\w*ks|tick"
 )
-_DISCREPANCY = re.compile(r"(?i)(?<![a-z])(?:err(?:or)?|diff(?:erence)?|residual|delta|rmse?|mse)(?![a-z])")
+_DISCREPANCY = lazy_regex(r"(?i)(?<![a-z])(?:err(?:or)?|diff(?:erence)?|residual|delta|rmse?|mse)(?![a-z])")
 
 
 def sounds_measured(context: Context) -> bool:

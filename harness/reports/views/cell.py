@@ -1,14 +1,14 @@
 """All that the page shows of one cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from harness.evidence.records import Evidence
-from harness.judge.cell import GPU_STAGES
-from harness.judge.results import CellResult
+from harness.model.records import Evidence
+from harness.model.results import CellResult
+from harness.model.verdicts import RUN_STAGES, PerStage, Stage, Verdict
 from harness.reports.views import device
 from harness.reports.views.provenance import Entry, provenance
 from harness.reports.views.transcript import Row, Transcript, transcripts
-from harness.verdicts import Stage, Verdict
 
 
 @dataclass
@@ -18,7 +18,7 @@ class CellView:
     compared: set[Stage]
     provenance: list[Entry]
     transcripts: list[Transcript] = field(default_factory=list)
-    launches: list[device.Launch] = field(default_factory=list)
+    launches: list[device.LaunchCounters] = field(default_factory=list)
     kernels: list[device.Resources] = field(default_factory=list)
     code_diff: list[Row] = field(default_factory=list)
 
@@ -26,19 +26,37 @@ class CellView:
 def cell_view(result: CellResult) -> CellView:
     now, before = result.observed, _applicable(result)
     view = CellView(result, set(before.records()), provenance(before, now, now.records()))
-    if now.run and now.run.samples:
-        outcome = result.stages.get(Stage.RUN)
-        same_facts = bool(outcome and not outcome.facts_differ and outcome.verdict is not Verdict.FAILED)
-        view.transcripts = transcripts(before.run, now.run, result.cell.case.compare, same_facts=same_facts)
-    if now.profile:
-        view.launches = device.launches(before.profile, now.profile)
-    if now.inspect:
-        view.kernels = device.resources(before.inspect, now.inspect)
-        view.code_diff = device.code_diff(before.inspect, now.inspect) if before.inspect else []
+    for stage in now.records():
+        if fill := _FILLERS[stage]:
+            fill(view, before, now)
     return view
+
+
+def _inspect(view: CellView, before: Evidence, now: Evidence) -> None:
+    assert now.inspect
+    view.kernels = device.resources(before.inspect, now.inspect)
+    view.code_diff = device.code_diff(before.inspect, now.inspect) if before.inspect else []
+
+
+def _run(view: CellView, before: Evidence, now: Evidence) -> None:
+    if now.run and now.run.samples:
+        outcome = view.result.stages.get(Stage.RUN)
+        same_facts = bool(outcome and not outcome.facts_differ and outcome.verdict is not Verdict.FAILED)
+        view.transcripts = transcripts(before.run, now.run, view.result.cell.case.compare, same_facts=same_facts)
+
+
+def _profile(view: CellView, before: Evidence, now: Evidence) -> None:
+    assert now.profile
+    view.launches = device.launches(before.profile, now.profile)
+
+
+# None where the template shows the record as it is.
+_FILLERS: PerStage[Callable[[CellView, Evidence, Evidence], None] | None] = PerStage(
+    build=None, inspect=_inspect, run=_run, profile=_profile, sanitize=None
+)
 
 
 def _applicable(result: CellResult) -> Evidence:
     """The baselines that the observed stages were held to."""
-    stages = [stage for stage in result.observed.records() if not (result.claims_only and stage in GPU_STAGES)]
+    stages = [stage for stage in result.observed.records() if not (result.claims_only and stage in RUN_STAGES)]
     return result.baseline.only(stages)

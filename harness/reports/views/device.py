@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from harness.evidence.records import Inspect, KernelProfile, Metric, Profile
 from harness.judge.counters import band_of, is_circumstantial, is_too_short
 from harness.judge.device_code import listing_diff
-from harness.profilers.metrics import DERIVED, WORDS
+from harness.model.metrics import DERIVED, WORDS
+from harness.model.records import Inspect, KernelProfile, Metric, Profile
 from harness.readers.kernel_names import short_name
 from harness.reports.views.numbers import Reading, finite
 from harness.reports.views.transcript import Piece, Row
@@ -15,7 +15,7 @@ _DIFF_LINES_SHOWN = 600
 _DIFF_KINDS = {"-": "removed", "+": "added", " ": "same"}
 
 
-class Launch(NamedTuple):
+class LaunchCounters(NamedTuple):
     title: str
     kernel: KernelProfile
     readings: list[Reading]
@@ -34,7 +34,7 @@ class Resources(NamedTuple):
     differs: bool
 
 
-def launches(before: Profile | None, now: Profile) -> list[Launch]:
+def launches(before: Profile | None, now: Profile) -> list[LaunchCounters]:
     """Those that moved come first, as do the counters that moved within each."""
     old = {(kernel.name, kernel.launch): kernel for kernel in before.kernels} if before else {}
     found = []
@@ -43,7 +43,7 @@ def launches(before: Profile | None, now: Profile) -> list[Launch]:
         readings = [_counter(name, recorded, metric, compared=bool(before)) for name, metric in kernel.metrics.items()]
         readings.sort(key=lambda reading: (not reading.outside, not reading.name))
         title = short_name(kernel.name) + (f", launch {kernel.launch + 1}" if kernel.launch else "")
-        found.append(Launch(title, kernel, readings))
+        found.append(LaunchCounters(title, kernel, readings))
     return sorted(found, key=lambda launch: not launch.moved)
 
 

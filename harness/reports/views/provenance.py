@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from harness.evidence.records import Evidence, StageRecord
-from harness.verdicts import Stage
+from harness.model.records import Evidence, StageRecord
+from harness.model.verdicts import Stage
 
 
 class Entry(NamedTuple):

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.evidence.records import Run
 from harness.judge.bands import Band
+from harness.judge.output_format import Samples
 from harness.judge.transcript import compare_transcripts, describe
-from harness.project.compare import CompareSettings
+from harness.model.compare import CompareSettings
+from harness.model.records import Run
 from harness.readers.transcript import Field, ParsedLine, parse_line
 from harness.reports.views.alignment import Template, align
 from harness.reports.views.numbers import Reading, finite
 from harness.text import count, shorten
-
-Samples = Sequence[Sequence[str]]
 
 # difflib takes quadratic time, so beyond this the judge's own findings must do.
 _LONGEST_ALIGNED = 5000

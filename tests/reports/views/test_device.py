@@ -1,5 +1,5 @@
-from harness.evidence.records import Inspect, Kernel, KernelProfile, Metric, Profile
-from harness.profilers.metrics import LOAD_CONFLICTS, LOAD_SECTORS
+from harness.model.metrics import LOAD_CONFLICTS, LOAD_SECTORS
+from harness.model.records import Inspect, Kernel, KernelProfile, Metric, Profile
 from harness.reports.views.device import code_diff, launches, resources
 
 

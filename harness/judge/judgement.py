@@ -1,0 +1,82 @@
+"""What a comparison with a baseline finds, and the stage's verdict that follows from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from harness.model.results import Finding, StageResult
+from harness.model.verdicts import Stage, Verdict, worst
+
+
+class Move(Struct, frozen=True, kw_only=True):
+    """A measurement that left its band. `factor` is 1 or more, whichever way it went."""
+
+    message: str
+    factor: float
+    # Enough runs agree for this to be more than one unlucky sample.
+    confirmed: bool
+
+
+class Comparison(Struct, kw_only=True):
+    """`changes` are facts that differ; `unchecked` is what could not be held to anything."""
+
+    changes: list[str] = []
+    moves: list[Move] = []
+    unchecked: list[str] = []
+    # Some fact was steady in the baseline and varies among the candidates: only a case setting may excuse that.
+    unsteady: bool = False
+
+
+# A measurement that moves further than this is a change, whatever else is equal.
+CHANGE_FACTOR = 2.0
+
+
+@dataclass
+class Judgement:
+    stage: Stage
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    facts_differ: bool = False
+    unsteady: bool = False
+    # The expectation that was met, in words.
+    expected: str | None = None
+
+    def add(self, verdict: Verdict | None, message: str, file: str | None = None, line: int | None = None) -> None:
+        self.findings.append(Finding(stage=self.stage, verdict=verdict, message=message, file=file, line=line))
+
+    def add_changes(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            self.facts_differ = True
+            self.add(Verdict.CHANGED, message)
+
+    def add_comparison(self, comparison: Comparison, prefix: str = "") -> None:
+        self.add_changes(prefix + message for message in comparison.changes)
+        self.unchecked += [prefix + text for text in comparison.unchecked]
+        self.unsteady |= comparison.unsteady
+        self.moves += [
+            Move(message=prefix + move.message, factor=move.factor, confirmed=move.confirmed)
+            for move in comparison.moves
+        ]
+
+    def weigh_moves(self, *, explained: bool) -> None:
+        """`explained`: the inputs differ, or the driver does on the same card, so a move is no mere drift."""
+        for move in self.moves:
+            if move.confirmed:
+                self.add(Verdict.CHANGED if explained or move.factor > CHANGE_FACTOR else Verdict.DRIFT, move.message)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst((finding.verdict for finding in self.findings if finding.verdict), Verdict.SAME)
+
+    def result(self) -> StageResult:
+        verdict = self.verdict
+        reasons = (finding.message for finding in self.findings if finding.verdict is verdict)
+        return StageResult(
+            verdict=verdict,
+            reason=next(reasons, f"failed as expected: {self.expected}" if self.expected else ""),
+            facts_differ=self.facts_differ,
+            unsteady=self.unsteady,
+            in_doubt=bool(self.moves),
+        )

@@ -1,0 +1,1 @@
+"""What work runs on: packages, toolkits, runners and GPUs."""

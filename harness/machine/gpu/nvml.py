@@ -1,0 +1,77 @@
+"""The few read-only NVML queries that are needed, by ctypes.
+
+`cuda.bindings.nvml` is absent from cuda-bindings 12.9.4 and 13.0.3, and importing it loads numpy.
+"""
+
+import ctypes
+import functools
+
+_INSUFFICIENT_SIZE = 7
+SM_CLOCK, MEMORY_CLOCK = 1, 2
+
+
+class NvmlError(Exception):
+    """NVML is absent, or cannot answer this query for this GPU."""
+
+
+class Nvml:
+    def __init__(self) -> None:
+        try:
+            self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        except OSError as error:
+            raise NvmlError(error) from error
+        self._call("nvmlInit_v2")
+
+    def driver_version(self) -> str:
+        text = ctypes.create_string_buffer(80)
+        self._call("nvmlSystemGetDriverVersion", text, len(text))
+        return text.value.decode()
+
+    def device(self, uuid: str) -> ctypes.c_void_p:
+        handle = ctypes.c_void_p()
+        self._call("nvmlDeviceGetHandleByUUID", uuid.encode(), ctypes.byref(handle))
+        return handle
+
+    def card(self, device: ctypes.c_void_p) -> ctypes.c_void_p:
+        """The card that a MIG instance is part of; any other device is its own."""
+        handle = ctypes.c_void_p()
+        try:
+            self._call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", device, ctypes.byref(handle))
+        except NvmlError:
+            return device
+        return handle
+
+    def clock_mhz(self, card: ctypes.c_void_p, clock: int) -> int:
+        return self._number("nvmlDeviceGetClockInfo", card, clock)
+
+    def temperature_c(self, card: ctypes.c_void_p) -> int:
+        return self._number("nvmlDeviceGetTemperature", card, 0)
+
+    def throttle_mask(self, card: ctypes.c_void_p) -> int:
+        mask = ctypes.c_ulonglong()
+        self._call("nvmlDeviceGetCurrentClocksThrottleReasons", card, ctypes.byref(mask))
+        return mask.value
+
+    def process_count(self, device: ctypes.c_void_p) -> int:
+        # Given no room for the list, NVML answers with its length.
+        count = ctypes.c_uint(0)
+        self._call(
+            "nvmlDeviceGetComputeRunningProcesses_v3", device, ctypes.byref(count), None, allow=_INSUFFICIENT_SIZE
+        )
+        return count.value
+
+    def _number(self, name: str, *arguments: object) -> int:
+        number = ctypes.c_uint()
+        self._call(name, *arguments, ctypes.byref(number))
+        return number.value
+
+    def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
+        function = getattr(self._library, name, None)
+        if function is None or function(*arguments) not in (0, allow):
+            raise NvmlError(name)
+
+
+@functools.cache
+def open_nvml() -> Nvml:
+    """Starting NVML is slow, so it stays open for the life of the process."""
+    return Nvml()

@@ -1,0 +1,70 @@
+"""How to start a cell's program: shared by every stage that runs it."""
+
+import shlex
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.machine.runners.base import Command, Completed, Mount, Runner, Sandbox
+from harness.model.cell import Cell
+from harness.model.settings import Limits
+from harness.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    cell: Cell
+    runner: Runner
+    sandbox: Sandbox
+    command: Command
+    # Writable in the sandbox, for a tool's own files.
+    scratch: Path
+    # Takes this machine's paths out of text that is to become evidence.
+    scrub: Callable[[str], str]
+    # The project's root, and the project's files that went into the program, named from it.
+    root: Path
+    files: tuple[str, ...] = ()
+    # What a fresh working folder holds before each start (name there → original); None to run in place.
+    staged: Mapping[str, Path] | None = None
+    # False on a machine that was sent a bundle: nothing is downloaded there.
+    may_install: bool = True
+    limits: Limits = field(default_factory=Limits)
+    # Where the cell's profiler reports are kept.
+    reports: Path
+    progress: Progress = field(default_factory=Progress)
+
+    def start(
+        self,
+        prefix: Sequence[str] = (),
+        *,
+        mounts: Sequence[Mount] = (),
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        profiling: bool = False,
+    ) -> Completed:
+        """Run the program once, under the tool in `prefix` if there is one."""
+        self._stage_files()
+        command = replace(
+            self.command,
+            argv=(*prefix, *self.command.argv),
+            env={**self.command.env, **(env or {})},
+            timeout=timeout or self.command.timeout,
+        )
+        sandbox = replace(self.sandbox, mounts=(*self.sandbox.mounts, *mounts), profiling=profiling)
+        return self.runner.run(command, sandbox)
+
+    def spelled(self, *prefix: str) -> str:
+        """The command as evidence shows it, under the tool in `prefix` if there is one."""
+        return shlex.join((*prefix, *map(self.scrub, self.command.argv)))
+
+    def _stage_files(self) -> None:
+        if self.staged is None:
+            return
+        # A file left by the last run must not pass for this run's output.
+        work = self.scratch / "work"
+        shutil.rmtree(work, ignore_errors=True)
+        self.command.cwd.mkdir(parents=True)
+        for name, original in self.staged.items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(original, work / name)

@@ -1,0 +1,1 @@
+"""Locking, fetching and installing conda packages and wheels."""

@@ -1,0 +1,167 @@
+"""Conda packages: choosing, fetching and linking them, with no conda on the machine."""
+
+import asyncio
+import functools
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from pathlib import Path
+from typing import Final, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import rattler
+import rattler.exceptions
+import requests
+from urllib3.util import Retry
+
+from harness.errors import Unavailable, UsageError
+from harness.files import write_atomically
+from harness.locations import cache_folder
+from harness.project.locks import CONDA_CHANNEL, Package
+
+T = TypeVar("T")
+
+MIRROR_VARIABLE = "CUDA_EVIDENCE_CONDA_MIRROR"
+_REMEDY = f"check the network, or name a mirror in {MIRROR_VARIABLE}"
+_SUBDIRS: Final = ("linux-64", "noarch")
+# The oldest system that a lock must work on.
+_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_CHUNK = 1 << 20
+_LEAVING_SECONDS = 2
+_RETRIES = Retry(total=3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504), raise_on_status=False)
+
+
+class Unsolvable(Unavailable):
+    """The channel answered, and has no such packages."""
+
+
+def solve(specs: Sequence[str]) -> tuple[Package, ...]:
+    """The newest packages that meet `specs`, with all that they depend on."""
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in _SYSTEM.items()
+    ]
+    gateway = _gateway(cache_folder() / "index")
+    solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, gateway, _SUBDIRS, virtual_packages=system)
+    try:
+        return tuple(map(_pin, _await(solving)))
+    except rattler.exceptions.SolverError as error:
+        raise Unsolvable(f"{CONDA_CHANNEL} has no set of packages for {', '.join(specs)}", str(error)) from error
+    except rattler.exceptions.GatewayError as error:
+        raise Unavailable(f"cannot read the index of {CONDA_CHANNEL}", _REMEDY) from error
+
+
+def solve_if_possible(specs: Sequence[str]) -> tuple[Package, ...]:
+    try:
+        return solve(specs)
+    except Unsolvable:
+        return ()
+
+
+def fetch(package: Package, destination: Path, advance: Callable[[int], None]) -> None:
+    address = f"{_channel(package.channel).base_url}{package.subdir}/{package.file_name}"
+    with destination.open("wb") as file:
+        for chunk in _chunks(address, package.file_name):
+            advance(file.write(chunk))
+            if file.tell() > package.size:
+                break  # Its hash cannot match any more, and it may never end.
+
+
+def _chunks(address: str, name: str) -> Iterator[bytes]:
+    """An error names no address, since a mirror's may hold a password."""
+    if address.startswith("file:"):
+        with Path(url2pathname(urlsplit(address).path)).open("rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+        return
+    try:
+        with requests.Session() as session:
+            session.mount(address, requests.adapters.HTTPAdapter(max_retries=_RETRIES))
+            response = session.get(address, stream=True, timeout=120)
+            if not response.ok:
+                raise Unavailable(f"cannot download {name}: HTTP status {response.status_code}", _REMEDY)
+            yield from response.iter_content(_CHUNK)
+    except requests.RequestException as error:
+        raise Unavailable(f"cannot download {name}: {type(error).__name__}", _REMEDY) from error
+
+
+def link(archives: Sequence[Path], prefix: Path, scratch: Path, seen_at: Path) -> None:
+    """Unpack archives into `prefix`, to work when found at `seen_at`. No package's script is run."""
+
+    async def link_all() -> None:
+        records = [await rattler.RepoDataRecord.from_package_archive(archive) for archive in archives]
+        await rattler.install(
+            records,
+            prefix,
+            cache_dir=scratch,
+            execute_link_scripts=False,
+            show_progress=False,
+            alternative_target_prefix=seen_at,
+        )
+
+    try:
+        _await(link_all())
+    except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
+        cause = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
+        raise Unavailable(f"cannot unpack into {prefix}: {cause}", "check that its disk has room") from error
+    _escape_gcc_specs(prefix, seen_at)
+
+
+def _await(work: Coroutine[object, object, T]) -> T:
+    """rattler's own thread hands over the result, and crashes Python if that exits before the thread has left it."""
+    try:
+        return asyncio.run(work)
+    finally:
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while _has_foreign_thread() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+def _has_foreign_thread() -> bool:
+    return bool(sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()})
+
+
+def _escape_gcc_specs(prefix: Path, seen_at: Path) -> None:
+    """gcc's spec files now hold the folder's path, and would split it at a space."""
+    plain = os.fsencode(seen_at)
+    escaped = re.sub(rb"[\s%|{}]", rb"\\\g<0>", plain)
+    for specs in prefix.glob("lib/gcc/*/*/*specs"):
+        write_atomically(specs, specs.read_bytes().replace(plain, escaped))
+
+
+def _channel(name: str) -> rattler.Channel:
+    mirror = os.environ.get(MIRROR_VARIABLE)
+    if not mirror:
+        return rattler.Channel(name)
+    if mirror.startswith("/"):
+        mirror = Path(mirror).as_uri()
+    if not re.match(r"https?://[^/\s]|file:///", mirror):
+        raise UsageError(f"{MIRROR_VARIABLE} is no address", f"give the URL or absolute folder that holds {name}/")
+    try:
+        return rattler.Channel(name, rattler.ChannelConfig(mirror.rstrip("/") + "/"))
+    except rattler.exceptions.InvalidUrlError as error:
+        raise UsageError(f"{MIRROR_VARIABLE} is no address: {error}", "fix or unset it") from error
+
+
+@functools.cache
+def _gateway(folder: Path) -> rattler.Gateway:
+    """Kept, because it holds the parts of the index that it has read, and a lock takes a dozen solves."""
+    return rattler.Gateway(cache_dir=folder)
+
+
+def _pin(record: rattler.RepoDataRecord) -> Package:
+    if not record.sha256:
+        raise Unavailable(f"the index gives no hash for {record.file_name}", _REMEDY)
+    return Package(
+        name=record.name.normalized,
+        version=str(record.version),
+        build=str(record.build),
+        channel=CONDA_CHANNEL,
+        subdir="noarch" if str(record.subdir) == "noarch" else "linux-64",
+        archive="conda" if record.file_name.endswith(".conda") else "tar.bz2",
+        size=record.size or 0,
+        sha256=record.sha256.hex(),
+    )

@@ -1,0 +1,148 @@
+"""Run commands in containers, each of which serves one command at a time and is kept for the next."""
+
+import os
+import sys
+import threading
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.machine.gpu.device import Gpu
+from harness.machine.runners.base import Command, Completed, Mount, Runner, RunnerClosed, Sandbox
+from harness.machine.runners.base_image import base_tag
+from harness.machine.runners.container_spec import container_spec
+from harness.machine.runners.engine import Connection, Engine, GpuRoute
+from harness.machine.runners.pool import Pool
+from harness.machine.runners.supervisor import ContainerLost, run_supervised
+from harness.progress import Progress
+from harness.text import decode_output
+
+IMAGE_VARIABLE = "CUDA_EVIDENCE_IMAGE"
+_SECONDS_TO_START = 120
+_GPU_REMEDIES = {"nvidia": "install the NVIDIA Container Toolkit", "amd": "let the engine open /dev/kfd and /dev/dri"}
+
+
+class ContainerRunner(Runner):
+    def __init__(self, engine: Engine, progress: Progress) -> None:
+        self.name = engine.name
+        self._engine = engine
+        self._progress = progress
+        self._pool = Pool()
+        self._default_image = os.environ.get(IMAGE_VARIABLE) or base_tag()
+        self._images: dict[str, str | Unavailable] = {}
+        self._images_lock = threading.Lock()
+        self._gpu_routes = dict(engine.gpu_routes)
+
+    def run(self, command: Command, sandbox: Sandbox) -> Completed:
+        sys.audit("harness.container.run", self.name, command.argv, command.cwd, command.env)
+        sandbox = _with_input(sandbox, command.stdin)
+        try:
+            with self._pool.lend(_identity(sandbox), lambda: self._start(sandbox)) as connection:
+                return run_supervised(connection, command, _environment(command, sandbox))
+        except ContainerLost as error:
+            if self._pool.closed:
+                raise RunnerClosed from error
+            raise Unavailable(
+                f"the {self.name} container was lost during a command: {error}",
+                f"check that {self.name} still works, or use --runner host",
+            ) from error
+
+    def image_id(self, image: str | None, /) -> str:
+        image = image or self._default_image
+        # Its tag is a digest already, so a run in which everything is cached never calls the engine.
+        return image if image == base_tag() else self._obtain(image)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _obtain(self, image: str) -> str:
+        """A failure is remembered too, so that a hundred cells do not each wait for it."""
+        with self._images_lock:
+            if image not in self._images:
+                try:
+                    self._images[image] = self._engine.find_image(image) or self._fetch(image)
+                except Unavailable as error:
+                    self._images[image] = error
+        if isinstance(found := self._images[image], Unavailable):
+            raise Unavailable(found.cause, found.remedy)
+        return found
+
+    def _fetch(self, image: str) -> str:
+        if image == base_tag():
+            self._progress.note(f"building the image {image}")
+            self._engine.build_base(image)
+        else:
+            self._progress.note(f"pulling the image {image}")
+            self._engine.pull(image)
+        if digest := self._engine.find_image(image):
+            return digest
+        raise Unavailable(f"{self.name} did not keep the image {image}", "check that its disk has room")
+
+    def _start(self, sandbox: Sandbox) -> Connection:
+        image = sandbox.image or self._default_image
+        self._obtain(image)
+        if not sandbox.gpu:
+            return self._start_by(None, image, sandbox)
+        # No engine says reliably which routes it has, so each is tried.
+        refusals = []
+        for route in self._gpu_routes[sandbox.gpu.vendor]:
+            try:
+                connection = self._start_by(route, image, sandbox)
+            except Unavailable as error:
+                refusals.append(f"by {route.value}: {error.cause}")
+            else:
+                self._gpu_routes[sandbox.gpu.vendor] = (route,)
+                return connection
+        raise Unavailable(
+            "\n".join([f"{self.name} cannot give a container the GPU", *refusals]),
+            f"{_GPU_REMEDIES[sandbox.gpu.vendor]}, or use --runner host",
+        )
+
+    def _start_by(self, route: GpuRoute | None, image: str, sandbox: Sandbox) -> Connection:
+        connection = self._engine.start(container_spec(self._engine, image, sandbox, route))
+        try:
+            self._check(connection, sandbox.gpu)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _check(self, connection: Connection, gpu: Gpu | None) -> None:
+        """Wait until it answers, so that no command's timeout pays for the start."""
+        # Podman's Docker API drops a GPU request that it does not know, and says nothing.
+        script = 'for node; do [ -e "$node" ] && exit; done; echo "it has no GPU device" >&2; exit 1' if gpu else ":"
+        argv = ("/bin/sh", "-c", script, "sh", *map(str, gpu.device_nodes() if gpu else ()))
+        try:
+            answer = run_supervised(connection, Command(argv=argv, cwd=Path("/"), timeout=_SECONDS_TO_START), {})
+        except ContainerLost as error:
+            raise self._cannot_start(str(error)) from error
+        if answer.exit != 0:
+            raise self._cannot_start(decode_output(answer.stderr).strip() or "it does not answer")
+
+    def _cannot_start(self, reason: str) -> Unavailable:
+        return Unavailable(f"{self.name} cannot start a container: {reason}", "fix that, or use --runner host")
+
+
+def _environment(command: Command, sandbox: Sandbox) -> dict[str, str]:
+    # A project that lies in /tmp itself covers the container's own.
+    scratch = "/dev/shm" if Mount(Path("/tmp")) in sandbox.mounts else "/tmp"
+    minimal = {"LC_ALL": "C.UTF-8", "HOME": scratch, "TMPDIR": scratch}
+    return {**minimal, **command.env, **(sandbox.gpu.selection if sandbox.gpu else {})}
+
+
+def _with_input(sandbox: Sandbox, stdin: Path | None) -> Sandbox:
+    if stdin is None or any(stdin.is_relative_to(mount.path) for mount in sandbox.mounts):
+        return sandbox
+    return replace(sandbox, mounts=(*sandbox.mounts, Mount(stdin)))
+
+
+def _identity(sandbox: Sandbox) -> Hashable:
+    """A mount follows the inode: a container that was started earlier would not see a folder made anew."""
+    inodes = []
+    for mount in sandbox.mounts:
+        try:
+            inodes.append(mount.path.stat().st_ino)
+        except OSError as error:
+            raise Unavailable(f"cannot mount {mount.path}: {error.strerror}", "check the path") from error
+    return sandbox, tuple(inodes)

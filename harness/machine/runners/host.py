@@ -1,0 +1,118 @@
+"""Run commands directly on this machine. Mounts and images mean nothing here."""
+
+import errno
+import os
+import select
+from contextlib import suppress
+
+from harness.errors import Unavailable
+from harness.locations import cache_folder
+from harness.machine.gpu.driver_files import library_search_path
+from harness.machine.runners.base import Command, Completed, Runner, RunnerClosed, Sandbox
+from harness.machine.runners.output import CHUNK, COULD_NOT_START, Output
+from harness.machine.runners.process_group import ProcessGroup
+
+_MACHINE_FAULTS = {errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+_BRIEF_MS = 5
+
+
+class HostRunner(Runner):
+    name = "host"
+
+    def __init__(self) -> None:
+        self._running: set[ProcessGroup] = set()
+        self._closed = False
+        self._minimal_environment = _minimal_environment()
+
+    def run(self, command: Command, sandbox: Sandbox) -> Completed:
+        self._refuse_if_closed()
+        try:
+            group = ProcessGroup(command.argv, command.cwd, self._environment(command, sandbox), command.stdin)
+        except (OSError, ValueError) as error:
+            return _not_started(command, error)
+        try:
+            with group:
+                self._running.add(group)
+                self._refuse_if_closed()
+                completed = _follow(group, Output(command))
+        finally:
+            self._running.discard(group)
+        # Our own kill must not pass for the program's crash.
+        self._refuse_if_closed()
+        return completed
+
+    def close(self) -> None:
+        self._closed = True
+        for group in self._running.copy():
+            group.kill()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise RunnerClosed
+
+    def _environment(self, command: Command, sandbox: Sandbox) -> dict[str, str]:
+        env = {**self._minimal_environment, **command.env}
+        if sandbox.gpu:
+            env |= sandbox.gpu.selection
+            if folders := [*filter(None, [env.get("LD_LIBRARY_PATH")]), *map(str, library_search_path())]:
+                env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+        return env
+
+
+def _minimal_environment() -> dict[str, str]:
+    # Not the caller's home, whose dot files would steer compilers and profilers.
+    home = cache_folder() / "home"
+    with suppress(OSError):
+        home.mkdir(parents=True, exist_ok=True)
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "LC_ALL": "C.UTF-8",
+        "HOME": str(home),
+        "TMPDIR": "/tmp" if os.access("/tmp", os.W_OK) else str(home),
+    }
+
+
+def _not_started(command: Command, error: OSError | ValueError) -> Completed:
+    program = command.argv[0]
+    if isinstance(error, ValueError):
+        cause = f"{program}: {error}"
+    elif error.errno in _MACHINE_FAULTS:
+        raise Unavailable(f"cannot start {program}: {error.strerror}", "try fewer --jobs") from error
+    else:
+        cause = f"{error.filename or program}: {error.strerror}"
+    return Completed(exit=COULD_NOT_START, stderr=os.fsencode(f"cannot start {cause}\n"))
+
+
+def _wait_briefly(descriptor: int) -> None:
+    events = select.poll()
+    events.register(descriptor, select.POLLIN)
+    events.poll(_BRIEF_MS)
+
+
+def _follow(group: ProcessGroup, output: Output) -> Completed:
+    """Gather output until the main process exits: a child of it may hold the pipes open for ever."""
+    events = select.poll()
+    for descriptor in group.streams:
+        events.register(descriptor, select.POLLIN)
+    longest_wait = 0.005
+    if group.exit_notice is not None:
+        events.register(group.exit_notice, select.POLLIN)
+        longest_wait = 60
+        # A quick command is over before its pipes fill, and each waking for them is a turn taken from other threads.
+        _wait_briefly(group.exit_notice)
+
+    def read(seconds: float) -> bool:
+        ready = [descriptor for descriptor, _ in events.poll(seconds * 1000) if descriptor in group.streams]
+        for descriptor in ready:
+            if data := os.read(descriptor, CHUNK):
+                output.add(group.streams[descriptor], data)
+            else:
+                events.unregister(descriptor)
+        return bool(ready)
+
+    while (returncode := group.process.poll()) is None and output.within_limits:
+        read(min(output.seconds_left, longest_wait))
+    group.kill()
+    while not output.overflowed and read(0):
+        pass
+    return output.completed(returncode)

@@ -1,0 +1,122 @@
+"""A child process with all that it starts, tied to the life of this one."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+from harness.machine.runners.output import STDERR, STDOUT
+
+
+class ProcessGroup:
+    """Starts in a session of its own. Leaving the `with` block ends all of it."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: Path | None) -> None:
+        with ExitStack() as ours, ExitStack() as theirs:
+            stdout, child_stdout = _pipe(ours, theirs)
+            stderr, child_stderr = _pipe(ours, theirs)
+            child_lifeline, self._lifeline = _pipe(theirs, ours)
+            child_stdin = os.open(stdin or os.devnull, os.O_RDONLY)
+            theirs.callback(os.close, child_stdin)
+            self.process = subprocess.Popen(
+                argv,
+                executable=_located(argv[0], env.get("PATH", "")),
+                cwd=cwd,
+                env=env,
+                stdin=child_stdin,
+                stdout=child_stdout,
+                stderr=child_stderr,
+                pass_fds=(child_lifeline,),
+                start_new_session=True,
+            )
+            _kill_on_hangup(child_lifeline, self.process.pid)
+            self.streams = {stdout: STDOUT, stderr: STDERR}
+            self.exit_notice = _exit_notice(self.process.pid, ours)
+            self._descriptors = ours.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._descriptors:
+            stopped_early = self.process.poll() is None
+            self.kill()
+            self.process.wait()
+            if stopped_early or self._pipes_are_held():
+                self._kill_strays()
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    @property
+    def _pipes(self) -> tuple[int, ...]:
+        return (*self.streams, self._lifeline)
+
+    def _pipes_are_held(self) -> bool:
+        hangups = select.poll()
+        for pipe in self._pipes:
+            hangups.register(pipe, 0)
+        return len(hangups.poll(0)) < len(self._pipes)
+
+    def _kill_strays(self) -> None:
+        """Those that left the group (`timeout`, ninja's jobs, daemons) are known by their session or our pipes."""
+        pipes = {f"pipe:[{os.fstat(pipe).st_ino}]" for pipe in self._pipes}
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if _is_stray(entry, self.process.pid, pipes):
+                    os.kill(int(entry.name), signal.SIGKILL)
+
+
+@lru_cache(maxsize=256)
+def _located(program: str, path: str) -> str | None:
+    """Searching PATH anew for each start costs as much as a small program does. None leaves it to the start."""
+    if "/" in program or not all(folder.startswith("/") for folder in path.split(os.pathsep)):
+        return None
+    return shutil.which(program, path=path)
+
+
+def _is_stray(entry: Path, session: int, pipes: set[str]) -> bool:
+    _, parent, _, its_session, *_ = (entry / "stat").read_bytes().rpartition(b")")[2].split()
+    # Another thread's child holds our pipes too, between its fork and its exec.
+    if os.getpid() in (int(entry.name), int(parent)):
+        return False
+    return int(its_session) == session or any(str(link.readlink()) in pipes for link in (entry / "fd").iterdir())
+
+
+def _pipe(reader_owner: ExitStack, writer_owner: ExitStack) -> tuple[int, int]:
+    reader, writer = os.pipe()
+    reader_owner.callback(os.close, reader)
+    writer_owner.callback(os.close, writer)
+    return reader, writer
+
+
+def _kill_on_hangup(reader: int, group: int) -> None:
+    """Have the kernel kill the group once the pipe's other end closes, as it does even when we are killed.
+
+    PR_SET_PDEATHSIG would reach one process only, and needs a preexec_fn, which rules out vfork.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            import fcntl  # Windows has none, and must still be able to import this module
+
+            fcntl.fcntl(reader, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _exit_notice(pid: int, owner: ExitStack) -> int | None:
+    """A descriptor that turns readable when the process exits, where the system has such."""
+    try:
+        descriptor = os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return None
+    owner.callback(os.close, descriptor)
+    return descriptor

@@ -1,0 +1,98 @@
+"""What is asked of any vendor's compiler, and how the answers are remembered."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from harness.errors import Unavailable
+from harness.files import write_atomically
+from harness.locations import cache_folder
+from harness.machine.runners.base import Command, Runner, Sandbox
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Raised whenever a question changes, so that older answers are not reused.
+_QUESTIONS_EDITION = 1
+
+_Answer = TypeVar("_Answer")
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    """See the fields of the same names in `Toolkit`."""
+
+    version: str
+    compiler_version: str
+    host_compiler_version: str
+    architectures: frozenset[str]
+
+
+@dataclass(frozen=True)
+class CompilerShell:
+    """Runs a toolkit's programs, to ask them questions."""
+
+    runner: Runner
+    sandbox: Sandbox
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def output(self, *argv: str) -> str:
+        done = self.runner.run(Command(argv=argv, cwd=Path("/"), env=self.env), self.sandbox)
+        if done.exit != 0:
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise Unavailable(f"`{' '.join(argv)}` failed: {said or 'it said nothing'}", "check the toolkit")
+        return done.stdout.decode(errors="replace")
+
+    def remarks(self, *argv: str) -> str:
+        """All that a command says, however it ends."""
+        done = self.runner.run(Command(argv=argv, cwd=Path("/"), env=self.env), self.sandbox)
+        return (done.stdout + done.stderr).decode(errors="replace")
+
+    def refuses(self, complaint: str, *argv: str) -> bool:
+        """Whether a command fails with that complaint. Any other failure is a fault, and not an answer."""
+        done = self.runner.run(Command(argv=argv, cwd=Path("/"), env=self.env), self.sandbox)
+        if done.exit == 0:
+            return False
+        said = (done.stdout + done.stderr).decode(errors="replace").strip()
+        if complaint not in said:
+            raise Unavailable(f"`{' '.join(argv)}` failed: {said or 'it said nothing'}", "check the toolkit")
+        return True
+
+
+class Vendor(Protocol):
+    """A module that knows one vendor's compiler."""
+
+    PROGRAM: str
+    # The programs that it calls for host code, as it finds them on PATH.
+    HOST_PROGRAMS: tuple[str, ...]
+    # Patterns, from its home, for the files that decide its answers where the program is only a wrapper.
+    PARTS: tuple[str, ...]
+    HOME_VARIABLES: tuple[str, ...]
+    USUAL_HOME: str
+
+    def environment(self, home: Path) -> dict[str, str]:
+        """What the compiler and the builds that call it need, beside PATH."""
+
+    def describe(self, compiler: str, shell: CompilerShell) -> Description: ...
+
+    def lacks_header(self, compiler: str, header: str, shell: CompilerShell) -> bool: ...
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:12]
+
+
+def remembered(key: object, kind: type[_Answer], ask: Callable[[], _Answer]) -> _Answer:
+    """`ask()`, kept on disk under a key that holds all that the answer depends on."""
+    path = cache_folder() / "compilers" / f"{short_hash(_QUESTIONS_EDITION, key)}.json"
+    try:
+        answer, checksum = msgspec.json.decode(path.read_bytes(), type=tuple[object, str])
+        if checksum == short_hash(answer):
+            return msgspec.convert(answer, kind)
+    except (OSError, msgspec.DecodeError):
+        pass
+    fresh = ask()
+    answer = msgspec.to_builtins(fresh, order="sorted")
+    write_atomically(path, msgspec.json.encode((answer, short_hash(answer))))
+    return fresh

@@ -1,0 +1,110 @@
+"""hipcc."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.errors import Unavailable
+from harness.machine.toolkits.hip.hipcc import ANY_ARCHITECTURE, PROGRAM
+from harness.machine.toolkits.toolchain import RunTool, Toolchain, tool_output
+from harness.machine.toolkits.toolkit import Toolkit
+from harness.model.records import Diagnostic, Inspect, Kernel
+from harness.model.settings import Case
+from harness.readers.amd_assembly import read_assembly
+from harness.readers.code_object import CodeObject, read_code_object
+from harness.readers.device_symbols import Definition, Kind
+from harness.readers.diagnostics import read_diagnostics
+from harness.readers.listings import list_kernel, list_unreached, named_apart
+from harness.readers.offload_bundle import bundled_images
+from harness.text import decode_output, lazy_regex
+
+_ARCHITECTURE_OPTION = lazy_regex(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=")
+# It would make the build depend on the machine's GPU.
+_NATIVE = "--offload-arch=native"
+# It would leave intermediate files among the sources.
+_KEEPING = lazy_regex(r"--?save-temps(?:=cwd)?")
+_LIBRARY = lazy_regex(r"-l.+")
+# clang's temporary files, like /tmp/main-40396c.o or /tmp/main-gfx90a-40396c.out, have new names on every build.
+_TEMPORARY = lazy_regex(r"-[0-9a-f]{6}(?=\.(?:o|out|bc|s|hipfb)\b|/[^\s/]+-gfx)")
+
+
+class Hip(Toolchain):
+    def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
+        flags = ["-save-temps=obj" if _KEEPING.fullmatch(flag) else flag for flag in case.flags if flag != _NATIVE]
+        argv = [toolkit.compiler, *(flag for flag in flags if not _LIBRARY.fullmatch(flag)), *toolkit.compile_flags]
+        if case.code or not self.flags_choose_code(flags):
+            argv += [f"--offload-arch={name}" for name in code]
+        argv += [f"-I{folder}" for folder in (*case.include_dirs, *toolkit.include_dirs)]
+        argv += [f"./{source}" if source.startswith("-") else source for source in case.sources]
+        argv += [f"-L{folder}" for folder in toolkit.library_dirs]
+        # Unlike nvcc, clang leaves libraries where they stand, and the linker wants them after their users.
+        return [*argv, *filter(_LIBRARY.fullmatch, flags), *toolkit.link_flags, "-o", str(program)]
+
+    def flags_choose_code(self, flags: Sequence[str]) -> bool:
+        return any(_ARCHITECTURE_OPTION.match(flag) for flag in flags if flag != _NATIVE)
+
+    def with_linker_options(self, env: Mapping[str, str], options: Sequence[str]) -> dict[str, str]:
+        flags = f"{env.get('HIPCC_LINK_FLAGS_APPEND', '')} {shlex.quote(','.join(['-Wl', *options]))}"
+        return {**env, "HIPCC_LINK_FLAGS_APPEND": flags.lstrip()}
+
+    def traced_symbols(self) -> tuple[str, ...]:
+        return ("hipMallocManaged", "__hipRegisterManagedVar")
+
+    def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
+        errors, warnings = read_diagnostics(_TEMPORARY.sub("", log))
+        return list(map(_from_clang, errors)), list(map(_from_clang, warnings))
+
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+        return inspect_program(program, scratch, run)
+
+
+def _from_clang(found: Diagnostic) -> Diagnostic:
+    """One compiler reads both host and device code, whichever of nvcc's tools its message resembles."""
+    return found if found.tool == "linker" else replace(found, tool="clang")
+
+
+_REMEDY = "check that the llvm-objdump beside hipcc's clang works"
+
+_Module = tuple[CodeObject, list[Definition]]
+
+
+def inspect_program(program: Path, scratch: Path, run: RunTool) -> Inspect:
+    """`run` runs a toolkit's program in the folder `scratch`."""
+    by_arch: dict[str, list[_Module]] = {}
+    try:
+        images = bundled_images(program.read_bytes())
+        disassembler = _disassembler(run) if images else ""
+        for target, image in images:
+            file, code = scratch / "inspected", read_code_object(target, image)
+            file.write_bytes(image)
+            assembly = tool_output("llvm-objdump", run([disassembler, "-d", "-z", str(file)]), _REMEDY)
+            by_arch.setdefault(code.arch, []).append((code, read_assembly(code, assembly)))
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise Unavailable(f"the device code of {program.name} could not be read: {reason}", _REMEDY) from error
+    kernels: list[Kernel] = []
+    for arch, modules in by_arch.items():
+        kernels += named_apart(_distinct_kernels(modules))
+        if unreached := list_unreached((definitions for _, definitions in modules), arch):
+            kernels.append(unreached)
+    return Inspect(embedded=sorted(by_arch), kernels=sorted(kernels, key=lambda kernel: (kernel.name, kernel.arch)))
+
+
+def _disassembler(run: RunTool) -> str:
+    """The one of clang's own release. The first on PATH may be too old for the chip."""
+    neighbour = run([PROGRAM, ANY_ARCHITECTURE, "-print-prog-name=clang-offload-bundler"])
+    return str(Path(decode_output(neighbour.stdout).strip()).parent / "llvm-objdump")
+
+
+def _distinct_kernels(modules: list[_Module]) -> Iterator[Kernel]:
+    """In link order. A template's instance is compiled in every file that launches it, but is one kernel."""
+    shared: set[tuple[str, str]] = set()
+    for code, definitions in modules:
+        for definition in definitions:
+            if definition.kind is Kind.KERNEL:
+                kernel = list_kernel(definition, code.arch, code.kernels[definition.symbol].resources)
+                if definition.local or (definition.symbol, kernel.code) not in shared:
+                    shared.add((definition.symbol, kernel.code))
+                    yield kernel

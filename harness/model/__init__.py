@@ -1,0 +1,1 @@
+"""The nouns, as plain data: case, cell, stage, record, result and verdict."""

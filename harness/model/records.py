@@ -1,0 +1,215 @@
+"""What each stage observed. These types are the evidence format: a released field never changes meaning."""
+
+from collections.abc import Collection
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness.model.verdicts import ALL_STAGES, PerStage, Stage
+
+FORMAT = 1
+# Separates the sizes of a launch whose grid or block was not the same in every run.
+ALTERNATIVE = " or "
+
+
+class Record(Struct, omit_defaults=True):
+    pass
+
+
+class Inputs(Record, kw_only=True):
+    """All that a stage's result depends on. Files are named from the project's root."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+class GpuIdentity(Record, kw_only=True):
+    product: str
+    arch: str
+    multiprocessors: int
+    uuid_hash: str
+
+
+class Provenance(Record, kw_only=True):
+    date: str = ""
+    compiler: str | None = None
+    cuda: str | None = None
+    host_compiler: str | None = None
+    image: str | None = None
+    runner: str | None = None
+    gpu: GpuIdentity | None = None
+    driver: str | None = None
+    driver_api: str | None = None
+    tool: str | None = None
+    commands: list[str] = field(default_factory=list)
+
+
+class StageRecord(Record, kw_only=True):
+    fingerprint: str = ""
+    inputs: Inputs = field(default_factory=Inputs)
+    provenance: Provenance = field(default_factory=Provenance)
+    # The expectation that this stage met, in words.
+    expected: str | None = None
+
+    @property
+    def sample_count(self) -> int:
+        return 1
+
+    def missing_part(self) -> str | None:
+        """What this lacks that every observed record has; such a baseline would hold nothing."""
+        return None if self.fingerprint else "it has no fingerprint"
+
+
+class Diagnostic(Record, kw_only=True):
+    """One compiler message. `file` is named from the project's root; `tool` says which compiler spoke."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+    tool: str | None = None
+
+
+class Build(StageRecord, kw_only=True):
+    """`exit` is None after a timeout. `features` are needs that were detected; `libraries` are shared ones."""
+
+    exit: int | None = 0
+    errors: list[Diagnostic] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)
+    libraries: list[str] = field(default_factory=list)
+
+
+class Kernel(Record, kw_only=True):
+    """One kernel for one architecture. `code` is a hash of the normalised `listing`."""
+
+    name: str
+    arch: str
+    resources: dict[str, int] = field(default_factory=dict)
+    code: str = ""
+    mix: dict[str, int] = field(default_factory=dict)
+    listing: list[str] = field(default_factory=list)
+
+
+class Inspect(StageRecord, kw_only=True):
+    """`embedded` names machine code as `sm_90` or `gfx90a`, and PTX as `compute_90`."""
+
+    embedded: list[str] = field(default_factory=list)
+    ptx_version: str | None = None
+    kernels: list[Kernel] = field(default_factory=list)
+
+
+class Conditions(Record, kw_only=True):
+    """The state of the GPU as a run ended."""
+
+    sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    temperature_c: int | None = None
+    throttled: list[str] = field(default_factory=list)
+    other_processes: int = 0
+
+
+class OutputFile(Record, kw_only=True):
+    """A file that a program wrote. Small text keeps its lines, and is judged like a transcript."""
+
+    sha256: str
+    size: int
+    lines: list[str] | None = None
+
+
+class Sample(Record, kw_only=True):
+    """One run. `exit` is None where a signal ended it, or the harness did for the reason in `stopped`."""
+
+    exit: int | None = 0
+    signal: str | None = None
+    stopped: str | None = None
+    stdout: list[str] = field(default_factory=list)
+    stderr: list[str] = field(default_factory=list)
+    outputs: dict[str, OutputFile] = field(default_factory=dict)
+    conditions: Conditions | None = None
+
+
+class Run(StageRecord, kw_only=True):
+    samples: list[Sample] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    @property
+    def sample_count(self) -> int:
+        return len(self.samples)
+
+    def missing_part(self) -> str | None:
+        return super().missing_part() or (None if self.samples else "it has no samples")
+
+
+class Metric(Record, kw_only=True):
+    """One value for each profiled run, in base units."""
+
+    unit: str = ""
+    samples: list[float] = field(default_factory=list)
+
+
+class KernelProfile(Record, kw_only=True):
+    """One launch. `launch` counts the profiled launches of this kernel, from 0."""
+
+    name: str
+    launch: int = 0
+    grid: str = ""
+    block: str = ""
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+
+
+class Profile(StageRecord, kw_only=True):
+    kernels: list[KernelProfile] = field(default_factory=list)
+
+    @property
+    def sample_count(self) -> int:
+        return max((len(metric.samples) for kernel in self.kernels for metric in kernel.metrics.values()), default=0)
+
+    def missing_part(self) -> str | None:
+        if not all(metric.samples for kernel in self.kernels for metric in kernel.metrics.values()):
+            return super().missing_part() or "a metric has no samples"
+        return super().missing_part() or (None if self.kernels else "it has no kernels")
+
+
+class SanitizerError(Record, kw_only=True):
+    message: str
+    kernel: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class SanitizerReport(Record, kw_only=True):
+    """`clean` is true only where the tool said so in its summary."""
+
+    clean: bool
+    summary: str
+    errors: list[SanitizerError] = field(default_factory=list)
+
+
+class Sanitize(StageRecord, kw_only=True):
+    reports: dict[str, SanitizerReport] = field(default_factory=dict)
+
+
+RECORD_TYPES: PerStage[type[StageRecord]] = PerStage(
+    build=Build, inspect=Inspect, run=Run, profile=Profile, sanitize=Sanitize
+)
+
+
+class Evidence(Record, kw_only=True):
+    """All that is known of one cell, stored or just observed. Each stage has the field of its name."""
+
+    build: Build | None = None
+    inspect: Inspect | None = None
+    run: Run | None = None
+    profile: Profile | None = None
+    sanitize: Sanitize | None = None
+
+    def get(self, stage: Stage) -> StageRecord | None:
+        record: StageRecord | None = getattr(self, stage)
+        return record
+
+    def only(self, stages: Collection[Stage]) -> "Evidence":
+        return replace(self, **{stage.value: None for stage in ALL_STAGES if stage not in stages})
+
+    def records(self) -> dict[Stage, StageRecord]:
+        return {stage: record for stage in ALL_STAGES if (record := self.get(stage)) is not None}

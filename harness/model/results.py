@@ -1,0 +1,110 @@
+"""Judged cells: what reports show, what `accept` stores, and what comes back from another machine."""
+
+from msgspec import Struct, field
+
+from harness.model.cell import Cell
+from harness.model.records import Evidence
+from harness.model.verdicts import Stage, Verdict, worst
+
+
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing to tell the user. `verdict` is None for a remark that decides nothing."""
+
+    stage: Stage
+    message: str
+    verdict: Verdict | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class StageResult(Struct, kw_only=True, omit_defaults=True):
+    verdict: Verdict
+    reason: str = ""
+    # The stored stage was recorded from other inputs than today's.
+    stale: bool = False
+    # A fact differs from the baseline's, as opposed to a measurement having moved.
+    facts_differ: bool = False
+    # A fact that was steady now varies from run to run, so this must not become the baseline.
+    unsteady: bool = False
+    # A measurement is outside its band, and more runs would tell whether it stays there.
+    in_doubt: bool = False
+
+
+class ClaimResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`holds` is None where the stage that the claim needs was not observed."""
+
+    sentence: str
+    check: str
+    stage: Stage
+    holds: bool | None
+    numbers: str = ""
+
+
+class CellResult(Struct, kw_only=True, omit_defaults=True):
+    cell: Cell
+    runner: str | None = None
+    stages: dict[Stage, StageResult] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    claims: list[ClaimResult] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    # What differs since the baseline, and what does not.
+    cause: str = ""
+    # The GPU is not the one that the baseline belongs to: claims decide, and nothing may be stored.
+    claims_only: bool = False
+    observed: Evidence = field(default_factory=Evidence)
+    baseline: Evidence = field(default_factory=Evidence)
+    stored: list[Stage] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(stage.verdict for stage in self.stages.values())
+
+    @property
+    def stale(self) -> bool:
+        return any(stage.stale for stage in self.stages.values())
+
+
+class Purpose(Struct, frozen=True, kw_only=True):
+    """What a command does with its cells. Below the command line, code asks this and never the command's name."""
+
+    # A cell with no baseline has not been checked.
+    needs_baseline: bool = False
+    # Every stage gets all the samples that a baseline has.
+    full_samples: bool = False
+    # Only cells whose evidence is stale, or from another driver, are checked.
+    only_outdated: bool = False
+    stores: bool = False
+    # The cells are only built, to be run elsewhere.
+    packs: bool = False
+    # The cells were read from evidence/, and not observed.
+    from_evidence: bool = False
+
+
+VERIFY, PACK, ACCEPT, REPORT = "verify", "pack", "accept", "report"
+# Results files and requests to other machines hold the name.
+PURPOSES = {
+    VERIFY: Purpose(needs_baseline=True),
+    "record": Purpose(full_samples=True, stores=True),
+    "regenerate": Purpose(full_samples=True, stores=True, only_outdated=True),
+    "release": Purpose(),
+    ACCEPT: Purpose(stores=True),
+    PACK: Purpose(packs=True),
+    REPORT: Purpose(needs_baseline=True, from_evidence=True),
+}
+
+
+def purpose_of(command: str) -> Purpose:
+    """A later release's command is held to the strictest rule."""
+    return PURPOSES.get(command, PURPOSES[VERIFY])
+
+
+class Results(Struct, kw_only=True):
+    """One command's cells. `notes` concern the whole run."""
+
+    command: str
+    cells: list[CellResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def purpose(self) -> Purpose:
+        return purpose_of(self.command)

@@ -1,0 +1,203 @@
+"""The tables of harness.toml."""
+
+import posixpath
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from harness.errors import UsageError, perhaps
+from harness.model.compare import CompareSettings
+
+METRIC_SETS = ("memory", "coalescing", "bank-conflicts", "occupancy")
+# Each profiled launch is replayed several times and stored in git.
+MOST_LAUNCHES = 1000
+
+
+class ProfileSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """`skip` and `launches` count each kernel's launches apart. With nothing named to collect, every set is."""
+
+    sets: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
+    sections: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    skip: int = 0
+    launches: int = 1
+    samples: int = 3
+    timeout: float = 600
+
+    def validate(self) -> None:
+        """Raise UsageError for a setting that cannot work."""
+        for name in self.sets:
+            if name not in METRIC_SETS:
+                raise UsageError(f"profile.sets: there is no metric set {name!r}", perhaps(name, METRIC_SETS))
+        for key, names in (("metrics", self.metrics), ("sections", self.sections)):
+            for name in names:
+                if not re.fullmatch(r"\w[^\s,]*", name):
+                    raise UsageError(f"profile.{key}: {name!r} is not one name", "give each name as its own string")
+        if not all(map(str.strip, self.kernels)):
+            raise UsageError("profile.kernels holds an empty pattern", "give a kernel's name or a glob")
+        for key, holds, remedy in (
+            ("skip", self.skip >= 0, "use 0 or more"),
+            ("launches", 1 <= self.launches <= MOST_LAUNCHES, f"use 1 to {MOST_LAUNCHES}"),
+            ("samples", self.samples >= 1, "use 1 or more"),
+            ("timeout", 0 < self.timeout <= 1e6, "use a number of seconds above 0, up to 1000000"),
+        ):
+            if not holds:
+                raise UsageError(f"profile.{key} cannot be {getattr(self, key)}", remedy)
+
+
+DEFAULT_FLAGS = ("-std=c++17", "-O3")
+
+Positive = Annotated[int, Meta(gt=0)]
+Seconds = Annotated[float, Meta(gt=0, le=1e6)]
+OneLine = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z")]
+ToolchainName = Literal["cuda", "hip"]
+SanitizerName = Literal["memcheck", "racecheck", "initcheck", "synccheck"]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Scoped(Table, frozen=True, kw_only=True):
+    """Applies to the named targets and toolkits (names, or ranges such as ">=13"); to all if none is named."""
+
+    targets: tuple[str, ...] = ()
+    toolkits: tuple[str, ...] = ()
+
+
+class Expectation(Scoped, frozen=True, kw_only=True):
+    """A failure that must happen. All of `error`, `exit` and `signal` that are given must match."""
+
+    stage: Literal["build", "run", "sanitize"] = "run"
+    error: str | None = None
+    exit: int | None = None
+    signal: str | None = None
+
+
+class Claim(Scoped, frozen=True, kw_only=True):
+    """A check on named values, profiler metrics and kernel resources."""
+
+    check: str
+    needs: tuple[str, ...] = ()
+
+
+class ExternalBuild(Table, frozen=True, kw_only=True):
+    """A Make or CMake build of `folder`, which must leave `program` behind."""
+
+    system: Literal["make", "cmake"]
+    program: str
+    folder: str = "."
+    target: str | None = None
+    args: tuple[str, ...] = ()
+
+
+class CaseSettings(Scoped, frozen=True, kw_only=True):
+    """One program, with how to build and run it. Paths are relative to the file that names them."""
+
+    sources: tuple[str, ...] = ()
+    build: ExternalBuild | None = None
+    command: tuple[str, ...] = ()
+    toolchain: ToolchainName = "cuda"
+    flags: tuple[str, ...] = DEFAULT_FLAGS
+    include_dirs: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    code: tuple[str, ...] = ()
+    build_env: dict[str, str] = field(default_factory=dict)
+    build_timeout: Seconds = 1800
+
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+    workdir: str = "."
+    stdin: str | None = None
+    data: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    timeout: Seconds = 60
+    gpu: bool = True
+    needs: tuple[str, ...] = ()
+    waived: int | None = None
+    samples: Positive = 5
+    sweep: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    values: dict[str, str] = field(default_factory=dict)
+    claims: dict[str, Claim] = field(default_factory=dict)
+    expect: tuple[Expectation, ...] = ()
+    compare: CompareSettings = CompareSettings()
+    profile: ProfileSettings | None = None
+    sanitize: tuple[SanitizerName, ...] = ()
+
+
+class Case(CaseSettings, frozen=True, kw_only=True):
+    """A case with defaults and its sweep applied. `folder` and `file` are relative to the project's root."""
+
+    name: str
+    folder: str = "."
+    file: str = "harness.toml"
+
+    @property
+    def compiled(self) -> bool:
+        return not self.command
+
+    @property
+    def start_folder(self) -> str:
+        """Where the program starts, named from the project's root."""
+        return posixpath.normpath(posixpath.join(self.folder, self.workdir))
+
+
+class ToolkitSettings(Table, frozen=True, kw_only=True):
+    """A declared toolkit: a container image, or a compiler on this machine."""
+
+    image: str | None = None
+    compiler: str | None = None
+    toolchain: ToolchainName = "cuda"
+    version: str | None = None
+
+
+class SlurmSettings(Table, frozen=True, kw_only=True):
+    """How `--on slurm` asks for a target's GPU."""
+
+    # Each of these becomes a line of a batch script.
+    partition: OneLine | None = None
+    gres: OneLine | None = None
+    minutes: Positive = 30
+    account: OneLine | None = None
+    qos: OneLine | None = None
+    constraint: OneLine | None = None
+    cpus: Positive | None = None
+    memory: OneLine | None = None
+    cells_per_job: Positive = 50
+    retries: Annotated[int, Meta(ge=0)] = 1
+
+
+class TargetSettings(Table, frozen=True, kw_only=True):
+    """A declared target, or additions to a built-in one. `gpu` is part of the product's name."""
+
+    arch: str | None = None
+    gpu: str | None = None
+    slurm: SlurmSettings = SlurmSettings()
+
+
+class Limits(Table, frozen=True, kw_only=True):
+    """Bounds on unruly programs and inputs; sizes are in MiB."""
+
+    output_mib: Positive = 8
+    file_mib: Positive = 1024
+    bundle_mib: Positive = 8192
+    cache_mib: Positive = 5120
+    cells: Positive = 100_000
+
+
+class ProjectSettings(Table, frozen=True, kw_only=True):
+    """harness.toml. Cases stay plain tables here: defaults and sweeps are applied before they are checked."""
+
+    toolkits: tuple[str, ...] = ("13.0",)
+    targets: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    pages: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    toolkit: dict[str, ToolkitSettings] = field(default_factory=dict)
+    target: dict[str, TargetSettings] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    case: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,193 @@
+"""One job from its build to its verdict."""
+
+import datetime
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from msgspec.structs import replace
+
+from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.judge.cell import Observation, ends_the_cell, has_failed, judge_cell
+from harness.judge.reruns import samples_wanted
+from harness.judge.run import unchecked_results
+from harness.machine.gpu.device import Gpu
+from harness.machine.gpu.lock import hold_gpu
+from harness.machine.launch import Launch
+from harness.model.cell import Target
+from harness.model.compatibility import explain_error, predict
+from harness.model.records import Provenance, Sample, StageRecord
+from harness.model.results import CellResult, Finding
+from harness.model.verdicts import LAST_STAGE, Stage, Verdict
+from harness.pipeline.job import Job, missed_by
+from harness.pipeline.launching import Site, make_launch
+from harness.pipeline.machine import Machine
+from harness.pipeline.placement import claims_only_reason, place
+from harness.stages.inputs import fingerprint
+from harness.stages.registry import STAGES, stages_of
+
+# C's time() reads a coarse clock, which trails the true one by a tick.
+_CLOCK_LAG = 0.02
+
+
+class CellCheck:
+    def __init__(self, job: Job, site: Site, machine: Machine, targets: Sequence[Target]) -> None:
+        """`targets` are all that are being checked, since a GPU belongs to the one that names it most exactly."""
+        self._job = job
+        self._machine = machine
+        self._runner = job.runner
+        self._stages = stages_of(job.cell.case)
+        self._taken: Counter[Stage] = Counter()
+        self._first_second = 0
+        self._seen = Observation(
+            cell=job.cell,
+            baseline=job.baseline,
+            fingerprints={stage: fingerprint(inputs) for stage, inputs in job.inputs.items()},
+            observed=replace(job.built),
+            missed=dict(job.missed),
+            claims_only_reason=claims_only_reason(job, None),
+        )
+        self._gpu = self._admit(targets)
+        self._launch = make_launch(job, self._gpu, site, machine) if self._pending() else None
+
+    def proceed(self) -> CellResult | None:
+        """None where the last run must wait for the clock's next second; call again then."""
+        result = self._observe(self._launch) if self._launch else judge_cell(self._seen)
+        if result is None:
+            return None
+        result.runner = self._runner
+        if run := result.observed.run:
+            run.unchecked = unchecked_results(self._job.cell.case, run) if len(run.samples) > 1 else []
+            if self._gpu and result.stages[Stage.RUN].verdict is Verdict.FAILED:
+                result.findings += self._explanations(run.samples[-1], self._gpu)
+        return result
+
+    def _pending(self) -> list[Stage]:
+        seen = self._seen
+        return [stage for stage in self._stages if stage not in seen.missed and seen.observed.get(stage) is None]
+
+    def _give_up(self, error: HarnessError, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            self._seen.missed[stage] = missed_by(error)
+            setattr(self._seen.observed, stage, None)
+
+    def _admit(self, targets: Sequence[Target]) -> Gpu | None:
+        """Rule out the stages that cannot follow, and choose the GPU for the rest."""
+        options = self._machine.options
+        if self._seen.observed.build and (reason := ends_the_cell(self._seen, Stage.BUILD)):
+            self._give_up(NotApplicable(reason), self._pending())
+        if options.until is not LAST_STAGE:
+            self._give_up(NotApplicable(options.why_stopped), [s for s in self._pending() if not options.reaches(s)])
+        if not self._pending():
+            return None
+        try:
+            gpu = place(self._job, self._machine, targets)
+            self._runner = self._machine.runner_for(self._job.cell).name
+        except (NotApplicable, Unavailable) as error:
+            self._give_up(error, self._pending())
+            return None
+        self._seen.claims_only_reason = claims_only_reason(self._job, gpu)
+        self._seen.features = gpu.features if gpu else frozenset()
+        return gpu
+
+    def _observe(self, launch: Launch) -> CellResult | None:
+        full = {stage: STAGES[stage].samples(launch.cell.case) for stage in self._stages if STAGES[stage].repeatable}
+        with _holding_the_machine(launch):
+            if self._pending():
+                self._first_pass(launch)
+            while more := self._wanted(result := judge_cell(self._seen), full):
+                for stage, goal in more.items():
+                    if stage is Stage.RUN and goal == full[stage]:
+                        self._sample(launch, stage, goal - 1)
+                        if self._still_in_first_second() and self._seen.observed.run:
+                            return None
+                    self._sample(launch, stage, goal)
+        return result
+
+    def _wanted(self, result: CellResult, full: dict[Stage, int]) -> dict[Stage, int]:
+        run_failed = result.verdict is Verdict.FAILED and has_failed(self._seen, Stage.RUN)
+        recording = self._machine.options.purpose.full_samples
+        return samples_wanted(result, self._taken, full, recording=recording, run_failed=run_failed)
+
+    def _first_pass(self, launch: Launch) -> None:
+        self._sample(launch, Stage.RUN, 1)
+        self._first_second = int(time.time())
+        if self._gpu and (fault := self._incompatibility(self._gpu)):
+            self._give_up(fault, [Stage.RUN])
+        if self._pending() and (reason := ends_the_cell(self._seen, Stage.RUN)):
+            explicable = has_failed(self._seen, Stage.RUN) and not self._hung()
+            useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
+            self._give_up(NotApplicable(reason), useless)
+        for stage in self._pending():
+            self._sample(launch, stage, 1)
+
+    def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
+        seen = self._seen
+        try:
+            while self._taken[stage] < goal and stage not in seen.missed and not self._hung():
+                record = STAGES[stage].observe(launch, seen.observed)
+                setattr(seen.observed, stage, record and self._stamped(record, stage, launch))
+                self._taken[stage] += 1
+        except HarnessError as error:
+            # A fault in a rerun must not wipe out a failure that was already seen.
+            if seen.observed.get(stage) and judge_cell(seen).stages[stage].verdict is Verdict.FAILED:
+                self._taken[stage] = goal
+            else:
+                self._give_up(error, [stage])
+
+    def _stamped(self, record: StageRecord, stage: Stage, launch: Launch) -> StageRecord:
+        gpu, build = self._gpu, self._job.built.build
+        provenance = replace(
+            build.provenance if build else Provenance(),
+            date=datetime.datetime.now(datetime.UTC).date().isoformat(),
+            runner=launch.runner.name,
+            image=launch.runner.image_id(self._job.image),
+            gpu=gpu.identity if gpu else None,
+            driver=gpu.driver if gpu else None,
+            driver_api=gpu.driver_api if gpu else None,
+            tool=record.provenance.tool,
+            commands=record.provenance.commands,
+        )
+        inputs, digest = self._job.inputs[stage], self._seen.fingerprints[stage]
+        return replace(record, inputs=inputs, fingerprint=digest, provenance=provenance)
+
+    def _hung(self) -> bool:
+        """One hang is enough: nothing is sampled after it."""
+        run = self._seen.observed.run
+        return bool(run and run.samples[-1].stopped)
+
+    def _still_in_first_second(self) -> bool:
+        """A program that seeds from the clock looks steady until the second in which it first ran is over."""
+        return int(time.time() - _CLOCK_LAG) <= self._first_second <= time.time()
+
+    def _incompatibility(self, gpu: Gpu) -> HarnessError | None:
+        """Why a failed run is no fault of the program: the driver is too old, or nobody built it for this GPU."""
+        inspect = self._seen.observed.inspect
+        if not inspect or not inspect.embedded or not has_failed(self._seen, Stage.RUN):
+            return None
+        prediction = predict(inspect.embedded, gpu.arch, self._seen.toolkit_version, gpu.driver_api)
+        if prediction.error in (35, 222):
+            return Unavailable(prediction.explanation, "update the driver, or choose an older toolkit")
+        target = self._job.cell.target
+        if prediction.error == 209 and target and not target.declared:
+            return NotApplicable(prediction.explanation)
+        return None
+
+    def _explanations(self, sample: Sample, gpu: Gpu) -> list[Finding]:
+        embedded = self._seen.observed.inspect.embedded if self._seen.observed.inspect else []
+        lines = [*sample.stdout, *sample.stderr]
+        explanation = explain_error(lines, embedded, gpu.arch, self._seen.toolkit_version, gpu.driver_api)
+        return [Finding(stage=Stage.RUN, message=explanation)] if explanation else []
+
+
+@contextmanager
+def _holding_the_machine(launch: Launch) -> Iterator[None]:
+    """Keeps other timed programs off the GPU, and clears the scratch folder afterwards."""
+    with ExitStack() as stack:
+        if launch.sandbox.gpu:
+            stack.enter_context(hold_gpu(launch.sandbox.gpu, launch.progress))
+        if launch.staged is not None:
+            stack.callback(shutil.rmtree, launch.scratch, ignore_errors=True)
+        yield

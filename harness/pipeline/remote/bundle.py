@@ -1,0 +1,185 @@
+"""A bundle: built cells with their data and baselines, to be run on a machine with no toolkit or network."""
+
+import hashlib
+import io
+import lzma
+import os
+import posixpath
+import shutil
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.errors import UsageError
+from harness.files import sha256_file
+from harness.model.records import FORMAT
+from harness.model.settings import Limits
+from harness.pipeline.job import Job
+from harness.pipeline.launching import padding
+from harness.project.cases import check_name
+
+_MANIFEST = "manifest.json"
+_LARGEST_MANIFEST = 1 << 30
+# The host compiler's own libraries are small, and usually newer than the far machine's.
+_CARRIED = ("libstdc++.so", "libgcc_s.so", "libgomp.so")
+# A long window lets xz find the CUDA runtime that every program links.
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 16 << 20}]
+_PACK_AGAIN = "make it again with `cuda-evidence pack`, and copy it whole"
+
+
+class Member(msgspec.Struct):
+    sha256: str
+    size: int
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """Paths are named from the top of the bundle."""
+
+    format: int = FORMAT
+    root: str
+    limits: Limits
+    # Shared libraries that the far machine must have.
+    libraries: list[str]
+    files: dict[str, Member]
+    jobs: list[Job]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) -> Manifest:
+    top = posixpath.normpath(
+        f"project/{padding(name for job in jobs for name in (*job.data, job.cell.case.start_folder))}"
+    )
+    sources = {posixpath.normpath(f"{top}/{name}"): root / name for job in jobs for name in job.data}
+    needed: set[str] = set()
+    packed = [_pack_job(job, sources, needed) for job in jobs]
+    files = {name: Member(sha256_file(source), source.stat().st_size) for name, source in sources.items()}
+    _check_size(files, limits)
+    manifest = Manifest(root=top, limits=limits, libraries=sorted(needed), files=files, jobs=packed)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        _write_archive(draft, msgspec.json.encode(manifest), sources)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return manifest
+
+
+def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
+    if job.program is None or job.built.build is None:
+        return replace(job, mounts=[], library_path=[])
+    built = Path(job.program)
+    files = [built, *map(built.with_name, job.companions)]
+    home = "programs/" + hashlib.sha256("".join(map(sha256_file, files)).encode()).hexdigest()[:16]
+    sources |= {f"{home}/{file.name}": file for file in files}
+    folder = f"libraries/{job.cell.toolkit.folder if job.cell.toolkit else ''}"
+    libraries = list(job.built.build.libraries)
+    if any(name.startswith("libstdc++.so") for name in libraries):
+        libraries.append("libgcc_s.so.1")
+    for name in libraries:
+        copies = (Path(each) / name for each in job.library_path if name.startswith(_CARRIED))
+        if copy := next((copy for copy in copies if copy.is_file()), None):
+            sources[f"{folder}/{name}"] = copy
+        elif name not in job.companions:
+            needed.add(name)
+    return replace(job, program=f"{home}/{built.name}", mounts=[], library_path=[home, folder])
+
+
+def _write_archive(path: Path, manifest: bytes, sources: dict[str, Path]) -> None:
+    with lzma.open(path, "wb", filters=_FILTERS) as stream, tarfile.open(fileobj=stream, mode="w|") as archive:
+        info = tarfile.TarInfo(_MANIFEST)
+        info.size = len(manifest)
+        archive.addfile(info, io.BytesIO(manifest))
+        for name, source in sources.items():
+            info, status = tarfile.TarInfo(name), source.stat()
+            info.size, info.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
+            with source.open("rb") as content:
+                archive.addfile(info, content)
+
+
+def _check_size(files: dict[str, Member], limits: Limits) -> None:
+    size = sum(member.size for member in files.values())
+    if size > limits.bundle_mib << 20:
+        raise UsageError(
+            f"the bundle holds {size >> 20:,} MiB, more than the limit of {limits.bundle_mib:,}",
+            "pack fewer cells, or raise limits.bundle_mib",
+        )
+
+
+def open_bundle(path: Path, folder: Path) -> Manifest:
+    """Unpack into `folder`, checking every file. The manifest that is returned has absolute paths."""
+    try:
+        with lzma.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+            manifest = _read_manifest(archive)
+            _check_size(manifest.files, manifest.limits)
+            _extract(archive, manifest.files, folder)
+            # The stream's own checksum, which covers the manifest, stands at its end.
+            while stream.read(1 << 20):
+                pass
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check the path") from error
+    except (tarfile.TarError, lzma.LZMAError, EOFError, msgspec.DecodeError) as error:
+        raise UsageError(f"{path} is not a whole bundle ({error})", _PACK_AGAIN) from error
+    root = _inside(folder, manifest.root)
+    return replace(manifest, root=str(root), jobs=[_unpack_job(job, folder, manifest.root) for job in manifest.jobs])
+
+
+def _read_manifest(archive: tarfile.TarFile) -> Manifest:
+    info = archive.next()
+    if info is None or info.name != _MANIFEST or not info.isfile() or info.size > _LARGEST_MANIFEST:
+        raise tarfile.TarError("it does not begin with a manifest")
+    content = archive.extractfile(info)
+    data = content.read() if content else b""
+    if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+        raise UsageError(f"the bundle is in the newer format {version}", "upgrade cuda-evidence on this machine")
+    return msgspec.json.decode(data, type=Manifest)
+
+
+def _extract(archive: tarfile.TarFile, files: dict[str, Member], folder: Path) -> None:
+    awaited = dict(files)
+    while info := archive.next():
+        member = awaited.pop(info.name, None)
+        content = archive.extractfile(info) if info.isfile() else None
+        if member is None or content is None or info.size != member.size:
+            raise tarfile.TarError(f"{info.name!r} is not as its manifest says")
+        path = _inside(folder, info.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb+") as copy:
+            shutil.copyfileobj(content, copy)
+            copy.seek(0)
+            if hashlib.file_digest(copy, "sha256").hexdigest() != member.sha256:
+                raise tarfile.TarError(f"{info.name!r} does not match its hash")
+        path.chmod(0o755 if info.mode & 0o100 else 0o644)
+    if awaited:
+        raise tarfile.TarError(f"{next(iter(awaited))!r} is missing")
+
+
+def _inside(folder: Path, name: str) -> Path:
+    path = Path(os.path.normpath(folder / name))
+    if not path.is_relative_to(folder):
+        raise UsageError(f"the bundle names {name!r}, which lies outside it", _PACK_AGAIN)
+    return path
+
+
+def _unpack_job(job: Job, folder: Path, top: str) -> Job:
+    parts = job.cell.key.split("/")
+    for name in parts if len(parts) == 3 else [job.cell.key]:
+        check_name(name)
+    for name in job.data:
+        _inside(folder, posixpath.join(top, name))
+    _inside(folder, posixpath.join(top, job.cell.case.folder)).mkdir(parents=True, exist_ok=True)
+    _inside(folder, posixpath.join(top, job.cell.case.start_folder)).mkdir(parents=True, exist_ok=True)
+    for name in job.companions:
+        check_name(name)
+    return replace(
+        job,
+        program=str(_inside(folder, job.program)) if job.program else None,
+        mounts=[],
+        library_path=[str(_inside(folder, name)) for name in job.library_path],
+    )

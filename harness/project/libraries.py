@@ -1,0 +1,65 @@
+"""What a case may name in `libraries`: where each comes from, how it is linked, and the includes that imply it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from harness.errors import UsageError, perhaps
+from harness.model.versions import parse_version
+
+# Many programs include cuda.h or nvtx3 and call nothing in libcuda or libnvToolsExt: they must still start without.
+_ONLY_IF_USED = "-Xlinker=--as-needed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Library:
+    # Any of these includes implies it, and every version has the first.
+    headers: tuple[str, ...]
+    link_flags: tuple[str, ...] = ()
+    compile_flags: tuple[str, ...] = ()
+    # The group of a lock that holds it; None for what comes with the core.
+    group: str | None = None
+    # A CUDA version, and further flags for those before it.
+    link_flags_before: tuple[str, tuple[str, ...]] = ("0.0", ())
+
+    def links(self, version: str) -> tuple[str, ...]:
+        until, older_flags = self.link_flags_before
+        return (*older_flags, *self.link_flags) if parse_version(version) < parse_version(until) else self.link_flags
+
+
+LIBRARIES: Mapping[str, Library] = {
+    "cublas": Library(
+        headers=("cublas_v2.h", "cublas.h", "cublas_api.h", "cublasXt.h"), link_flags=("-lcublas",), group="cublas"
+    ),
+    "cublaslt": Library(headers=("cublasLt.h",), link_flags=("-lcublasLt",), group="cublas"),
+    "cufft": Library(headers=("cufft.h", "cufftXt.h"), link_flags=("-lcufft",), group="cufft"),
+    "curand": Library(
+        headers=("curand.h", "curand_kernel.h", "curand_mtgp32_host.h"), link_flags=("-lcurand",), group="curand"
+    ),
+    "cusparse": Library(headers=("cusparse.h", "cusparse_v2.h"), link_flags=("-lcusparse",), group="cusparse"),
+    "cusolver": Library(
+        headers=("cusolverDn.h", "cusolverSp.h", "cusolverRf.h", "cusolver_common.h"),
+        link_flags=("-lcusolver", "-lcublas", "-lcublasLt", "-lcusparse"),
+        group="cusolver",
+    ),
+    "nvrtc": Library(headers=("nvrtc.h",), link_flags=("-lnvrtc",), group="nvrtc"),
+    "nvtx": Library(
+        headers=("nvtx3/nvToolsExt.h", "nvtx3/nvToolsExtCuda.h", "nvtx3/nvtx3.hpp", "nvToolsExt.h"),
+        link_flags=("-ldl",),
+        link_flags_before=("12.9", (_ONLY_IF_USED, "-lnvToolsExt")),
+    ),
+    "profiler-api": Library(headers=("cuda_profiler_api.h", "cudaProfiler.h")),
+    "nvml": Library(headers=("nvml.h",), link_flags=("-lnvidia-ml",), group="nvml"),
+    "driver": Library(headers=("cuda.h",), link_flags=(_ONLY_IF_USED, "-lcuda")),
+    "openmp": Library(headers=("omp.h",), compile_flags=("-Xcompiler=-fopenmp",), link_flags=("-lgomp",)),
+}
+
+# Asked for in the same way, by builds rather than by cases.
+BUILD_TOOLS = ("make", "cmake")
+
+
+def libraries_named(names: Iterable[str]) -> dict[str, Library]:
+    """Without the build tools, and in an order that does not depend on the case's."""
+    wanted = set(names) - set(BUILD_TOOLS)
+    if unknown := sorted(wanted - set(LIBRARIES)):
+        raise UsageError(f"there is no library {unknown[0]!r}", perhaps(unknown[0], LIBRARIES))
+    return {name: library for name, library in LIBRARIES.items() if name in wanted}

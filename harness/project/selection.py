@@ -1,0 +1,107 @@
+"""The cells that a command line asks for."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from harness.errors import Unavailable, UsageError, perhaps
+from harness.model.cell import Cell, Target, ToolkitSpec
+from harness.model.scope import applies
+from harness.model.settings import Case
+from harness.model.versions import plain_version
+from harness.project.load import Project
+from harness.project.locks import locked_versions
+from harness.project.targets import find_target, plain_name
+from harness.project.toolkits import find_toolkit
+
+EVERY_TOOLKIT = "all"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Nothing named on an axis means all of it. A cell that lacks an axis is not narrowed by it."""
+
+    cases: Sequence[str] = ()
+    toolkits: Sequence[str] = ()
+    targets: Sequence[str] = ()
+
+
+def plan(project: Project, selection: Selection, extra_targets: Sequence[Target] = ()) -> list[Cell]:
+    """The selected cells, of which there must be some. `extra_targets` are added for cases that use a GPU."""
+    toolkits = _chosen_toolkits(project, selection.toolkits)
+    named = dict.fromkeys(find_target(text, project.settings.target) for text in selection.targets)
+    targets = list(named or project.targets)
+    cells = [
+        cell
+        for name in matching_cases(project.cases, selection.cases)
+        for case in [project.cases[name]]
+        for cell in _cells_of(case, toolkits, [*targets, *(extra_targets if case.gpu else ())])
+    ]
+    if len(cells) > (limit := project.settings.limits.cells):
+        raise UsageError(f"{len(cells):,} cells are more than the limit of {limit:,}", "raise limits.cells")
+    if not cells:
+        raise Unavailable("nothing is selected: no case has such a toolkit and target", "see `cuda-evidence list`")
+    return cells
+
+
+def matching_cases(names: Collection[str], patterns: Sequence[str]) -> list[str]:
+    """Names in their own order. A sweep's name selects all of it; a pattern that selects nothing is an error."""
+    chosen = set() if patterns else set(names)
+    for pattern in patterns:
+        found = {name for name in names if pattern in (name, name.partition("@")[0]) or fnmatchcase(name, pattern)}
+        if not found:
+            raise Unavailable(f"nothing is selected by {pattern!r}", perhaps(pattern, names))
+        chosen |= found
+    if not chosen:
+        raise Unavailable("nothing is selected: there is no case", "add a [case.NAME] table")
+    return [name for name in names if name in chosen]
+
+
+def _chosen_toolkits(project: Project, texts: Sequence[str]) -> list[ToolkitSpec]:
+    names = [name for text in texts for name in (locked_versions(project.root) if text == EVERY_TOOLKIT else [text])]
+    known = {name: spec for spec in project.toolkits for name in (spec.name, spec.folder)}
+    specs = (known.get(name) or find_toolkit(name, project.settings.toolkit, project.root) for name in names)
+    return list(dict.fromkeys(specs) or project.toolkits)
+
+
+def _cells_of(case: Case, toolkits: Sequence[ToolkitSpec], targets: Sequence[Target]) -> Iterator[Cell]:
+    if not case.compiled and not case.gpu:
+        yield Cell(case, None, None)
+        return
+    suited: list[Target | None] = [target for target in targets if target.toolchain == case.toolchain]
+    if not targets and case.toolchain == "cuda":
+        suited = [None]
+    for target in suited:
+        if case.compiled:
+            cells = (Cell(case, toolkit, target) for toolkit in toolkits if toolkit.toolchain == case.toolchain)
+            yield from (cell for cell in cells if applies(case, cell))
+        elif not case.targets or (target and target.name in case.targets):
+            yield Cell(case, None, target)
+
+
+def unplanned_cases(project: Project) -> list[str]:
+    """Cases that no declared toolkit and target suit, and that would otherwise go unmentioned."""
+    cases = project.cases.values()
+    return [case.name for case in cases if not any(True for _ in _cells_of(case, project.toolkits, project.targets))]
+
+
+def narrow(cells: Sequence[Cell], selection: Selection) -> list[Cell]:
+    """Select among cells that are already given, as a bundle's or a results file's are."""
+    cases = set(matching_cases(dict.fromkeys(cell.case.name for cell in cells), selection.cases))
+    toolkits = {plain_version(text) or text for text in selection.toolkits if text != EVERY_TOOLKIT}
+    targets = set(map(plain_name, selection.targets))
+    present = {cell.toolkit.name for cell in cells if cell.toolkit}
+    present_targets = {plain_name(cell.target.name) for cell in cells if cell.target}
+    for named, known in ((toolkits, present), (targets, present_targets)):
+        if known and (absent := sorted(named - known)):
+            raise Unavailable(f"nothing is selected by {absent[0]!r}", perhaps(absent[0], known))
+    chosen = [
+        cell
+        for cell in cells
+        if cell.case.name in cases
+        and (not toolkits or not cell.toolkit or cell.toolkit.name in toolkits)
+        and (not targets or not cell.target or plain_name(cell.target.name) in targets)
+    ]
+    if not chosen:
+        raise Unavailable("nothing is selected: no cell has such a case, toolkit and target", "name fewer")
+    return chosen

@@ -1,0 +1,90 @@
+"""Targets: the built-in cards, their spellings, and which one a GPU is."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from harness.errors import UsageError, perhaps
+from harness.model.cell import Target
+from harness.model.compatibility import capability, spell_arch
+from harness.model.settings import TargetSettings
+
+# name: (architecture, the words in the product's name)
+BUILT_IN = {
+    "p100": ("sm_60", "P100"),
+    "v100": ("sm_70", "V100"),
+    "t4": ("sm_75", "T4"),
+    "rtx2080": ("sm_75", "RTX 2080"),
+    "a100": ("sm_80", "A100"),
+    "a30": ("sm_80", "A30"),
+    "a10": ("sm_86", "A10"),
+    "a10g": ("sm_86", "A10G"),
+    "a40": ("sm_86", "A40"),
+    "rtx3060": ("sm_86", "RTX 3060"),
+    "rtx3080": ("sm_86", "RTX 3080"),
+    "rtx3090": ("sm_86", "RTX 3090"),
+    "l4": ("sm_89", "L4"),
+    "l40": ("sm_89", "L40"),
+    "l40s": ("sm_89", "L40S"),
+    "rtx4060": ("sm_89", "RTX 4060"),
+    "rtx4070": ("sm_89", "RTX 4070"),
+    "rtx4080": ("sm_89", "RTX 4080"),
+    "rtx4090": ("sm_89", "RTX 4090"),
+    "h100": ("sm_90", "H100"),
+    "h200": ("sm_90", "H200"),
+    "gh200": ("sm_90", "GH200"),
+    "b200": ("sm_100", "B200"),
+    "rtx5070": ("sm_120", "RTX 5070"),
+    "rtx5080": ("sm_120", "RTX 5080"),
+    "rtx5090": ("sm_120", "RTX 5090"),
+    "mi210": ("gfx90a", "MI210"),
+    "mi300x": ("gfx942", "MI300X"),
+    "rx7900": ("gfx1100", "RX 7900"),
+}
+
+
+def find_target(text: str, declared: Mapping[str, TargetSettings]) -> Target:
+    """A declared target, a built-in card, or a bare architecture, which any card of that architecture suits."""
+    for name, settings in declared.items():
+        if plain_name(name) == plain_name(text):
+            return _declared_target(name, settings)
+    if plain_name(text) in BUILT_IN:
+        return _declared_target(text, TargetSettings())
+    if (arch := spell_arch(text)) and not arch.startswith("compute"):
+        return Target(name=arch, arch=arch, gpu="")
+    raise UsageError(
+        f"there is no target {text!r}",
+        f"{perhaps(text, [*declared, *BUILT_IN])}, or declare [target.NAME] with arch and gpu",
+    )
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def _declared_target(name: str, settings: TargetSettings) -> Target:
+    if built_in := BUILT_IN.get(plain_name(name)):
+        name = plain_name(name)
+    known_arch, known_gpu = built_in or ("", "")
+    arch = spell_arch(settings.arch or known_arch)
+    if arch is None or arch.startswith("compute"):
+        raise UsageError(f"[target.{name}] has no usable arch", 'give one, like arch = "sm_89"')
+    return Target(name=name, arch=arch, gpu=settings.gpu or known_gpu, slurm=settings.slurm)
+
+
+def targets_of(product: str, arch: str, targets: Iterable[Target]) -> list[Target]:
+    """The targets that a GPU is. The one that names it most exactly wins over a wider one."""
+    suited = [
+        target
+        for target in targets
+        if (capability(target.arch) or target.arch) == (capability(arch) or arch)
+        and (not target.gpu or re.search(rf"(?<![a-z0-9]){re.escape(target.gpu)}(?![a-z0-9])", product, re.IGNORECASE))
+    ]
+    longest = max((len(target.gpu) for target in suited), default=0)
+    return [target for target in suited if len(target.gpu) in (longest, 0)]
+
+
+def undeclared_target(product: str, arch: str) -> Target:
+    """Stands for a GPU that is present but is none of the project's targets."""
+    known = targets_of(product, arch, (find_target(name, {}) for name in BUILT_IN))
+    name = known[0].name if known else re.sub(r"[^a-z0-9]+", "-", product.lower()).strip("-")
+    return Target(name=name, arch=arch, gpu=product, declared=False)

@@ -1,0 +1,116 @@
+"""Finding the marked regions of a page."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.errors import UsageError
+from harness.reports.pages.page import Page
+
+_WORDS = r"(?:evidence\s*:(?P<reference>.*?)|end\s+evidence)"
+_IN_MARKDOWN = re.compile(rf"(?P<prefix>[ \t>]*)<!--\s*{_WORDS}\s*-->\s*")
+_IN_SOURCE = re.compile(rf"(?P<prefix>[ \t]*(?://|#|\*))[ \t]*{_WORDS}\s*")
+_LIKE_A_MARKER = re.compile(r"<!--\s*(?:evidence\s*:|end\s+evidence\b)")
+_CODE_SPAN = re.compile(r"(`+).*?\1")
+
+
+@dataclass(frozen=True)
+class Region:
+    """`line` and `end_line` are the markers', counted from 1. `prefix` starts every line between them."""
+
+    kind: str
+    options: dict[str, str]
+    line: int
+    end_line: int
+    prefix: str
+
+    def body(self, page: Page) -> list[str]:
+        return page.lines[self.line : self.end_line - 1]
+
+    def dressed(self, page: Page, lines: Sequence[str]) -> list[str]:
+        """These lines with the opening marker's prefix and line end."""
+        opening = page.lines[self.line - 1]
+        ending = opening[len(opening.rstrip("\r\n")) :]
+        return [(self.prefix + line if line else self.prefix.rstrip()) + ending for line in lines]
+
+
+def find_regions(page: Page) -> list[Region]:
+    if "evidence" not in page.text:
+        return []
+    markers = _markdown_markers(page) if page.is_markdown else _source_markers(page)
+    regions = []
+    for line, opening in markers:
+        if opening["reference"] is None:
+            raise UsageError(f"{page.name}:{line}: this end marker closes nothing", "remove it, or fix its opening")
+        end_line, closing = next(markers, (0, None))
+        if closing is None or closing["reference"] is not None:
+            raise _unclosed(page, line, opening["prefix"])
+        kind, options = _read_request(opening["reference"], f"{page.name}:{line}")
+        region = Region(kind, options, line, end_line, opening["prefix"])
+        # Code between a stamp's markers is the author's, and must not be written over.
+        leader = region.prefix.strip()
+        if not page.is_markdown and not all(_is_comment(text, leader) for text in region.body(page)):
+            raise _unclosed(page, line, region.prefix)
+        regions.append(region)
+    return regions
+
+
+def _is_comment(line: str, leader: str) -> bool:
+    return not line.strip() or line.lstrip().startswith(leader)
+
+
+def _unclosed(page: Page, line: int, prefix: str) -> UsageError:
+    closing = "<!-- end evidence -->" if page.is_markdown else f"{prefix.strip()} end evidence"
+    return UsageError(f"{page.name}:{line}: this marker is not closed", f"put `{closing}` on the line after it")
+
+
+def _source_markers(page: Page) -> Iterator[tuple[int, re.Match[str]]]:
+    for number, line in enumerate(page.lines, 1):
+        if match := _IN_SOURCE.fullmatch(line):
+            yield number, match
+
+
+def _markdown_markers(page: Page) -> Iterator[tuple[int, re.Match[str]]]:
+    if not _LIKE_A_MARKER.search(page.text):
+        return
+    code = _code_lines(page)
+    for number, line in enumerate(page.lines, 1):
+        if number in code:
+            continue
+        if (match := _IN_MARKDOWN.fullmatch(line)) and line.count("-->") == 1:
+            yield number, match
+        elif _LIKE_A_MARKER.search(_CODE_SPAN.sub("", line)):
+            raise UsageError(f"{page.name}:{number}: a marker must be the whole of one line", "give it its own line")
+
+
+def _code_lines(page: Page) -> set[int]:
+    """The lines of code blocks, where a marker is only text."""
+    from markdown_it import MarkdownIt
+
+    lines: set[int] = set()
+    for token in MarkdownIt("commonmark").disable("inline").parse(page.text):
+        if token.type in ("fence", "code_block") and token.map:
+            start, end = token.map
+            lines.update(range(start + 1, end + 1))
+            runs_on = token.type == "fence" and token.content.removesuffix("\n").count("\n") + 2 == end - start
+            if runs_on and _LIKE_A_MARKER.search(token.content):
+                raise UsageError(f"{page.name}:{start + 1}: this code fence is not closed, and hides a marker")
+    return lines
+
+
+def _read_request(reference: str, place: str) -> tuple[str, dict[str, str]]:
+    example = "write it like `evidence: transcript case=NAME`"
+    try:
+        kind, *words = shlex.split(reference) or [""]
+    except ValueError as error:
+        raise UsageError(f"{place}: a quote is not closed", example) from error
+    options: dict[str, str] = {}
+    for word in words:
+        key, _, value = word.partition("=")
+        if not value:
+            raise UsageError(f"{place}: {word!r} is not KEY=VALUE", example)
+        if key in options:
+            raise UsageError(f"{place}: {key}= is given twice", "keep one")
+        options[key] = value
+    return kind, options

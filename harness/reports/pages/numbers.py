@@ -1,0 +1,132 @@
+"""The regions that are tables of numbers: `values`, `metrics` and `resources`."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import median
+
+from harness.errors import UsageError, perhaps
+from harness.judge.values import NamedValue, named_values
+from harness.model.metrics import DERIVED, WORDS
+from harness.model.records import Metric
+from harness.model.verdicts import Stage
+from harness.readers.kernel_names import select_kernels, short_name
+from harness.reports.pages.markup import code, plain, table
+from harness.reports.pages.reference import Recorded, Reference, absent, caption, framed
+from harness.reports.quantities import quantity, scale_for
+from harness.reports.table import RESOURCES_IN_BYTES
+from harness.text import count
+
+_NOTHING = "–"
+_WIDEST = 6
+
+
+def values(reference: Reference) -> list[str]:
+    recorded = reference.one_cell(Stage.RUN)
+    labels = recorded.cell.case.values
+    if not labels:
+        raise UsageError(f"case {recorded.cell.case.name} names no values", "give it a `values` table")
+    names = _chosen(reference.listed("names"), labels, "value")
+    if (run := recorded.evidence.run) is None:
+        return absent(recorded, Stage.RUN)
+    found = named_values({name: labels[name] for name in names}, recorded.evidence)
+    rows = [[code(name), plain(labels[name]), *_median_and_range(found.get(name))] for name in names]
+    shown = table(["Value", "Printed as", "Median", "Range"], rows, numbers_from=2)
+    return framed(recorded, [Stage.RUN], shown, caption(f"From {count(len(run.samples), 'run')}", run))
+
+
+def _median_and_range(value: NamedValue | None) -> list[str]:
+    if value is None:
+        return ["not printed", _NOTHING]
+    middle, low, high = median(value.samples), min(value.samples), max(value.samples)
+    if low == high and not value.measurement:
+        return [plain(f"{middle:,.15g} {value.unit}"), _NOTHING]
+    scale = scale_for(middle, value.unit)
+    return [plain(scale.spell(middle)), plain(f"{scale.number(low)} to {scale.spell(high)}")]
+
+
+def metrics(reference: Reference) -> list[str]:
+    recorded = reference.one_cell(Stage.PROFILE)
+    if (settings := recorded.cell.case.profile) is None:
+        raise UsageError(f"case {recorded.cell.case.name} is not profiled", "give it `profile = true`")
+    if (profile := recorded.evidence.profile) is None:
+        return absent(recorded, Stage.PROFILE)
+    known = list(dict.fromkeys(name for kernel in profile.kernels for name in kernel.metrics))
+    names = (
+        reference.listed("names") or [name for name in known if name in DERIVED or name in settings.metrics] or known
+    )
+    # A stale profile may lack what has been asked for since.
+    if Stage.PROFILE not in recorded.stale:
+        _chosen(names, known, "metric")
+    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in profile.kernels])
+    launches = Counter(kernel.name for kernel in profile.kernels)
+    rows = [
+        [
+            titles[kernel.name] + (f", launch {kernel.launch}" if launches[kernel.name] > 1 else ""),
+            *(_metric(kernel.metrics.get(name)) for name in names),
+        ]
+        for kernel in profile.kernels
+        if kernel.name in titles
+    ]
+    shown = _upright(["Kernel", *map(_heading, names)], rows)
+    tool = plain(profile.provenance.tool or "the profiler")
+    return framed(recorded, [Stage.PROFILE], shown, caption(f"Medians from {tool}", profile))
+
+
+def _metric(metric: Metric | None) -> str:
+    return plain(quantity(median(metric.samples), metric.unit)) if metric else _NOTHING
+
+
+def _heading(name: str) -> str:
+    return WORDS.get(name) or code(name)
+
+
+def _upright(headings: list[str], rows: list[list[str]]) -> list[str]:
+    """A table, turned if it would be too wide to read."""
+    if len(headings) > max(_WIDEST, len(rows) + 1):
+        headings, *rows = map(list, zip(["Metric", *headings[1:]], *rows, strict=True))
+    return table(headings, rows, numbers_from=1)
+
+
+def resources(reference: Reference) -> list[str]:
+    recorded = reference.one_cell(Stage.INSPECT)
+    if (inspect := recorded.evidence.inspect) is None:
+        return absent(recorded, Stage.INSPECT)
+    kernels = [kernel for kernel in inspect.kernels if kernel.resources]
+    if not kernels:
+        return framed(recorded, [Stage.INSPECT], caption("No kernel has machine code in the build", inspect))
+    known = list(dict.fromkeys(name for kernel in kernels for name in kernel.resources))
+    used = [name for name in known if any(kernel.resources.get(name) for kernel in kernels)]
+    names = _chosen(reference.listed("names") or used, known, "resource")
+    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in kernels])
+    rows = [
+        [titles[kernel.name], plain(kernel.arch), *(_resource(kernel.resources, name) for name in names)]
+        for kernel in kernels
+        if kernel.name in titles
+    ]
+    shown = table(["Kernel", "Code", *(plain(name.replace("_", " ")) for name in names)], rows, numbers_from=2)
+    return framed(recorded, [Stage.INSPECT], shown, caption("As built", inspect))
+
+
+def _resource(amounts: Mapping[str, int], name: str) -> str:
+    if name not in amounts:
+        return _NOTHING
+    return count(amounts[name], "byte") if name in RESOURCES_IN_BYTES else f"{amounts[name]:,}"
+
+
+def _chosen(names: Sequence[str], known: Collection[str], noun: str) -> list[str]:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"there is no {noun} {name!r}", perhaps(name, known))
+    return list(names or known)
+
+
+def _kernel_titles(reference: Reference, recorded: Recorded, names: Iterable[str]) -> dict[str, str]:
+    """The kernels that `kernels=` selects, each with its parameters only where those tell it from another."""
+    known = list(dict.fromkeys(names))
+    chosen = known
+    if pattern := reference.options.get("kernels"):
+        chosen = select_kernels(pattern, known)
+        if not chosen and not recorded.stale:
+            raise UsageError(f"no kernel matches {pattern!r}", perhaps(pattern, map(short_name, known)))
+    namesakes = Counter(map(short_name, known))
+    return {name: code(name if namesakes[short_name(name)] > 1 else short_name(name)) for name in chosen}

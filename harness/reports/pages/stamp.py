@@ -1,0 +1,67 @@
+"""The `stamp` region: when and on what a program was seen to work."""
+
+import posixpath
+from urllib.parse import quote
+
+from harness.evidence.codec import TRANSCRIPT
+from harness.locations import EVIDENCE_FOLDER
+from harness.model.compatibility import capability
+from harness.model.records import Evidence, Provenance
+from harness.model.verdicts import Stage
+from harness.reports.pages.markup import code, plain
+from harness.reports.pages.reference import Recorded, Reference, absent, framed
+from harness.text import visible
+
+
+def stamp(reference: Reference) -> list[str]:
+    recorded = reference.one_cell(Stage.RUN)
+    evidence = recorded.evidence
+    if not evidence.records():
+        return absent(recorded, Stage.RUN)
+    lines = [plain(sentence) for sentence in _sentences(evidence) if sentence]
+    if evidence.run:
+        path = _transcript_path(recorded)
+        link = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{reference.page}"))
+        lines.append(f"Transcript: [{code(path)}]({quote(link)})")
+    return framed(recorded, tuple(Stage), lines)
+
+
+def comment_stamp(reference: Reference) -> list[str]:
+    """Always three lines, so that a refresh moves no line number that a program may print."""
+    recorded = reference.one_cell(Stage.RUN)
+    seen, built = _sentences(recorded.evidence)
+    lines = [
+        ("STALE: the inputs have changed since. " if recorded.stale else "") + seen,
+        built or "No build is recorded.",
+        f"Transcript: {_transcript_path(recorded) if recorded.evidence.run else 'none'}",
+    ]
+    # No line ends in a backslash, which would carry a comment on; and none may end a block comment.
+    return [" " + visible(line.replace("\n", " ")).replace("*/", "* /") for line in lines]
+
+
+def _transcript_path(recorded: Recorded) -> str:
+    return f"{EVIDENCE_FOLDER}/{recorded.cell.key}/{TRANSCRIPT}"
+
+
+def _sentences(evidence: Evidence) -> tuple[str, str]:
+    """Of the run and of the build."""
+    run, build = evidence.run, evidence.build
+    seen = "No run is recorded."
+    if run:
+        verb = "Failed as expected" if run.expected else "Verified"
+        seen = f"{verb} on {run.provenance.date}{_machine(run.provenance)}."
+    if made := run or build:
+        tools = made.provenance
+        cuda = f"CUDA {tools.cuda}" if tools.cuda else None
+        if toolkit := ", ".join(filter(None, [cuda, tools.compiler, tools.host_compiler])):
+            verb = "Failed to build, as expected," if build and build.expected else "Built"
+            return seen, f"{verb}{'' if run else f' on {tools.date}'} with {toolkit}."
+    return seen, ""
+
+
+def _machine(provenance: Provenance) -> str:
+    if (gpu := provenance.gpu) is None:
+        return ", with no GPU"
+    number = capability(gpu.arch)
+    kind = f"compute capability {number[0]}.{number[1]}" if number else gpu.arch
+    return f": {gpu.product} ({kind}), driver {provenance.driver}"

@@ -1,0 +1,1 @@
+"""The build and inspect stages: the builders, and the cache of what they made."""

@@ -1,0 +1,198 @@
+"""The build and inspect stages of many cells: each distinct compilation happens once, in parallel."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from msgspec.structs import replace
+
+from harness.errors import HarnessError, NotApplicable
+from harness.locations import cache_folder
+from harness.machine.runners.base import Mount, Runner, Sandbox
+from harness.machine.toolkits.provide import provide, toolchain_named
+from harness.machine.toolkits.toolkit import Toolkit
+from harness.model.cell import Cell, ToolkitSpec
+from harness.model.compatibility import predict
+from harness.model.records import Build, Diagnostic, Inspect, Provenance
+from harness.model.settings import Limits
+from harness.progress import Progress
+from harness.stages.build.builders import builder_for
+from harness.stages.build.cache import BuildCache
+from harness.stages.build.compilation import Compilation
+from harness.stages.build.compiling import CachingCompiler
+from harness.stages.build.stage import Built
+from harness.stages.inputs import build_inputs, fingerprint
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def build_cells(
+    cells: Sequence[Cell],
+    *,
+    root: Path,
+    runner_for: Callable[[Cell], Runner],
+    work: Path,
+    jobs: int,
+    use_cache: bool,
+    inspect: bool,
+    limits: Limits,
+    progress: Progress,
+) -> dict[str, Built | HarnessError]:
+    """Each compiled cell's build by its key, or what kept it from being built. Programs are left under `work`."""
+    toolkits = _Toolkits(root, runner_for, progress)
+    compiled = [(cell, _caught(toolkits.compilation_for, cell)) for cell in cells if cell.toolkit]
+    compilations = {compilation.key: compilation for _, compilation in compiled if isinstance(compilation, Compilation)}
+
+    work.mkdir(parents=True, exist_ok=True)
+    cache = BuildCache(cache_folder() / "builds", limits.cache_mib << 20)
+    compiler = CachingCompiler(root=root, work=work, cache=cache, use_cache=use_cache, inspect=inspect)
+    outcomes = {
+        key: hit for key, compilation in compilations.items() if (hit := _caught(compiler.from_cache, compilation))
+    }
+    if missing := [compilation for key, compilation in compilations.items() if key not in outcomes]:
+        outcomes |= _make_all(missing, compiler, work, jobs, progress)
+        cache.trim()
+
+    def result(cell: Cell, compilation: Compilation | HarnessError) -> Built | HarnessError:
+        if isinstance(compilation, HarnessError):
+            return compilation
+        built = outcomes[compilation.key]
+        return built if isinstance(built, HarnessError) else _caught(_for_cell, cell, compilation, built, inspect)
+
+    return {cell.key: result(cell, compilation) for cell, compilation in compiled}
+
+
+class _Toolkits:
+    """Gets each toolkit ready once, and remembers those that cannot be had."""
+
+    def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress) -> None:
+        self._root = root
+        self._runner_for = runner_for
+        self._progress = progress
+        self._ready: dict[tuple[ToolkitSpec, tuple[str, ...], Runner], tuple[Toolkit, str | None] | HarnessError] = {}
+
+    def compilation_for(self, cell: Cell) -> Compilation:
+        assert cell.toolkit, "a compiled case has a toolkit"
+        case, builder, runner = cell.case, builder_for(cell.case), self._runner_for(cell)
+        wanted = (cell.toolkit, (*case.libraries, *builder.tools), runner)
+        if wanted not in self._ready:
+            self._ready[wanted] = _caught(self._prepare, *wanted)
+        if isinstance(ready := self._ready[wanted], HarnessError):
+            raise ready.with_traceback(None)
+        toolkit, image_id = ready
+        _require_architectures(cell, toolkit)
+        return Compilation(
+            root=self._root,
+            case=case,
+            code=cell.code,
+            toolkit=toolkit,
+            runner=runner,
+            image_id=image_id,
+            chooses_own_code=builder.chooses_own_code(toolchain_named(case.toolchain)),
+        )
+
+    def _prepare(self, spec: ToolkitSpec, libraries: tuple[str, ...], runner: Runner) -> tuple[Toolkit, str | None]:
+        toolkit = provide(spec, libraries, runner, self._root, self._progress)
+        return toolkit, runner.image_id(toolkit.image)
+
+
+def _make_all(
+    compilations: Sequence[Compilation], compiler: CachingCompiler, work: Path, jobs: int, progress: Progress
+) -> dict[str, Built | HarnessError]:
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    sandboxes = sandboxes_for(compilations, work)
+    pool = ThreadPoolExecutor(max(jobs, 1), thread_name_prefix="build")
+    try:
+        with progress.task("building", len(compilations)) as advance:
+            keys = {pool.submit(_caught, compiler.make, r, sandboxes[r.toolkit.image]): r.key for r in compilations}
+            for _ in as_completed(keys):
+                advance(1)
+        return {key: future.result() for future, key in keys.items()}
+    finally:
+        # On Ctrl-C, compilers that are still running end when their runner is closed.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _for_cell(cell: Cell, compilation: Compilation, built: Built, inspect: bool) -> Built:
+    """With the inputs and provenance of one of the cells that share it."""
+    program, inspected, toolkit = built.program, built.inspect, built.toolkit
+    inputs = build_inputs(compilation.root, cell, built.files)
+    provenance = _provenance(compilation, built.build.provenance.commands)
+    build = replace(built.build, inputs=inputs, fingerprint=fingerprint(inputs), provenance=provenance)
+    if isinstance(inspected, Inspect):
+        shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
+        inspected = replace(inspected, inputs=inputs, fingerprint=build.fingerprint, provenance=shared)
+        if compilation.chooses_own_code and (misfit := _misfit(cell, build, inspected)):
+            build, program = replace(build, exit=1, errors=[Diagnostic(message=misfit)]), None
+    elif inspected and compilation.chooses_own_code:
+        # Without a look at its code, nothing says that this is a build for the cell's target.
+        raise inspected
+    if program and built.companions:
+        toolkit = dataclasses.replace(toolkit, runtime_dirs=(program.parent, *toolkit.runtime_dirs))
+    inspected = inspected if program and inspect else None
+    return dataclasses.replace(built, build=build, inspect=inspected, program=program, toolkit=toolkit)
+
+
+def _provenance(compilation: Compilation, commands: list[str]) -> Provenance:
+    """It names no runner and no base image: the same toolkit gives the same evidence in any of them."""
+    toolkit = compilation.toolkit
+    return Provenance(
+        date=date.today().isoformat(),
+        compiler=toolkit.compiler_version,
+        cuda=toolkit.version if toolkit.spec.toolchain == "cuda" else None,
+        host_compiler=toolkit.host_compiler_version,
+        image=compilation.image_id if toolkit.spec.kind == "image" else None,
+        commands=list(commands),
+    )
+
+
+def _caught(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | HarnessError:
+    """A fault is a value here, so that it costs only the cells that it concerns."""
+    try:
+        return function(*args, **kwargs)
+    except HarnessError as error:
+        return error
+
+
+def _require_architectures(cell: Cell, toolkit: Toolkit) -> None:
+    for name in cell.code:
+        if name.replace("compute_", "sm_") not in toolkit.architectures:
+            raise NotApplicable(f"{toolkit.compiler_version} cannot build for {name}")
+
+
+def _misfit(cell: Cell, build: Build, inspected: Inspect) -> str | None:
+    """Why a program whose project chose its own architectures is not the one that the cell stands for."""
+    case, embedded, builder = cell.case, inspected.embedded, builder_for(cell.case)
+    if not embedded:
+        return builder.objection_to_no_device_code(build)
+    remedy = builder.architecture_remedy
+    if case.code:
+        absent = ", ".join(name for name in case.code if name not in embedded)
+        return f"the program embeds {', '.join(embedded)} and lacks {absent}; {remedy}" if absent else None
+    if cell.target is None:
+        return None
+    prediction = predict(embedded, cell.target.arch, None, None)
+    return f"{prediction.explanation}; {remedy}" if prediction.error else None
+
+
+def sandboxes_for(compilations: Sequence[Compilation], work: Path) -> dict[str | None, Sandbox]:
+    """One for each image, so that one container serves all of its builds."""
+    readable: dict[str | None, set[Path]] = defaultdict(set)
+    for compilation in compilations:
+        readable[compilation.toolkit.image] |= {compilation.root, *(mount.path for mount in compilation.toolkit.mounts)}
+        # A runner with no image sees everything.
+        if compilation.image_id:
+            readable[compilation.toolkit.image].update(builder_for(compilation.case).folders_to_mount(compilation))
+    return {
+        image: Sandbox(image=image, mounts=(*map(Mount, _outermost(paths)), Mount(work, writable=True)))
+        for image, paths in readable.items()
+    }
+
+
+def _outermost(paths: set[Path]) -> list[Path]:
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))

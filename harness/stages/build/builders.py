@@ -1,0 +1,17 @@
+"""Every builder."""
+
+from harness.model.settings import Case
+from harness.stages.build.builder import Builder, CommandBuilder
+from harness.stages.build.project_build import CMakeBuilder, MakeBuilder
+from harness.stages.build.sources import SourcesBuilder
+
+BUILDERS: tuple[type[Builder], ...] = (
+    CommandBuilder,
+    SourcesBuilder,
+    MakeBuilder,
+    CMakeBuilder,
+)
+
+
+def builder_for(case: Case) -> Builder:
+    return next(builder for builder in BUILDERS if builder.handles(case))(case)

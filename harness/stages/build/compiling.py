@@ -1,0 +1,119 @@
+"""Carrying out compilations: from the cache where it holds, and otherwise with the compiler."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from harness.errors import HarnessError, Unavailable
+from harness.machine.runners.base import Sandbox
+from harness.stages.build.builders import builder_for
+from harness.stages.build.cache import BuildCache, CacheEntry
+from harness.stages.build.compilation import Compilation
+from harness.stages.build.mirror import digest_of_names, project_files
+from harness.stages.build.outcome import entry_of
+from harness.stages.build.stage import Built
+from harness.stages.build.watch import Disk
+
+_TRIES = 3
+
+
+class CachingCompiler:
+    def __init__(self, *, root: Path, work: Path, cache: BuildCache, use_cache: bool, inspect: bool) -> None:
+        self._root = root
+        self._work = work
+        self._cache = cache
+        self._use_cache = use_cache
+        self._inspect = inspect
+        self._disk = Disk(root)
+
+    def from_cache(self, compilation: Compilation) -> Built | None:
+        """None where something has to be run."""
+        entry = self._cached(compilation)
+        if entry is None or self._lacks_inspection(compilation, entry):
+            return None
+        with _disk_faults():
+            return _built(compilation, entry, self._install(entry), None, cached=True)
+
+    def make(self, compilation: Compilation, sandbox: Sandbox) -> Built:
+        with _disk_faults():
+            cached = self._cached(compilation)
+            entry = cached or self._compile(compilation, sandbox)
+            program = self._install(entry)
+            fault = None
+            if program and self._lacks_inspection(compilation, entry):
+                try:
+                    with self._scratch() as scratch:
+                        run = partial(compilation.run, sandbox=sandbox, scratch=scratch)
+                        entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run)
+                    entry.log = ""
+                except HarnessError as error:
+                    fault = error
+            if entry.watch:
+                self._cache.store(compilation.key, entry)
+            return _built(compilation, entry, program, fault, cached=cached is not None)
+
+    def _cached(self, compilation: Compilation) -> CacheEntry | None:
+        entry = self._cache.load(compilation.key) if self._use_cache else None
+        if not (entry and entry.watch and self._disk.satisfies(entry.watch)):
+            return None
+        return entry if entry.watch.tree is None or entry.watch.tree == self._tree else None
+
+    @cached_property
+    def _tree(self) -> str:
+        return digest_of_names(project_files(self._root, self._work))
+
+    def _lacks_inspection(self, compilation: Compilation, entry: CacheEntry) -> bool:
+        return bool(entry.binaries) and entry.inspect is None and (self._inspect or compilation.chooses_own_code)
+
+    def _compile(self, compilation: Compilation, sandbox: Sandbox) -> CacheEntry:
+        for _ in range(_TRIES):
+            with self._scratch() as scratch:
+                attempt = builder_for(compilation.case).build(compilation, sandbox, scratch)
+                if not attempt.disturbed:
+                    return entry_of(attempt, compilation, scratch)
+        raise Unavailable("the sources kept changing during the build", "run again once they are at rest")
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        scratch = Path(tempfile.mkdtemp(prefix="build-", dir=self._work))
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _install(self, entry: CacheEntry) -> Path | None:
+        if not entry.binaries:
+            return None
+        folder = Path(tempfile.mkdtemp(prefix="program-", dir=self._work))
+        for name, data in entry.binaries.items():
+            (folder / name).write_bytes(data)
+            (folder / name).chmod(0o755)
+        return folder / next(iter(entry.binaries))
+
+
+def _built(
+    compilation: Compilation, entry: CacheEntry, program: Path | None, fault: HarnessError | None, *, cached: bool
+) -> Built:
+    return Built(
+        build=entry.build,
+        inspect=fault or entry.inspect,
+        files=entry.files,
+        program=program,
+        companions=sorted(list(entry.binaries)[1:]),
+        toolkit=compilation.toolkit,
+        cached=cached,
+    )
+
+
+@contextmanager
+def _disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"the build could not use {error.filename or 'its folder'}: {error.strerror}"
+        raise Unavailable(
+            cause, "check the free space and permissions, or point CUDA_EVIDENCE_CACHE elsewhere"
+        ) from error

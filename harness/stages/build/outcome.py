@@ -1,0 +1,166 @@
+"""Turning an attempt into records that hold nothing of this machine."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.machine.runners.output import COULD_NOT_START
+from harness.machine.scrub import scrubber
+from harness.model.records import Build, Diagnostic, Provenance
+from harness.readers.source import without_comments
+from harness.stages.build import dependencies
+from harness.stages.build.builder import Attempt
+from harness.stages.build.cache import CacheEntry
+from harness.stages.build.compilation import Compilation
+from harness.stages.build.survey import source_text
+from harness.text import lazy_regex, shorten, split_lines
+
+_KILLS = {"SIGHUP": 1, "SIGINT": 2, "SIGKILL": 9, "SIGTERM": 15}
+_DISK_FULL = lazy_regex(r"^\S.*(?:No space left on device|Disk quota exceeded)", re.MULTILINE)
+_KILLED = lazy_regex(
+    r"^(?:Killed|Terminated|virtual memory exhausted.*|\S+: out of memory.*|LLVM ERROR: out of memory"
+    r"|\S.*(?:(?:Killed|Terminated) signal terminated program|(?:died due to|terminated with) signal (?:1|2|9|15)\b"
+    r"|Cannot allocate memory|Cannot fork|\] (?:Killed|Terminated)).*)$",
+    re.MULTILINE,
+)
+_CRASHED = lazy_regex(r"internal (?:compiler )?error|died due to signal|Segmentation fault", re.IGNORECASE)
+
+
+def entry_of(attempt: Attempt, compilation: Compilation, scratch: Path) -> CacheEntry:
+    """Raises Unavailable where the machine, not the program, is at fault."""
+    _blame_machine(attempt, scratch)
+    scrub = scrubber(_placeholders(compilation, scratch) | attempt.placeholders)
+    errors, warnings = compilation.toolchain.diagnostics(attempt.log)
+    build = Build(
+        exit=attempt.completed.exit,
+        warnings=sorted(_portable(warnings, attempt, scrub), key=_place),
+        provenance=Provenance(commands=[_spelled(argv, compilation, scrub) for argv in attempt.commands]),
+    )
+    entry = CacheEntry(build=build, files=sorted(attempt.files), watch=attempt.watch)
+    if build.exit == 0 and _is_program(attempt.program) and not attempt.objection:
+        _add_program(entry, attempt, compilation)
+        return entry
+    if not (errors and build.exit and compilation.sealed) or _CRASHED.search(attempt.log):
+        entry.watch = None
+    if not (errors and build.exit):
+        errors = [_unexplained(attempt, compilation), *errors]
+    build.errors = _portable(errors, attempt, scrub)
+    if not attempt.completed.timed_out:
+        build.exit = build.exit or 1
+    return entry
+
+
+def _blame_machine(attempt: Attempt, scratch: Path) -> None:
+    completed, tool = attempt.completed, Path(attempt.commands[-1][0]).name
+    if completed.exit == 0 or completed.timed_out or completed.overflowed:
+        return
+    # cudafe++ and cicc do not say why they could not write.
+    if _DISK_FULL.search(attempt.log) or shutil.disk_usage(scratch).free < 1 << 20:
+        raise Unavailable(
+            "the disk filled up during the build", "free some space, or point CUDA_EVIDENCE_CACHE elsewhere"
+        )
+    if completed.signal in _KILLS or (completed.exit or 0) - 128 in _KILLS.values() or _KILLED.search(attempt.log):
+        raise Unavailable(f"{tool} was killed or ran out of memory", "run again, perhaps with fewer --jobs")
+    if completed.exit == COULD_NOT_START:
+        raise Unavailable(f"{tool} could not run: {_last_words(attempt.log)}", "see `cuda-evidence doctor`")
+
+
+def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) -> None:
+    binaries = {attempt.program.name: attempt.program}
+    needed: set[str] = set()
+    pending = [attempt.program]
+    while pending:
+        for name in _needed_libraries(pending.pop()):
+            if name not in attempt.own_libraries:
+                needed.add(name)
+            elif name not in binaries:
+                binaries[name] = attempt.own_libraries[name]
+                pending.append(binaries[name])
+    binaries |= {path.name: path for path in attempt.side_files}
+    symbols = dependencies.used_symbols(attempt.log, compilation.toolchain.traced_symbols())
+    sources = (without_comments(source_text(compilation.root / name)) for name in entry.files)
+    entry.build.features = compilation.toolchain.features(symbols, sources)
+    entry.build.libraries = sorted(needed)
+    entry.binaries = {name: memoryview(path.read_bytes()) for name, path in binaries.items()}
+    entry.log = attempt.log
+
+
+def _is_program(path: Path) -> bool:
+    """An object, PTX or an archive is what flags such as -c leave under the program's name."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with path.open("rb") as stream:
+            elf = ELFFile(stream)
+            return elf["e_type"] in ("ET_EXEC", "ET_DYN") and elf["e_machine"] != "EM_CUDA"
+    except (OSError, ELFError):
+        return False
+
+
+def _needed_libraries(binary: Path) -> list[str]:
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+
+    with binary.open("rb") as stream:
+        section = ELFFile(stream).get_section_by_name(".dynamic")
+        tags = section.iter_tags("DT_NEEDED") if isinstance(section, DynamicSection) else ()
+        return [vars(tag)["needed"] for tag in tags]
+
+
+def _unexplained(attempt: Attempt, compilation: Compilation) -> Diagnostic:
+    completed, tool = attempt.completed, Path(attempt.commands[-1][0]).name
+    if completed.timed_out:
+        message = f"the build took over {compilation.case.build_timeout:g} s; raise build_timeout if it needs longer"
+    elif completed.exit == 0:
+        wanted = attempt.wanted or attempt.program.name
+        message = attempt.objection or f"{tool} succeeded but left no executable program {wanted!r}"
+    else:
+        ending = f"exit status {completed.exit}" if completed.exit else completed.signal or "too much output"
+        message = f"{tool} ended with {ending}: {_last_words(attempt.log)}"
+    return Diagnostic(message=message, tool=tool)
+
+
+def _last_words(log: str) -> str:
+    lines = [line.strip() for line in split_lines(log) if line.strip()]
+    return "\n".join(shorten(line, 400) for line in lines[-3:]) or "it printed nothing"
+
+
+def _placeholders(compilation: Compilation, scratch: Path) -> dict[Path, str]:
+    toolkit = compilation.toolkit
+    placeholders = {mount.path: "<toolkit>" for mount in toolkit.mounts}
+    return placeholders | {compilation.root: "<project>", scratch: "<build>"}
+
+
+def _spelled(argv: list[str], compilation: Compilation, scrub: Callable[[str], str]) -> str:
+    """A command as it would be typed with the toolkit on PATH."""
+    programs = (argv[0], compilation.toolkit.host_compiler)
+    settings = [f"{name}={shlex.quote(scrub(value))}" for name, value in sorted(compilation.case.build_env.items())]
+    return " ".join([*settings, shlex.join(Path(word).name if word in programs else scrub(word) for word in argv)])
+
+
+def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
+    unique: dict[tuple[str, int, str], Diagnostic] = {}
+    for found in diagnostics:
+        file, message = found.file and _file_name(found.file, attempt), scrub(found.message)
+        renamed = Diagnostic(message=message, file=file, line=found.line, tool=found.tool)
+        unique.setdefault(_place(renamed), renamed)
+    return list(unique.values())
+
+
+def _place(found: Diagnostic) -> tuple[str, int, str]:
+    return found.file or "", found.line or 0, found.message
+
+
+def _file_name(spelled: str, attempt: Attempt) -> str:
+    """The project's own name for a file; anyone else's header is named as it would be included."""
+    if spelled.startswith("<"):
+        return spelled
+    name = attempt.name_of(spelled)
+    if name and not name.startswith("/"):
+        return name
+    _, found, tail = spelled.rpartition("/include/")
+    return f"<{tail if found else Path(spelled).name}>"

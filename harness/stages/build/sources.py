@@ -1,0 +1,152 @@
+"""Building a case's sources with one compiler command."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from harness.machine.runners.base import Sandbox
+from harness.model.settings import Case
+from harness.stages.build import dependencies
+from harness.stages.build.builder import Attempt, Builder, log_of
+from harness.stages.build.compilation import Compilation
+from harness.stages.build.survey import Survey, source_text, survey, tidy
+from harness.stages.build.watch import Disk, Watch, last_change
+from harness.text import lazy_regex
+
+_HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
+_ABSOLUTE_PATH = lazy_regex(r"(?:^|[\s,=:@]|-[IL]|-isystem)(/[^\s,:]+)")
+_SYSTEM_FOLDERS = ("/usr/include", "/usr/local/include", "/usr/local/lib")
+
+
+class SourcesBuilder(Builder):
+    @classmethod
+    def handles(cls, case: Case) -> bool:
+        return bool(case.sources)
+
+    def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
+        return _compile(compilation, sandbox, scratch)
+
+    def required_files(self) -> Sequence[str]:
+        return self.case.sources
+
+    def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
+        return _reached(compilation)
+
+
+def _survey(compilation: Compilation) -> Survey:
+    case = compilation.case
+    return survey(compilation.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
+
+
+def _compile(compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
+    toolchain = compilation.toolchain
+    program = scratch / "out" / Path(compilation.case.sources[0]).stem
+    program.parent.mkdir()
+    listing = scratch / "headers"
+    argv = toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
+    prefix, tracing = dependencies.header_tracing(listing)
+    env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
+    env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.traced_symbols()))
+
+    found = _survey(compilation)
+    before = {path: last_change(path) for path in found.files}
+    started = last_change(program.parent)
+    completed = compilation.run([*prefix, *argv], compilation.folder, env, sandbox=sandbox, scratch=scratch)
+    log = log_of(completed)
+
+    headers = dependencies.traced_headers(listing)
+    spellings = (headers or set()) | dependencies.linked_files(log)
+    reading = _Reading(compilation, found, (name for name in spellings if not name.startswith(str(scratch))))
+    # A failure may have cut the compiler's list short, and parallel passes may have garbled it.
+    exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, reading.own))
+    own = set(filter(os.path.isfile, reading.own)) | (found.named if exact else found.files)
+    watch = reading.watch(own) if exact or (found.complete and compilation.sealed) else None
+    seen = own | {tidy(compilation.root / name) for name in (watch.found if watch else ())}
+    return Attempt(
+        commands=[argv],
+        completed=completed,
+        log=log,
+        program=program,
+        files={name for path in own if not (name := reading.name(path)).startswith("/")},
+        watch=watch,
+        disturbed=any(last_change(path) != moment for path, moment in before.items() if path in own)
+        or any(last_change(path) > started for path in seen - before.keys()),
+        name_of=reading.project_name,
+        placeholders={program: program.name},
+    )
+
+
+class _Reading:
+    """The files that a compiler read, separated into the project's and the machine's."""
+
+    def __init__(self, compilation: Compilation, found: Survey, spellings: Iterable[str]) -> None:
+        self._compilation = compilation
+        self._found = found
+        # gcc may spell the headers under -isystem by their real paths.
+        self._surveyed = {os.path.realpath(path): path for path in found.files}
+        case = compilation.case
+        self._named_folders = tuple(f"{os.path.normpath(name)}/" for name in case.include_dirs if name.startswith("/"))
+        words = _ABSOLUTE_PATH.findall(" ".join([*case.flags, *case.build_env.values()]))
+        # What the case names by absolute path belongs to this machine, and does not move with a checkout.
+        self._fixed = tuple(os.path.normpath(name) for name in (*words, *case.include_dirs, *case.sources))
+        paths = {spelled: self._own_path(spelled) for spelled in spellings}
+        self.own = set(filter(None, paths.values()))
+        self._foreign = {spelled for spelled, path in paths.items() if path is None}
+
+    def name(self, path: Path) -> str:
+        fixed = str(path).startswith(self._fixed) and not path.is_relative_to(self._compilation.root)
+        return str(path) if fixed else self._compilation.name(str(path))
+
+    def project_name(self, spelled: str) -> str | None:
+        path = self._own_path(spelled)
+        return self.name(path) if path else None
+
+    def watch(self, own: set[Path]) -> Watch:
+        compilation, found = self._compilation, self._found
+        found.follow(own, ())
+        names = found.names | {part for path in (*self._foreign, *map(self.name, own)) for part in path.split("/")}
+        # In an image, the compiler's own headers cannot be seen from here.
+        visible = [path for path in self._foreign if compilation.image_id is None or compilation.in_toolkit(path)]
+        names |= {part for path in visible for part in _optional_headers(path)}
+        foreign = filter(compilation.may_change, self._foreign)
+        folders = {*map(self.name, found.folders), *(() if compilation.sealed else _SYSTEM_FOLDERS)}
+        return Disk(compilation.root).watch(own=map(self.name, own), foreign=foreign, folders=folders, names=names)
+
+    def _own_path(self, spelled: str) -> Path | None:
+        compilation = self._compilation
+        if compilation.in_toolkit(spelled):
+            return None
+        if not spelled.startswith("/") or spelled.startswith((f"{compilation.root}/", *self._named_folders)):
+            return tidy(compilation.folder / spelled)
+        return self._surveyed.get(spelled)
+
+
+@cache
+def _optional_headers(path: str) -> frozenset[str]:
+    """The path components that one of the machine's headers asks after with `__has_include`."""
+    return frozenset(part for name in _HAS_INCLUDE.findall(source_text(Path(path))) for part in name.split("/"))
+
+
+def _reached(compilation: Compilation) -> Iterator[Path]:
+    """The folders that sources, includes and links lead to."""
+    named = [Path(os.path.normpath(compilation.folder / name)) for name in compilation.case.include_dirs]
+    for path in (compilation.folder, *named, *_survey(compilation).files):
+        for stop in _stops(path):
+            place = stop.parent if stop.is_file() and len(stop.parts) > 3 else stop
+            if place.exists() and (place in named or not _belongs_to_system(place)):
+                yield place
+
+
+def _stops(path: Path) -> set[Path]:
+    """A path, and where each of its links leads on the way to the real file."""
+    stops = {path, Path(os.path.realpath(path))}
+    while path.is_symlink() and (path := Path(os.path.normpath(path.parent.resolve() / path.readlink()))) not in stops:
+        stops.add(path)
+    return stops
+
+
+def _belongs_to_system(path: Path) -> bool:
+    """A container has its own of these, which this machine's must not cover."""
+    system = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64")
+    return len(path.parts) < 2 or str(path).startswith("/usr/local/cuda") or any(map(path.is_relative_to, system))

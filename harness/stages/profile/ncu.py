@@ -1,0 +1,109 @@
+"""Nsight Compute: one profiled run, checked, since ncu exits 0 on much that is no profile."""
+
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import Unavailable, UsageError
+from harness.machine.launch import Launch
+from harness.machine.runners.base import Completed
+from harness.machine.toolkits.cuda.tools import find_tool
+from harness.model.records import Profile, Provenance
+from harness.model.settings import ProfileSettings
+from harness.readers.kernel_names import normalise
+from harness.readers.ncu import read_ncu
+from harness.readers.profile_page import ProfiledLaunch, ProfilePage
+from harness.stages.profile.ncu_failures import diagnose
+from harness.stages.profile.ncu_options import NcuRequest, output_options
+from harness.stages.profile.ncu_report_file import is_report, read_report
+from harness.stages.profile.profiler import ProfileFailed, Profiler, check_limits, kernel_profiles, wanted_launches
+from harness.text import decode_file, decode_output, shorten
+
+_REPORT_SUFFIX = ".ncu-rep"
+_METRIC_REMEDY = "check the name and its suffix (such as .sum) with `ncu --query-metrics`; names differ between chips"
+
+
+class Ncu(Profiler):
+    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+        tool = find_tool("ncu", launch)
+        request = NcuRequest.of(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else "")
+        options = request.options(tool.release)
+        log, report = launch.scratch / "ncu.log", launch.scratch / f"profile{_REPORT_SUFFIX}"
+        for leftover in (log, report):
+            leftover.unlink(missing_ok=True)
+        done = launch.start(
+            (tool.program, *options, *output_options(log, report)),
+            mounts=tool.mounts,
+            env={"LC_ALL": "C.UTF-8"},
+            timeout=settings.timeout,
+            profiling=True,
+        )
+        _keep(report, keep_report)
+        check_limits(done, settings, tool.name)
+        page = _read_log(log, done, launch)
+        launches = [_checked(one, request) for one in wanted_launches(page, settings)]
+        command = launch.spelled(tool.name, *options)
+        return Profile(
+            provenance=Provenance(tool=tool.title, commands=[command]),
+            kernels=kernel_profiles(launches),
+        )
+
+    def read(self, path: Path, data: bytes) -> ProfilePage | None:
+        return read_report(data) if is_report(path, data) else read_ncu(decode_file(data))
+
+
+def _keep(report: Path, destination: Path) -> None:
+    """An earlier run's report must not pass for this one's, even where this run left none."""
+    kept = destination.with_name(destination.name.removesuffix(_REPORT_SUFFIX) + _REPORT_SUFFIX)
+    kept.unlink(missing_ok=True)
+    if report.is_file():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(report, kept)
+
+
+def _read_log(log: Path, done: Completed, launch: Launch) -> ProfilePage:
+    """The page of a run that ended well."""
+    try:
+        page = read_ncu(launch.scrub(decode_file(log.read_bytes()) if log.is_file() else "")) or ProfilePage()
+    except UsageError as error:
+        raise Unavailable(f"ncu's output cannot be read: {error.cause}", "check that the disk is not full") from error
+    if not page.errors and done.exit == 0:
+        return page
+    # Some errors bypass the log: a bad option, or no driver.
+    lines = launch.scrub(decode_output(done.stdout + b"\n" + done.stderr)).split("\n")
+    errors = [*(line.partition("==ERROR== ")[2] for line in lines if "==ERROR== " in line), *page.errors]
+    last = next((shorten(line.strip()) for line in reversed(lines) if line.strip() and "==ERROR== " not in line), "")
+    raise diagnose(errors or [f"it ended with {done.signal or f'exit status {done.exit}'}. {last}".strip()], last)
+
+
+def _checked(launch: ProfiledLaunch, request: NcuRequest) -> ProfiledLaunch:
+    """The launch with its numbers alone, under their names in evidence."""
+    for name, reading in launch.readings.items():
+        if isinstance(reading.value, float) and not math.isfinite(reading.value):
+            raise Unavailable(
+                f"ncu gave NaN for {name} of {normalise(launch.name)}",
+                "check that nothing else uses the GPU's counters, and try another ncu with CUDA_EVIDENCE_NCU",
+            )
+    numbers = launch.numbers
+    for on_chip, asked in request.metrics.items():
+        # A name with no suffix stands for all of its suffixes, and one with a prefix (`regex:`) for other names.
+        if ":" not in on_chip and not any(name == on_chip or name.startswith(f"{on_chip}.") for name in numbers):
+            raise _lacking(launch, on_chip, by_name=asked in request.settings.metrics)
+    if not numbers:
+        raise ProfileFailed(
+            f"ncu gave no number for {normalise(launch.name)}", "check profile.metrics and profile.sections"
+        )
+    return replace(launch, readings={request.metrics.get(name, name): launch.readings[name] for name in numbers})
+
+
+def _lacking(launch: ProfiledLaunch, metric: str, *, by_name: bool) -> ProfileFailed | Unavailable:
+    reading = launch.readings.get(metric)
+    if reading and isinstance(reading.value, str):
+        return ProfileFailed(f"the metric {metric} is text, not a number", "remove it from profile.metrics")
+    cause = f"ncu {'gave n/a for' if reading else 'left out'} the metric {metric}"
+    if by_name:
+        return ProfileFailed(cause, _METRIC_REMEDY)
+    return Unavailable(
+        f"{cause}, which is part of a metric set", "list the metrics that this GPU has in profile.metrics"
+    )

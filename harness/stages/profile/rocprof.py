@@ -1,0 +1,134 @@
+"""rocprof: one run for the kernel trace, and one more for each counter and for the HIP API."""
+
+import re
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import Unavailable, UsageError, perhaps
+from harness.machine.launch import Launch
+from harness.model.records import Profile, Provenance
+from harness.model.settings import ProfileSettings
+from harness.readers.profile_page import ProfiledLaunch, ProfilePage
+from harness.readers.rocprof import CALLS, read_rocprof
+from harness.stages.profile.profiler import ProfileFailed, Profiler, check_limits, kernel_profiles, wanted_launches
+from harness.stages.profile.rocprof_tool import Subject, Tool, find_tool
+from harness.text import decode_file, decode_output, lazy_regex, shorten
+
+_SETS = {
+    "memory": ("FETCH_SIZE", "WRITE_SIZE", "L2CacheHit"),
+    "coalescing": ("FETCH_SIZE", "WRITE_SIZE"),
+    "bank-conflicts": ("LDSBankConflict",),
+    "occupancy": ("OccupancyPercent", "SQ_WAVES"),
+}
+_API_SECTION = "hip-api"
+# The runtime's own kernels, with which it fills and copies memory.
+_RUNTIME_KERNEL = "__amd_rocclr_"
+# The older rocprof joins its arguments and has a shell evaluate them.
+_SHELL_SAFE = lazy_regex(r"[\w@%+=:,./-]+")
+
+
+class Rocprof(Profiler):
+    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+        if unknown := [name for name in settings.sections if name != _API_SECTION]:
+            raise ProfileFailed(f"rocprof has no section {unknown[0]!r}", perhaps(unknown[0], [_API_SECTION]))
+        session = _Session(find_tool(launch), launch, settings, keep_report.with_suffix(".rocprof"))
+        launches = session.kernels()
+        # Which counters fit into one run differs between chips, and rocprof does not replay kernels.
+        for counter in dict.fromkeys([*(name for one in settings.sets for name in _SETS[one]), *settings.metrics]):
+            session.add_counter(counter, launches)
+        calls = session.calls() if settings.sections else []
+        return Profile(
+            provenance=Provenance(tool=session.tool.title, commands=session.commands),
+            kernels=kernel_profiles([*launches.values(), *calls]),
+        )
+
+    def read(self, path: Path, data: bytes) -> ProfilePage | None:
+        return read_rocprof(decode_file(data))
+
+
+class _Session:
+    """The runs that make one sample. Their files are kept in the folder `kept`."""
+
+    def __init__(self, tool: Tool, launch: Launch, settings: ProfileSettings, kept: Path) -> None:
+        self.tool = tool
+        self.commands: list[str] = []
+        self._launch = launch
+        self._settings = settings
+        self._kept = kept
+        shutil.rmtree(kept, ignore_errors=True)
+
+    def kernels(self) -> dict[tuple[str, int], ProfiledLaunch]:
+        """The wanted launches, by name and number."""
+        settings = self._settings
+        traced = _numbered(self._run(Subject.KERNELS, "kernels"))
+        window = {key: one for key, one in traced.items() if 0 <= key[1] - settings.skip < settings.launches}
+        page = ProfilePage(launches=list(window.values()), passed_over=[name for name, _ in traced])
+        names = {one.name for one in wanted_launches(page, settings)}
+        return {key: one for key, one in window.items() if one.name in names}
+
+    def add_counter(self, counter: str, launches: dict[tuple[str, int], ProfiledLaunch]) -> None:
+        counted = _numbered(self._run(Subject.COUNTERS, counter))
+        for key, launch in launches.items():
+            if key not in counted or counter not in counted[key].numbers:
+                cause = f"{self.tool.name} gave no {counter} for {shorten(launch.name)}"
+                remedy = "name this GPU's counters in profile.metrics; `rocprofv3 -L` lists them"
+                raise (ProfileFailed if counter in self._settings.metrics else Unavailable)(cause, remedy)
+            launch.add(counter, counted[key].readings[counter])
+
+    def calls(self) -> list[ProfiledLaunch]:
+        """Only how often each function was called: its time is mostly spent waiting for the GPU or the driver."""
+        functions = self._run(Subject.API, _API_SECTION)
+        if not functions:
+            raise Unavailable(f"{self.tool.name} traced no HIP call", "use the rocprof of the program's own ROCm")
+        return [replace(one, readings={CALLS: one.readings[CALLS]}) for one in functions]
+
+    def _run(self, subject: Subject, title: str) -> list[ProfiledLaunch]:
+        tool, launch = self.tool, self._launch
+        folder, counters = launch.scratch / "rocprof", launch.scratch / "counters.txt"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        counters.write_text(f"pmc: {title}\n" if subject is Subject.COUNTERS else "", encoding="utf-8")
+        options = tool.options(subject, counters, folder)
+        if tool.is_older:
+            _refuse_shell_words([*options, *launch.command.argv])
+        done = launch.start((tool.program, *options), timeout=self._settings.timeout, profiling=True)
+        shown = tool.options(subject, Path(f"<{title}>"), Path("<output>"))
+        self.commands.append(" ".join([tool.name, *shown, launch.spelled()]))
+        shutil.copytree(folder, self._kept / re.sub(r"[^\w-]", "_", title), dirs_exist_ok=True)
+        check_limits(done, self._settings, tool.name)
+        if done.exit != 0:
+            said = shorten(launch.scrub(decode_output(done.stderr or done.stdout).strip().rpartition("\n")[2]), 400)
+            ending = done.signal or f"exit status {done.exit}"
+            raise Unavailable(
+                f"{tool.name} ended with {ending} for {title}: {said or 'no output'}",
+                "check that it works on this GPU and knows the counter; `rocprofv3 -L` lists them",
+            )
+        return [one for file in tool.outputs(subject, folder) for one in self._read(file)]
+
+    def _read(self, file: Path) -> list[ProfiledLaunch]:
+        remedy = f"check that the disk is not full, and that this release of {self.tool.name} writes CSV"
+        try:
+            page = read_rocprof(decode_file(file.read_bytes()))
+        except UsageError as error:
+            raise Unavailable(f"{self.tool.name}'s output cannot be read: {error.cause}", remedy) from error
+        if page is None:
+            raise Unavailable(f"{self.tool.name}'s output has unknown headings", remedy)
+        return page.launches
+
+
+def _numbered(launches: list[ProfiledLaunch]) -> dict[tuple[str, int], ProfiledLaunch]:
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for launch in launches:
+        if not launch.name.startswith(_RUNTIME_KERNEL):
+            numbered[launch.name, seen[launch.name]] = launch
+            seen[launch.name] += 1
+    return numbered
+
+
+def _refuse_shell_words(words: list[str]) -> None:
+    for word in words:
+        if not _SHELL_SAFE.fullmatch(word):
+            raise Unavailable(f"the older rocprof would let a shell interpret {word!r}", "install rocprofv3")

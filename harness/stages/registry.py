@@ -1,0 +1,35 @@
+"""Every stage's definition."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from harness.model.cell import Cell
+from harness.model.records import Inputs
+from harness.model.settings import Case
+from harness.model.verdicts import PerStage, Stage
+from harness.stages.build.stage import BuildStage, InspectStage
+from harness.stages.definition import StageDefinition
+from harness.stages.inputs import run_inputs
+from harness.stages.profile.stage import ProfileStage
+from harness.stages.run import RunStage
+from harness.stages.sanitize import SanitizeStage
+
+STAGES: PerStage[StageDefinition[Any]] = PerStage(
+    build=BuildStage(),
+    inspect=InspectStage(),
+    run=RunStage(),
+    profile=ProfileStage(),
+    sanitize=SanitizeStage(),
+)
+_IN_ORDER = STAGES.items()
+
+
+def stages_of(case: Case) -> list[Stage]:
+    return [stage for stage, definition in _IN_ORDER if definition.applies(case)]
+
+
+def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[str]) -> dict[Stage, Inputs]:
+    """The inputs of every stage of a cell, given those of its build and its `data_files`."""
+    case, of_run = cell.case, run_inputs(root, cell.case, built, data)
+    return {stage: STAGES[stage].inputs(case, built or Inputs(), of_run) for stage in stages_of(case)}

@@ -1,1 +1,0 @@
-"""What differs between compilers: their command lines, diagnostics and device code."""

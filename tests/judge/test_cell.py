@@ -1,0 +1,42 @@
+from copy import deepcopy
+
+from harness.judge.cell import Observation, judge_cell
+from harness.judge.release import with_diagnoses
+from harness.judge.toolkit_changes import changes_between_toolkits, with_changes
+from harness.model.cell import Cell, ToolkitSpec
+from harness.model.records import Build, Diagnostic, Evidence, Run, Sample
+from harness.model.settings import Case, Expectation
+
+
+def observation(version, observed, **settings):
+    toolkit = ToolkitSpec(name=version, kind="locked", version=version)
+    cell = Cell(Case(name="demo", sources=("a.cu",), **settings), toolkit, None)
+    return Observation(cell=cell, baseline=Evidence(), fingerprints={}, observed=observed)
+
+
+def test_a_met_expectation_is_in_the_result_and_not_in_what_was_observed():
+    seen = observation(
+        "13.0", Evidence(build=Build(), run=Run(samples=[Sample(exit=3)])), expect=(Expectation(exit=3),)
+    )
+    before = deepcopy(seen)
+    assert judge_cell(seen).observed.run.expected == "exit status 3"
+    assert seen == before
+
+
+def test_a_diagnosis_leaves_the_result_that_it_was_given():
+    error = Diagnostic(message='identifier "cudaThreadSynchronize" is undefined', file="a.cu", line=1)
+    result = judge_cell(observation("13.0", Evidence(build=Build(exit=2, errors=[error]))))
+    before = deepcopy(result)
+    assert "cudaDeviceSynchronize" in with_diagnoses(result, lambda *_: None).findings[-1].message
+    assert result == before
+
+
+def test_changes_between_toolkits_leave_the_results_that_they_were_given():
+    results = [
+        judge_cell(observation(version, Evidence(build=Build(), run=Run(samples=[Sample(stdout=[f"sum {total}"])]))))
+        for version, total in (("12.6", 1), ("13.0", 2))
+    ]
+    before = deepcopy(results)
+    noted = with_changes(results, changes_between_toolkits(results), strict=True)
+    assert [result.verdict for result in noted] == ["new", "changed"]
+    assert results == before
