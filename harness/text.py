@@ -2,11 +2,11 @@
 
 import codecs
 import re
-from typing import AnyStr, cast
+from typing import Any, AnyStr, cast
 
 
 class _LazyPattern:
-    def __init__(self, pattern: str | bytes, flags: int) -> None:
+    def __init__(self, pattern: Any, flags: int) -> None:
         self._arguments = pattern, flags
 
     def __getattr__(self, name: str) -> object:

@@ -36,7 +36,7 @@ def test_only_builders_and_the_project_file_ask_which_kind_a_case_is():
     def asks(node):
         return isinstance(node, ast.Attribute) and re.search(r"\bcase\.(compiled|build|command)$", ast.unparse(node))
 
-    builders = {name for name in files_with(asks) if name.startswith("stages/build/")}
+    builders = {name for name in files_with(asks) if name.startswith("stages/building/")}
     # stages/inputs.py fingerprints every key, whichever kind has it.
     assert files_with(asks) - builders == {"project/checks.py", "project/selection.py", "stages/inputs.py"}
 

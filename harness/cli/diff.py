@@ -2,8 +2,10 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import Unavailable, UsageError

@@ -128,4 +128,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     # A polite kill cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run_command(sys.argv[1:]))
+    status = run_command(sys.argv[1:])
+    # Nor need Python walk them as it exits.
+    gc.freeze()
+    sys.exit(status)

@@ -1,8 +1,8 @@
 """A cell's verdict: every stage against its baseline, then the claims."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.judge import causes
@@ -25,8 +25,7 @@ from harness.model.verdicts import ALL_STAGES, RUN_STAGES, PerStage, Stage, Verd
 NO_BASELINE = "no baseline is recorded"
 
 
-@dataclass(kw_only=True)
-class Observation:
+class Observation(Struct, kw_only=True):
     """All that the stages have found out about a cell so far."""
 
     cell: Cell
@@ -187,9 +186,11 @@ def _mark_stale(seen: Observation, result: CellResult) -> None:
 def _add_cause(seen: Observation, result: CellResult) -> None:
     moved = [stage for stage, each in result.stages.items() if each.verdict in (Verdict.CHANGED, Verdict.DRIFT)]
     failed = [stage for stage, each in result.stages.items() if each.verdict is Verdict.FAILED]
+    if not (moved or failed):
+        return
     stored = seen.baseline.records()
     pairs = [(stored[stage], record) for stage, record in seen.observed.records().items() if stage in stored]
-    if not pairs or not (moved or failed):
+    if not pairs:
         return
     if Stage.RUN in moved and result.stages[Stage.RUN].in_doubt:
         assert seen.baseline.run and seen.observed.run

@@ -3,7 +3,8 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.judge.judgement import Comparison
 from harness.model.records import Inspect, Kernel
@@ -26,8 +27,7 @@ _NAME_WIDTH = 120
 _Key = Callable[[Kernel], Hashable]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ResourceChange:
+class ResourceChange(Struct, frozen=True, kw_only=True):
     """`kernel` is the later build's name for it, and `resource` a key of `Kernel.resources`."""
 
     kernel: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+
+from msgspec import Struct
 
 from harness.judge.breaks import Blame, Rule, known_breaks
 from harness.judge.missing_includes import missing_header
@@ -31,8 +32,7 @@ _LONGEST_STATEMENT = 12
 _LINES_WITH_INCLUDES = 300
 
 
-@dataclass(frozen=True, kw_only=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True, kw_only=True):
     """Diagnoses of one cause share a `title`. With no `rule` the error is unknown, and the title is its text."""
 
     rule: str | None

@@ -1,7 +1,8 @@
 """Failures that a case says must happen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.judge.judgement import Judgement
 from harness.model.settings import Expectation
@@ -9,8 +10,7 @@ from harness.model.verdicts import Verdict
 from harness.text import shorten
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ending:
+class Ending(Struct, frozen=True, kw_only=True):
     """How a compiler, program or sanitizer ended. `problem` says what went wrong, if anything did."""
 
     problem: str | None

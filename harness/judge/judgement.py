@@ -1,9 +1,8 @@
 """What a comparison with a baseline finds, and the stage's verdict that follows from it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness.model.results import Finding, StageResult
 from harness.model.verdicts import Stage, Verdict, worst
@@ -32,8 +31,7 @@ class Comparison(Struct, kw_only=True):
 CHANGE_FACTOR = 2.0
 
 
-@dataclass
-class Judgement:
+class Judgement(Struct):
     stage: Stage
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)

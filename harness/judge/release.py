@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.judge.breaks import Blame
@@ -42,8 +42,7 @@ class Pattern(StrEnum):
     ALONE = "alone"
 
 
-@dataclass
-class Occurrence:
+class Occurrence(Struct):
     """One place where a cause shows, in every cell of one case that it shows in."""
 
     case: str
@@ -52,8 +51,7 @@ class Occurrence:
     targets: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """`first` is the oldest toolkit that shows it."""
 
     pattern: Pattern

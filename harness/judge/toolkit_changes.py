@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.judge.build import spell
@@ -25,8 +25,7 @@ class ChangeKind(NamedTuple):
     find: Callable[[CellResult, CellResult], Iterator[Diagnostic]]
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """Seen in `result`, against the nearest older toolkit that got as far."""
 
     stage: Stage

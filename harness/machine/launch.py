@@ -30,7 +30,7 @@ class Launch:
     # False on a machine that was sent a bundle: nothing is downloaded there.
     may_install: bool = True
     limits: Limits = field(default_factory=Limits)
-    # Where the cell's profiler reports are kept.
+    # Where profiler reports are kept, each under its cell's key.
     reports: Path
     progress: Progress = field(default_factory=Progress)
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from harness.errors import UsageError
 from harness.model.versions import major_minor
@@ -42,8 +43,7 @@ _SIGNS = {
 }
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(Struct, frozen=True):
     outcome: Outcome
     explanation: str
 

@@ -17,7 +17,7 @@ def execute(
     jobs: Sequence[Job], site: Site, machine: Machine, on_result: Callable[[CellResult], None] | None = None
 ) -> list[CellResult]:
     """Programs that time nothing run side by side; after them, each of the others has the machine to itself."""
-    (machine.work / "runs").mkdir(exist_ok=True)
+    machine.runs.mkdir(exist_ok=True)
     targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
     results: dict[str, CellResult] = {}
     waiting: list[CellCheck] = []

@@ -4,8 +4,9 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch
@@ -14,11 +15,10 @@ from harness.machine.scrub import scrubber
 from harness.model.settings import Limits
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
-from harness.stages.build.builders import builder_for
+from harness.stages.building.builders import builder_for
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(Struct, frozen=True, kw_only=True):
     """Where jobs' files lie: a checkout, or an unpacked bundle."""
 
     root: Path
@@ -35,9 +35,7 @@ def padding(names: Iterable[str]) -> str:
 
 def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Launch:
     case, builder = job.cell.case, builder_for(job.cell.case)
-    runs = machine.work / "runs"
-    scratch = runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
-    folder = site.root / case.folder
+    scratch = machine.runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
     staged, cwd = None, site.root / case.start_folder
     places = {str(site.root): "<project>", str(machine.work): "<work>"}
     # A plain command runs where its files are, unless it is to leave outputs there.
@@ -54,12 +52,17 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
         env=_environment(job),
-        stdin=folder / case.stdin if case.stdin else None,
+        stdin=site.root / case.folder / case.stdin if case.stdin else None,
         timeout=case.timeout,
         output_limit=site.limits.output_mib << 20,
     )
     # The same mounts for every case let one container serve them all.
-    mounts = (Mount(site.root), Mount(machine.work), Mount(runs, writable=True), *(Mount(Path(p)) for p in job.mounts))
+    mounts = (
+        Mount(site.root),
+        Mount(machine.work),
+        Mount(machine.runs, writable=True),
+        *(Mount(Path(p)) for p in job.mounts),
+    )
     return Launch(
         cell=job.cell,
         runner=machine.runner_for(job.cell),
@@ -72,7 +75,7 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         staged=staged,
         may_install=not site.is_bundle,
         limits=site.limits,
-        reports=site.reports / job.cell.key,
+        reports=site.reports,
         progress=machine.progress,
     )
 

@@ -50,6 +50,8 @@ class Machine:
         self.options = options
         self.progress = progress
         self.work = work
+        # The only part of it that a program may write in.
+        self.runs = work / "runs"
         self._stack = stack
         self._runners: dict[str, Runner | Unavailable] = {}
         self._opening = threading.Lock()

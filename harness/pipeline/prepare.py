@@ -12,9 +12,9 @@ from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.job import Job, missed_by
 from harness.pipeline.machine import Machine
 from harness.project.load import Project
-from harness.stages.build.batch import build_cells
-from harness.stages.build.builders import builder_for
-from harness.stages.build.stage import Built
+from harness.stages.building.batch import build_cells
+from harness.stages.building.builders import builder_for
+from harness.stages.building.stage import Built
 from harness.stages.inputs import data_files
 from harness.stages.registry import STAGES, stage_inputs, stages_of
 

@@ -5,10 +5,10 @@ import posixpath
 import re
 import signal
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.errors import UsageError, perhaps
@@ -25,8 +25,7 @@ from harness.text import decode_output, is_utf_8
 S = TypeVar("S", bound=Scoped)
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(Struct, frozen=True):
     """Each gives the project's own spelling of a name, or raises UsageError."""
 
     target: Callable[[str], str]

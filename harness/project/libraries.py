@@ -1,7 +1,8 @@
 """What a case may name in `libraries`: where each comes from, how it is linked, and the includes that imply it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.errors import UsageError, perhaps
 from harness.model.versions import parse_version
@@ -10,8 +11,7 @@ from harness.model.versions import parse_version
 _ONLY_IF_USED = "-Xlinker=--as-needed"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Library:
+class Library(Struct, frozen=True, kw_only=True):
     # Any of these includes implies it, and every version has the first.
     headers: tuple[str, ...]
     link_flags: tuple[str, ...] = ()

@@ -3,11 +3,10 @@
 import functools
 import posixpath
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec import field
+from msgspec import Struct, field
 
 from harness.errors import UsageError
 from harness.locations import PROJECT_FILE
@@ -26,8 +25,7 @@ class IncludedFile(Table, frozen=True, kw_only=True):
     case: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     root: Path
     settings: ProjectSettings
     toolkits: tuple[ToolkitSpec, ...]

@@ -1,8 +1,9 @@
 """The cells that a command line asks for."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.model.cell import Cell, Target, ToolkitSpec
@@ -17,8 +18,7 @@ from harness.project.toolkits import find_toolkit
 EVERY_TOOLKIT = "all"
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """Nothing named on an axis means all of it. A cell that lacks an axis is not narrowed by it."""
 
     cases: Sequence[str] = ()

@@ -2,10 +2,10 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from harness.readers.elf import opened_elf
 
@@ -26,22 +26,19 @@ _METADATA_NOTE = 32
 _PROGRAM_SETTINGS = struct.Struct("<48xI")
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(Struct, frozen=True):
     name: str
     address: int
     size: int
     is_function: bool = False
 
 
-@dataclass(frozen=True)
-class KernelNeeds:
+class KernelNeeds(Struct, frozen=True):
     resources: dict[str, int]
     directives: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CodeObject:
+class CodeObject(Struct, frozen=True, kw_only=True):
     """`sections` are keyed by their addresses. `pointers` says which address the loader stores at each place."""
 
     arch: str

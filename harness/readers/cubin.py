@@ -1,7 +1,8 @@
 """The parts of a cubin that a disassembly leaves out: symbols, initial data, relocations and launch bounds."""
 
 import struct
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from harness.readers.elf import opened_elf
 
@@ -15,8 +16,7 @@ _SIZED_ATTRIBUTE = 4
 _LAUNCH_ATTRIBUTES = {0x05: ".maxntid", 0x10: ".reqntid", 0x3D: ".reqnctapercluster"}
 
 
-@dataclass(frozen=True, eq=False)
-class Symbol:
+class Symbol(Struct, frozen=True, eq=False):
     name: str
     section: str
     offset: int
@@ -27,14 +27,12 @@ class Symbol:
     local: bool
 
 
-@dataclass(frozen=True)
-class Relocation:
+class Relocation(Struct, frozen=True):
     target: Symbol
     addend: int = 0
 
 
-@dataclass
-class Cubin:
+class Cubin(Struct):
     """`relocations` is keyed by section, then by the offset that is patched."""
 
     sections: dict[str, bytes]

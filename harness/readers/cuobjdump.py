@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.text import lazy_regex
 
@@ -16,8 +17,7 @@ _COMPILING = lazy_regex(r"Compiling entry function '(\S+)' for '(\w+)'")
 _SPILLS = lazy_regex(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One cubin (`sm_90a`) or PTX module (`compute_90`). `resources` is keyed by mangled name."""
 
     arch: str

@@ -1,7 +1,6 @@
 """LLVM's demangler, which recurses with no limit: a deeply nested name would overflow the stack and end the process."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 # Names up to this length fit any stack. Longer ones get a thread with room for a level of nesting at each character.
 _SHORT = 2048
@@ -16,6 +15,8 @@ def demangle(symbol: str) -> str | None:
         return None
     if len(symbol) <= _SHORT:
         return _demangle(symbol)
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
+
     with _STACK_SIZE_LOCK, ThreadPoolExecutor(1) as pool:
         usual = threading.stack_size(_LONGEST * _STACK_PER_CHARACTER)
         try:

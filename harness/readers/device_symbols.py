@@ -5,9 +5,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
+
+from msgspec import Struct, field
 
 from harness.readers.demangling import demangle
 from harness.readers.kernel_names import normalise
@@ -38,8 +39,7 @@ class Kind(Enum):
     DATA = auto()
 
 
-@dataclass(eq=False)
-class Definition:
+class Definition(Struct, eq=False):
     """`symbol` is the mangled name. A `local` one belongs to its file, so another file may have its namesake."""
 
     symbol: str

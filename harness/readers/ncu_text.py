@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.readers.ncu_values import PrintedLaunch, PrintedMetric

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from decimal import Decimal
+
+from msgspec import Struct, field
 
 from harness.errors import UsageError
 from harness.readers.profile_page import Reading
@@ -30,16 +31,14 @@ _SCALED = lazy_regex(r"([kKMGTP]?)(byte|B|[hH]z|cycle|inst|sector|request|thread
 _SPELLINGS = {"B": "byte", "Hz": "hz", "cycle/s": "hz"}
 
 
-@dataclass(frozen=True)
-class PrintedMetric:
+class PrintedMetric(Struct, frozen=True):
     name: str
     unit: str
     value: str
     section: str = ""
 
 
-@dataclass(kw_only=True)
-class PrintedLaunch:
+class PrintedLaunch(Struct, kw_only=True):
     """A launch whose numbers are still text: only the whole file tells which mark is the decimal one."""
 
     name: str

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from harness.model.records import SanitizerError
 from harness.text import lazy_regex
@@ -43,15 +44,13 @@ _ADDRESS_FAULT = lazy_regex(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(
 _VOLATILE = lazy_regex(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Struct, frozen=True):
     function: str | None = None
     file: str | None = None
     line: int | None = None
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """One error. `frames` run from the faulting code out to the kernel; `others` are a race's other accesses."""
 
     message: str
@@ -70,8 +69,7 @@ class Fault:
         )
 
 
-@dataclass(kw_only=True)
-class SanitizerLog:
+class SanitizerLog(Struct, kw_only=True):
     """`troubles` mean that the check was not whole. `said_clean` is true only on an explicit clean summary."""
 
     faults: list[Fault] = field(default_factory=list)

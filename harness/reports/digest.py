@@ -3,7 +3,8 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.model.cell import Cell
 from harness.model.results import CellResult, Finding, Purpose, Results
@@ -17,8 +18,7 @@ _FINDINGS_SHOWN = 12
 _NAMES_SHOWN = 4
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     """Cells that have the same to say."""
 
     verdict: Verdict

@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from harness.errors import UsageError, perhaps
 from harness.evidence.git import Commit, case_at, commits_of, is_shallow
@@ -33,8 +34,7 @@ class Subject(NamedTuple):
     arch: str | None
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     """One recording. `position` orders the steps of all series; `causes` are what differs from the one before."""
 
     position: int
@@ -45,8 +45,7 @@ class Step:
     causes: list[str]
 
 
-@dataclass
-class History:
+class History(Struct):
     case: str
     name: str
     kind: str

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.judge.breaks import Blame
 from harness.judge.release import (
@@ -26,8 +27,7 @@ _CHANGES_SHOWN_FOR_A_CASE = 3
 _MOST_LISTED = 3
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     results: Results
     failures: Mapping[Cause, Sequence[Occurrence]]
     changes: Sequence[Change]

@@ -8,7 +8,7 @@ from harness.model.cell import Cell
 from harness.model.records import Inputs
 from harness.model.settings import Case
 from harness.model.verdicts import PerStage, Stage
-from harness.stages.build.stage import BuildStage, InspectStage
+from harness.stages.building.stage import BuildStage, InspectStage
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import run_inputs
 from harness.stages.profile.stage import ProfileStage

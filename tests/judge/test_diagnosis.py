@@ -12,6 +12,8 @@ from harness.model.records import Diagnostic
 from harness.readers.diagnostics import read_diagnostics
 from tests.machine.toolkits.compilers import compiler
 
+pytestmark = pytest.mark.compiler
+
 PREAMBLE = """\
 #include <cuda.h>
 #include <cuda_runtime.h>

@@ -175,7 +175,7 @@ TARGETS = {
         files("cuda/build.log") + texts(test_diagnostics.FRONT_END, test_diagnostics.WARNINGS, test_diagnostics.LINKER),
     ),
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
-    "managed_memory": Target(lambda data: uses_managed_memory(None, [decode_file(data)]), files("*/*.cu")),
+    "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
     "stamps": Target(without_stamps, texts(STAMPED)),
     "kernel_names": Target(kernel_name, texts(*NAMES)),
     "device_symbols": device_code(symbol, *texts(*SYMBOLS)),

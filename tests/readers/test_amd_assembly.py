@@ -1,10 +1,9 @@
 """On the recorded output of a real hipcc and llvm-objdump."""
 
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.readers.amd_assembly import read_assembly

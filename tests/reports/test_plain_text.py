@@ -71,6 +71,7 @@ def test_githubs_runner_finds_no_command_but_ours(unruly, command):
     assert [line for line in lines if line not in ours and (line.lstrip().startswith("::") or "##[" in line)] == []
 
 
+@pytest.mark.compiler
 def test_a_compilers_text_is_shown_as_it_is_and_annotated_at_its_line(project):
     project.write("harness.toml", 'toolkits = ["13.0"]\n[case.demo]\nsources = ["src/main.cu"]\ngpu = false\n')
     project.write("src/main.cu", f'\n// first\n#error "{" ".join(MARKUP)}"\n')

@@ -7,7 +7,7 @@ from harness.machine.runners.host import HostRunner
 from harness.model.cell import Cell, Target, ToolkitSpec
 from harness.model.settings import Case, Limits
 from harness.progress import Progress
-from harness.stages.build.batch import build_cells
+from harness.stages.building.batch import build_cells
 
 KERNEL = """
     __global__ void fill(int *out) { *out = 1; }

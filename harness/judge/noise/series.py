@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from harness.judge.bands import Band, band_of
 from harness.judge.noise.vocabulary import TIMED, names_speed, sounds_constant, sounds_measured
@@ -36,8 +37,7 @@ class Kind(Enum):
     INCIDENTAL = auto()
 
 
-@dataclass(slots=True)
-class Series:
+class Series(Struct):
     """`index` is the field's position in the first run's line. Numbers are given in that field's unit."""
 
     index: int
@@ -94,8 +94,7 @@ class Series:
         return Band(least - reach, most + reach)
 
 
-@dataclass(frozen=True, slots=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True):
     """What the rest of the output says of a number."""
 
     # Some line has a time or a rate.

@@ -1,7 +1,8 @@
 """Choosing the packages of a CUDA version. `python -m harness.machine.packages.locking` locks make and cmake again."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.errors import UsageError
 from harness.machine.packages import conda, wheels
@@ -26,8 +27,7 @@ _WHEELS_OF_THE_CORE = (_RELEASE_WHEEL, "nvidia-cuda-runtime")
 _FARTHEST_NEIGHBOUR = 9
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(Struct, frozen=True):
     conda_names: tuple[str, ...]
     wheel_extra: str | None = None
 

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
+
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     path: Path
     writable: bool = False
 
@@ -38,8 +39,7 @@ class Command:
     output_limit: int = 8 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Completed:
+class Completed(Struct, frozen=True, kw_only=True):
     """`exit` is None where a signal (named like "SIGSEGV") or a limit ended it; 127 where it could not start."""
 
     exit: int | None

@@ -6,8 +6,9 @@ import os
 import socket
 import struct
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import Unavailable
 
@@ -15,8 +16,7 @@ _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 _OR_HOST = "or use --runner host"
 
 
-@dataclass(frozen=True)
-class DockerSocket:
+class DockerSocket(Struct, frozen=True):
     address: str
     # The engine runs outside our own container, so its paths are probably not ours.
     foreign: bool

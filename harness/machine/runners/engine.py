@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar
+
+from msgspec import Struct, field
 
 from harness.machine.gpu.device import Gpu, Vendor
 from harness.machine.runners.base import Mount
@@ -27,8 +28,7 @@ class GpuRoute(Enum):
     NODES = "device nodes"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bind:
+class Bind(Struct, frozen=True, kw_only=True):
     source: Path
     target: Path
     writable: bool = False
@@ -38,8 +38,7 @@ class Bind:
         return cls(source=mount.path, target=mount.path, writable=mount.writable)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ContainerSpec:
+class ContainerSpec(Struct, frozen=True, kw_only=True):
     """Besides this, every container has no network, a read-only root, a /tmp and a PID namespace of its own."""
 
     image: str

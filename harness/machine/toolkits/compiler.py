@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from harness.errors import Unavailable
 from harness.files import write_atomically
@@ -29,8 +29,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     architectures: frozenset[str]
 
 
-@dataclass(frozen=True)
-class CompilerShell:
+class CompilerShell(Struct, frozen=True):
     """Runs a toolkit's programs, to ask them questions."""
 
     runner: Runner

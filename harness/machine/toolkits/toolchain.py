@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import NotApplicable, Unavailable
 from harness.machine.runners.base import Completed
@@ -28,8 +29,7 @@ def tool_output(tool: str, completed: Completed, remedy: str) -> str:
     raise Unavailable(f"{tool} failed: {reason}", remedy)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Steering:
+class Steering(Struct, frozen=True, kw_only=True):
     """What leads a Make or CMake project to a toolkit's compiler and a cell's architecture."""
 
     # Shell scripts to put on PATH, by their paths.

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.model.cell import Target
@@ -13,8 +13,7 @@ from harness.pipeline.job import Job
 _UNSET = SlurmSettings()
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     jobs: Sequence[Job]
     settings: SlurmSettings
     attempt: int = 0

@@ -8,8 +8,9 @@ import subprocess
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import Unavailable
 from harness.model.settings import SlurmSettings
@@ -32,8 +33,7 @@ _ENDINGS = {
 _HOPELESS = ("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "BadConstraints", "PerJob")
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     state: str = ""
     reason: str = ""
 

@@ -11,7 +11,7 @@ from harness.project.checks import expand_glob
 from harness.project.load import Project
 from harness.project.tables import located
 from harness.reports.pages.page import MARKDOWN_SUFFIXES
-from harness.stages.build.builders import builder_for
+from harness.stages.building.builders import builder_for
 from harness.stages.registry import stages_of
 
 # A folder that holds one of these is an environment, a build tree, a cache or another project.

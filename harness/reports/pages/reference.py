@@ -15,7 +15,7 @@ from harness.pipeline.staleness import stale_stages
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
 from harness.reports.pages.markup import paragraphs, plain
-from harness.stages.build.builders import builder_for
+from harness.stages.building.builders import builder_for
 from harness.text import in_words
 
 

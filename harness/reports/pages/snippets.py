@@ -11,7 +11,7 @@ from harness.files import read_text
 from harness.model.verdicts import Stage
 from harness.reports.pages.markup import fenced
 from harness.reports.pages.reference import Reference
-from harness.stages.build.builders import builder_for
+from harness.stages.building.builders import builder_for
 from harness.stages.registry import stages_of
 from harness.text import split_lines
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.machine.toolkits.cuda.tools import Release
 from harness.model.metrics import INSTRUCTIONS, SETS, name_on_chip, set_on_chip
@@ -16,8 +17,7 @@ _NO_USER_FILES = (((2023, 1), ("--config-file", "off")), ((2024, 2), ("--rename-
 _PAGE = ("--page", "details", "--csv", "--print-units", "base", "--print-metric-name", "name")
 
 
-@dataclass(frozen=True)
-class NcuRequest:
+class NcuRequest(Struct, frozen=True):
     """`metrics` maps the name on this chip to the name in evidence, which is the same on every chip."""
 
     settings: ProfileSettings

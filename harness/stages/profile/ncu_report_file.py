@@ -1,7 +1,6 @@
 """ncu's binary reports, read with NVIDIA's ncu-report package, or else through an installed ncu."""
 
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -84,6 +83,8 @@ def _read_with_ncu(report: Path) -> list[ProfiledLaunch]:
 
 
 def _import_page(program: str, report: Path, page: str) -> list[ProfiledLaunch]:
+    import subprocess  # slow to import, and every command loads this module
+
     done = subprocess.run(
         (program, "--import", report, "--csv", "--page", page, "--print-units", "base"),
         cwd=report.parent,

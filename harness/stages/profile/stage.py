@@ -28,7 +28,7 @@ class ProfileStage(StageDefinition[Launch]):
 
     def observe(self, subject: Launch, so_far: Evidence) -> Profile:
         subject.scratch.mkdir(parents=True, exist_ok=True)
-        profile = profile_once(subject, subject.reports / "profile.ncu-rep")
+        profile = profile_once(subject, subject.reports / subject.cell.key / "profile.ncu-rep")
         return merge_profiles([so_far.profile, profile]) if so_far.profile else profile
 
 

@@ -12,7 +12,7 @@ from tests.engines import eventually
 from tests.machine.runners.commands import GPU, Notes
 
 HOLDER = """
-from harness.gpu.lock import hold_gpu
+from harness.machine.gpu.lock import hold_gpu
 from tests.machine.runners.commands import GPU, Notes
 with hold_gpu(GPU, Notes()):
     input("held\\n")

@@ -133,7 +133,8 @@ def test_closing_stops_a_command_without_calling_it_a_crash(runner):
 def test_nothing_outlives_a_killed_harness(runner):
     sleeper = Sleeper()
     program = (
-        "import sys; from tests.machine.runners.commands import *; from harness.machine.runners.choose import open_runner;"
+        "import sys; from tests.machine.runners.commands import *;"
+        "from harness.machine.runners.choose import open_runner;"
         "shell(open_runner(sys.argv[1], Progress()), sys.argv[2], timeout=300)"
     )
     argv = [sys.executable, "-c", program, runner.name, f"sleep 0.2; {sleeper} & wait"]

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.judge.device_code import compare_device_code, listing_diff, resource_changes

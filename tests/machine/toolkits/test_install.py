@@ -22,7 +22,8 @@ from tests.projects import environment
 INSTALLER = """
 import sys, pathlib
 from harness.progress import Progress
-from harness.toolkits import conda, install, packages
+from harness.machine.packages import conda, install
+from harness.project import locks as packages
 lock = packages.read_lock(pathlib.Path(sys.argv[1]))
 print(flush=True)
 install.install("demo", lock["core"], Progress(), title="demo")

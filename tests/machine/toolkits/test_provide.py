@@ -103,8 +103,8 @@ def test_a_warm_toolkit_needs_no_runner_and_no_heavy_import(locked, tmp_path):
     locked("13.0")
     script = """
 import sys, pathlib
-from harness.plan.cell import ToolkitSpec
-from harness.toolkits.provide import provide
+from harness.model.cell import ToolkitSpec
+from harness.machine.toolkits.provide import provide
 provide(ToolkitSpec(name="13.0", kind="locked", version="13.0"), [], None, pathlib.Path(), None)
 print(*{"rattler", "requests", "filelock"} & set(sys.modules))
 """

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import Unavailable
 from harness.machine.toolkits.toolchain import RunTool, tool_output
@@ -23,8 +24,7 @@ _NO_DEVICE_CODE = b"does not contain device code"
 _REMEDY = "check that the toolkit's cuobjdump and nvdisasm work and are as new as its nvcc"
 
 
-@dataclass(frozen=True)
-class _Module:
+class _Module(Struct, frozen=True):
     entry: Entry
     definitions: list[Definition]
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.model.records import Build
-from harness.stages.build.cache import BuildCache, CacheEntry
+from harness.stages.building.cache import BuildCache, CacheEntry
 
 
 def product(data=b"x" * 1000):

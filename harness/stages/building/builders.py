@@ -1,9 +1,9 @@
 """Every builder."""
 
 from harness.model.settings import Case
-from harness.stages.build.builder import Builder, CommandBuilder
-from harness.stages.build.project_build import CMakeBuilder, MakeBuilder
-from harness.stages.build.sources import SourcesBuilder
+from harness.stages.building.builder import Builder, CommandBuilder
+from harness.stages.building.project_build import CMakeBuilder, MakeBuilder
+from harness.stages.building.sources import SourcesBuilder
 
 BUILDERS: tuple[type[Builder], ...] = (
     CommandBuilder,

@@ -23,7 +23,7 @@ _READERS = (
     *("amd_assembly", "code_object", "offload_bundle"),
 )
 _OBSERVING_CODE = (
-    *("model/records.py", "stages/build/*.*", "machine/scrub.py", "text.py"),
+    *("model/records.py", "stages/building/*.*", "machine/scrub.py", "text.py"),
     *("machine/toolkits/toolchain.py", "machine/toolkits/cuda/*.*", "machine/toolkits/hip/*.*"),
     *(f"readers/{name}.py" for name in _READERS),
 )

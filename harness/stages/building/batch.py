@@ -19,11 +19,11 @@ from harness.model.compatibility import predict
 from harness.model.records import Build, Diagnostic, Inspect, Provenance
 from harness.model.settings import Limits
 from harness.progress import Progress
-from harness.stages.build.builders import builder_for
-from harness.stages.build.cache import BuildCache
-from harness.stages.build.compilation import Compilation
-from harness.stages.build.compiling import CachingCompiler
-from harness.stages.build.stage import Built
+from harness.stages.building.builders import builder_for
+from harness.stages.building.cache import BuildCache
+from harness.stages.building.compilation import Compilation
+from harness.stages.building.compiling import CachingCompiler
+from harness.stages.building.stage import Built
 from harness.stages.inputs import build_inputs, fingerprint
 
 P = ParamSpec("P")

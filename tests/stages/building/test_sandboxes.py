@@ -6,8 +6,8 @@ from harness.machine.runners.choose import open_runner
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.settings import ExternalBuild
 from harness.progress import Progress
-from harness.stages.build.batch import sandboxes_for
-from harness.stages.build.compilation import Compilation
+from harness.stages.building.batch import sandboxes_for
+from harness.stages.building.compilation import Compilation
 from tests.stages.builds import cell
 
 

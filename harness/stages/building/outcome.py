@@ -11,11 +11,11 @@ from harness.machine.runners.output import COULD_NOT_START
 from harness.machine.scrub import scrubber
 from harness.model.records import Build, Diagnostic, Provenance
 from harness.readers.source import without_comments
-from harness.stages.build import dependencies
-from harness.stages.build.builder import Attempt
-from harness.stages.build.cache import CacheEntry
-from harness.stages.build.compilation import Compilation
-from harness.stages.build.survey import source_text
+from harness.stages.building import dependencies
+from harness.stages.building.builder import Attempt
+from harness.stages.building.cache import CacheEntry
+from harness.stages.building.compilation import Compilation
+from harness.stages.building.survey import source_text
 from harness.text import lazy_regex, shorten, split_lines
 
 _KILLS = {"SIGHUP": 1, "SIGINT": 2, "SIGKILL": 9, "SIGTERM": 15}

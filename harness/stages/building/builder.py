@@ -3,21 +3,21 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness.errors import NotApplicable
 from harness.machine.runners.base import Completed, Sandbox
 from harness.machine.toolkits.toolchain import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case
-from harness.stages.build.compilation import Compilation
-from harness.stages.build.watch import Watch
+from harness.stages.building.compilation import Compilation
+from harness.stages.building.watch import Watch
 from harness.text import decode_output
 
 
-@dataclass(kw_only=True)
-class Attempt:
+class Attempt(Struct, kw_only=True):
     """What a builder saw, still in this machine's terms."""
 
     commands: list[list[str]]

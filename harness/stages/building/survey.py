@@ -7,8 +7,9 @@ on files that were looked for and not found.
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness.text import decode_file, lazy_regex
 
@@ -23,8 +24,7 @@ _SEPARATORS = lazy_regex(r"""[\s,=:"']+""")
 _BINARY_SUFFIXES = (".a", ".o", ".so", ".cubin", ".fatbin")
 
 
-@dataclass
-class Survey:
+class Survey(Struct):
     """Paths are absolute. They keep the links through which they were reached."""
 
     # Files that options name, and those that their text includes under any `#if`.

@@ -12,13 +12,13 @@ from harness.machine.runners.base import Sandbox
 from harness.machine.toolkits.toolchain import Steering, Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case
-from harness.stages.build import dependencies
-from harness.stages.build.builder import Attempt, Builder, log_of
-from harness.stages.build.compilation import Compilation
-from harness.stages.build.host_shims import Call, host_shims, read_calls
-from harness.stages.build.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
-from harness.stages.build.survey import source_text
-from harness.stages.build.watch import Disk, Watch
+from harness.stages.building import dependencies
+from harness.stages.building.builder import Attempt, Builder, log_of
+from harness.stages.building.compilation import Compilation
+from harness.stages.building.host_shims import Call, host_shims, read_calls
+from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
+from harness.stages.building.survey import source_text
+from harness.stages.building.watch import Disk, Watch
 from harness.text import lazy_regex
 
 _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]+)", re.MULTILINE)
@@ -146,11 +146,11 @@ class _MirroredBuild:
         )
 
     def _prepare(self, names: list[str]) -> None:
-        compilation, steering = self._compilation, self._steering
+        compilation, case, steering = self._compilation, self._compilation.case, self._steering
         self._mirror.fill(names, steering.redirect)
         if not (self._source.is_relative_to(self._mirror.place) and self._source.is_dir()):
             raise UsageError(
-                f"{compilation.case.file}: case {compilation.case.name}: the project has no folder {self._settings.folder!r}",
+                f"{case.file}: case {case.name}: the project has no folder {self._settings.folder!r}",
                 "build.folder is relative to the file that names it, and lies under the folder of harness.toml",
             )
         for stale in self._program_places():

@@ -3,18 +3,18 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec import Struct
+
 from harness.machine.toolkits.toolkit import Toolkit
-from harness.stages.build.dependencies import prerequisites
+from harness.stages.building.dependencies import prerequisites
 
 _REAL_NAMES = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     folder: Path
     # Every word that may be a file that it read.
     files: frozenset[str]

@@ -13,7 +13,7 @@ import msgspec
 
 from harness.files import write_atomically
 from harness.model.records import Build, Inspect
-from harness.stages.build.watch import Watch
+from harness.stages.building.watch import Watch
 
 _CHECKSUM_BYTES = 4
 _ABANDONED_AFTER_SECONDS = 3600

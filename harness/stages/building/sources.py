@@ -7,11 +7,11 @@ from pathlib import Path
 
 from harness.machine.runners.base import Sandbox
 from harness.model.settings import Case
-from harness.stages.build import dependencies
-from harness.stages.build.builder import Attempt, Builder, log_of
-from harness.stages.build.compilation import Compilation
-from harness.stages.build.survey import Survey, source_text, survey, tidy
-from harness.stages.build.watch import Disk, Watch, last_change
+from harness.stages.building import dependencies
+from harness.stages.building.builder import Attempt, Builder, log_of
+from harness.stages.building.compilation import Compilation
+from harness.stages.building.survey import Survey, source_text, survey, tidy
+from harness.stages.building.watch import Disk, Watch, last_change
 from harness.text import lazy_regex
 
 _HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
