@@ -17,8 +17,8 @@ from tabulate import tabulate
 from benchmarks.plants import NUMBER, SLOWDOWN, Planter, Transcript
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
-from harness.judge.plain import judge_transcripts
-from harness.model.compare import CompareSettings
+from harness.judge.transcript import judge_transcripts
+from harness.model.settings import CompareSettings
 from harness.model.verdicts import Verdict
 from harness.text import split_lines
 

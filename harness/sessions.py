@@ -10,8 +10,8 @@ import nox
 
 from harness.cli.main import run_command
 from harness.errors import ExitStatus, HarnessError
+from harness.project.axes import BUILT_IN
 from harness.project.load import load_project
-from harness.project.targets import BUILT_IN
 
 _MEANINGS = {
     ExitStatus.PROBLEM: "something failed or changed",

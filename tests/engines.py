@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness.errors import Unavailable
-from harness.locations import cache_folder
-from harness.machine.runners.docker_socket import find_docker
+from harness.files import cache_folder
+from harness.machine.runners.docker import find_docker
 from harness.progress import Progress
 
 

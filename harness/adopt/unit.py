@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.adopt.conditions import PREDEFINED, Branch, holds
-from harness.adopt.headers import is_provided, is_reserved
+from harness.adopt.obstacles import is_provided, is_reserved
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
 from harness.model.settings import ToolchainName

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import add_selection_options, selection_of
-from harness.pipeline.accept import accept
+from harness.pipeline.keep import accept
 from harness.pipeline.results_file import read_last, read_results
 from harness.project.load import load_project
 from harness.project.selection import narrow

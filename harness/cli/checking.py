@@ -100,7 +100,7 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
 
 
 def check_bundled(args: argparse.Namespace, command: str) -> Results:
-    from harness.pipeline.remote.pack import check_bundle
+    from harness.pipeline.remote.bundle import check_bundle
 
     if args.on is not None or args.far_runner:
         raise UsageError("--bundle runs on this machine", "leave it out: --on builds and sends a bundle of its own")

@@ -6,9 +6,9 @@ from pathlib import Path
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text
 from harness.judge.judgement import Comparison
-from harness.judge.plain import PlainJudgement, judge_comparison, judge_transcripts
-from harness.model.compare import PATTERN_KEYS, CompareSettings
+from harness.judge.transcript import PlainJudgement, judge_comparison, judge_transcripts
 from harness.model.records import Profile
+from harness.model.settings import PATTERN_KEYS, CompareSettings
 from harness.model.verdicts import Verdict
 from harness.reports.json_output import add_json_option, emit
 from harness.text import split_lines, visible
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> PlainJudgement:
-    from harness.stages.profile.saved import load_profile
+    from harness.stages.profile.stage import load_profile
 
     # A pipe can be read only once, so it is taken for a transcript.
     profiles = {path: load_profile(path) if path.is_file() else None for path in [*baseline, *candidate]}
@@ -84,7 +84,7 @@ def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSetting
 
 def _compare_profiles(baseline: list[Profile], candidate: list[Profile]) -> Comparison:
     from harness.judge.profile import compare_profiles
-    from harness.stages.profile.saved import merge_profiles
+    from harness.stages.profile.stage import merge_profiles
 
     return compare_profiles(merge_profiles(baseline), merge_profiles(candidate))
 

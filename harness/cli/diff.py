@@ -14,9 +14,9 @@ from harness.model.cell import Cell
 from harness.model.records import Evidence
 from harness.model.verdicts import Verdict
 from harness.pipeline.results_file import read_last, read_results
+from harness.project.axes import find_target
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, narrow, plan
-from harness.project.targets import find_target
 from harness.reports.differences import differences
 from harness.reports.json_output import add_json_option, cell_axes, emit
 from harness.reports.terminal import indented

@@ -6,8 +6,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from harness.adopt.project_file import NOXFILE, project_file
-from harness.adopt.proposal import Proposal, propose
+from harness.adopt.proposal import NOXFILE, Proposal, project_file, propose
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text, write_atomically
 from harness.reports.json_output import add_json_option, emit

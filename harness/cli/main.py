@@ -5,11 +5,12 @@ import gc
 import importlib
 import io
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from harness.cli.debug import log_commands
 from harness.errors import ExitStatus, HarnessError, perhaps
 from harness.reports.ci_log import inert
 from harness.text import visible
@@ -45,6 +46,8 @@ examples:
   cuda-evidence verify --target t4      check them on a T4
 
 exit status: 0 all well, 1 failed or changed, 2 bad usage or input, 3 not checked"""
+# Python's own audit event, and that of machine/runners/container.py. Both give (_, argv, folder, environment).
+_PLACES = {"subprocess.Popen": "host", "harness.container.run": "container"}
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -132,3 +135,15 @@ def main() -> None:
     # Nor need Python walk them as it exits.
     gc.freeze()
     sys.exit(status)
+
+
+def log_commands() -> None:
+    """For the rest of the process. The environment is left out, since it may hold secrets."""
+    sys.addaudithook(_log)
+
+
+def _log(event: str, details: tuple[Any, ...]) -> None:
+    if event in _PLACES:
+        _, argv, folder, _ = details
+        line = shlex.join(map(os.fsdecode, argv)) + (f"  # in {os.fsdecode(folder)}" if folder else "")
+        sys.stderr.write(inert(visible(f"debug: {_PLACES[event]}: {line}")) + "\n")

@@ -9,7 +9,7 @@ from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import selection_of
 from harness.errors import UsageError
 from harness.files import writable_file
-from harness.pipeline.remote.pack import pack
+from harness.pipeline.remote.bundle import pack
 from harness.project.load import load_project
 from harness.reports.live import terminal_progress
 

@@ -9,7 +9,7 @@ from harness.readers.sanitizer import SanitizerLog, read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.tool_files import profile_document, profile_text, sanitizer_document, sanitizer_text
-from harness.stages.profile.saved import read_page
+from harness.stages.profile.stage import read_page
 from harness.text import decode_file
 
 EXAMPLES = (

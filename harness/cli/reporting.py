@@ -9,12 +9,10 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.files import writable_file, write_atomically
-from harness.judge.status import exit_status
-from harness.model.results import Results
+from harness.model.results import Results, exit_status
 from harness.project.load import find_root
 from harness.reports.ci_log import on_github
-from harness.reports.document import results_document
-from harness.reports.json_output import add_json_option, emit
+from harness.reports.json_output import add_json_option, emit, results_document
 from harness.reports.live import wants_colour
 from harness.reports.terminal import render
 

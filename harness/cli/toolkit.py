@@ -6,9 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError, perhaps
-from harness.locations import cache_folder
-from harness.machine.toolkits import inventory
-from harness.machine.toolkits.locked import TOOLS, install_build_tool, install_group, require_platform
+from harness.files import cache_folder
+from harness.machine.toolkits.locked import (
+    TOOLS,
+    install_build_tool,
+    install_group,
+    remove_toolkit,
+    require_platform,
+    survey_installed,
+)
 from harness.model.versions import MAJOR_MINOR
 from harness.progress import Progress
 from harness.project.libraries import BUILD_TOOLS, LIBRARIES
@@ -84,7 +90,7 @@ def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
     import msgspec
     from tabulate import tabulate
 
-    entries = [inventory.survey(version, root) for version in versions]
+    entries = [survey_installed(version, root) for version in versions]
     rows = [
         (e.version, e.nvcc, e.gcc, _megabytes(e.download_bytes), _megabytes(e.disk_bytes), ", ".join(e.installed))
         for e in entries
@@ -116,7 +122,7 @@ def _lock(version: str, root: Path, progress: Progress) -> None:
 
 
 def _remove(version: str, progress: Progress) -> None:
-    print(f"removed CUDA {version}" if inventory.remove(version, progress) else f"CUDA {version} is not installed")
+    print(f"removed CUDA {version}" if remove_toolkit(version, progress) else f"CUDA {version} is not installed")
 
 
 def _megabytes(size: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from harness.errors import UsageError
-from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, StageRecord
+from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, StageRecord, Versioned
 from harness.model.verdicts import Stage
 from harness.text import decode_file, has_conflict_markers, lazy_regex, visible
 
@@ -15,10 +15,6 @@ FILE_NAMES = frozenset({*STAGE_FILES, TRANSCRIPT})
 
 _RESTORE = "restore it with git, or delete its folder and record the cell again"
 _NUMBER_LIST = lazy_regex(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def encode_record(record: StageRecord) -> bytes:
@@ -47,7 +43,7 @@ def decode_cell(files: Mapping[str, bytes], folder: str) -> Evidence:
 
 def _decode_record(text: str, stage: Stage, name: str) -> StageRecord:
     try:
-        version = msgspec.json.decode(text, type=_Version).format
+        version = msgspec.json.decode(text, type=Versioned).format
         if version > FORMAT:
             raise UsageError(
                 f"{name} is in evidence format {version}, which is newer than the {FORMAT} that this version reads",

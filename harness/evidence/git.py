@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.evidence.codec import STAGE_FILES, decode_cell
-from harness.locations import EVIDENCE_FOLDER
+from harness.files import EVIDENCE_FOLDER
 from harness.model.records import Evidence
 from harness.text import decode_output, split_lines
 

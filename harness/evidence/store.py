@@ -1,19 +1,23 @@
 """The evidence/ folder. Whatever happens during a write, a cell is wholly old or wholly new."""
 
+import ctypes
+import errno
 import os
 import shutil
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.evidence.codec import FILE_NAMES, TRANSCRIPT, decode_cell, encode_record, transcript_of
-from harness.evidence.swap import exchange
-from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
+from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
 from harness.model.records import Evidence, Run, StageRecord
 from harness.model.verdicts import Stage
 from harness.text import is_utf_8
 
 _READ_ATTEMPTS = 5
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 class EvidenceStore:
@@ -155,3 +159,16 @@ def _read_file(path: str) -> bytes:
 def _version(folder: Path | str) -> tuple[int, int]:
     status = os.stat(folder)  # noqa: PTH116
     return status.st_ino, status.st_ctime_ns
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """False, with nothing moved, where the system or the file system cannot."""
+    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None) if sys.platform == "linux" else None
+    if rename is None:
+        return False
+    if rename(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE) == 0:
+        return True
+    code = ctypes.get_errno()
+    if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+        return False
+    raise OSError(code, os.strerror(code), str(second))

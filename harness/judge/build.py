@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.judge.expectations import Ending, check_expectations
-from harness.judge.judgement import Judgement
+from harness.judge.judgement import Ending, Judgement, check_expectations
 from harness.model.records import Build, Diagnostic
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict

@@ -9,8 +9,7 @@ from harness.judge import causes
 from harness.judge.build import judge_build
 from harness.judge.claims import check_claims, unchecked_claim
 from harness.judge.device_code import compare_device_code
-from harness.judge.expectations import unchecked_expectation
-from harness.judge.judgement import Judgement
+from harness.judge.judgement import Judgement, unchecked_expectation
 from harness.judge.profile import compare_profiles
 from harness.judge.run import judge_run
 from harness.judge.sanitize import judge_sanitize

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 from harness.readers.transcript import without_colour
 from harness.text import lazy_regex
 

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from harness.errors import ExitStatus
 from harness.judge.claims import unchecked_claim
-from harness.judge.expectations import unchecked_expectation
-from harness.judge.status import cell_status
+from harness.judge.judgement import unchecked_expectation
 from harness.model.records import Evidence
-from harness.model.results import VERIFY, CellResult, ClaimResult, Finding, Purpose, Results
+from harness.model.results import VERIFY, CellResult, ClaimResult, Finding, Purpose, Results, cell_status
 from harness.model.scope import features_in
 from harness.model.verdicts import Stage, Verdict
 from harness.text import in_words

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness.judge.judgement import Comparison
 from harness.judge.noise.description import Line
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 
 # The lines of one stream or file, for each run.
 Samples = Sequence[Sequence[str]]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.judge.expectations import Ending, check_expectations
-from harness.judge.judgement import Comparison, Judgement
+from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
 from harness.judge.output_format import Samples
 from harness.judge.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
 from harness.model.records import Run, Sample

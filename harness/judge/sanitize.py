@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.judge.expectations import Ending, check_expectations
-from harness.judge.judgement import Judgement
+from harness.judge.judgement import Ending, Judgement, check_expectations
 from harness.model.records import Sanitize, SanitizerError
 from harness.model.results import Finding
 from harness.model.settings import Expectation

@@ -40,8 +40,8 @@ class Change(Struct, frozen=True):
 def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
     return [
         Change(stage, kind, toolkit_of(earlier), later, difference.message, difference.file, difference.line)
-        for stage, kind in CHANGE_KINDS.items()
-        if kind
+        for stage in Stage
+        if (kind := CHANGE_KINDS[stage])
         for series in series_of(results)
         for earlier, later in pairwise(result for result in series if passed(result, stage))
         for difference in kind.find(earlier, later)

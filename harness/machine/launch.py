@@ -1,10 +1,15 @@
-"""How to start a cell's program: shared by every stage that runs it."""
+"""How a cell's program is started, and keeping this machine's paths and name out of what it prints."""
 
+import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.machine.runners.base import Command, Completed, Mount, Runner, Sandbox
 from harness.model.cell import Cell
@@ -12,8 +17,7 @@ from harness.model.settings import Limits
 from harness.progress import Progress
 
 
-@dataclass(frozen=True, kw_only=True)
-class Launch:
+class Launch(Struct, frozen=True, kw_only=True):
     cell: Cell
     runner: Runner
     sandbox: Sandbox
@@ -68,3 +72,29 @@ class Launch:
         for name, original in self.staged.items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(original, work / name)
+
+
+@cache
+def _personal() -> dict[str, str]:
+    names = {str(Path.home()): "<home>"}
+    host = os.uname().nodename
+    # A host called "gpu" or "t4" would take ordinary words with it.
+    if len(host) >= 6 and not host.isalpha():
+        names[host] = "<host>"
+    return names
+
+
+def scrubber(places: Mapping[Path, str] | Mapping[str, str]) -> Callable[[str], str]:
+    """A function that puts each placeholder where its path stands, and hides the home folder and host name."""
+    names = _personal() | {str(path): placeholder for path, placeholder in places.items()}
+    longest_first = sorted((name for name in names if len(name) > 1), key=len, reverse=True)
+
+    def scrub(text: str) -> str:
+        for name in longest_first:
+            if name in text:
+                # Only whole paths: /data is no part of /database or src/data, but it is of -I/data.
+                whole = rf"(?:(?<![\w.])|(?<=-[A-Za-z])){re.escape(name)}(?![\w-])"
+                text = re.sub(whole, names[name].replace("\\", r"\\"), text)
+        return text
+
+    return scrub

@@ -213,3 +213,9 @@ class Evidence(Record, kw_only=True):
 
     def records(self) -> dict[Stage, StageRecord]:
         return {stage: record for stage in ALL_STAGES if (record := self.get(stage)) is not None}
+
+
+class Versioned(Struct):
+    """The one key that is read before any other, in every stored file."""
+
+    format: int

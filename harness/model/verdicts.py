@@ -51,9 +51,6 @@ class PerStage(Generic[T_co]):
             case _:
                 assert_never(stage)
 
-    def items(self) -> list[tuple[Stage, T_co]]:
-        return [(stage, self[stage]) for stage in ALL_STAGES]
-
 
 ALL_STAGES = tuple(Stage)
 LAST_STAGE = ALL_STAGES[-1]

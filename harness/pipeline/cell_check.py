@@ -19,10 +19,9 @@ from harness.machine.launch import Launch
 from harness.model.cell import Target
 from harness.model.compatibility import explain_error, predict
 from harness.model.records import Provenance, Sample, StageRecord
-from harness.model.results import CellResult, Finding
-from harness.model.verdicts import LAST_STAGE, Stage, Verdict
-from harness.pipeline.job import Job, missed_by
-from harness.pipeline.launching import Site, make_launch
+from harness.model.results import CellResult, Finding, purpose_of
+from harness.model.verdicts import Stage, Verdict
+from harness.pipeline.job import Job, Site, make_launch, missed_by
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import claims_only_reason, place
 from harness.stages.inputs import fingerprint
@@ -78,8 +77,8 @@ class CellCheck:
         options = self._machine.options
         if self._seen.observed.build and (reason := ends_the_cell(self._seen, Stage.BUILD)):
             self._give_up(NotApplicable(reason), self._pending())
-        if options.until is not LAST_STAGE:
-            self._give_up(NotApplicable(options.why_stopped), [s for s in self._pending() if not options.reaches(s)])
+        if left_out := [stage for stage in self._pending() if not options.reaches(stage)]:
+            self._give_up(NotApplicable(options.why_stopped), left_out)
         if not self._pending():
             return None
         try:
@@ -108,7 +107,7 @@ class CellCheck:
 
     def _wanted(self, result: CellResult, full: dict[Stage, int]) -> dict[Stage, int]:
         run_failed = result.verdict is Verdict.FAILED and has_failed(self._seen, Stage.RUN)
-        recording = self._machine.options.purpose.full_samples
+        recording = purpose_of(self._machine.options.command).full_samples
         return samples_wanted(result, self._taken, full, recording=recording, run_failed=run_failed)
 
     def _first_pass(self, launch: Launch) -> None:

@@ -1,21 +1,29 @@
-"""Checking a project's cells on this machine."""
+"""Checking a project's cells on this machine, and the half of that which needs no GPU: from cells to jobs."""
 
 from collections.abc import Callable, Collection, Sequence
 
-from harness.locations import STATE_FOLDER, state_folder
+from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
+from harness.evidence.store import EvidenceStore
+from harness.files import STATE_FOLDER, state_folder
 from harness.model.cell import Cell, Target
-from harness.model.results import CellResult, Results
-from harness.model.verdicts import Stage
+from harness.model.records import Evidence
+from harness.model.results import CellResult, Results, purpose_of
+from harness.model.scope import unmet_capability
+from harness.model.settings import Case
+from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job
-from harness.pipeline.launching import Site
+from harness.pipeline.job import Job, Site, missed_by
 from harness.pipeline.machine import Machine, Options, open_machine
-from harness.pipeline.prepare import prepare
 from harness.pipeline.staleness import outdated_stages, project_notes
 from harness.progress import Progress
+from harness.project.axes import targets_of, undeclared_target
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
-from harness.project.targets import targets_of, undeclared_target
+from harness.stages.building.batch import build_cells
+from harness.stages.building.builders import builder_for
+from harness.stages.building.stage import Built
+from harness.stages.inputs import data_files
+from harness.stages.registry import STAGES, stage_inputs, stages_of
 
 
 def check_project(project: Project, selection: Selection, options: Options, progress: Progress) -> Results:
@@ -40,7 +48,7 @@ def plan_jobs(
     outdated: Callable[[], Collection[str]],
 ) -> list[Job]:
     """Fit the selected `cells` to the command's purpose and the GPUs at hand, here or elsewhere, and build them."""
-    if machine.options.purpose.only_outdated:
+    if purpose_of(machine.options.command).only_outdated:
         keys = outdated()
         cells = [cell for cell in cells if cell.key in keys]
     elif not selection.targets and (undeclared := _undeclared_targets(project, cells, machine)):
@@ -64,3 +72,83 @@ def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machin
     if any(targets_of(gpu.product, gpu.arch, project.targets) for gpu in machine.gpus):
         return []
     return [undeclared_target(gpu.product, gpu.arch) for gpu in machine.gpus[:1]]
+
+
+def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool) -> list[Job]:
+    """All that could be a usage error is read before the first slow step."""
+    store = EvidenceStore(project.root)
+    cases = {cell.case.name: cell.case for cell in cells}
+    data = {name: _checked_files(project, case) for name, case in cases.items()}
+    jobs = [
+        Job(cell=cell, baseline=_baseline(store, cell), data=data[cell.case.name], required=required) for cell in cells
+    ]
+    for job in jobs:
+        _rule_out(job, machine)
+    _build(project, [job for job in jobs if job.cell.toolkit and not job.missed], machine)
+    for job in jobs:
+        if (build := job.built.build) or not job.cell.toolkit:
+            job.inputs = stage_inputs(project.root, job.cell, build.inputs if build else None, job.data)
+    return jobs
+
+
+def _baseline(store: EvidenceStore, cell: Cell) -> Evidence:
+    return Evidence() if cell.target and not cell.target.declared else store.read(cell.key)
+
+
+def _checked_files(project: Project, case: Case) -> list[str]:
+    for name in (*builder_for(case).required_files(), *([case.stdin] if case.stdin else [])):
+        if not (project.root / case.folder / name).is_file():
+            raise UsageError(
+                f"{case.file}: case {case.name}: there is no file {name}",
+                "paths are relative to the file that names them",
+            )
+    return data_files(project.root, case)
+
+
+def _rule_out(job: Job, machine: Machine) -> None:
+    case, target = job.cell.case, job.cell.target
+    try:
+        # Code that needs a newer GPU often does not even compile for this one.
+        if target and (need := unmet_capability(case.needs, target.arch)):
+            raise NotApplicable(f"it needs {need}, and {target.name} is {target.arch}")
+        if job.cell.toolkit:
+            job.runner = machine.runner_for(job.cell).name
+    except (NotApplicable, Unavailable) as error:
+        job.missed = {stage: missed_by(error) for stage in stages_of(case)}
+
+
+def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
+    if not jobs:
+        return
+    options = machine.options
+    outcomes = build_cells(
+        [job.cell for job in jobs],
+        root=project.root,
+        runner_for=machine.runner_for,
+        work=machine.work,
+        jobs=options.jobs,
+        use_cache=options.use_cache,
+        inspect=options.reaches(Stage.INSPECT),
+        limits=project.settings.limits,
+        progress=machine.progress,
+    )
+    for job in jobs:
+        outcome = outcomes[job.cell.key]
+        if isinstance(outcome, HarnessError):
+            job.missed = {stage: missed_by(outcome) for stage in stages_of(job.cell.case)}
+        else:
+            _take(job, outcome)
+
+
+def _take(job: Job, built: Built) -> None:
+    for stage in stages_of(job.cell.case):
+        try:
+            if stage not in RUN_STAGES:
+                setattr(job.built, stage, STAGES[stage].observe(built, job.built))
+        except HarnessError as error:
+            job.missed[stage] = missed_by(error)
+    if built.program:
+        job.program, job.companions = str(built.program), built.companions
+    job.image = built.toolkit.image
+    job.mounts = [str(mount.path) for mount in built.toolkit.mounts]
+    job.library_path = [str(folder) for folder in built.toolkit.runtime_dirs]

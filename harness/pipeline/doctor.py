@@ -10,19 +10,18 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.errors import HarnessError, Unavailable
-from harness.locations import cache_folder
+from harness.files import cache_folder
 from harness.machine.gpu.device import Gpu
 from harness.machine.gpu.probe import find_gpus
 from harness.machine.runners.choose import RUNNER_NAMES, open_runner
 from harness.machine.toolkits.cuda.tools import OVERRIDES, machine_programs
-from harness.machine.toolkits.inventory import survey
-from harness.machine.toolkits.locked import require_platform
+from harness.machine.toolkits.locked import require_platform, survey_installed
 from harness.machine.toolkits.provide import provide
 from harness.model.cell import ToolkitSpec
 from harness.model.versions import parse_version
 from harness.progress import Progress
+from harness.project.axes import targets_of
 from harness.project.load import Project
-from harness.project.targets import targets_of
 from harness.text import count, in_words
 
 _ROOM_FOR_A_TOOLKIT = 3e9
@@ -104,7 +103,7 @@ def _toolkit(spec: ToolkitSpec, root: Path, gpus: list[Gpu]) -> Check:
     if old := [gpu for gpu in gpus if gpu.vendor == "nvidia" and parse_version(gpu.driver_api)[0] < major]:
         detail = f"it builds, but driver {old[0].driver} runs only programs up to CUDA {old[0].driver_api}"
         return Check(name, "problem", detail, "update the driver")
-    entry = survey(spec.name, root)
+    entry = survey_installed(spec.name, root)
     state = "installed" if entry.installed else f"{entry.download_bytes / 1e6:,.0f} MB to download on first use"
     return Check(name, "ok", f"nvcc {entry.nvcc} with gcc {entry.gcc}, {state}")
 

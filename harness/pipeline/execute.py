@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from harness.judge.run import is_timed
 from harness.model.results import CellResult
 from harness.pipeline.cell_check import CellCheck
-from harness.pipeline.job import Job
-from harness.pipeline.launching import Site
+from harness.pipeline.job import Job, Site
 from harness.pipeline.machine import Machine
 
 _POLL_SECONDS = 0.1

@@ -1,12 +1,24 @@
-"""A built cell, ready to run here or, in a bundle, elsewhere."""
+"""A built cell that is ready to run, here or elsewhere, and how its program is started."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec import Struct, field
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.machine.gpu.device import Gpu
+from harness.machine.launch import Launch, scrubber
+from harness.machine.runners.base import Command, Mount, Sandbox
 from harness.model.cell import Cell
 from harness.model.records import Evidence, Inputs
 from harness.model.results import StageResult
+from harness.model.settings import Limits
 from harness.model.verdicts import Stage, Verdict
+from harness.pipeline.machine import Machine
+from harness.stages.building.builders import builder_for
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):
@@ -36,3 +48,76 @@ def missed_by(error: HarnessError) -> StageResult:
     return StageResult(
         verdict=Verdict.INCOMPLETE if isinstance(error, Unavailable) else Verdict.FAILED, reason=str(error)
     )
+
+
+class Site(Struct, frozen=True, kw_only=True):
+    """Where jobs' files lie: a checkout, or an unpacked bundle."""
+
+    root: Path
+    limits: Limits
+    # Where profiler reports are kept.
+    reports: Path
+    is_bundle: bool = False
+
+
+def padding(names: Iterable[str]) -> str:
+    """A path for the project's root, deep enough that names which lead above the root still stay inside."""
+    return "/".join(["_"] * max((name.split("/").count("..") for name in names), default=0)) or "."
+
+
+def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Launch:
+    case, builder = job.cell.case, builder_for(job.cell.case)
+    scratch = machine.runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
+    staged, cwd = None, site.root / case.start_folder
+    places = {str(site.root): "<project>", str(machine.work): "<work>"}
+    # A plain command runs where its files are, unless it is to leave outputs there.
+    if job.program or case.outputs:
+        top = padding([*job.data, case.start_folder])
+        start = posixpath.normpath(f"{top}/{case.start_folder}")
+        staged = {f"{start}/{name}": Path(job.program or "").with_name(name) for name in job.companions}
+        staged |= {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
+        cwd = scratch / "work" / start
+        places[str(scratch / "work" / top)] = "<project>"
+    if job.program:
+        places |= {job.program: f"./{builder.program_name()}"} | dict.fromkeys(job.mounts, "<toolkit>")
+    command = Command(
+        argv=(*builder.argv(job.program), *case.args),
+        cwd=cwd,
+        env=_environment(job),
+        stdin=site.root / case.folder / case.stdin if case.stdin else None,
+        timeout=case.timeout,
+        output_limit=site.limits.output_mib << 20,
+    )
+    # The same mounts for every case let one container serve them all.
+    mounts = (
+        Mount(site.root),
+        Mount(machine.work),
+        Mount(machine.runs, writable=True),
+        *(Mount(Path(p)) for p in job.mounts),
+    )
+    return Launch(
+        cell=job.cell,
+        runner=machine.runner_for(job.cell),
+        sandbox=Sandbox(image=job.image, mounts=mounts, gpu=gpu),
+        command=command,
+        scratch=scratch,
+        scrub=scrubber(places),
+        root=site.root,
+        files=tuple(job.built.build.inputs.files) if job.built.build else (),
+        staged=staged,
+        may_install=not site.is_bundle,
+        limits=site.limits,
+        reports=site.reports,
+        progress=machine.progress,
+    )
+
+
+def _environment(job: Job) -> dict[str, str]:
+    case = job.cell.case
+    env = {name: os.environ[name] for name in case.pass_env if name in os.environ} | case.env
+    if job.library_path:
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*job.library_path, env.get("LD_LIBRARY_PATH")]))
+    if not case.gpu:
+        # Its result must not depend on whether the machine has a GPU, nor may it disturb a timed run there.
+        env = {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""} | env
+    return env

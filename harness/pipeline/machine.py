@@ -1,26 +1,32 @@
 """What one command uses of this machine: runners, GPUs and a working folder."""
 
+import os
+import shutil
+import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
+
 from harness.errors import Unavailable
+from harness.files import cache_folder
 from harness.machine.gpu import probe
 from harness.machine.gpu.device import Gpu
 from harness.machine.runners.base import Runner
-from harness.machine.runners.choose import open_runner
-from harness.machine.workspace import workspace
+from harness.machine.runners.choose import open_runner, refuse_windows
 from harness.model.cell import Cell
-from harness.model.results import Purpose, purpose_of
 from harness.model.verdicts import ALL_STAGES, LAST_STAGE, Stage
 from harness.progress import Progress
 
+# A folder this young may not have been locked by its maker yet.
+_GRACE_SECONDS = 60
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+
+class Options(Struct, frozen=True, kw_only=True):
     """How a command wants its cells checked."""
 
     command: str
@@ -30,10 +36,6 @@ class Options:
     # The last stage to observe.
     until: Stage = LAST_STAGE
     deny: frozenset[str] = frozenset()
-
-    @property
-    def purpose(self) -> Purpose:
-        return purpose_of(self.command)
 
     def reaches(self, stage: Stage) -> bool:
         return ALL_STAGES.index(stage) <= ALL_STAGES.index(self.until)
@@ -100,3 +102,37 @@ class Machine:
 def open_machine(options: Options, progress: Progress) -> Iterator[Machine]:
     with workspace() as work, ExitStack() as stack:
         yield Machine(options, progress, work, stack)
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """It lies in the cache, since /tmp is often small or forbids programs."""
+    refuse_windows()
+    import fcntl
+
+    parent = cache_folder() / "work"
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=parent))
+    except OSError as error:
+        raise Unavailable(
+            f"cannot write in the cache folder {parent}: {error.strerror}", "name another in CUDA_EVIDENCE_CACHE"
+        ) from error
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            _remove_abandoned(parent)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    import fcntl
+
+    for folder in parent.iterdir():
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _GRACE_SECONDS and folder.stat().st_uid == os.getuid():
+                with (folder / "lock").open("a") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)

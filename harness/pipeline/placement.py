@@ -9,7 +9,7 @@ from harness.model.cell import Target
 from harness.model.scope import features_in
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
-from harness.project.targets import targets_of
+from harness.project.axes import targets_of
 from harness.text import in_words
 
 # To need the first is to need the second.

@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 
 from harness.errors import UsageError
-from harness.files import read_text, write_atomically
-from harness.locations import STATE_FOLDER, state_folder
+from harness.files import STATE_FOLDER, read_text, state_folder, write_atomically
 from harness.model.records import FORMAT
 from harness.model.results import Results
 

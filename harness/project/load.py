@@ -9,14 +9,13 @@ from typing import Any
 from msgspec import Struct, field
 
 from harness.errors import UsageError
-from harness.locations import PROJECT_FILE
+from harness.files import PROJECT_FILE
 from harness.model.cell import NO_AXIS, Target, ToolkitSpec
 from harness.model.settings import Case, CaseSettings, ProjectSettings, Table
+from harness.project.axes import find_target, find_toolkit
 from harness.project.cases import check_name, expand, overlay, rebased, tidy_case
 from harness.project.checks import Names, checked, expand_glob
 from harness.project.tables import RawTable, convert, located, read_toml, tidy
-from harness.project.targets import find_target
-from harness.project.toolkits import find_toolkit
 from harness.text import decode_file, split_lines
 
 

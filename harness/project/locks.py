@@ -11,8 +11,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from harness.errors import UsageError
-from harness.files import read_text, write_atomically
-from harness.locations import containers_folder
+from harness.files import containers_folder, read_text, write_atomically
 from harness.model.versions import MAJOR_MINOR, parse_version
 
 LOCK_FORMAT = 1

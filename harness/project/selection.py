@@ -10,10 +10,9 @@ from harness.model.cell import Cell, Target, ToolkitSpec
 from harness.model.scope import applies
 from harness.model.settings import Case
 from harness.model.versions import plain_version
+from harness.project.axes import find_target, find_toolkit, plain_name
 from harness.project.load import Project
 from harness.project.locks import locked_versions
-from harness.project.targets import find_target, plain_name
-from harness.project.toolkits import find_toolkit
 
 EVERY_TOOLKIT = "all"
 

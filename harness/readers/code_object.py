@@ -1,4 +1,4 @@
-"""What a disassembly leaves out of an AMD code object: symbols, initial data, pointers and each kernel's needs."""
+"""The AMD code objects in a HIP program, and what a disassembly leaves out of each: symbols, data and resources."""
 
 import struct
 from collections.abc import Iterator
@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from harness.errors import Unavailable
 from harness.readers.elf import opened_elf
+from harness.text import lazy_regex
 
 # The names in evidence, shared with CUDA where the thing is the same, for the keys of the object's metadata.
 _RESOURCES = {
@@ -24,6 +26,11 @@ _LAUNCH_KEYS = (".wavefront_size", ".max_flat_workgroup_size")
 _METADATA_NOTE = 32
 # COMPUTE_PGM_RSRC1 in a kernel's descriptor. Its bits 12 to 19 choose rounding and the handling of denormals.
 _PROGRAM_SETTINGS = struct.Struct("<48xI")
+_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED_MAGIC = b"CCOB"
+_COUNT = struct.Struct("<Q")
+_ENTRY = struct.Struct("<QQQ")
+_NOT_PADDING = lazy_regex(rb"[^\0]")
 
 
 class Symbol(Struct, frozen=True):
@@ -107,3 +114,40 @@ def _pointers(elf: Any) -> Iterator[tuple[int, int]]:
         table = elf.get_section(section["sh_link"])
         for entry in section.iter_relocations():
             yield entry["r_offset"], table.get_symbol(entry["r_info_sym"])["st_value"] + entry["r_addend"]
+
+
+def bundled_images(program: bytes) -> list[tuple[str, bytes]]:
+    """In link order, each with its target, like `gfx90a` or `gfx90a:xnack-`. Raises ValueError for a damaged one."""
+    with opened_elf(program, "not a readable program") as elf:
+        section = elf.get_section_by_name(".hip_fatbin")
+        data = section.data() if section else b""
+    return read_bundles(data)
+
+
+def read_bundles(data: bytes) -> list[tuple[str, bytes]]:
+    images, end = [], 0
+    while found := _NOT_PADDING.search(data, end):
+        if data.startswith(_COMPRESSED_MAGIC, found.start()):
+            raise Unavailable("compressed device code cannot be inspected", "build without --offload-compress")
+        entries, end = _read_bundle(data, found.start())
+        images += [(name.partition("--")[2], image) for name, image in entries if not name.startswith("host-")]
+    return images
+
+
+def _read_bundle(data: bytes, start: int) -> tuple[list[tuple[str, bytes]], int]:
+    """Its entries, and where it ends."""
+    if not data.startswith(_MAGIC, start):
+        raise ValueError("it is not an offload bundle")
+    entries, at = [], start + len(_MAGIC) + _COUNT.size
+    end = at
+    try:
+        for _ in range(_COUNT.unpack_from(data, at - _COUNT.size)[0]):
+            offset, size, name_size = _ENTRY.unpack_from(data, at)
+            at += _ENTRY.size + name_size
+            end = max(end, at, start + offset + size)
+            entries.append((data[at - name_size : at].decode(), data[start + offset : start + offset + size]))
+    except (struct.error, OverflowError) as error:
+        raise ValueError("an offload bundle is cut short") from error
+    if end > len(data):
+        raise ValueError("an offload bundle is cut short")
+    return entries, end

@@ -1,6 +1,7 @@
-"""What cuobjdump says of a program's embedded code, and what ptxas said while compiling it."""
+"""A program's embedded code: its fat binaries, and what cuobjdump and ptxas say of it."""
 
 import re
+import struct
 from collections import defaultdict
 
 from msgspec import Struct
@@ -15,6 +16,11 @@ _RESOURCES = {"REG": "registers", "SHARED": "shared", "STACK": "stack", "LOCAL":
 _EXTRACTED = lazy_regex(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
 _COMPILING = lazy_regex(r"Compiling entry function '(\S+)' for '(\w+)'")
 _SPILLS = lazy_regex(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
+# The magic number, version 1, and the size of this header, which ends in the size of the entries that follow.
+_HEADER = lazy_regex(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
+_FATBIN_ENTRY = struct.Struct("<HHIQ")
+_IDENTIFIER_AT, _IDENTIFIER_SIZE = 32, 8
+_SMALLEST_ENTRY_HEADER = 64
 
 
 class Entry(Struct, frozen=True):
@@ -69,3 +75,20 @@ def read_spills(log: str) -> dict[tuple[str, str], dict[str, int]]:
         for key, counts in seen.items()
         if len(counts) == 1
     }
+
+
+def without_identifiers(program: bytes) -> bytes:
+    """The program with no entry naming its source files, as they do after `-lineinfo` or `-G`.
+
+    cuobjdump names what it extracts after those files, so that `a/k.cu` overwrites `b/k.cu`. Unnamed, it counts.
+    """
+    patched = bytearray(program)
+    for header in _HEADER.finditer(program):
+        at, end = header.end(), header.end() + int.from_bytes(header[1], "little")
+        while at + _SMALLEST_ENTRY_HEADER <= end <= len(program):
+            _kind, _version, header_size, payload_size = _FATBIN_ENTRY.unpack_from(program, at)
+            if header_size < _SMALLEST_ENTRY_HEADER:
+                break
+            patched[at + _IDENTIFIER_AT : at + _IDENTIFIER_AT + _IDENTIFIER_SIZE] = bytes(_IDENTIFIER_SIZE)
+            at += header_size + payload_size
+    return bytes(patched)

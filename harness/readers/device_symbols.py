@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -10,7 +11,6 @@ from functools import lru_cache
 
 from msgspec import Struct, field
 
-from harness.readers.demangling import demangle
 from harness.readers.kernel_names import normalise
 from harness.text import lazy_regex
 
@@ -31,6 +31,11 @@ _SOURCE_FOLDER = lazy_regex(rf"{_PATH_START}(?:\S.*/)?(?=[^/]+?{_SOURCE_SUFFIX})
 _SOURCE_LINE = lazy_regex(rf"(?<=[^/])({_SOURCE_SUFFIX}[:(])\d+")
 _SHOWN_BYTES = 32
 _SHOWN_CHARACTERS = 120
+# Names up to this length fit any stack. Longer ones get a thread with room for a level of nesting at each character.
+_SHORT = 2048
+_STACK_PER_CHARACTER = 2048
+_LONGEST = 1 << 17
+_STACK_SIZE_LOCK = threading.Lock()
 
 
 class Kind(Enum):
@@ -115,3 +120,29 @@ def _abridge(text: str) -> str:
     if len(text) <= _SHOWN_CHARACTERS:
         return text
     return f"{text[:_SHOWN_CHARACTERS]}... {digest(text.encode())}"
+
+
+def demangle(symbol: str) -> str | None:
+    """None for what is no mangled name. LLVM recurses with no limit, so a deeply nested name needs a large stack."""
+    if not symbol.startswith("_Z") or len(symbol) > _LONGEST:
+        return None
+    if len(symbol) <= _SHORT:
+        return _demangle(symbol)
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
+
+    with _STACK_SIZE_LOCK, ThreadPoolExecutor(1) as pool:
+        usual = threading.stack_size(_LONGEST * _STACK_PER_CHARACTER)
+        try:
+            answer = pool.submit(_demangle, symbol)
+        finally:
+            threading.stack_size(usual)
+    return answer.result()
+
+
+def _demangle(symbol: str) -> str | None:
+    import pycxxfilt
+
+    try:
+        return pycxxfilt.itanium_demangle(symbol)
+    except ValueError:
+        return None

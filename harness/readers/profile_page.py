@@ -1,19 +1,18 @@
 """What a profiler's output holds, whatever its format."""
 
 import math
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One metric in base units. `value` is None where the profiler printed `n/a` or nothing, and may be NaN."""
 
     value: float | str | None
     unit: str = ""
 
 
-@dataclass(kw_only=True)
-class ProfiledLaunch:
+class ProfiledLaunch(Struct, kw_only=True):
     """One launch, named as the file names it. `grid` and `block` are like `(32, 8, 1)`, or empty."""
 
     name: str
@@ -38,8 +37,7 @@ class ProfiledLaunch:
         self.readings[key] = reading
 
 
-@dataclass(kw_only=True)
-class ProfilePage:
+class ProfilePage(Struct, kw_only=True):
     """`errors` and `warnings` are the profiler's own; `notes` are the reader's doubts."""
 
     launches: list[ProfiledLaunch] = field(default_factory=list)

@@ -1,6 +1,7 @@
-"""C and C++ source text, less what cannot change a program."""
+"""C and C++ source text: less what cannot change a program, and whether it uses managed memory."""
 
 import re
+from collections.abc import Iterable
 
 from harness.text import lazy_regex
 
@@ -14,6 +15,20 @@ _COMMENT = r"//(?:[^\n\\]|\\.)*|/\*.*?\*/"
 # What is never closed is kept to the end, and so is searched only once.
 _LITERAL_OR_COMMENT = lazy_regex(rf"(?P<literal>{_LITERAL})|{_COMMENT}|(?P<unclosed>/\*.*)", re.DOTALL | re.VERBOSE)
 _LITERAL_OR_SPACE = lazy_regex(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.VERBOSE)
+SYMBOLS = ("cudaMallocManaged", "cuMemAllocManaged", "__cudaRegisterManagedVar")
+
+_QUOTED = lazy_regex(r'R"([^\s(]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
+# The linker sees these, and knows better than a scan what `#if` left out.
+_LINKED = lazy_regex(
+    r"\b(?:(?:cuda|hip)MallocManaged|cuMemAllocManaged|__managed__|universal_(?:vector|allocator|memory_resource)"
+    r"|managed_memory_resource)\b"
+)
+# A managed pool is made by the same calls as any other.
+_POOL = lazy_regex(r"\b(?:(?:cuda|hip)MemAllocationTypeManaged|CU_MEM_ALLOCATION_TYPE_MANAGED)\b")
+# Where code is found or compiled as the program runs, a name inside a string counts too.
+_LATE_BINDING = lazy_regex(
+    r"\b(?:dlv?sym|(?:cu|hip)GetProcAddress\w*|cudaGetDriverEntryPoint\w*|(?:nv|hip)rtcCreateProgram)\b"
+)
 
 
 def without_comments(text: str) -> str:
@@ -45,3 +60,16 @@ _STAMP = lazy_regex(
 def without_stamps(data: bytes) -> bytes:
     """A text file with LF line ends, less the comment lines between each stamp's markers."""
     return _STAMP.sub(rb"\g<opening>", data) if b"evidence" in data else data
+
+
+def uses_managed_memory(symbols: frozenset[str] | None, sources: Iterable[str]) -> bool:
+    """`sources` are the project's own files, less their comments."""
+    if symbols:
+        return True
+    text = "\n".join(sources)
+    if "managed" not in text.lower() and "universal_" not in text:
+        return False
+    code = _QUOTED.sub('""', text)
+    if _POOL.search(code) or (_LATE_BINDING.search(code) and _LINKED.search(text)):
+        return True
+    return symbols is None and bool(_LINKED.search(code))

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import ExitStatus
-from harness.judge.status import cell_status
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Finding, Results
+from harness.model.results import CellResult, Finding, Results, cell_status
 from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
 from harness.text import decode_file, shorten, split_lines, visible

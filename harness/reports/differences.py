@@ -3,14 +3,15 @@
 import difflib
 from collections.abc import Callable, Iterator
 from statistics import median
+from typing import Any
 
 from harness.judge.build import spell
 from harness.judge.causes import input_differences, provenance_differences
 from harness.judge.device_code import compare_device_code, listing_diff
 from harness.judge.profile import compare_profiles
 from harness.judge.transcript import compare_transcripts, describe
-from harness.model.compare import CompareSettings
-from harness.model.records import Build, Evidence, Run, Sanitize
+from harness.model.records import Build, Evidence, Inspect, Profile, Run, Sanitize
+from harness.model.settings import CompareSettings
 from harness.model.verdicts import PerStage, Stage
 
 # difflib takes quadratic time, so beyond this only the judge's own findings are shown.
@@ -31,8 +32,9 @@ def differences(before: Evidence, now: Evidence, settings: CompareSettings) -> _
         "made from": list(dict.fromkeys(made)),
         "stages": [f"{stage}: only on the {'left' if before.get(stage) else 'right'}" for stage in _lone(before, now)],
     }
-    for stage in Stage:
-        sections |= _SECTIONS[stage](before, now, settings)
+    for stage, old in before.records().items():
+        if new := now.get(stage):
+            sections |= _SECTIONS[stage](old, new, settings)
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
@@ -59,43 +61,6 @@ def _medians(run: Run, settings: CompareSettings) -> dict[tuple[str, int], str]:
 
 def _lone(before: Evidence, now: Evidence) -> list[Stage]:
     return [stage for stage in Stage if (before.get(stage) is None) != (now.get(stage) is None)]
-
-
-def _build(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
-    if not (before.build and now.build):
-        return {}
-    return {"compiler": _unified(_diagnostics(before.build), _diagnostics(now.build))}
-
-
-def _inspect(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
-    if not (before.inspect and now.inspect):
-        return {}
-    return {
-        "device code": compare_device_code(before.inspect, now.inspect, same_inputs=False).changes,
-        "listing": listing_diff(before.inspect, now.inspect),
-    }
-
-
-def _run(before: Evidence, now: Evidence, settings: CompareSettings) -> _Sections:
-    return _run_sections(before.run, now.run, settings) if before.run and now.run else {}
-
-
-def _profile(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
-    if not (before.profile and now.profile):
-        return {}
-    comparison = compare_profiles(before.profile, now.profile)
-    return {"counters": comparison.changes + [move.message for move in comparison.moves]}
-
-
-def _sanitize(before: Evidence, now: Evidence, _: CompareSettings) -> _Sections:
-    if not (before.sanitize and now.sanitize):
-        return {}
-    return {"sanitizer": _unified(_reports(before.sanitize), _reports(now.sanitize))}
-
-
-_SECTIONS: PerStage[Callable[[Evidence, Evidence, CompareSettings], _Sections]] = PerStage(
-    build=_build, inspect=_inspect, run=_run, profile=_profile, sanitize=_sanitize
-)
 
 
 def _diagnostics(build: Build) -> list[str]:
@@ -137,3 +102,23 @@ def _unified(before: list[str], now: list[str]) -> list[str]:
         return [f"({len(before):,} and {len(now):,} lines: too long to show)"]
     lines: Iterator[str] = difflib.unified_diff(before, now, lineterm="", n=2)
     return list(lines)[2:]
+
+
+def _device_code(before: Inspect, now: Inspect, _: CompareSettings) -> _Sections:
+    changes = compare_device_code(before, now, same_inputs=False).changes
+    return {"device code": changes, "listing": listing_diff(before, now)}
+
+
+def _counters(before: Profile, now: Profile, _: CompareSettings) -> _Sections:
+    comparison = compare_profiles(before, now)
+    return {"counters": comparison.changes + [move.message for move in comparison.moves]}
+
+
+# Each takes two records of its stage.
+_SECTIONS: PerStage[Callable[[Any, Any, CompareSettings], _Sections]] = PerStage(
+    build=lambda before, now, _: {"compiler": _unified(_diagnostics(before), _diagnostics(now))},
+    inspect=_device_code,
+    run=_run_sections,
+    profile=_counters,
+    sanitize=lambda before, now, _: {"sanitizer": _unified(_reports(before), _reports(now))},
+)

@@ -3,19 +3,31 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from harness.model.cell import Cell
 from harness.model.results import CellResult, Finding, Purpose, Results
 from harness.model.verdicts import RANK, Stage, Verdict
-from harness.reports.document import tally
+from harness.model.versions import Version, parse_version
+from harness.reports.json_output import tally
 from harness.text import count, in_words, shorten
 
 QUIET = (Verdict.SAME, Verdict.SKIPPED)
 
 _FINDINGS_SHOWN = 12
 _NAMES_SHOWN = 4
+# Each verdict has a shape of its own, so that none depends on colour.
+GLYPHS = {
+    Verdict.FAILED: "✕",
+    Verdict.CHANGED: "≠",
+    Verdict.INCOMPLETE: "!",
+    Verdict.NEW: "+",
+    Verdict.DRIFT: "≈",
+    Verdict.SAME: "✓",
+    Verdict.SKIPPED: "–",
+}
 
 
 class Block(Struct, frozen=True):
@@ -159,3 +171,48 @@ def _skips(cells: Sequence[CellResult]) -> Iterator[str]:
                 skipped[result.cell.key] = result.cell
     for reason, (stages, skipped) in skips.items():
         yield f"skipped {in_words([s for s in Stage if s in stages])} in {titles(list(skipped.values()))}: {reason}"
+
+
+class Column(NamedTuple):
+    """A missing axis is empty."""
+
+    target: str
+    toolkit: str
+
+    @property
+    def title(self) -> str:
+        return " · ".join(filter(None, self)) or "any machine"
+
+
+class Matrix(NamedTuple):
+    columns: list[Column]
+    rows: dict[str, dict[Column, CellResult]]
+
+
+def column_of(cell: Cell) -> Column:
+    toolkit = cell.toolkit
+    name = "" if toolkit is None else f"CUDA {toolkit.name}" if toolkit.kind == "locked" else toolkit.name
+    return Column(cell.target.name if cell.target else "", name)
+
+
+def matrix_of(cells: Sequence[CellResult]) -> Matrix:
+    rows: dict[str, dict[Column, CellResult]] = defaultdict(dict)
+    for result in cells:
+        rows[result.cell.case.name][column_of(result.cell)] = result
+    columns = sorted({column for row in rows.values() for column in row}, key=_column_order)
+    return Matrix(columns, dict(sorted(rows.items(), key=lambda row: min(map(_gravity, row[1].values())))))
+
+
+def caveats(result: CellResult) -> list[str]:
+    """What a verdict alone would leave unsaid."""
+    run = result.stages.get(Stage.RUN)
+    not_run = run and run.verdict is Verdict.SKIPPED and result.verdict not in (Verdict.SKIPPED, Verdict.FAILED)
+    return ["not run"] * bool(not_run) + ["stale"] * result.stale
+
+
+def _gravity(result: CellResult) -> tuple[int, bool]:
+    return min(RANK[result.verdict], RANK[Verdict.SAME]), not result.stale
+
+
+def _column_order(column: Column) -> tuple[bool, str, Version, str]:
+    return not column.target, column.target, parse_version(column.toolkit), column.toolkit

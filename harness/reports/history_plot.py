@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.reports.history import History, Step
-from harness.reports.history_text import commit_name, series_title
+from harness.reports.history import History, Step, commit_name, series_title
 from harness.reports.quantities import scale_for
 from harness.text import shorten, visible
 

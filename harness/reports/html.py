@@ -14,12 +14,11 @@ import jinja2
 from markupsafe import Markup
 
 from harness.errors import ExitStatus
-from harness.judge.status import cell_status, exit_status
-from harness.model.results import CellResult, Purpose, Results
+from harness.model.results import CellResult, Purpose, Results, cell_status, exit_status
 from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
-from harness.reports.document import tally
-from harness.reports.matrix import GLYPHS, Matrix, caveats, column_of, matrix_of
+from harness.reports.digest import GLYPHS, Matrix, caveats, column_of, matrix_of
+from harness.reports.json_output import tally
 from harness.reports.views.cell import CellView, cell_view
 from harness.reports.views.charts import Chart, charts
 from harness.reports.views.numbers import PLOT_WIDTH

@@ -1,13 +1,16 @@
-"""`--json FILE`, the same for every command."""
+"""`--json FILE`, which is the same for every command, and results as the JSON that programs read."""
 
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.files import writable_file, write_atomically
 from harness.model.cell import Cell
+from harness.model.results import CellResult, Results
+from harness.model.verdicts import Verdict
 from harness.reports.ci_log import inert
 
 JSON_FORMAT = 1
@@ -44,3 +47,47 @@ def emit(destination: str | None, document: Mapping[str, object], text: str) -> 
         sys.stdout.write(encoded)
     else:
         write_atomically(Path(destination), encoded.encode())
+
+
+def results_document(results: Results) -> dict[str, object]:
+    return {
+        "command": results.command,
+        "cells": [_cell(result) for result in results.cells],
+        "summary": tally(results),
+        "notes": results.notes,
+    }
+
+
+def tally(results: Results) -> dict[Verdict, int]:
+    counts = Counter(result.verdict for result in results.cells)
+    return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+
+def _cell(result: CellResult) -> dict[str, object]:
+    return {
+        **cell_axes(result.cell),
+        "runner": result.runner,
+        "verdict": result.verdict,
+        "stages": {
+            stage: {"verdict": outcome.verdict, "reason": outcome.reason, "stale": outcome.stale}
+            for stage, outcome in result.stages.items()
+        },
+        "findings": [
+            {
+                "stage": each.stage,
+                "message": each.message,
+                "verdict": each.verdict,
+                "file": each.file,
+                "line": each.line,
+            }
+            for each in result.findings
+        ],
+        "claims": [
+            {"sentence": claim.sentence, "check": claim.check, "holds": claim.holds, "numbers": claim.numbers}
+            for claim in result.claims
+        ],
+        "unchecked": result.unchecked,
+        "cause": result.cause,
+        "stale": result.stale,
+        "stored": result.stored,
+    }

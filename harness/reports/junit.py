@@ -3,8 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.errors import ExitStatus
-from harness.judge.status import cell_status
-from harness.model.results import CellResult, Purpose, Results
+from harness.model.results import CellResult, Purpose, Results, cell_status
 from harness.model.verdicts import Verdict
 from harness.reports import digest
 from harness.text import shorten, visible

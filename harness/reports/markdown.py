@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from tabulate import tabulate
 
 from harness.errors import ExitStatus
-from harness.judge.status import exit_status
-from harness.model.results import CellResult, Purpose, Results
+from harness.model.results import CellResult, Purpose, Results, exit_status
 from harness.reports import digest
-from harness.reports.matrix import GLYPHS, caveats, matrix_of
+from harness.reports.digest import GLYPHS, caveats, matrix_of
 from harness.text import shorten, visible
 
 # GitHub refuses a comment of more than 65,536 characters.

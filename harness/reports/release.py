@@ -48,7 +48,7 @@ def release_text(release: Release, *, verbose: bool) -> str:
 
 def release_document(release: Release) -> dict[str, object]:
     cells = release.results.cells
-    changes: dict[str, list[object]] = {kind.key: [] for _, kind in CHANGE_KINDS.items() if kind}
+    changes: dict[str, list[object]] = {kind.key: [] for stage in Stage if (kind := CHANGE_KINDS[stage])}
     for change in release.changes:
         result = change.result
         cell = {"case": result.cell.case.name, "toolkit": toolkit_of(result), "target": target_of(result)}

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.files import sha256_file
-from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER
+from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, sha256_file
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Inputs
 from harness.model.settings import Case

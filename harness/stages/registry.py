@@ -22,7 +22,7 @@ STAGES: PerStage[StageDefinition[Any]] = PerStage(
     profile=ProfileStage(),
     sanitize=SanitizeStage(),
 )
-_IN_ORDER = STAGES.items()
+_IN_ORDER = [(stage, STAGES[stage]) for stage in Stage]
 
 
 def stages_of(case: Case) -> list[Stage]:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from harness.errors import Unavailable
 from harness.files import sha256_file
-from harness.machine.gpu.conditions import read_conditions
+from harness.machine.gpu.nvml import read_conditions
 from harness.machine.launch import Launch
-from harness.machine.runners.base import Completed
-from harness.machine.runners.output import COULD_NOT_START
+from harness.machine.runners.base import COULD_NOT_START, Completed
 from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run, Sample
 from harness.model.settings import Case, Limits
 from harness.stages.definition import StageDefinition

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.adopt.names import program_names, unique
+from harness.adopt.proposal import program_names, unique
 
 
 def names(*paths):

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.judge.failure_text import failure_lines
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 
 FAILURES = [
     "Verification: FAILED",

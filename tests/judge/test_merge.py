@@ -3,9 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.judge.merge import merge
-from harness.judge.status import exit_status
 from harness.model.records import Build, Inputs, Run
-from harness.model.results import ClaimResult
+from harness.model.results import ClaimResult, exit_status
 from harness.model.verdicts import Stage, Verdict
 from tests.reports.cells import results, with_verdicts
 

@@ -6,7 +6,7 @@ from harness.judge.counters import band_of
 from harness.judge.profile import compare_profiles
 from harness.model.metrics import DRAM_WRITTEN, DURATION, INSTRUCTIONS, L2_HITS, LOAD_CONFLICTS, LOAD_SECTORS
 from harness.model.records import KernelProfile, Metric, Profile
-from harness.stages.profile.saved import load_profile, merge_profiles
+from harness.stages.profile.stage import load_profile, merge_profiles
 from tests.stages.profile.replay import RECORDED
 
 RUNS = [load_profile(RECORDED / f"ncu/default_{number}.log") for number in range(1, 6)]

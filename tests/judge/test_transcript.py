@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.judge.plain import judge_comparison
-from harness.judge.transcript import compare_transcripts, describe, has_measurements, unchecked_in
-from harness.model.compare import CompareSettings
+from harness.judge.transcript import compare_transcripts, describe, has_measurements, judge_comparison, unchecked_in
+from harness.model.settings import CompareSettings
 
 DEFAULTS = CompareSettings()
 

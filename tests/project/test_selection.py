@@ -1,9 +1,9 @@
 import pytest
 
 from harness.errors import Unavailable
+from harness.project.axes import BUILT_IN, find_target, targets_of
 from harness.project.load import load_project
 from harness.project.selection import Selection, plan
-from harness.project.targets import BUILT_IN, find_target, targets_of
 
 PROJECT = """
 toolkits = ["12.6", "13.0"]

@@ -10,20 +10,18 @@ from harness.errors import HarnessError
 from harness.evidence.codec import STAGE_FILES, decode_cell, encode_record, transcript_of
 from harness.readers import cuobjdump, device_symbols, kernel_names, listings
 from harness.readers.amd_assembly import read_assembly
-from harness.readers.code_object import read_code_object
+from harness.readers.code_object import bundled_images, read_bundles, read_code_object
 from harness.readers.cubin import read_cubin
+from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
-from harness.readers.fatbin import without_identifiers
 from harness.readers.labels import contexts, headings
-from harness.readers.managed_memory import uses_managed_memory
 from harness.readers.ncu import read_ncu
-from harness.readers.offload_bundle import bundled_images, read_bundles
 from harness.readers.ptx import read_ptx
 from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass
-from harness.readers.source import essence, without_stamps
+from harness.readers.source import essence, uses_managed_memory, without_stamps
 from harness.readers.transcript import parse_line
 from harness.reports.tool_files import profile_document, sanitizer_document
 from harness.text import decode_file, decode_output, split_lines

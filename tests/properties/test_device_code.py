@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.readers.code_object import read_bundles
+from harness.readers.cuobjdump import without_identifiers
 from harness.readers.device_symbols import quote, readable_name
-from harness.readers.fatbin import without_identifiers
 from harness.readers.kernel_names import normalise
-from harness.readers.offload_bundle import read_bundles
 from tests.properties.targets import CODE_OBJECT, CUBIN, SASS, TARGETS
 
 [PTX] = TARGETS["ptx"].seeds

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.readers.amd_assembly import read_assembly
-from harness.readers.code_object import read_code_object
+from harness.readers.code_object import read_bundles, read_code_object
 from harness.readers.device_symbols import Kind
 from harness.readers.listings import list_kernel, list_unreached, without_line_numbers
-from harness.readers.offload_bundle import read_bundles
 from tests.stages.profile.replay import RECORDED, recorded
 
 BUNDLE = (RECORDED / "hip/kernels.bundle").read_bytes()

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.readers.managed_memory import uses_managed_memory
+from harness.readers.source import uses_managed_memory
 
 NONE_LINKED = frozenset()
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.judge.status import exit_status
+from harness.model.results import exit_status
 from harness.model.verdicts import Verdict
 from harness.reports.junit import render
 from tests.reports.cells import results, with_verdicts

@@ -95,7 +95,7 @@ def test_names_that_are_not_utf_8(project, call):
 
 
 def test_a_checkout_with_autocrlf_verifies_and_is_not_stale(project, tmp_path):
-    from harness.locations import containers_folder
+    from harness.files import containers_folder
 
     project.write("harness.toml", '[case.sum]\nsources = ["sum.cu"]\ndata = ["n.txt"]\ngpu = false\nsamples = 1\n')
     project.write("sum.h", "#define SUM(a, b) \\\n    ((a) + (b))\n")

@@ -1,16 +1,27 @@
-"""Hold what the candidate runs printed for one number to what was recorded."""
+"""Hold what the candidate runs printed for one number, or for a line such as `Fastest: tiled`, to what was recorded."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from statistics import median
 
+from harness.judge.bands import CONFIRMING_RUNS
+from harness.judge.judgement import Move
+from harness.judge.noise.model import Model
+from harness.judge.noise.rows import Slot, contrast, extents, masked
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, is_number
 from harness.judge.noise.vocabulary import sounds_like_discrepancy
-from harness.model.compare import CompareSettings
-from harness.readers.transcript import Field
+from harness.model.settings import CompareSettings
+from harness.readers.transcript import Field, ParsedLine
 from harness.readers.units import Dimension
+from harness.text import lazy_regex
 
 # Rounding errors of random inputs span two orders of magnitude; a wrong result is beyond that.
 _BLOWN_UP = 1000
+_ANNOUNCES_A_WINNER = lazy_regex(
+    r"(?i)\b(?:faster|slower|fastest|slowest|winner|(?:best|optimal|optimum)(?: \w+)?[ _]"
+    r"(?:block|config|kernel|method|tile|strategy|variant|version|implementation|algorithm|thread|stream|chunk|perf))"
+)
+_WORD = lazy_regex(r"[^\W_]+")
 
 
 def faults(series: Series, fields: Sequence[Field], settings: CompareSettings) -> list[Hashable]:
@@ -56,3 +67,44 @@ def _vanished(series: Series, values: Sequence[float]) -> list[Hashable]:
         # A run is seldom much faster than usual, but often much slower, which makes a rate small.
         suspect = chance < (0.3 if is_time else 0.05)
     return ["zero" if suspect and zero else None for zero in zeros]
+
+
+class Contests:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def explains(self, slot: Slot, lines: Sequence[ParsedLine]) -> bool:
+        """Some of these lines name another of the things that were timed, and none differs in any other way."""
+        text = slot.row.line.text
+        if slot.words_vary or not _ANNOUNCES_A_WINNER.search(text) or extents(self._model.settings.facts, text):
+            return False
+        recorded = _words(slot.row.line)
+        rivals = [words for words in map(_words, lines) if words != recorded]
+        return (
+            bool(rivals)
+            and self._model.timed
+            and all(set(words) ^ set(recorded) <= self._contenders for words in rivals)
+            and all(slot.accepts(line) for line in lines if _words(line) == recorded)
+        )
+
+    @staticmethod
+    def move(slot: Slot, lines: Sequence[ParsedLine]) -> Move | None:
+        rivals = [line for line in lines if _words(line) != _words(slot.row.line)]
+        if len(rivals) * 2 <= len(lines):
+            return None
+        message = f"line {slot.row.number}: {contrast(slot.row.line.text, rivals[0].text)} (chosen by timing)"
+        return Move(message=message, factor=1.0, confirmed=len(rivals) >= CONFIRMING_RUNS)
+
+    @cached_property
+    def _contenders(self) -> set[str]:
+        words = {"faster", "slower"}
+        for position, slot in enumerate(self._model.slots):
+            if any(series.kind is Kind.MEASUREMENT for series in self._model.series(position)):
+                words.update(_words(slot.row.line))
+        return words
+
+
+def _words(line: ParsedLine) -> list[str]:
+    """With the plain whole numbers, which may name a block size."""
+    hidden = [field._replace(text=line.text[field.start : field.end]) for field in line.fields if not field.plain]
+    return _WORD.findall(masked(line, hidden).lower())

@@ -6,10 +6,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from harness.judge.noise.model import Model
-from harness.judge.noise.rows import extents
+from harness.judge.noise.rows import Slot, extents, label_of, row_label
 from harness.judge.noise.series import Kind, Series
-from harness.judge.noise.slots import Slot
-from harness.judge.noise.wording import label_of, row_label
 from harness.readers.transcript import FIELD_MARK
 
 SpanKind = Literal["fact", "measurement", "unchecked"]

@@ -5,12 +5,10 @@ from collections.abc import Hashable, Sequence
 
 from harness.judge.judgement import Comparison
 from harness.judge.noise.alignment import Pair, gaps, matches
-from harness.judge.noise.checks import faults
-from harness.judge.noise.contests import Contests
+from harness.judge.noise.checks import Contests, faults
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import Observed, has_band, moves
-from harness.judge.noise.rows import Row, extents
-from harness.judge.noise.wording import contrast, label_of, quote, row_label, tidy
+from harness.judge.noise.rows import Row, contrast, extents, label_of, quote, row_label, tidy
 from harness.text import count
 
 _MOST_CHANGES = 50

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from harness.judge.noise.alignment import gaps, matches
 from harness.judge.noise.rows import Row, extents
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 from harness.readers.transcript import ParsedLine
 from harness.text import lazy_regex
 

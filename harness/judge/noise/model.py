@@ -5,11 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 from harness.judge.noise.layout import Layout
-from harness.judge.noise.rows import Row, RowReader, picks
+from harness.judge.noise.rows import Row, RowReader, Slot, picks
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, Surroundings, classify
-from harness.judge.noise.slots import Slot
 from harness.judge.noise.vocabulary import TIMED, may_be_timed
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 from harness.readers.labels import Context, contexts, headings
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension

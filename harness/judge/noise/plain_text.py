@@ -1,7 +1,7 @@
 """Output in no known format, whose facts and measurements are learned from the recorded runs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.judge.failure_text import failure_lines
 from harness.judge.judgement import Comparison
@@ -9,13 +9,17 @@ from harness.judge.noise.description import Line, describe_lines
 from harness.judge.noise.differences import Differences, pinned_changes
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import has_band
-from harness.judge.noise.unchecked import unchecked
+from harness.judge.noise.rows import Slot, masked, quote
+from harness.judge.noise.series import Kind, Series
 from harness.judge.noise.vocabulary import may_be_measured
 from harness.judge.output_format import OutputFormat, Samples
-from harness.model.compare import CompareSettings
-from harness.text import lazy_regex
+from harness.model.settings import CompareSettings
+from harness.readers.transcript import FIELD_MARK
+from harness.text import count, lazy_regex
 
 _DIGIT = lazy_regex(r"\d")
+_MOST_ENTRIES = 100
+_ARTICLES = {"address": "an address", "date": "a date or time of day", "identifier": "an identifier"}
 
 
 class PlainText(OutputFormat):
@@ -61,3 +65,46 @@ def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
         for pattern in settings.ignore
         if any(re.search(pattern, line) for sample in samples for line in sample)
     ]
+
+
+def unchecked(model: Model) -> list[str]:
+    """Lines that read alike are listed once, under the first one's number."""
+    numbers: dict[str, list[int]] = {}
+    for number, entry in _entries(model):
+        numbers.setdefault(entry, []).append(number)
+    listed = [
+        f"line {first}{f' and {len(more):,} more' if more else ''}: {entry}"
+        for entry, (first, *more) in numbers.items()
+    ]
+    irregular = sorted(shape for shape in model.layout.irregular if shape)
+    listed += [f"{quote(_spelled(shape.split(' ')))} is not printed equally often in every run" for shape in irregular]
+    if len(listed) > _MOST_ENTRIES:
+        listed[_MOST_ENTRIES:] = [f"and {count(len(listed) - _MOST_ENTRIES, 'more line')}"]
+    return listed
+
+
+def _entries(model: Model) -> Iterator[tuple[int, str]]:
+    for position, slot in enumerate(model.slots):
+        if slot.words_vary:
+            yield slot.row.number, f"{quote(_spelled([*slot.head, '…', *slot.tail]))} has words that vary"
+        elif not slot.steady or any(field.incidental for field in slot.row.line.fields):
+            found = model.series(position)
+            if reason := _reason(found):
+                yield slot.row.number, f"{quote(_without_noise(slot, found))} {reason}"
+
+
+def _reason(found: Sequence[Series]) -> str:
+    if any(series.kind is Kind.RANDOM for series in found):
+        return "has a result that varies from run to run"
+    incidental = sorted(
+        {field.incidental for series in found if series.kind is Kind.INCIDENTAL for field in series.fields}
+    )
+    return f"has {' and '.join(_ARTICLES[name] for name in incidental if name)}" if incidental else ""
+
+
+def _without_noise(slot: Slot, found: Sequence[Series]) -> str:
+    return masked(slot.row.line, (series.fields[0] for series in found if series.kind is not Kind.FACT))
+
+
+def _spelled(words: Sequence[str]) -> str:
+    return " ".join("#" if word.startswith(FIELD_MARK) else word for word in words)

@@ -1,13 +1,19 @@
-"""A transcript as numbered, parsed lines, less what a case says to ignore."""
+"""A transcript as numbered, parsed lines; one line as all the recorded runs printed it; and its name in messages."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from harness.model.compare import CompareSettings
-from harness.readers.transcript import Field, ParsedLine, parse_line
+from harness.judge.noise.alignment import common_start
+from harness.judge.noise.series import Kind, Series
+from harness.model.settings import CompareSettings
+from harness.readers.transcript import FIELD_MARK, Field, ParsedLine, parse_line, without_colour
+from harness.text import lazy_regex, shorten
 
 Extent = tuple[int, int]
+_NOT_FINITE = lazy_regex(r"(?i)(?<![a-z])(?:nan|inf|infinity)(?=x?(?![a-z])|[mun]s\b)|#(?:ind|qnan)")
+_WIDTH = 160
+_PUNCTUATION = " :=,;|│(-"
 
 
 class Row(NamedTuple):
@@ -59,3 +65,89 @@ def extents(patterns: Iterable[str], text: str) -> list[Extent]:
 
 def picks(patterns: Sequence[str], text: str, field: Field) -> bool:
     return bool(patterns) and any(start < field.end and field.start < end for start, end in extents(patterns, text))
+
+
+class Slot:
+    """Where the runs differ in their words, only the words before and after the difference are held."""
+
+    __slots__ = ("head", "row", "rows", "steady", "tail", "words_vary")
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.row = rows[0]
+        self.steady = all(row.line is self.row.line for row in rows)
+        self.words_vary = not self.steady and any(row.line.shape != self.row.line.shape for row in rows)
+        self.head: Sequence[str] = ()
+        self.tail: Sequence[str] = ()
+        if self.words_vary:
+            worded = [row.line.shape.split(" ") for row in rows]
+            self.head = worded[0][: common_start(worded)]
+            backwards = [words[len(self.head) :][::-1] for words in worded]
+            self.tail = backwards[0][: common_start(backwards)][::-1]
+
+    def accepts(self, line: ParsedLine) -> bool:
+        """The line has this slot's words, whatever its numbers."""
+        if not self.words_vary:
+            return line.shape == self.row.line.shape
+        words = line.shape.split(" ")
+        end = len(words) - len(self.tail)
+        if end < len(self.head) or words[: len(self.head)] != self.head or words[end:] != self.tail:
+            return False
+        return not _NOT_FINITE.search(line.shape) or any(_NOT_FINITE.search(row.line.shape) for row in self.rows)
+
+    def held(self, line: ParsedLine) -> Sequence[int]:
+        """The positions of the fields of an accepted line that lie outside the words that vary."""
+        total = len(line.fields)
+        if not self.words_vary:
+            return range(total)
+        leading, trailing = (sum(word.startswith(FIELD_MARK) for word in words) for words in (self.head, self.tail))
+        return [*range(leading), *range(total - trailing, total)]
+
+    def columns(self, lines: Sequence[ParsedLine]) -> list[tuple[Field, ...]]:
+        """For each held field, how each of these accepted lines printed it."""
+        if not self.words_vary:
+            return list(zip(*(line.fields for line in lines), strict=True))
+        return list(zip(*([line.fields[index] for index in self.held(line)] for line in lines), strict=True))
+
+
+def tidy(text: str) -> str:
+    return " ".join(without_colour(text).split())
+
+
+def quote(text: str) -> str:
+    return f'"{shorten(tidy(text), _WIDTH)}"'
+
+
+def contrast(old: str, new: str, at: tuple[int, int] | None = None) -> str:
+    """Both lines; of long ones, the part around the difference, or from the positions in `at`."""
+    if max(len(old), len(new)) > _WIDTH:
+        starts = at or (common_start([old, new]),) * 2
+        old, new = (
+            f"…{text[start - 40 : start + _WIDTH]}" if start > 80 else text[: _WIDTH * 2]
+            for text, start in zip((old, new), starts, strict=True)
+        )
+    return f"{quote(old)} → {quote(new)}"
+
+
+def masked(line: ParsedLine, hidden: Iterable[Field]) -> str:
+    """The line with # for some of its fields, so that it reads the same after another recording."""
+    pieces = []
+    position = 0
+    for field in hidden:
+        pieces += [line.text[position : field.start], "#"]
+        position = field.start + len(field.text)
+    return tidy("".join([*pieces, line.text[position:]]))
+
+
+def row_label(line: ParsedLine, found: Sequence[Series]) -> str:
+    """The words and facts that open the line."""
+    first = next((series.fields[0].start for series in found if series.kind is not Kind.FACT), len(line.text))
+    return shorten(tidy(line.text[:first]).strip(_PUNCTUATION), 80)
+
+
+def label_of(series: Series, row: str, number: int) -> str:
+    """The row's label, with the number's own words or column heading where it has any."""
+    own = tidy(series.context.heading or series.context.label).lstrip(_PUNCTUATION + ")").rstrip(_PUNCTUATION)
+    if own in row or not any(map(str.isalpha, own)):
+        return row or f"line {number}"
+    return f"{row}, {own}" if row else own

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import Unavailable
-from harness.machine.gpu.device import Gpu
-from harness.machine.gpu.driver_files import device_nodes
+from harness.machine.gpu.device import Gpu, device_nodes
 from harness.machine.gpu.nvml import NvmlError, open_nvml
 
 _FEATURE_ATTRIBUTES = {

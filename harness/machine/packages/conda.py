@@ -19,8 +19,7 @@ import requests
 from urllib3.util import Retry
 
 from harness.errors import Unavailable, UsageError
-from harness.files import write_atomically
-from harness.locations import cache_folder
+from harness.files import cache_folder, write_atomically
 from harness.project.locks import CONDA_CHANNEL, Package
 
 T = TypeVar("T")

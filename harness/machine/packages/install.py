@@ -7,8 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.files import sha256_file
-from harness.locations import cache_folder
+from harness.files import cache_folder, sha256_file
 from harness.machine.packages import manifest
 from harness.progress import Progress
 from harness.project.locks import Package, digest

@@ -12,10 +12,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness.errors import Unavailable
-from harness.locations import cache_folder
+from harness.files import cache_folder
 from harness.machine.runners.base_image import root_file_system
-from harness.machine.runners.client import Client, mount_option
-from harness.machine.runners.engine import PROFILING_CAPABILITIES, Bind, Connection, ContainerSpec, Engine, GpuRoute
+from harness.machine.runners.engine import (
+    PROFILING_CAPABILITIES,
+    Bind,
+    Client,
+    Connection,
+    ContainerSpec,
+    Engine,
+    GpuRoute,
+    mount_option,
+)
 from harness.progress import Progress
 from harness.text import lazy_regex
 

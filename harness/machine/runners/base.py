@@ -1,14 +1,19 @@
 """The interface of a runner. A mount has the same path inside as outside, so an argv suits every runner."""
 
+import signal
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
+
+STDOUT, STDERR = 1, 2
+CHUNK = 1 << 16
+COULD_NOT_START = 127
 
 
 class Mount(Struct, frozen=True):
@@ -16,8 +21,7 @@ class Mount(Struct, frozen=True):
     writable: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sandbox:
+class Sandbox(Struct, frozen=True, kw_only=True):
     """Where a command runs. No image means the base image; commands with equal sandboxes may share a container."""
 
     image: str | None = None
@@ -27,8 +31,7 @@ class Sandbox:
     profiling: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Command:
+class Command(Struct, frozen=True, kw_only=True):
     """`env` is laid over a minimal environment (or the image's own); nothing of the caller's comes along."""
 
     argv: tuple[str, ...]
@@ -71,3 +74,45 @@ class Runner(ABC):
     @abstractmethod
     def close(self) -> None:
         """End all that is still running, and refuse to start more."""
+
+
+class Output:
+    """Starts the command's clock. Each stream keeps its first `output_limit` bytes."""
+
+    def __init__(self, command: Command) -> None:
+        self._limit = command.output_limit
+        self._deadline = time.monotonic() + command.timeout
+        self._streams = {STDOUT: bytearray(), STDERR: bytearray()}
+        self.overflowed = False
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._deadline - time.monotonic())
+
+    @property
+    def within_limits(self) -> bool:
+        return not self.overflowed and self.seconds_left > 0
+
+    def add(self, stream: int, data: bytes) -> None:
+        kept = self._streams[stream]
+        room = self._limit - len(kept)
+        kept += data[:room]
+        self.overflowed |= len(data) > room
+
+    def completed(self, returncode: int | None) -> Completed:
+        """`returncode` is negative for a signal, as in subprocess, and None where a limit stopped the command."""
+        stdout, stderr = bytes(self._streams[STDOUT]), bytes(self._streams[STDERR])
+        if self.overflowed or returncode is None:
+            return Completed(
+                exit=None, overflowed=self.overflowed, timed_out=not self.overflowed, stdout=stdout, stderr=stderr
+            )
+        if returncode < 0:
+            return Completed(exit=None, signal=_signal_name(-returncode), stdout=stdout, stderr=stderr)
+        return Completed(exit=returncode, stdout=stdout, stderr=stderr)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

@@ -7,8 +7,7 @@ import tarfile
 import tomllib
 from pathlib import Path, PurePosixPath
 
-from harness.files import read_text
-from harness.locations import containers_folder
+from harness.files import containers_folder, read_text
 from harness.machine.packages.install import install
 from harness.progress import Progress
 from harness.project.locks import read_lock, write_lock

@@ -1,13 +1,13 @@
-"""The runners by name. Opening one starts no container, and imports only what that runner needs."""
+"""The runners by name. Opening one starts no container."""
 
 import sys
+from collections.abc import Callable
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.machine.runners.apptainer import Apptainer
 from harness.machine.runners.base import Runner
 from harness.machine.runners.container import ContainerRunner
-from harness.machine.runners.docker import Docker
-from harness.machine.runners.docker_socket import find_docker
+from harness.machine.runners.docker import Docker, find_docker
 from harness.machine.runners.host import HostRunner
 from harness.machine.runners.podman import Podman
 from harness.progress import Progress
@@ -17,31 +17,21 @@ def _auto(progress: Progress) -> Runner:
     try:
         if not find_docker().foreign:
             progress.note("running in Docker containers")
-            return _docker(progress)
+            return _OPENERS["docker"](progress)
         reason = "the Docker engine may not see this machine's files"
     except Unavailable as error:
         reason = error.cause
     progress.note(f"running on the host: {reason}")
-    return _host(progress)
-
-
-def _host(_: Progress) -> Runner:
     return HostRunner()
 
 
-def _docker(progress: Progress) -> Runner:
-    return ContainerRunner(Docker(find_docker().address, progress), progress)
-
-
-def _podman(progress: Progress) -> Runner:
-    return ContainerRunner(Podman(progress), progress)
-
-
-def _apptainer(progress: Progress) -> Runner:
-    return ContainerRunner(Apptainer(progress), progress)
-
-
-_OPENERS = {"auto": _auto, "host": _host, "docker": _docker, "podman": _podman, "apptainer": _apptainer}
+_OPENERS: dict[str, Callable[[Progress], Runner]] = {
+    "auto": _auto,
+    "host": lambda _: HostRunner(),
+    "docker": lambda progress: ContainerRunner(Docker(find_docker().address, progress), progress),
+    "podman": lambda progress: ContainerRunner(Podman(progress), progress),
+    "apptainer": lambda progress: ContainerRunner(Apptainer(progress), progress),
+}
 RUNNER_NAMES = tuple(_OPENERS)
 
 

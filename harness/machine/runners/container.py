@@ -1,26 +1,28 @@
 """Run commands in containers, each of which serves one command at a time and is kept for the next."""
 
 import os
+import stat
 import sys
 import threading
 from collections.abc import Hashable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
 from harness.machine.runners.base import Command, Completed, Mount, Runner, RunnerClosed, Sandbox
 from harness.machine.runners.base_image import base_tag
-from harness.machine.runners.container_spec import container_spec
-from harness.machine.runners.engine import Connection, Engine, GpuRoute
+from harness.machine.runners.engine import Bind, Connection, ContainerSpec, Engine, GpuRoute
 from harness.machine.runners.pool import Pool
-from harness.machine.runners.supervisor import ContainerLost, run_supervised
+from harness.machine.runners.supervisor import ContainerLost, run_supervised, supervisor_argv
 from harness.progress import Progress
 from harness.text import decode_output
 
 IMAGE_VARIABLE = "CUDA_EVIDENCE_IMAGE"
 _SECONDS_TO_START = 120
 _GPU_REMEDIES = {"nvidia": "install the NVIDIA Container Toolkit", "amd": "let the engine open /dev/kfd and /dev/dri"}
+_DRIVER_FOLDER = Path("/run/cuda-evidence/driver")
 
 
 class ContainerRunner(Runner):
@@ -146,3 +148,41 @@ def _identity(sandbox: Sandbox) -> Hashable:
         except OSError as error:
             raise Unavailable(f"cannot mount {mount.path}: {error.strerror}", "check the path") from error
     return sandbox, tuple(inodes)
+
+
+def container_spec(engine: Engine, image: str, sandbox: Sandbox, route: GpuRoute | None) -> ContainerSpec:
+    mounts = _merged(sandbox.mounts)
+    binds = [Bind.of(mount) for mount in mounts]
+    driver_folder = engine.native_driver_folder if route is GpuRoute.NATIVE else ""
+    gpu, devices = sandbox.gpu, []
+    if gpu and route is GpuRoute.NODES:
+        devices = gpu.device_nodes()
+        driver_folder = str(_DRIVER_FOLDER)
+        binds += [Bind(source=file, target=_DRIVER_FOLDER / name) for name, file in gpu.driver_libraries().items()]
+    privileged = sandbox.profiling and not engine.rootless and (gpu is None or gpu.counters_need_root())
+    owner = f"{os.getuid()}:{os.getgid()}" if privileged and os.getuid() else ""
+    # NVIDIA's images ask the container toolkit for every GPU, and for a driver newer than they need.
+    env = {"NVIDIA_DISABLE_REQUIRE": "true"} if route is GpuRoute.NATIVE else {"NVIDIA_VISIBLE_DEVICES": "void"}
+    return ContainerSpec(
+        image=image,
+        argv=supervisor_argv(owner, driver_folder, (mount.path for mount in mounts if mount.writable)),
+        binds=tuple(binds),
+        env=env,
+        privileged=privileged,
+        gpu=gpu,
+        route=route,
+        devices=tuple(devices),
+        device_groups=_groups_of(devices),
+    )
+
+
+def _merged(mounts: tuple[Mount, ...]) -> list[Mount]:
+    """Each path once, and a folder before what is mounted inside it."""
+    writable = {mount.path for mount in mounts if mount.writable}
+    return [Mount(path, path in writable) for path in sorted({mount.path for mount in mounts})]
+
+
+def _groups_of(devices: list[Path]) -> tuple[int, ...]:
+    """The caller may owe its own access to an ACL, which a container's copy of a node lacks."""
+    statuses = [device.stat() for device in devices if device.exists()]
+    return tuple(sorted({status.st_gid for status in statuses if not status.st_mode & stat.S_IWOTH} - {0}))

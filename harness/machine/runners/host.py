@@ -6,10 +6,18 @@ import select
 from contextlib import suppress
 
 from harness.errors import Unavailable
-from harness.locations import cache_folder
-from harness.machine.gpu.driver_files import library_search_path
-from harness.machine.runners.base import Command, Completed, Runner, RunnerClosed, Sandbox
-from harness.machine.runners.output import CHUNK, COULD_NOT_START, Output
+from harness.files import cache_folder
+from harness.machine.gpu.device import library_search_path
+from harness.machine.runners.base import (
+    CHUNK,
+    COULD_NOT_START,
+    Command,
+    Completed,
+    Output,
+    Runner,
+    RunnerClosed,
+    Sandbox,
+)
 from harness.machine.runners.process_group import ProcessGroup
 
 _MACHINE_FAULTS = {errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM}

@@ -8,8 +8,7 @@ from typing import ClassVar
 from harness.errors import Unavailable
 from harness.machine.runners import engine
 from harness.machine.runners.base_image import build_context
-from harness.machine.runners.client import Client, mount_option
-from harness.machine.runners.engine import Connection, ContainerSpec, Engine, GpuRoute
+from harness.machine.runners.engine import Client, Connection, ContainerSpec, Engine, GpuRoute, mount_option
 from harness.progress import Progress
 
 _OPTIONS = (

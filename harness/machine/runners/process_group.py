@@ -6,13 +6,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from harness.machine.runners.output import STDERR, STDOUT
+from harness.machine.runners.base import STDERR, STDOUT
 
 
 class ProcessGroup:
@@ -64,6 +65,10 @@ class ProcessGroup:
         hangups = select.poll()
         for pipe in self._pipes:
             hangups.register(pipe, 0)
+        # Another thread's child holds them between its fork and its exec, which is over sooner than a search of /proc.
+        if len(hangups.poll(0)) == len(self._pipes):
+            return False
+        time.sleep(0.0005)
         return len(hangups.poll(0)) < len(self._pipes)
 
     def _kill_strays(self) -> None:
@@ -85,7 +90,6 @@ def _located(program: str, path: str) -> str | None:
 
 def _is_stray(entry: Path, session: int, pipes: set[str]) -> bool:
     _, parent, _, its_session, *_ = (entry / "stat").read_bytes().rpartition(b")")[2].split()
-    # Another thread's child holds our pipes too, between its fork and its exec.
     if os.getpid() in (int(entry.name), int(parent)):
         return False
     return int(its_session) == session or any(str(link.readlink()) in pipes for link in (entry / "fd").iterdir())

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.files import read_text
-from harness.machine.runners.base import Command, Completed
+from harness.machine.runners.base import STDERR, STDOUT, Command, Completed, Output
 from harness.machine.runners.engine import Connection
-from harness.machine.runners.output import STDERR, STDOUT, Output
 from harness.text import decode_output, lazy_regex, shorten
 
 _SECONDS_TO_STOP = 10

@@ -9,8 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from harness.errors import Unavailable
-from harness.files import write_atomically
-from harness.locations import cache_folder
+from harness.files import cache_folder, write_atomically
 from harness.machine.runners.base import Command, Runner, Sandbox
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
+import msgspec
+
 from harness.errors import Unavailable
-from harness.locations import cache_folder
+from harness.files import cache_folder
 from harness.machine.packages import manifest
-from harness.machine.packages.install import install, prefix_for
+from harness.machine.packages.install import install, installed_prefixes, prefix_for, uninstall
 from harness.machine.runners.base import Mount, Runner, Sandbox
 from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerShell, Description, remembered
 from harness.machine.toolkits.cuda import nvcc
@@ -23,6 +25,7 @@ from harness.project.locks import (
     CUDA_TREE,
     build_tools_lock_path,
     digest,
+    lock_digest,
     locked_versions,
     read_lock,
     toolkit_lock,
@@ -154,3 +157,40 @@ def provide_tool(tool: Tool, version: str, root: Path, progress: Progress, *, in
 def tool_folder(program: Path) -> Path:
     """What to mount for a program that `provide_tool` gave."""
     return next(folder for folder in program.parents if folder.parent == cache_folder() / "toolkits")
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    version: str
+    digest: str
+    nvcc: str | None
+    gcc: str | None
+    # Of the core alone.
+    download_bytes: int
+    # Of all that `remove` would free, installs from older locks included.
+    disk_bytes: int
+    # Groups of the lock.
+    available: list[str]
+    installed: list[str]
+
+
+def survey_installed(version: str, root: Path) -> Entry:
+    lock = toolkit_lock(version, root)
+    versions = {package.name: package.version for package in lock[CORE]}
+    return Entry(
+        version=version,
+        digest=lock_digest(version, root),
+        nvcc=versions.get("cuda-nvcc-impl") or versions.get("nvidia-cuda-nvcc"),
+        gcc=versions.get("gcc"),
+        download_bytes=sum(package.size for package in lock[CORE]),
+        disk_bytes=sum(map(manifest.size, installed_prefixes(folder_name(version)))),
+        available=list(lock),
+        installed=[group for group in lock if is_installed(version, group, root)],
+    )
+
+
+def remove_toolkit(version: str, progress: Progress) -> bool:
+    """Delete a version with its libraries and tools, and say whether there was any of it."""
+    prefixes = installed_prefixes(folder_name(version))
+    for prefix in prefixes:
+        uninstall(prefix, progress)
+    return bool(prefixes)

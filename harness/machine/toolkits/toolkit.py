@@ -1,11 +1,21 @@
-"""A toolkit that is ready to use."""
+"""A toolkit that is ready to use, and all that the build stage must know about its family of compilers."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.machine.runners.base import Mount
+from msgspec import Struct
+
+from harness.errors import NotApplicable, Unavailable
+from harness.machine.runners.base import Completed, Mount
 from harness.model.cell import ToolkitSpec
+from harness.model.records import Diagnostic, Inspect
+from harness.model.settings import Case
+from harness.readers.source import uses_managed_memory
+from harness.text import decode_output, shorten
+
+RunTool = Callable[[Sequence[str]], Completed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +44,63 @@ class Toolkit:
     compile_flags: tuple[str, ...] = ()
     # Where a built program finds its shared libraries: never a folder of stubs.
     runtime_dirs: tuple[Path, ...] = ()
+
+
+def tool_output(tool: str, completed: Completed, remedy: str) -> str:
+    """Raises Unavailable where the tool failed."""
+    if completed.exit == 0 and not completed.overflowed:
+        return decode_output(completed.stdout)
+    if completed.timed_out or completed.overflowed:
+        reason = "it took too long" if completed.timed_out else "it printed too much"
+    else:
+        said = decode_output(completed.stderr).strip().rpartition("\n")[2]
+        reason = shorten(said) or completed.signal or f"exit status {completed.exit}"
+    raise Unavailable(f"{tool} failed: {reason}", remedy)
+
+
+class Steering(Struct, frozen=True, kw_only=True):
+    """What leads a Make or CMake project to a toolkit's compiler and a cell's architecture."""
+
+    # Shell scripts to put on PATH, by their paths.
+    scripts: dict[Path, str]
+    env: dict[str, str]
+    make_variables: dict[str, str]
+    # Rewrites the hard-coded paths in a copy of a build script.
+    redirect: Callable[[bytes], bytes]
+    # Exists once the compiler has been called. If it has not, a program with this section was built by another.
+    mark: Path
+    device_section: bytes
+
+
+class Toolchain(ABC):
+    @abstractmethod
+    def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
+        """One command, run from the case's folder, that builds its sources with `code` embedded."""
+
+    @abstractmethod
+    def flags_choose_code(self, flags: Sequence[str]) -> bool:
+        """Whether the flags name architectures of their own, so that the program may not suit its target."""
+
+    @abstractmethod
+    def with_linker_options(self, env: Mapping[str, str], options: Sequence[str]) -> dict[str, str]:
+        """An environment in which the compiler hands these options to the linker."""
+
+    @abstractmethod
+    def traced_symbols(self) -> tuple[str, ...]:
+        """The symbols whose use tells `features` something."""
+
+    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
+        """What a program needs of a GPU. `symbols` are the traced ones that it uses; None if that is unknown."""
+        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
+
+    @abstractmethod
+    def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
+        """Errors and warnings."""
+
+    @abstractmethod
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+        """The device code in a program. `run` starts one of the toolkit's tools in `scratch`."""
+
+    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
+        """`shims` is first on the build's PATH, and has the host compilers `gcc` and `g++`."""
+        raise NotApplicable(f"Make and CMake builds are not supported with {case.toolchain}")

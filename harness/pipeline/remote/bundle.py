@@ -15,11 +15,18 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.files import sha256_file
-from harness.model.records import FORMAT
+from harness.judge.cell import Observation, judge_cell
+from harness.model.records import FORMAT, Evidence, Versioned
+from harness.model.results import PACK, CellResult, Results
 from harness.model.settings import Limits
-from harness.pipeline.job import Job
-from harness.pipeline.launching import padding
+from harness.pipeline.check import prepare, undeclared_gpu_notes
+from harness.pipeline.execute import execute
+from harness.pipeline.job import Job, Site, padding
+from harness.pipeline.machine import Options, open_machine
+from harness.progress import Progress
 from harness.project.cases import check_name
+from harness.project.load import Project
+from harness.project.selection import Selection, narrow, plan
 
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 1 << 30
@@ -45,10 +52,6 @@ class Manifest(msgspec.Struct, kw_only=True):
     libraries: list[str]
     files: dict[str, Member]
     jobs: list[Job]
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) -> Manifest:
@@ -136,7 +139,7 @@ def _read_manifest(archive: tarfile.TarFile) -> Manifest:
         raise tarfile.TarError("it does not begin with a manifest")
     content = archive.extractfile(info)
     data = content.read() if content else b""
-    if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+    if (version := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
         raise UsageError(f"the bundle is in the newer format {version}", "upgrade cuda-evidence on this machine")
     return msgspec.json.decode(data, type=Manifest)
 
@@ -183,3 +186,35 @@ def _unpack_job(job: Job, folder: Path, top: str) -> Job:
         mounts=[],
         library_path=[str(_inside(folder, name)) for name in job.library_path],
     )
+
+
+def pack(
+    project: Project, selection: Selection, options: Options, progress: Progress, path: Path
+) -> tuple[Manifest, Results]:
+    """The results say how the builds went; baselines are judged where the bundle runs."""
+    cells = plan(project, selection)
+    with open_machine(options, progress) as machine:
+        jobs = prepare(project, cells, machine, required=bool(selection.targets))
+        manifest = write_bundle(path, jobs, project.root, project.settings.limits)
+    return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs])
+
+
+def _build_result(job: Job) -> CellResult:
+    built = job.built
+    result = judge_cell(Observation(cell=job.cell, baseline=built, fingerprints={}, observed=built, missed=job.missed))
+    findings = [finding for finding in result.findings if finding.message != result.cause]
+    return replace(result, runner=job.runner, baseline=Evidence(), findings=findings, cause="", unchecked=[], claims=[])
+
+
+def check_bundle(path: Path, selection: Selection, options: Options, progress: Progress, reports: Path) -> Results:
+    with open_machine(options, progress) as machine:
+        manifest = open_bundle(path, machine.work / "bundle")
+        jobs = _selected(manifest.jobs, selection)
+        site = Site(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        cells = execute(jobs, site, machine)
+    return Results(command=options.command, cells=cells, notes=undeclared_gpu_notes(cells))
+
+
+def _selected(jobs: Sequence[Job], selection: Selection) -> list[Job]:
+    keys = {cell.key for cell in narrow([job.cell for job in jobs], selection)}
+    return [replace(job, required=job.required or bool(selection.targets)) for job in jobs if job.cell.key in keys]

@@ -11,8 +11,7 @@ from harness.model.results import CellResult, Results
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.check import plan_jobs, undeclared_gpu_notes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, missed_by
-from harness.pipeline.launching import Site
+from harness.pipeline.job import Job, Site, missed_by
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.remote.messages import Request
 from harness.pipeline.remote.shipment import Remote, Shipment

@@ -16,19 +16,18 @@ from harness.files import read_bytes
 from harness.judge.causes import same_variant
 from harness.machine.gpu import probe
 from harness.machine.gpu.device import Gpu
-from harness.machine.workspace import workspace
 from harness.model.records import Evidence
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job
-from harness.pipeline.launching import Site
-from harness.pipeline.machine import Machine, Options, open_machine
+from harness.pipeline.job import Job, Site
+from harness.pipeline.machine import Machine, Options, open_machine, workspace
 from harness.pipeline.remote.bundle import open_bundle
-from harness.pipeline.remote.channel import Channel, Closed
 from harness.pipeline.remote.messages import (
+    Channel,
     Checked,
     Chunk,
+    Closed,
     Done,
     Hello,
     Message,
@@ -110,21 +109,16 @@ def serve_folder(folder: Path, options_for: OptionsFor) -> None:
 
 
 def _converse(work: Callable[[], None], send: Send) -> None:
-    send(Hello(__version__, _gpus()))
+    gpus: list[Gpu] = []
+    with suppress(Unavailable):  # each cell that needs a GPU will say why there is none
+        gpus = probe.find_gpus()
+    send(Hello(__version__, gpus))
     try:
         work()
     except (HarnessError, OSError) as error:
         send(Done(fault=str(error)))
     else:
         send(Done())
-
-
-def _gpus() -> list[Gpu]:
-
-    try:
-        return probe.find_gpus()
-    except Unavailable:  # each cell that needs a GPU will say why there is none
-        return []
 
 
 def _receive(channel: Channel, path: Path) -> Request:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from harness import __version__
 from harness.errors import HarnessError, Unavailable
-from harness.files import write_atomically
-from harness.locations import state_folder
+from harness.files import state_folder, write_atomically
 from harness.machine.gpu.device import Gpu
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict

@@ -9,8 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.errors import Unavailable, UsageError
-from harness.pipeline.remote.channel import Channel, Closed
-from harness.pipeline.remote.messages import Chunk, Done, Hello
+from harness.pipeline.remote.messages import Channel, Chunk, Closed, Done, Hello
 from harness.pipeline.remote.shipment import Remote, Shipment, with_last_words
 from harness.progress import Progress
 from harness.text import lazy_regex

@@ -1,18 +1,57 @@
-"""Finding the marked regions of a page."""
+"""A page as lines that encode back to exactly its bytes, and its marked regions."""
 
+import codecs
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from harness.errors import UsageError
-from harness.reports.pages.page import Page
 
+MARKDOWN_SUFFIXES = frozenset({".md", ".markdown"})
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _WORDS = r"(?:evidence\s*:(?P<reference>.*?)|end\s+evidence)"
 _IN_MARKDOWN = re.compile(rf"(?P<prefix>[ \t>]*)<!--\s*{_WORDS}\s*-->\s*")
 _IN_SOURCE = re.compile(rf"(?P<prefix>[ \t]*(?://|#|\*))[ \t]*{_WORDS}\s*")
 _LIKE_A_MARKER = re.compile(r"<!--\s*(?:evidence\s*:|end\s+evidence\b)")
 _CODE_SPAN = re.compile(r"(`+).*?\1")
+
+
+@dataclass(frozen=True)
+class Page:
+    """`name` is from the project's root. `lines` keep their ends."""
+
+    name: str
+    lines: list[str]
+    mark: bytes = b""
+    encoding: str = "utf-8"
+
+    @classmethod
+    def decode(cls, name: str, data: bytes) -> "Page":
+        for mark, encoding in _BYTE_ORDER_MARKS.items():
+            if data.startswith(mark):
+                with suppress(UnicodeDecodeError):
+                    # Only UTF-8 can give an escaped byte back.
+                    text = data.removeprefix(mark).decode(
+                        encoding, "surrogateescape" if encoding == "utf-8" else "strict"
+                    )
+                    return cls(name, _LINE.findall(text), mark, encoding)
+        return cls(name, _LINE.findall(data.decode("utf-8", "surrogateescape")))
+
+    def encode(self) -> bytes:
+        return self.mark + self.text.encode(self.encoding, "surrogateescape")
+
+    @property
+    def text(self) -> str:
+        return "".join(self.lines)
+
+    @property
+    def is_markdown(self) -> bool:
+        return PurePosixPath(self.name).suffix.lower() in MARKDOWN_SUFFIXES
 
 
 @dataclass(frozen=True)

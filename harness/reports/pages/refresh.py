@@ -1,20 +1,27 @@
 """Working out what each page should hold, and writing those that do not."""
 
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.files import read_bytes, write_atomically
+from harness.evidence.store import EvidenceStore
+from harness.files import EVIDENCE_FOLDER, PROJECT_FILE, read_bytes, write_atomically
+from harness.model.verdicts import Stage
+from harness.project.checks import expand_glob
 from harness.project.load import Project
 from harness.project.tables import located
-from harness.reports.pages import claims, grid, numbers, output, snippets, stamp
-from harness.reports.pages.discovery import page_names
-from harness.reports.pages.markers import Region, find_regions
-from harness.reports.pages.page import Page
+from harness.reports.pages import numbers, output, snippets, stamp
+from harness.reports.pages.markers import MARKDOWN_SUFFIXES, Page, Region, find_regions
 from harness.reports.pages.reference import Recorded, Reference, StoredCells
+from harness.stages.building.builders import builder_for
+from harness.stages.registry import stages_of
 
 _CELL = ("case", "target", "toolkit")
+# A folder that holds one of these is an environment, a build tree, a cache or another project.
+_FOREIGN_SIGNS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", PROJECT_FILE)
 
 
 class Kind(NamedTuple):
@@ -28,8 +35,8 @@ IN_MARKDOWN = {
     "values": Kind(numbers.values, (*_CELL, "names")),
     "metrics": Kind(numbers.metrics, (*_CELL, "names", "kernels")),
     "resources": Kind(numbers.resources, (*_CELL, "names", "kernels")),
-    "claims": Kind(claims.claims, _CELL),
-    "grid": Kind(grid.grid, _CELL),
+    "claims": Kind(output.claims, _CELL),
+    "grid": Kind(stamp.grid, _CELL),
     "stamp": Kind(stamp.stamp, _CELL),
     "snippet": Kind(snippets.snippet, ("file", "name")),
 }
@@ -111,3 +118,38 @@ def _refuse_an_input(page: Page, shown: Sequence[Recorded]) -> None:
                 f"case {recorded.cell.case.name} reads this page, so each refresh would make its evidence stale",
                 "leave the page out of the case's data, and record it again",
             )
+
+
+def page_names(project: Project) -> list[str]:
+    """Named from the project's root, each file once."""
+    root = project.root
+    if patterns := project.settings.pages:
+        with located(f"{PROJECT_FILE}: pages"):
+            paths = {path.resolve() for pattern in patterns for path in expand_glob(root, pattern)}
+    else:
+        sources = [name for case in project.cases.values() for name in builder_for(case).source_files()]
+        found = [*_markdown_files(root), *(root / name for name in (*sources, *_built_files(project)))]
+        paths = {path.resolve() for path in found if os.path.isfile(path)}  # noqa: PTH113 - a word may be no path at all
+        paths = {path for path in paths if path.is_relative_to(root)}
+    return sorted(Path(os.path.relpath(path, root)).as_posix() for path in paths)
+
+
+def _built_files(project: Project) -> set[str]:
+    """Only a recorded build knows the headers, and the sources of Make and CMake."""
+    store = EvidenceStore(project.root)
+    compiled = {name for name, case in project.cases.items() if Stage.BUILD in stages_of(case)}
+    one_of_each = {case: key for key in store.keys() if (case := key.partition("/")[0]) in compiled}  # noqa: SIM118
+    builds = (store.read(key).build for key in one_of_each.values())
+    return {name for build in builds if build for name in build.inputs.files}
+
+
+def _markdown_files(root: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if not _is_foreign(Path(parent, name), root)]
+        yield from (Path(parent, name) for name in files if Path(name).suffix.lower() in MARKDOWN_SUFFIXES)
+
+
+def _is_foreign(folder: Path, root: Path) -> bool:
+    if folder.name.startswith(".") or folder.name == "node_modules" or folder == root / EVIDENCE_FOLDER:
+        return True
+    return any(os.path.lexists(folder / sign) for sign in _FOREIGN_SIGNS)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.judge.values import named_values
 from harness.model.verdicts import Stage
 from harness.readers.kernel_names import short_name
-from harness.reports.matrix import column_of
+from harness.reports.digest import column_of
 from harness.reports.quantities import quantity
 from harness.reports.views.cell import CellView
 from harness.reports.views.numbers import finite

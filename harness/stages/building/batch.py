@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 from msgspec.structs import replace
 
 from harness.errors import HarnessError, NotApplicable
-from harness.locations import cache_folder
+from harness.files import cache_folder
 from harness.machine.runners.base import Mount, Runner, Sandbox
 from harness.machine.toolkits.provide import provide, toolchain_named
 from harness.machine.toolkits.toolkit import Toolkit
@@ -19,9 +19,9 @@ from harness.model.compatibility import predict
 from harness.model.records import Build, Diagnostic, Inspect, Provenance
 from harness.model.settings import Limits
 from harness.progress import Progress
+from harness.stages.building.builder import Compilation
 from harness.stages.building.builders import builder_for
 from harness.stages.building.cache import BuildCache
-from harness.stages.building.compilation import Compilation
 from harness.stages.building.compiling import CachingCompiler
 from harness.stages.building.stage import Built
 from harness.stages.inputs import build_inputs, fingerprint

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from harness.errors import HarnessError, Unavailable
 from harness.machine.runners.base import Sandbox
+from harness.stages.building.builder import Compilation
 from harness.stages.building.builders import builder_for
-from harness.stages.building.cache import BuildCache, CacheEntry
-from harness.stages.building.compilation import Compilation
+from harness.stages.building.cache import BuildCache, CacheEntry, Disk
 from harness.stages.building.mirror import digest_of_names, project_files
 from harness.stages.building.outcome import entry_of
 from harness.stages.building.stage import Built
-from harness.stages.building.watch import Disk
 
 _TRIES = 3
 

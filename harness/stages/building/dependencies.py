@@ -1,10 +1,15 @@
-"""Having the preprocessor and the linker say what they read, which costs no extra pass."""
+"""Having the preprocessor and the linker say what they read, directly or under Make and CMake."""
 
 import os
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
+from msgspec import Struct
+
+from harness.machine.toolkits.toolkit import Toolkit
 from harness.text import lazy_regex, split_lines
 
 # Every program refers to it, so its absence from a trace means that the linker was not traced.
@@ -15,6 +20,7 @@ _VENDOR_LIBRARY = lazy_regex(
     r"/lib(?:cu(?:da|dart|dadevrt)(?:_static)?|(?:cu(?:blas|fft|rand|solver|sparse)|npp|nvrtc)\w*)\.(?:a\(|so)"
 )
 _RULE_WORD = lazy_regex(r"(?:\\[ #]|[^\s])+")
+_REAL_NAMES = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 
 
 def header_tracing(listing: Path) -> tuple[list[str], dict[str, str]]:
@@ -57,3 +63,41 @@ def used_symbols(log: str, symbols: Iterable[str]) -> frozenset[str] | None:
     if all(symbol != _WITNESS for _, symbol in mentions):
         return None
     return frozenset(symbol for file, symbol in mentions if not _VENDOR_LIBRARY.search(file)) & frozenset(symbols)
+
+
+class Call(Struct, frozen=True):
+    folder: Path
+    # Every word that may be a file that it read.
+    files: frozenset[str]
+
+
+def host_shims(toolkit: Toolkit, shims: Path, mirror: Path, linker_options: Sequence[str]) -> dict[Path, str]:
+    """Shell scripts by their paths."""
+    body = Path(__file__).with_name("host_shim.sh").read_text(encoding="utf-8")
+    settings = {
+        "PATH": toolkit.env.get("PATH", ""),
+        "calls": str(shims),
+        "mirror": str(mirror),
+        "tracing": ",".join(["-Wl", *linker_options]),
+    }
+    header = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
+    return {shims / name: f"real={real}\n{header}{body}" for name, real in _REAL_NAMES.items()}
+
+
+def read_calls(shims: Path) -> list[Call]:
+    calls = []
+    for note in shims.glob("*.call"):
+        folder, *words = os.fsdecode(note.read_bytes()).split("\0")
+        lists = [note.with_suffix(".d"), *(Path(folder, name) for name in _own_header_lists(words))]
+        headers = [header for path in lists if path.is_file() for header in prerequisites(path)]
+        calls.append(Call(Path(folder), frozenset([*words, *headers]) - {""}))
+    return calls
+
+
+def _own_header_lists(words: list[str]) -> list[str]:
+    """Given -MD, gcc writes its list where the build wants it, and nowhere else."""
+    if "-MD" not in words and "-MMD" not in words:
+        return []
+    values = dict(pairwise(words))
+    outputs = [values["-o"]] if "-o" in values else [Path(word).name for word in words if "." in word[1:]]
+    return [values["-MF"]] if "-MF" in values else [f"{name.rpartition('.')[0] or name}.d" for name in outputs]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness.locations import EVIDENCE_FOLDER, STATE_FOLDER, cache_folder
-from harness.stages.building.watch import last_change
+from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, cache_folder
+from harness.stages.building.cache import last_change
 from harness.text import lazy_regex
 
 BUILD_SCRIPT = lazy_regex(r"(?:^|/)(?:(?:GNU)?[Mm]akefile[^/]*|[Mm]ake\.[^/]*|CMakeLists\.txt)$|\.(?:mk|mak|cmake)$")

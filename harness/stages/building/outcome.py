@@ -7,14 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.machine.runners.output import COULD_NOT_START
-from harness.machine.scrub import scrubber
+from harness.machine.launch import scrubber
+from harness.machine.runners.base import COULD_NOT_START
 from harness.model.records import Build, Diagnostic, Provenance
 from harness.readers.source import without_comments
 from harness.stages.building import dependencies
-from harness.stages.building.builder import Attempt
+from harness.stages.building.builder import Attempt, Compilation
 from harness.stages.building.cache import CacheEntry
-from harness.stages.building.compilation import Compilation
 from harness.stages.building.survey import source_text
 from harness.text import lazy_regex, shorten, split_lines
 

@@ -9,16 +9,15 @@ from pathlib import Path
 
 from harness.errors import Unavailable, UsageError
 from harness.machine.runners.base import Sandbox
-from harness.machine.toolkits.toolchain import Steering, Toolchain
+from harness.machine.toolkits.toolkit import Steering, Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case
 from harness.stages.building import dependencies
-from harness.stages.building.builder import Attempt, Builder, log_of
-from harness.stages.building.compilation import Compilation
-from harness.stages.building.host_shims import Call, host_shims, read_calls
+from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
+from harness.stages.building.cache import Disk, Watch
+from harness.stages.building.dependencies import Call, host_shims, read_calls
 from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
 from harness.stages.building.survey import source_text
-from harness.stages.building.watch import Disk, Watch
 from harness.text import lazy_regex
 
 _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]+)", re.MULTILINE)

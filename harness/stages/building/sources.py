@@ -8,10 +8,9 @@ from pathlib import Path
 from harness.machine.runners.base import Sandbox
 from harness.model.settings import Case
 from harness.stages.building import dependencies
-from harness.stages.building.builder import Attempt, Builder, log_of
-from harness.stages.building.compilation import Compilation
+from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
+from harness.stages.building.cache import Disk, Watch, last_change
 from harness.stages.building.survey import Survey, source_text, survey, tidy
-from harness.stages.building.watch import Disk, Watch, last_change
 from harness.text import lazy_regex
 
 _HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
@@ -25,7 +24,41 @@ class SourcesBuilder(Builder):
         return bool(case.sources)
 
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
-        return _compile(compilation, sandbox, scratch)
+        toolchain = compilation.toolchain
+        program = scratch / "out" / Path(compilation.case.sources[0]).stem
+        program.parent.mkdir()
+        listing = scratch / "headers"
+        argv = toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
+        prefix, tracing = dependencies.header_tracing(listing)
+        env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
+        env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.traced_symbols()))
+
+        found = _survey(compilation)
+        before = {path: last_change(path) for path in found.files}
+        started = last_change(program.parent)
+        completed = compilation.run([*prefix, *argv], compilation.folder, env, sandbox=sandbox, scratch=scratch)
+        log = log_of(completed)
+
+        headers = dependencies.traced_headers(listing)
+        spellings = (headers or set()) | dependencies.linked_files(log)
+        reading = _Reading(compilation, found, (name for name in spellings if not name.startswith(str(scratch))))
+        # A failure may have cut the compiler's list short, and parallel passes may have garbled it.
+        exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, reading.own))
+        own = set(filter(os.path.isfile, reading.own)) | (found.named if exact else found.files)
+        watch = reading.watch(own) if exact or (found.complete and compilation.sealed) else None
+        seen = own | {tidy(compilation.root / name) for name in (watch.found if watch else ())}
+        return Attempt(
+            commands=[argv],
+            completed=completed,
+            log=log,
+            program=program,
+            files={name for path in own if not (name := reading.name(path)).startswith("/")},
+            watch=watch,
+            disturbed=any(last_change(path) != moment for path, moment in before.items() if path in own)
+            or any(last_change(path) > started for path in seen - before.keys()),
+            name_of=reading.project_name,
+            placeholders={program: program.name},
+        )
 
     def required_files(self) -> Sequence[str]:
         return self.case.sources
@@ -37,44 +70,6 @@ class SourcesBuilder(Builder):
 def _survey(compilation: Compilation) -> Survey:
     case = compilation.case
     return survey(compilation.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
-
-
-def _compile(compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
-    toolchain = compilation.toolchain
-    program = scratch / "out" / Path(compilation.case.sources[0]).stem
-    program.parent.mkdir()
-    listing = scratch / "headers"
-    argv = toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
-    prefix, tracing = dependencies.header_tracing(listing)
-    env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
-    env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.traced_symbols()))
-
-    found = _survey(compilation)
-    before = {path: last_change(path) for path in found.files}
-    started = last_change(program.parent)
-    completed = compilation.run([*prefix, *argv], compilation.folder, env, sandbox=sandbox, scratch=scratch)
-    log = log_of(completed)
-
-    headers = dependencies.traced_headers(listing)
-    spellings = (headers or set()) | dependencies.linked_files(log)
-    reading = _Reading(compilation, found, (name for name in spellings if not name.startswith(str(scratch))))
-    # A failure may have cut the compiler's list short, and parallel passes may have garbled it.
-    exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, reading.own))
-    own = set(filter(os.path.isfile, reading.own)) | (found.named if exact else found.files)
-    watch = reading.watch(own) if exact or (found.complete and compilation.sealed) else None
-    seen = own | {tidy(compilation.root / name) for name in (watch.found if watch else ())}
-    return Attempt(
-        commands=[argv],
-        completed=completed,
-        log=log,
-        program=program,
-        files={name for path in own if not (name := reading.name(path)).startswith("/")},
-        watch=watch,
-        disturbed=any(last_change(path) != moment for path, moment in before.items() if path in own)
-        or any(last_change(path) > started for path in seen - before.keys()),
-        name_of=reading.project_name,
-        placeholders={program: program.name},
-    )
 
 
 class _Reading:

@@ -1,15 +1,95 @@
-"""The profile stage: a run under the toolchain's profiler. Timings for the run stage never come from it."""
+"""The profile stage: a run under a profiler, or a file that one saved. Published timings never come from it."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from harness.errors import UsageError
+from harness.files import read_bytes
 from harness.machine.launch import Launch
-from harness.model.records import Evidence, Inputs, Profile
+from harness.model.records import ALTERNATIVE, Evidence, Inputs, KernelProfile, Metric, Profile
 from harness.model.settings import Case, ProfileSettings
+from harness.readers.profile_page import ProfilePage
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import with_settings
-from harness.stages.profile.saved import PROFILERS, merge_profiles
+from harness.stages.profile.ncu import Ncu
+from harness.stages.profile.ncu_failures import explain
+from harness.stages.profile.profiler import Profiler, kernel_profiles
+from harness.stages.profile.rocprof import Rocprof
+from harness.text import shorten
+
+PROFILERS: dict[str, Profiler] = {
+    "cuda": Ncu(),
+    "hip": Rocprof(),
+}
+
+
+def read_page(path: Path, data: bytes) -> ProfilePage | None:
+    """None where the file is no profiler's. Raises UsageError where it is, but holds no value."""
+    try:
+        pages = (profiler.read(path, data) for profiler in PROFILERS.values())
+        page = next(filter(None, pages), None)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error.cause}", error.remedy) from error
+    if page and all(reading.value is None for launch in page.launches for reading in launch.readings.values()):
+        raise _why_empty(path, page)
+    return page
+
+
+def load_profile(path: Path) -> Profile | None:
+    """A file to compare; None where it is no profiler's. One that tells of an error is refused: it may be partial."""
+    page = read_page(path, read_bytes(path))
+    if page is None:
+        return None
+    if page.errors:
+        raise UsageError(f"{path} is the profile of a run that failed: {' '.join(page.errors)}", explain(page.errors))
+    if not any(launch.numbers for launch in page.launches):
+        raise _why_empty(path, page)
+    return Profile(kernels=kernel_profiles(page.launches))
+
+
+def merge_profiles(profiles: Sequence[Profile]) -> Profile:
+    """Several runs as one, with the first one's provenance. A launch that some runs lack has fewer samples."""
+    runs: dict[tuple[str, int], list[KernelProfile]] = {}
+    for profile in profiles:
+        for kernel in profile.kernels:
+            runs.setdefault((kernel.name, kernel.launch), []).append(kernel)
+    return replace(profiles[0], kernels=[_merge_launch(runs[key]) for key in sorted(runs)])
+
+
+def _merge_launch(runs: list[KernelProfile]) -> KernelProfile:
+    metrics: dict[str, Metric] = {}
+    for run in runs:
+        for name, metric in run.metrics.items():
+            metrics.setdefault(name, Metric(unit=metric.unit)).samples.extend(metric.samples)
+    return replace(
+        runs[0],
+        grid=_alternatives(run.grid for run in runs),
+        block=_alternatives(run.block for run in runs),
+        metrics=dict(sorted(metrics.items())),
+    )
+
+
+def _alternatives(sizes: Iterable[str]) -> str:
+    return ALTERNATIVE.join(sorted({one for size in sizes for one in size.split(ALTERNATIVE) if one}))
+
+
+def _why_empty(path: Path, page: ProfilePage) -> UsageError:
+    if page.errors:
+        return UsageError(f"{path} holds no profile, only errors: {' '.join(page.errors)}", explain(page.errors))
+    if names := sorted({name for launch in page.launches for name in launch.readings}):
+        return UsageError(
+            f"{path} holds no number: every metric is n/a or NaN ({shorten(', '.join(names))})",
+            "check each name and its suffix with `ncu --query-metrics` or `rocprofv3 -L` for that GPU",
+        )
+    if said := [warning for warning in page.warnings if warning.startswith("No ")]:
+        return UsageError(f"{path} holds no profile: {' '.join(said)}", "check the kernel filter and the program")
+    return UsageError(
+        f"{path} holds no profile: no kernel's metrics are in it",
+        "if the profiler wrote a report file, read that instead",
+    )
 
 
 class ProfileStage(StageDefinition[Launch]):

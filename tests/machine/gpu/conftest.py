@@ -13,7 +13,7 @@ from harness.progress import Progress
 
 _PROGRAM = """
 import pickle, sys
-from harness.machine.gpu.conditions import read_conditions
+from harness.machine.gpu.nvml import read_conditions
 from harness.machine.gpu.probe import find_gpus
 try:
     answer = {}

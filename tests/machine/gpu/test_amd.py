@@ -6,7 +6,7 @@ import pytest
 from harness.errors import Unavailable
 from harness.machine.gpu.amd import find_gpus
 from harness.machine.gpu.device import Gpu
-from harness.project.targets import undeclared_target
+from harness.project.axes import undeclared_target
 
 MI210 = {"gfx_target_version": 90010, "device_id": 0x740F, "simd_count": 416, "simd_per_cu": 4, "num_gws": 64}
 MI300X = {"gfx_target_version": 90402, "device_id": 0x74A1, "simd_count": 1216, "simd_per_cu": 4}

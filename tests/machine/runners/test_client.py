@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness.locations import cache_folder
+from harness.files import cache_folder
 from harness.machine.runners.podman import qualified
 from tests.engines import podman_settings, short_folder
 

@@ -74,7 +74,7 @@ def test_a_missing_mount_is_named(contained, tmp_path):
 
 
 def test_a_container_without_the_gpu_is_refused(contained, monkeypatch):
-    monkeypatch.setattr("harness.machine.gpu.driver_files.device_nodes", lambda: [Path("/dev/absent-gpu")])
+    monkeypatch.setattr("harness.machine.gpu.device.device_nodes", lambda: [Path("/dev/absent-gpu")])
     with pytest.raises(Unavailable, match="cannot give a container the GPU"):
         shell(contained, "true", Sandbox(gpu=GPU))
 
@@ -85,7 +85,7 @@ def test_device_nodes_and_driver_libraries_are_the_last_resort(contained, tmp_pa
         pytest.skip("needs root, to make a stand-in for the GPU's device node")
     node = tmp_path / "nvidia0"
     os.mknod(node, stat.S_IFCHR | 0o666, Path(os.devnull).stat().st_rdev)
-    monkeypatch.setattr("harness.machine.gpu.driver_files.device_nodes", lambda: [node])
+    monkeypatch.setattr("harness.machine.gpu.device.device_nodes", lambda: [node])
     (tmp_path / "libcuda.so.580.65").write_text("driver")
     (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.580.65")
     (tmp_path / "libcrowd.so.6").write_text("no part of the driver")

@@ -1,5 +1,6 @@
 import os
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from harness.machine.runners.base import Completed, Sandbox
 from harness.machine.runners.host import HostRunner

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.runners.base import Sandbox

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.locations import containers_folder
+from harness.files import containers_folder
 from harness.machine.toolkits.locked import TOOLS
 from harness.project.libraries import LIBRARIES
 from harness.project.locks import CORE, lock_digest, locked_versions, project_lock_path, toolkit_lock, write_lock

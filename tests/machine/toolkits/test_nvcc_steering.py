@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness.machine.toolkits.cuda.steering import steer
+from harness.machine.toolkits.cuda.toolchain import steer
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
 

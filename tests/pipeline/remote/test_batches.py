@@ -1,7 +1,7 @@
 from harness.model.cell import Cell, Target
 from harness.model.settings import Case, SlurmSettings
 from harness.pipeline.job import Job
-from harness.pipeline.remote.batches import plan_batches
+from harness.pipeline.remote.slurm import plan_batches
 
 T4 = Target(name="t4", arch="sm_75", gpu="T4")
 A100 = Target(name="a100", arch="sm_80", gpu="A100")

@@ -2,8 +2,7 @@ import socket
 
 import pytest
 
-from harness.pipeline.remote.channel import Channel, Closed
-from harness.pipeline.remote.messages import Beat, Chunk, Done, frame
+from harness.pipeline.remote.messages import Beat, Channel, Chunk, Closed, Done, frame
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.reports.pages.markers import find_regions
-from harness.reports.pages.page import Page
+from harness.reports.pages.markers import Page, find_regions
 from tests.reports.pages.sites import END, region
 
 OPEN = "<!-- evidence: stamp -->"

@@ -1,9 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.reports.pages.markers import find_regions
+from harness.reports.pages.markers import Page, find_regions
 from harness.reports.pages.markup import code, fenced, plain, table
-from harness.reports.pages.page import Page
 from tests.reports.pages.sites import END, Rendered
 
 PIECES = [*"`|\\*_[]()<>&~!#$ a1", "```", "~~~", "<script>", "&lt;", "http://a.b", END, "<!-- evidence: grid -->"]

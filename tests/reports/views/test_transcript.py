@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.model.compare import CompareSettings
+from harness.model.settings import CompareSettings
 from harness.reports.views.transcript import transcripts
 from tests.reports.cells import run_of, timed
 

@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 import harness
-from harness.stages.building.compilation import observing_files
+from harness.stages.building.builder import observing_files
 
 PACKAGE = Path(harness.__file__).parent
 

@@ -62,7 +62,7 @@ def test_settings_are_part_of_the_key(project, builder, answer, monkeypatch):
     assert answer(build_env={"NVCC_APPEND_FLAGS": "-DV=3"}) == (3, False)
     assert answer(toolkit="12.6") == (1, False)
     with monkeypatch.context() as patch:
-        patch.setattr("harness.stages.building.compilation._observing_code", lambda: "a later release")
+        patch.setattr("harness.stages.building.builder._observing_code", lambda: "a later release")
         assert answer() == (1, False)
     builder.runner.image_id = lambda image: "sha256:another"
     assert answer() == (1, False)

@@ -7,7 +7,7 @@ from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.settings import ExternalBuild
 from harness.progress import Progress
 from harness.stages.building.batch import sandboxes_for
-from harness.stages.building.compilation import Compilation
+from harness.stages.building.builder import Compilation
 from tests.stages.builds import cell
 
 

@@ -4,10 +4,9 @@ import shlex
 from pathlib import Path
 
 from harness.machine.gpu.device import Gpu
-from harness.machine.launch import Launch
+from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Command, Mount, Sandbox
 from harness.machine.runners.host import HostRunner
-from harness.machine.scrub import scrubber
 from harness.model.cell import Cell
 from harness.model.settings import Case
 from tests.projects import REPOSITORY

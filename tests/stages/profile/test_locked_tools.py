@@ -16,8 +16,7 @@ from harness.model.metrics import REGISTERS, SETS, THEORETICAL_OCCUPANCY, name_o
 from harness.model.settings import ProfileSettings
 from harness.progress import Progress
 from harness.stages.profile.profiler import ProfileFailed
-from harness.stages.profile.saved import load_profile
-from harness.stages.profile.stage import profile_once
+from harness.stages.profile.stage import load_profile, profile_once
 from harness.stages.sanitize import sanitize
 from tests.projects import REPOSITORY
 from tests.stages.profile.replay import RECORDED, launch_in

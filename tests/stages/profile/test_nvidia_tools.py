@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from harness.errors import Unavailable
 from harness.machine.runners.base import Mount
@@ -21,7 +22,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_EVIDENCE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path / "first"))
     monkeypatch.setenv("CUDA_HOME", str(tmp_path / "home"))
-    return lambda gpu=H100: replace(launch, sandbox=replace(launch.sandbox, gpu=gpu))
+    return lambda gpu=H100: structs.replace(launch, sandbox=structs.replace(launch.sandbox, gpu=gpu))
 
 
 @pytest.mark.parametrize(

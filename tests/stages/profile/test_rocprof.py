@@ -1,13 +1,12 @@
 """The profiler here is a stand-in that copies out files of the documented formats: rocprof needs an AMD GPU."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.model.settings import ProfileSettings
 from harness.stages.profile.profiler import ProfileFailed
-from harness.stages.profile.rocprof_tool import OVERRIDE
+from harness.stages.profile.rocprof import OVERRIDE
 from harness.stages.profile.stage import profile_once
 from tests.stages.profile import rocprof_files as files
 from tests.stages.profile.replay import launch_in

@@ -4,7 +4,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.stages.profile import ncu_report_file
-from harness.stages.profile.saved import load_profile
+from harness.stages.profile.stage import load_profile
 from tests.stages.profile.replay import RECORDED, recorded
 
 REPORT = RECORDED / "ncu/small.ncu-rep"

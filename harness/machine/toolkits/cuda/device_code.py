@@ -7,14 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.errors import Unavailable
-from harness.machine.toolkits.toolchain import RunTool, tool_output
+from harness.machine.toolkits.toolkit import RunTool, tool_output
 from harness.model.compatibility import architecture_order
 from harness.model.records import Inspect, Kernel
 from harness.model.versions import parse_version
 from harness.readers.cubin import read_cubin
-from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills
+from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills, without_identifiers
 from harness.readers.device_symbols import Definition, Kind, source_file
-from harness.readers.fatbin import without_identifiers
 from harness.readers.listings import is_own, list_kernel, list_unreached, named_apart
 from harness.readers.ptx import read_ptx
 from harness.readers.sass import read_sass

@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
@@ -43,8 +45,7 @@ _FIRST_FOR_CAPABILITY: tuple[tuple[int, Release], ...] = (
 _OLDEST_CAPABILITY_IN_CUDA_13 = 75
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(Struct, frozen=True):
     name: ToolName
     program: str
     version: str

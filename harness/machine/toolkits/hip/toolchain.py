@@ -8,16 +8,14 @@ from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.toolkits.hip.hipcc import ANY_ARCHITECTURE, PROGRAM
-from harness.machine.toolkits.toolchain import RunTool, Toolchain, tool_output
-from harness.machine.toolkits.toolkit import Toolkit
+from harness.machine.toolkits.toolkit import RunTool, Toolchain, Toolkit, tool_output
 from harness.model.records import Diagnostic, Inspect, Kernel
 from harness.model.settings import Case
 from harness.readers.amd_assembly import read_assembly
-from harness.readers.code_object import CodeObject, read_code_object
+from harness.readers.code_object import CodeObject, bundled_images, read_code_object
 from harness.readers.device_symbols import Definition, Kind
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.listings import list_kernel, list_unreached, named_apart
-from harness.readers.offload_bundle import bundled_images
 from harness.text import decode_output, lazy_regex
 
 _ARCHITECTURE_OPTION = lazy_regex(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=")

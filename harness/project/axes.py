@@ -1,12 +1,15 @@
-"""Targets: the built-in cards, their spellings, and which one a GPU is."""
+"""Targets and toolkits by name, however that is spelled, and which target a GPU is."""
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from harness.errors import UsageError, perhaps
-from harness.model.cell import Target
+from harness.model.cell import NO_AXIS, Target, ToolkitSpec
 from harness.model.compatibility import capability, spell_arch
-from harness.model.settings import TargetSettings
+from harness.model.settings import TargetSettings, ToolkitSettings
+from harness.model.versions import plain_version
+from harness.project.locks import locked_versions
 
 # name: (architecture, the words in the product's name)
 BUILT_IN = {
@@ -39,6 +42,11 @@ BUILT_IN = {
     "mi210": ("gfx90a", "MI210"),
     "mi300x": ("gfx942", "MI300X"),
     "rx7900": ("gfx1100", "RX 7900"),
+}
+_SYSTEM = {
+    "system": ToolkitSpec(name="system", kind="system"),
+    "cuda-system": ToolkitSpec(name="system", kind="system"),
+    "hip-system": ToolkitSpec(name="hip-system", kind="system", toolchain="hip"),
 }
 
 
@@ -88,3 +96,40 @@ def undeclared_target(product: str, arch: str) -> Target:
     known = targets_of(product, arch, (find_target(name, {}) for name in BUILT_IN))
     name = known[0].name if known else re.sub(r"[^a-z0-9]+", "-", product.lower()).strip("-")
     return Target(name=name, arch=arch, gpu=product, declared=False)
+
+
+def find_toolkit(text: str, declared: Mapping[str, ToolkitSettings], root: Path) -> ToolkitSpec:
+    name = text.strip()
+    if name in declared:
+        return _declared_toolkit(name, declared[name])
+    if name.lower() in _SYSTEM:
+        return _SYSTEM[name.lower()]
+    if re.search("[:/]", name):
+        short = re.sub(r"[^\w.]+", "-", "/".join(name.split("@")[0].split("/")[-2:])).strip("-.")
+        toolchain = ToolkitSettings(image=name, toolchain="hip" if "rocm" in name.lower() else "cuda")
+        return _declared_toolkit(short, toolchain)
+    version, locked = plain_version(name), locked_versions(root)
+    if version in locked:
+        return ToolkitSpec(name=version, kind="locked", version=version)
+    if version:
+        raise UsageError(
+            f"there is no lock for CUDA {version}",
+            f"choose from {', '.join(locked)}, or lock another with `cuda-evidence toolkit lock MAJOR.MINOR`",
+        )
+    raise UsageError(f"there is no toolkit {text!r}", perhaps(name, [*declared, *locked, "system", "hip-system"]))
+
+
+def _declared_toolkit(name: str, settings: ToolkitSettings) -> ToolkitSpec:
+    if bool(settings.image) == bool(settings.compiler):
+        raise UsageError(f"[toolkit.{name}] needs one of image and compiler", 'for example image = "NAME:TAG"')
+    if name == NO_AXIS or re.fullmatch(r"(cuda-)?\d+\.\d+", name):
+        raise UsageError(f"[toolkit.{name}] would share its evidence folder with another toolkit", "rename it")
+    tagged = re.search(r"cuda:(\d+\.\d+)", settings.image or "")
+    return ToolkitSpec(
+        name=name,
+        kind="image" if settings.image else "system",
+        toolchain=settings.toolchain,
+        version=settings.version or (tagged[1] if tagged else None),
+        image=settings.image,
+        compiler=settings.compiler,
+    )
