@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.adopt.hints import Invocation
-from harness.adopt.obstacles import library_of, uses_gpu
+from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.symbols import symbols_of, without_literals
 from harness.adopt.tree import Tree, is_file, joined
+from harness.adopt.unit import library_of
 from harness.model.settings import DEFAULT_FLAGS
 
 Value = str | int | list[str] | dict[str, str]
