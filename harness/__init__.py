@@ -22,7 +22,8 @@ def register_sessions(root: str | os.PathLike[str] = ".") -> None:
 def load_evidence(root: str | os.PathLike[str] = ".") -> "pandas.DataFrame":
     """The stored evidence of the project in `root` or above it, with one row for each observed number.
 
-    `kind` is value, measurement, metric or resource. `value` is in the base unit `unit`, and `sample` counts its runs.
+    `kind` is value, measurement, metric, resource or trace. `value` is in the base unit `unit`,
+    and `sample` counts its runs.
     """
     from pathlib import Path
 

@@ -1,16 +1,21 @@
 """`cuda-evidence compare`: judge saved output with no project."""
 
 import argparse
+from functools import reduce
 from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text
 from harness.judge.judgement import Comparison
+from harness.judge.trace import compare_traces
 from harness.judge.transcript import PlainJudgement, judge_comparison, judge_transcripts
-from harness.model.records import Profile
+from harness.model.records import Profile, Trace
 from harness.model.settings import PATTERN_KEYS, CompareSettings
+from harness.model.tracing import merge_traces
 from harness.model.verdicts import Verdict
 from harness.reports.json_output import add_json_option, emit
+from harness.reports.live import terminal_progress
+from harness.stages.trace.nsys import load_trace
 from harness.text import split_lines, visible
 
 EXAMPLES = (
@@ -71,6 +76,9 @@ def run(args: argparse.Namespace) -> int:
 def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> PlainJudgement:
     from harness.stages.profile.stage import load_profile
 
+    if traces := _load_traces([*baseline, *candidate]):
+        before, now = (reduce(merge_traces, (traces[path] for path in side)) for side in (baseline, candidate))
+        return judge_comparison(compare_traces(before, now, settings.band))
     # A pipe can be read only once, so it is taken for a transcript.
     profiles = {path: load_profile(path) if path.is_file() else None for path in [*baseline, *candidate]}
     found = {path: profile for path, profile in profiles.items() if profile is not None}
@@ -80,6 +88,18 @@ def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSetting
         read_text(other)
         raise UsageError(f"{next(iter(found))} is a profile, but {other} is not", "compare files of one kind")
     return judge_comparison(_compare_profiles([found[path] for path in baseline], [found[path] for path in candidate]))
+
+
+def _load_traces(paths: list[Path]) -> dict[Path, Trace]:
+    """Every file's, or none where no file is a trace."""
+    traces = {path: trace for path in dict.fromkeys(paths) if (trace := load_trace(path, terminal_progress()))}
+    if traces and (other := next((path for path in paths if path not in traces), None)):
+        read_text(other)
+        raise UsageError(f"{next(iter(traces))} is a trace, but {other} is not", "compare files of one kind")
+    for path, trace in traces.items():
+        if trace.gap or not trace.processes:
+            raise UsageError(f"{path} is not a whole trace: {trace.gap or 'it holds no CUDA call'}", "trace it again")
+    return traces
 
 
 def _compare_profiles(baseline: list[Profile], candidate: list[Profile]) -> Comparison:

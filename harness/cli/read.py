@@ -8,8 +8,17 @@ from harness.files import read_bytes
 from harness.readers.sanitizer import SanitizerLog, read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.reports.json_output import add_json_option, emit
-from harness.reports.tool_files import profile_document, profile_text, sanitizer_document, sanitizer_text
+from harness.reports.live import terminal_progress
+from harness.reports.tool_files import (
+    profile_document,
+    profile_text,
+    sanitizer_document,
+    sanitizer_text,
+    trace_document,
+    trace_text,
+)
 from harness.stages.profile.stage import read_page
+from harness.stages.trace.nsys import load_trace
 from harness.text import decode_file
 
 EXAMPLES = (
@@ -20,11 +29,14 @@ EXAMPLES = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="what ncu, rocprof or compute-sanitizer wrote")
+    parser.add_argument("file", metavar="FILE", type=Path, help="what ncu, nsys, rocprof or compute-sanitizer wrote")
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if trace := load_trace(args.file, terminal_progress()):
+        emit(args.json, trace_document(trace), trace_text(trace))
+        return ExitStatus.OK
     data = read_bytes(args.file)
     if page := read_page(args.file, data):
         emit(args.json, profile_document(page), profile_text(page))
@@ -39,7 +51,7 @@ def _sanitizer_log(path: Path, text: str) -> SanitizerLog:
     if log is None:
         raise UsageError(
             f"{path} is neither a profiler's nor a sanitizer's output" if text.strip() else f"{path} is empty",
-            "give a CSV or text page of ncu, a .ncu-rep, or compute-sanitizer's text or XML",
+            "give ncu's CSV, text or .ncu-rep, nsys's .nsys-rep or SQLite export, or compute-sanitizer's text or XML",
         )
     if not log.faults and not log.summary:
         said = "; ".join(log.troubles) or "it ends before its summary"

@@ -13,15 +13,18 @@ from harness.judge.judgement import Judgement, unchecked_expectation
 from harness.judge.profile import compare_profiles
 from harness.judge.run import judge_run
 from harness.judge.sanitize import judge_sanitize
+from harness.judge.trace import gpu_work_held, judge_trace, lost_time
 from harness.judge.values import label_errors
 from harness.model.cell import Cell
-from harness.model.records import Evidence, StageRecord
+from harness.model.records import Evidence
 from harness.model.results import CellResult, ClaimResult, Finding, StageResult
 from harness.model.scope import applies, claims_for, features_in
 from harness.model.settings import Expectation
 from harness.model.verdicts import ALL_STAGES, RUN_STAGES, PerStage, Stage, Verdict
 
 NO_BASELINE = "no baseline is recorded"
+_UNSOUND = (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.SKIPPED)
+_NO_TRACE = "the baseline has no trace, so only failed calls were checked; add one with: cuda-evidence record"
 
 
 class Observation(Struct, kw_only=True):
@@ -37,10 +40,20 @@ class Observation(Struct, kw_only=True):
     features: frozenset[str] = frozenset()
     # Why the baselines of the GPU stages do not apply to this GPU, if they do not.
     claims_only_reason: str | None = None
+    recording: bool = False
 
     @property
     def toolkit_version(self) -> str | None:
         return self.observed.build.provenance.cuda if self.observed.build else None
+
+    @property
+    def baseline_lacks_trace(self) -> bool:
+        """Runs that were recorded with no trace stay valid, so nothing about a trace may hold them up."""
+        return self.baseline.run is not None and self.baseline.trace is None
+
+    @property
+    def kernel_band(self) -> float | None:
+        return self.cell.case.trace.band if self.cell.case.trace else None
 
     def expectations(self, stage: Stage) -> list[Expectation]:
         expect = self.cell.case.expect
@@ -50,7 +63,8 @@ class Observation(Struct, kw_only=True):
 def judge_cell(seen: Observation) -> CellResult:
     """The result's records are those observed, with the expectations that they met filled in."""
     records = seen.observed.records()
-    judgements = {stage: _judge_stage(seen, stage, record) for stage, record in records.items()}
+    judgements = {stage: _judge_stage(seen, stage) for stage in records}
+    _weigh_moves(seen, judgements)
     met = {stage.value: replace(record, expected=judgements[stage].expected) for stage, record in records.items()}
     result = CellResult(
         cell=seen.cell,
@@ -88,16 +102,43 @@ def ends_the_cell(seen: Observation, stage: Stage) -> str | None:
     return f"the {stage} failed" if judgement.verdict is Verdict.FAILED else judgement.findings[0].message
 
 
-def _judge_stage(seen: Observation, stage: Stage, record: StageRecord) -> Judgement:
+def _judge_stage(seen: Observation, stage: Stage) -> Judgement:
     is_declared = seen.cell.target is None or seen.cell.target.declared
     no_baseline_reason = seen.claims_only_reason if stage in RUN_STAGES or not is_declared else None
     baseline = Evidence() if no_baseline_reason else seen.baseline
     judgement = _JUDGES[stage](seen, baseline)
-    if stored := baseline.get(stage):
-        judgement.weigh_moves(explained=causes.explains_a_move(stored, record))
-    elif judgement.verdict is Verdict.SAME:
-        judgement.add(Verdict.NEW, no_baseline_reason or NO_BASELINE)
+    if baseline.get(stage) is None and judgement.verdict is Verdict.SAME:
+        if stage is Stage.TRACE and baseline.run and not seen.recording:
+            judgement.add(Verdict.SKIPPED, _NO_TRACE)
+        else:
+            judgement.add(Verdict.NEW, no_baseline_reason or NO_BASELINE)
     return judgement
+
+
+def _weigh_moves(seen: Observation, judgements: Mapping[Stage, Judgement]) -> None:
+    run, before, now = judgements.get(Stage.RUN), seen.baseline.trace, seen.observed.trace
+    if run and run.moves and _only_the_host_differs(seen, judgements):
+        for move in (move for move in run.moves if move.timed):
+            message = f"{move.message}; the kernels' times held on this other machine, so the difference is the host's"
+            run.add(None, message)
+            run.unchecked.append(message)
+        run.moves = [move for move in run.moves if not move.timed]
+    for stage, judgement in judgements.items():
+        if judgement.moves and (stored := seen.baseline.get(stage)) and (record := seen.observed.get(stage)):
+            judgement.weigh_moves(explained=causes.explains_a_move(stored, record))
+    moved = run and any(move.confirmed and move.timed for move in run.moves)
+    if run and moved and before and now and (lost := lost_time(before, now, seen.kernel_band)):
+        run.add(None, lost)
+
+
+def _only_the_host_differs(seen: Observation, judgements: Mapping[Stage, Judgement]) -> bool:
+    """The machine is another one, while the inputs, the device code and all that the GPU did are as recorded."""
+    before, now = seen.baseline, seen.observed
+    if not (before.run and now.run and before.trace and now.trace) or causes.explains_a_move(before.run, now.run):
+        return False
+    code_held = now.build is None or (Stage.INSPECT in judgements and judgements[Stage.INSPECT].verdict is Verdict.SAME)
+    is_another = before.run.provenance.gpu != now.run.provenance.gpu
+    return is_another and code_held and gpu_work_held(before.trace, now.trace, seen.kernel_band)
 
 
 def _build(seen: Observation, baseline: Evidence) -> Judgement:
@@ -117,6 +158,15 @@ def _run(seen: Observation, baseline: Evidence) -> Judgement:
     return judge_run(seen.cell.case, seen.observed.run, baseline.run, seen.expectations(Stage.RUN))
 
 
+def _trace(seen: Observation, baseline: Evidence) -> Judgement:
+    now = seen.observed
+    assert now.trace
+    judgement = judge_trace(now.trace, baseline.trace, now.inspect, seen.expectations(Stage.TRACE), seen.kernel_band)
+    if judgement.verdict is Verdict.INCOMPLETE and seen.baseline_lacks_trace:
+        judgement.findings = [replace(finding, verdict=Verdict.SKIPPED) for finding in judgement.findings]
+    return judgement
+
+
 def _profile(seen: Observation, baseline: Evidence) -> Judgement:
     judgement = Judgement(Stage.PROFILE)
     if baseline.profile and seen.observed.profile:
@@ -131,7 +181,7 @@ def _sanitize(seen: Observation, baseline: Evidence) -> Judgement:
 
 # Each is called only for a stage that was observed.
 _JUDGES: PerStage[Callable[[Observation, Evidence], Judgement]] = PerStage(
-    build=_build, inspect=_inspect, run=_run, profile=_profile, sanitize=_sanitize
+    build=_build, inspect=_inspect, run=_run, trace=_trace, profile=_profile, sanitize=_sanitize
 )
 
 
@@ -139,7 +189,7 @@ def _add_claims(seen: Observation, judgements: Mapping[Stage, Judgement], result
     cell, case = seen.cell, seen.cell.case
     if not case.claims and not case.values:
         return
-    sound = {stage for stage, each in judgements.items() if each.verdict not in (Verdict.FAILED, Verdict.SKIPPED)}
+    sound = {stage for stage, each in judgements.items() if each.verdict not in _UNSOUND}
     # A run that was cut short by its expected failure printed none of the values.
     if (run := result.observed.run) and run.expected and run.samples[0].exit != 0:
         sound.discard(Stage.RUN)
@@ -167,6 +217,13 @@ def _add_claim(
 
 def _add_missed(seen: Observation, stage: Stage, result: CellResult) -> None:
     missed = seen.missed[stage]
+    if (
+        stage is Stage.TRACE
+        and missed.verdict is Verdict.INCOMPLETE
+        and seen.baseline_lacks_trace
+        and seen.observed.run
+    ):
+        missed = replace(missed, verdict=Verdict.SKIPPED)
     result.stages[stage] = StageResult(verdict=missed.verdict, reason=missed.reason)
     if missed.verdict is not Verdict.SKIPPED:
         result.findings.append(Finding(stage=stage, verdict=missed.verdict, message=missed.reason))

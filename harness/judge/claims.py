@@ -6,6 +6,7 @@ from statistics import median
 
 from harness.errors import UsageError, perhaps
 from harness.judge.expressions import ARITHMETIC, UNIT_CONSTANTS, Expression, Lookup
+from harness.judge.trace import traced_number
 from harness.judge.values import read_samples
 from harness.model.records import Evidence, Inspect, Profile
 from harness.model.results import ClaimResult
@@ -99,6 +100,7 @@ def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: M
             "max": max,
             "metric": lambda *arguments: looked_up[Lookup("metric", *arguments)],
             "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
+            "trace": lambda *arguments: looked_up[Lookup("trace", *arguments)],
         },
     )
     evaluator.operators = evaluator.operators | {node: _finite(operation) for node, operation in ARITHMETIC.items()}
@@ -109,6 +111,8 @@ def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: M
 
 
 def _look_up(lookup: Lookup, evidence: Evidence, arch: str | None) -> float:
+    if lookup.function == "trace" and evidence.trace:
+        return traced_number(evidence.trace, lookup.kernel, lookup.name)
     if lookup.function == "metric":
         return _metric(lookup, evidence.profile or Profile())
     return _resource(lookup, evidence.inspect or Inspect(), arch)

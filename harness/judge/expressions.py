@@ -26,18 +26,19 @@ ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 _LONGEST_CHECK = 1000
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
-_STAGE_READ_BY = {"metric": Stage.PROFILE, "resource": Stage.INSPECT}
+_STAGE_READ_BY = {"metric": Stage.PROFILE, "resource": Stage.INSPECT, "trace": Stage.TRACE}
 _USAGE = {
     "abs": "abs(x)",
     "min": "min(x, y)",
     "max": "max(x, y)",
     "metric": 'metric("KERNEL", "NAME") or metric("KERNEL", "NAME", LAUNCH)',
     "resource": 'resource("KERNEL", "registers")',
+    "trace": 'trace("KERNEL", "duration") or trace("host to device", "bytes")',
 }
 
 
 class Lookup(NamedTuple):
-    """A call of `metric` or `resource`."""
+    """A call of `metric`, `resource` or `trace`."""
 
     function: str
     kernel: str
@@ -61,7 +62,9 @@ class Expression:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise self._error("is not an expression", 'write one such as "tiled / padded > 1.3"') from error
         if not self.values and not self.lookups:
-            raise self._error("names nothing that is observed", "use a name from `values`, metric() or resource()")
+            raise self._error(
+                "names nothing that is observed", "use a name from `values`, metric(), resource() or trace()"
+            )
 
     @property
     def stages(self) -> list[Stage]:
@@ -119,7 +122,7 @@ class Expression:
             case ("abs", [_]) | ("min" | "max", [_, _, *_]):
                 for argument in arguments:
                     self._number(argument)
-            case ("metric" | "resource", [str(kernel), str(name)]):
+            case ("metric" | "resource" | "trace", [str(kernel), str(name)]):
                 self.lookups.append(Lookup(function, kernel, name))
             case ("metric", [str(kernel), str(name), int(launch)]):
                 self.lookups.append(Lookup(function, kernel, name, launch))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.model.results import Finding, StageResult
 from harness.model.settings import Expectation
@@ -17,6 +18,8 @@ class Move(Struct, frozen=True, kw_only=True):
     factor: float
     # Enough runs agree for this to be more than one unlucky sample.
     confirmed: bool
+    # A time, a rate or a ratio of them, which a slower host would move too.
+    timed: bool = False
 
 
 class Comparison(Struct, kw_only=True):
@@ -55,10 +58,7 @@ class Judgement(Struct):
         self.add_changes(prefix + message for message in comparison.changes)
         self.unchecked += [prefix + text for text in comparison.unchecked]
         self.unsteady |= comparison.unsteady
-        self.moves += [
-            Move(message=prefix + move.message, factor=move.factor, confirmed=move.confirmed)
-            for move in comparison.moves
-        ]
+        self.moves += [replace(move, message=prefix + move.message) for move in comparison.moves]
 
     def weigh_moves(self, *, explained: bool) -> None:
         """`explained`: the inputs differ, or the driver does on the same card, so a move is no mere drift."""

@@ -6,6 +6,8 @@ from harness.judge.bands import CONFIRMING_RUNS
 from harness.model.results import CellResult
 from harness.model.verdicts import RUN_STAGES, Stage, Verdict
 
+_NOT_REPEATED = (Verdict.SKIPPED, Verdict.INCOMPLETE)
+
 
 def samples_wanted(
     result: CellResult, taken: Mapping[Stage, int], full: Mapping[Stage, int], *, recording: bool, run_failed: bool
@@ -21,7 +23,7 @@ def samples_wanted(
     unrecorded = not result.claims_only and (recording or Verdict.NEW in verdicts)
     goals = {}
     for stage, baseline_size in full.items():
-        if result.observed.get(stage) is None or (outcome := result.stages[stage]).verdict is Verdict.SKIPPED:
+        if result.observed.get(stage) is None or (outcome := result.stages[stage]).verdict in _NOT_REPEATED:
             continue
         # One stage's drift leaves the other baselines valid, and profiling is slow.
         may_be_accepted = Verdict.CHANGED in verdicts or outcome.verdict is Verdict.DRIFT

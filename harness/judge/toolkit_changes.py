@@ -104,6 +104,7 @@ CHANGE_KINDS: PerStage[ChangeKind | None] = PerStage(
     build=ChangeKind("New warnings", "new_warnings", _new_warnings),
     inspect=ChangeKind("Registers and spills", "resource_changes", _moved_resources),
     run=ChangeKind("Facts that differ", "differing_facts", _differing_facts),
+    trace=None,
     profile=None,
     sanitize=None,
 )

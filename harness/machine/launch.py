@@ -36,6 +36,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     limits: Limits = field(default_factory=Limits)
     # Where profiler reports are kept, each under its cell's key.
     reports: Path
+    # The folders of the injected libraries that were prepared for it, by name.
+    injected: Mapping[str, Path] = field(default_factory=dict)
+    # What pins its seeds; empty where they are free.
+    pinning: Mapping[str, str] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
 
     def start(
@@ -49,10 +53,12 @@ class Launch(Struct, frozen=True, kw_only=True):
     ) -> Completed:
         """Run the program once, under the tool in `prefix` if there is one."""
         self._stage_files()
+        # A tool that starts the program keeps its own seeds.
+        first = {"CUDA_EVIDENCE_PIN_FROM": Path(self.command.argv[0]).name} if prefix and self.pinning else {}
         command = replace(
             self.command,
             argv=(*prefix, *self.command.argv),
-            env={**self.command.env, **(env or {})},
+            env={**self.command.env, **self.pinning, **first, **(env or {})},
             timeout=timeout or self.command.timeout,
         )
         sandbox = replace(self.sandbox, mounts=(*self.sandbox.mounts, *mounts), profiling=profiling)

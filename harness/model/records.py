@@ -1,6 +1,7 @@
 """What each stage observed. These types are the evidence format: a released field never changes meaning."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -131,6 +132,7 @@ class Sample(Record, kw_only=True):
 class Run(StageRecord, kw_only=True):
     samples: list[Sample] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    seeds: Literal["pinned", "free"] = "free"
 
     @property
     def sample_count(self) -> int:
@@ -138,6 +140,53 @@ class Run(StageRecord, kw_only=True):
 
     def missing_part(self) -> str | None:
         return super().missing_part() or (None if self.samples else "it has no samples")
+
+
+ActivityKind = Literal["kernel", "copy", "range", "unified memory"]
+
+
+class Activity(Record, kw_only=True):
+    """A kernel, a direction of copying, an NVTX range, or page faults. Each list has a number for each traced run.
+
+    `duration` is the mean in ns, and lacks the runs that did not show it. `shapes` counts launches by grid and block.
+    """
+
+    kind: ActivityKind
+    name: str
+    numbers: dict[str, list[int]] = field(default_factory=dict)
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+
+
+class FailedCall(Record, kw_only=True):
+    """`library` is set where one of NVIDIA's or a framework's made the call, and not the program."""
+
+    name: str
+    code: int
+    kernel: str | None = None
+    library: str | None = None
+    counts: list[int] = field(default_factory=list)
+
+
+class Trace(StageRecord, kw_only=True):
+    runs: int
+    # Those that started CUDA, in the run that had fewest.
+    processes: int
+    activities: list[Activity] = field(default_factory=list)
+    failed_calls: list[FailedCall] = field(default_factory=list)
+    # Why this is not all that the GPU did. Such a trace is never stored.
+    gap: str | None = None
+
+    @property
+    def sample_count(self) -> int:
+        return self.runs
+
+    def missing_part(self) -> str | None:
+        lists = [each.counts for each in self.failed_calls]
+        lists += [numbers for each in self.activities for numbers in (*each.numbers.values(), *each.shapes.values())]
+        return super().missing_part() or (None if self.runs > 0 and all(lists) else "a number has no samples")
+
+    def kernels(self) -> list[Activity]:
+        return [activity for activity in self.activities if activity.kind == "kernel"]
 
 
 class Metric(Record, kw_only=True):
@@ -191,7 +240,7 @@ class Sanitize(StageRecord, kw_only=True):
 
 
 RECORD_TYPES: PerStage[type[StageRecord]] = PerStage(
-    build=Build, inspect=Inspect, run=Run, profile=Profile, sanitize=Sanitize
+    build=Build, inspect=Inspect, run=Run, trace=Trace, profile=Profile, sanitize=Sanitize
 )
 
 
@@ -201,6 +250,7 @@ class Evidence(Record, kw_only=True):
     build: Build | None = None
     inspect: Inspect | None = None
     run: Run | None = None
+    trace: Trace | None = None
     profile: Profile | None = None
     sanitize: Sanitize | None = None
 

@@ -109,7 +109,7 @@ class Scoped(Table, frozen=True, kw_only=True):
 class Expectation(Scoped, frozen=True, kw_only=True):
     """A failure that must happen. All of `error`, `exit` and `signal` that are given must match."""
 
-    stage: Literal["build", "run", "sanitize"] = "run"
+    stage: Literal["build", "run", "trace", "sanitize"] = "run"
     error: str | None = None
     exit: int | None = None
     signal: str | None = None
@@ -120,6 +120,13 @@ class Claim(Scoped, frozen=True, kw_only=True):
 
     check: str
     needs: tuple[str, ...] = ()
+
+
+class TraceSettings(Table, frozen=True, kw_only=True):
+    """How a run is traced. `timeline` uses Nsight Systems, and keeps its report."""
+
+    timeline: bool = False
+    band: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
 
 class ExternalBuild(Table, frozen=True, kw_only=True):
@@ -164,6 +171,8 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     claims: dict[str, Claim] = field(default_factory=dict)
     expect: tuple[Expectation, ...] = ()
     compare: CompareSettings = CompareSettings()
+    seeds: Literal["pinned", "free"] | None = None
+    trace: TraceSettings | None = TraceSettings()
     profile: ProfileSettings | None = None
     sanitize: tuple[SanitizerName, ...] = ()
 
@@ -178,6 +187,14 @@ class Case(CaseSettings, frozen=True, kw_only=True):
     @property
     def compiled(self) -> bool:
         return not self.command
+
+    @property
+    def traced(self) -> bool:
+        return self.trace is not None and self.gpu and self.toolchain == "cuda"
+
+    @property
+    def pins_seeds(self) -> bool:
+        return self.seeds == "pinned" if self.seeds else self.compiled
 
     @property
     def start_folder(self) -> str:

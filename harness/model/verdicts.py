@@ -22,6 +22,7 @@ class Stage(StrEnum):
     BUILD = "build"
     INSPECT = "inspect"
     RUN = "run"
+    TRACE = "trace"
     PROFILE = "profile"
     SANITIZE = "sanitize"
 
@@ -33,6 +34,7 @@ class PerStage(Generic[T_co]):
     build: T_co
     inspect: T_co
     run: T_co
+    trace: T_co
     profile: T_co
     sanitize: T_co
 
@@ -44,6 +46,8 @@ class PerStage(Generic[T_co]):
                 return self.inspect
             case Stage.RUN:
                 return self.run
+            case Stage.TRACE:
+                return self.trace
             case Stage.PROFILE:
                 return self.profile
             case Stage.SANITIZE:
@@ -56,6 +60,8 @@ ALL_STAGES = tuple(Stage)
 LAST_STAGE = ALL_STAGES[-1]
 # The stages that start the program, and whose evidence therefore belongs to one kind of GPU.
 RUN_STAGES = ALL_STAGES[ALL_STAGES.index(Stage.RUN) :]
+# When one of these fails, as expected or not, the later stages have nothing to look at.
+ENDING_STAGES = (Stage.BUILD, Stage.RUN)
 RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 

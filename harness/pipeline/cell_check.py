@@ -21,6 +21,7 @@ from harness.model.compatibility import explain_error, predict
 from harness.model.records import Provenance, Sample, StageRecord
 from harness.model.results import CellResult, Finding, purpose_of
 from harness.model.verdicts import Stage, Verdict
+from harness.pipeline.injection import pinning_for
 from harness.pipeline.job import Job, Site, make_launch, missed_by
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import claims_only_reason, place
@@ -47,9 +48,10 @@ class CellCheck:
             observed=replace(job.built),
             missed=dict(job.missed),
             claims_only_reason=claims_only_reason(job, None),
+            recording=purpose_of(machine.options.command).full_samples,
         )
         self._gpu = self._admit(targets)
-        self._launch = make_launch(job, self._gpu, site, machine) if self._pending() else None
+        self._launch = self._make_launch(site) if self._pending() else None
 
     def proceed(self) -> CellResult | None:
         """None where the last run must wait for the clock's next second; call again then."""
@@ -79,6 +81,8 @@ class CellCheck:
             self._give_up(NotApplicable(reason), self._pending())
         if left_out := [stage for stage in self._pending() if not options.reaches(stage)]:
             self._give_up(NotApplicable(options.why_stopped), left_out)
+        if unknown := [stage for stage in self._pending() if stage not in self._job.inputs]:
+            self._give_up(NotApplicable("the bundle is from an earlier version, which lacks this stage"), unknown)
         if not self._pending():
             return None
         try:
@@ -90,6 +94,15 @@ class CellCheck:
         self._seen.claims_only_reason = claims_only_reason(self._job, gpu)
         self._seen.features = gpu.features if gpu else frozenset()
         return gpu
+
+    def _make_launch(self, site: Site) -> Launch | None:
+        launch = make_launch(self._job, self._gpu, site, self._machine)
+        try:
+            pinning = pinning_for(self._job, purpose_of(self._machine.options.command), launch.command.env)
+        except Unavailable as error:
+            self._give_up(error, self._pending())
+            return None
+        return replace(launch, pinning=pinning) if pinning else launch
 
     def _observe(self, launch: Launch) -> CellResult | None:
         full = {stage: STAGES[stage].samples(launch.cell.case) for stage in self._stages if STAGES[stage].repeatable}
@@ -107,13 +120,12 @@ class CellCheck:
 
     def _wanted(self, result: CellResult, full: dict[Stage, int]) -> dict[Stage, int]:
         run_failed = result.verdict is Verdict.FAILED and has_failed(self._seen, Stage.RUN)
-        recording = purpose_of(self._machine.options.command).full_samples
-        return samples_wanted(result, self._taken, full, recording=recording, run_failed=run_failed)
+        return samples_wanted(result, self._taken, full, recording=self._seen.recording, run_failed=run_failed)
 
     def _first_pass(self, launch: Launch) -> None:
         self._sample(launch, Stage.RUN, 1)
         self._first_second = int(time.time())
-        if self._gpu and (fault := self._incompatibility(self._gpu)):
+        if self._gpu and (fault := self._incompatibility(self._gpu, Stage.RUN)):
             self._give_up(fault, [Stage.RUN])
         if self._pending() and (reason := ends_the_cell(self._seen, Stage.RUN)):
             explicable = has_failed(self._seen, Stage.RUN) and not self._hung()
@@ -121,6 +133,9 @@ class CellCheck:
             self._give_up(NotApplicable(reason), useless)
         for stage in self._pending():
             self._sample(launch, stage, 1)
+            # A program that checks no error shows only in its trace that it could not run here.
+            if stage is Stage.TRACE and self._gpu and (fault := self._incompatibility(self._gpu, stage)):
+                self._give_up(fault, [Stage.RUN, stage, *self._pending()])
 
     def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
         seen = self._seen
@@ -161,10 +176,10 @@ class CellCheck:
         """A program that seeds from the clock looks steady until the second in which it first ran is over."""
         return int(time.time() - _CLOCK_LAG) <= self._first_second <= time.time()
 
-    def _incompatibility(self, gpu: Gpu) -> HarnessError | None:
+    def _incompatibility(self, gpu: Gpu, stage: Stage) -> HarnessError | None:
         """Why a failed run is no fault of the program: the driver is too old, or nobody built it for this GPU."""
         inspect = self._seen.observed.inspect
-        if not inspect or not inspect.embedded or not has_failed(self._seen, Stage.RUN):
+        if not inspect or not inspect.embedded or not has_failed(self._seen, stage):
             return None
         prediction = predict(inspect.embedded, gpu.arch, self._seen.toolkit_version, gpu.driver_api)
         if prediction.error in (35, 222):

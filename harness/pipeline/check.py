@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.files import STATE_FOLDER, state_folder
+from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import Cell, Target
 from harness.model.records import Evidence
 from harness.model.results import CellResult, Results, purpose_of
@@ -12,6 +13,7 @@ from harness.model.scope import unmet_capability
 from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.execute import execute
+from harness.pipeline.injection import Injector
 from harness.pipeline.job import Job, Site, missed_by
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.staleness import outdated_stages, project_notes
@@ -33,7 +35,7 @@ def check_project(project: Project, selection: Selection, options: Options, prog
         jobs = plan_jobs(
             project, selection, cells, machine, lambda: outdated_stages(project, cells, lambda: machine.probed)
         )
-        if any(job.cell.case.profile is not None for job in jobs) and options.reaches(Stage.PROFILE) and machine.gpus:
+        if any(job.cell.case.gpu for job in jobs) and options.reaches(Stage.TRACE) and machine.gpus:
             state_folder(project.root)
         site = Site(root=project.root, limits=project.settings.limits, reports=project.root / STATE_FOLDER / "profiles")
         checked = execute(jobs, site, machine)
@@ -46,6 +48,8 @@ def plan_jobs(
     cells: Sequence[Cell],
     machine: Machine,
     outdated: Callable[[], Collection[str]],
+    *,
+    elsewhere: bool = False,
 ) -> list[Job]:
     """Fit the selected `cells` to the command's purpose and the GPUs at hand, here or elsewhere, and build them."""
     if purpose_of(machine.options.command).only_outdated:
@@ -53,7 +57,7 @@ def plan_jobs(
         cells = [cell for cell in cells if cell.key in keys]
     elif not selection.targets and (undeclared := _undeclared_targets(project, cells, machine)):
         cells = plan(project, selection, undeclared)
-    return prepare(project, cells, machine, required=bool(selection.targets))
+    return prepare(project, cells, machine, required=bool(selection.targets), elsewhere=elsewhere)
 
 
 def undeclared_gpu_notes(cells: Sequence[CellResult]) -> list[str]:
@@ -74,7 +78,9 @@ def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machin
     return [undeclared_target(gpu.product, gpu.arch) for gpu in machine.gpus[:1]]
 
 
-def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool) -> list[Job]:
+def prepare(
+    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool = False
+) -> list[Job]:
     """All that could be a usage error is read before the first slow step."""
     store = EvidenceStore(project.root)
     cases = {cell.case.name: cell.case for cell in cells}
@@ -84,8 +90,11 @@ def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, requir
     ]
     for job in jobs:
         _rule_out(job, machine)
-    _build(project, [job for job in jobs if job.cell.toolkit and not job.missed], machine)
+    toolkits = _build(project, [job for job in jobs if job.cell.toolkit and not job.missed], machine)
+    injector = Injector(project, machine, elsewhere=elsewhere)
     for job in jobs:
+        if job.program or not job.cell.toolkit:
+            injector.equip(job, toolkits.get(job.cell.key))
         if (build := job.built.build) or not job.cell.toolkit:
             job.inputs = stage_inputs(project.root, job.cell, build.inputs if build else None, job.data)
     return jobs
@@ -117,9 +126,10 @@ def _rule_out(job: Job, machine: Machine) -> None:
         job.missed = {stage: missed_by(error) for stage in stages_of(case)}
 
 
-def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
+def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str, Toolkit]:
+    """Gives the toolkit of each cell that was built."""
     if not jobs:
-        return
+        return {}
     options = machine.options
     outcomes = build_cells(
         [job.cell for job in jobs],
@@ -138,6 +148,7 @@ def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
             job.missed = {stage: missed_by(outcome) for stage in stages_of(job.cell.case)}
         else:
             _take(job, outcome)
+    return {key: outcome.toolkit for key, outcome in outcomes.items() if isinstance(outcome, Built)}
 
 
 def _take(job: Job, built: Built) -> None:

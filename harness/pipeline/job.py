@@ -39,6 +39,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     image: str | None = None
     mounts: list[str] = field(default_factory=list)
     library_path: list[str] = field(default_factory=list)
+    # The folders of the tracer and of the library that pins seeds, by name.
+    injected: dict[str, str] = field(default_factory=dict)
 
 
 def missed_by(error: HarnessError) -> StageResult:
@@ -106,6 +108,7 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         files=tuple(job.built.build.inputs.files) if job.built.build else (),
         staged=staged,
         may_install=not site.is_bundle,
+        injected={name: Path(folder) for name, folder in job.injected.items()},
         limits=site.limits,
         reports=site.reports,
         progress=machine.progress,

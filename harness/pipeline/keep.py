@@ -8,10 +8,10 @@ from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
 from harness.judge.causes import provenance_differences, same_variant
 from harness.model.cell import Cell
-from harness.model.records import Evidence, StageRecord
+from harness.model.records import Evidence, Run, StageRecord
 from harness.model.results import ACCEPT, CellResult, Finding, Results
 from harness.model.settings import Case
-from harness.model.verdicts import RUN_STAGES, Stage, Verdict
+from harness.model.verdicts import ENDING_STAGES, RUN_STAGES, Stage, Verdict
 from harness.pipeline.staleness import stale_stages
 from harness.project.axes import find_target, find_toolkit
 from harness.project.load import Project
@@ -64,7 +64,8 @@ def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Sta
             records[stage] = record
     wanted = stages_of(result.cell.case)
     # A met expectation ends the cell, so what was once recorded after it no longer holds.
-    if ended := [stage for stage, record in result.observed.records().items() if record.expected and stage in records]:
+    met = (stage for stage, record in result.observed.records().items() if record.expected and stage in records)
+    if ended := [stage for stage in met if stage in ENDING_STAGES]:
         wanted = wanted[: wanted.index(ended[0]) + 1]
     return records | {stage: None for stage in stored.records() if stage not in wanted}
 
@@ -93,6 +94,7 @@ def _is_news(result: CellResult, stage: Stage, old: StageRecord | None) -> bool:
         or result.stages[stage].verdict in _REPLACING
         or old != result.baseline.get(stage)
         or (old.fingerprint, old.expected) != (record.fingerprint, record.expected)
+        or (isinstance(old, Run) and isinstance(record, Run) and old.seeds != record.seeds)
         or bool(provenance_differences(old.provenance, record.provenance))
         or old.sample_count < STAGES[stage].samples(result.cell.case)
     )

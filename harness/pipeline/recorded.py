@@ -6,7 +6,7 @@ from harness.judge.cell import Observation, judge_cell
 from harness.model.cell import Cell
 from harness.model.records import Evidence
 from harness.model.results import REPORT, CellResult, Finding, Results, StageResult
-from harness.model.verdicts import Stage, Verdict
+from harness.model.verdicts import ENDING_STAGES, Stage, Verdict
 from harness.pipeline.staleness import stale_stages
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
@@ -49,6 +49,6 @@ def _absent(cell: Cell, evidence: Evidence) -> dict[Stage, StageResult]:
     for stage in stages_of(cell.case):
         if (record := evidence.get(stage)) is None:
             absent[stage] = StageResult(verdict=Verdict.SKIPPED, reason=reason)
-        elif record.expected:
+        elif record.expected and stage in ENDING_STAGES:
             reason = f"the {stage} failed as expected"
     return absent

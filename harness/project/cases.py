@@ -32,11 +32,11 @@ def tidy_case(table: object) -> RawTable:
     if not isinstance(table, dict):
         raise UsageError("a case must be a table", "write [case.NAME], with its keys below it")
     case = tidy(table)
-    for key in ("build", "compare", "profile"):
+    for key in ("build", "compare", "trace", "profile"):
         if isinstance(case.get(key), dict):
             case[key] = tidy(case[key])
-    if isinstance(case.get("profile"), bool):
-        case["profile"] = {} if case["profile"] else None
+        if key in ("trace", "profile") and isinstance(case.get(key), bool):
+            case[key] = {} if case[key] else None
     for key, tidy_item in (("env", as_text), ("build_env", as_text), ("claims", _claim), ("sweep", _sweep_values)):
         if isinstance(case.get(key), dict):
             case[key] = {name: tidy_item(item) for name, item in case[key].items()}

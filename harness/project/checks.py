@@ -158,17 +158,21 @@ def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
         stages = Expression(claim.check, case.values).stages
         if Stage.PROFILE in stages and case.profile is None:
             raise UsageError("it reads a metric, but nothing is profiled, so it would never be checked", "add profile")
+        if Stage.TRACE in stages and not case.traced:
+            raise UsageError("it reads a trace, but the case has none, so it would never be checked", "remove it")
         if Stage.INSPECT in stages and not case.compiled:
             raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove it")
         return replace(_scoped(claim, names), needs=tuple(map(spell_need, claim.needs)))
 
 
 def _expectation(expectation: Expectation, case: Case, names: Names) -> Expectation:
-    stages = {"build": case.compiled, "run": True, "sanitize": bool(case.sanitize)}
+    stages = {"build": case.compiled, "run": True, "trace": case.traced, "sanitize": bool(case.sanitize)}
     if not stages[expectation.stage]:
         raise UsageError(f"expect names the {expectation.stage} stage, which this case lacks", "name another")
     if expectation.error is not None and not expectation.error.strip():
         raise UsageError("expect.error is empty, so anything would meet it", "give words from the failure")
+    if expectation.stage == "trace" and (expectation.exit is not None or expectation.signal):
+        raise UsageError("a failed call has no exit status or signal", 'name its error, like error = "InvalidValue"')
     with located("expect"):
         _check_axes(expectation, case)
     name = None if expectation.signal is None else _signal(expectation.signal)

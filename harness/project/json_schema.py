@@ -79,7 +79,7 @@ class _Builder:
                 return _table_of({"anyOf": [{"type": "string"}, self._reference(Claim)]})
             case "expect":
                 return {"anyOf": [schema, schema["items"]]}
-            case "profile":
+            case "trace" | "profile":
                 return {"anyOf": [schema, {"type": "boolean"}]}
         return None
 

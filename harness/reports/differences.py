@@ -9,10 +9,12 @@ from harness.judge.build import spell
 from harness.judge.causes import input_differences, provenance_differences
 from harness.judge.device_code import compare_device_code, listing_diff
 from harness.judge.profile import compare_profiles
+from harness.judge.trace import compare_traces, labels_of
 from harness.judge.transcript import compare_transcripts, describe
-from harness.model.records import Build, Evidence, Inspect, Profile, Run, Sanitize
+from harness.model.records import Build, Evidence, Inspect, Profile, Run, Sanitize, Trace
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import PerStage, Stage
+from harness.reports.quantities import quantity
 
 # difflib takes quadratic time, so beyond this only the judge's own findings are shown.
 _LONGEST_DIFFED = 5000
@@ -109,6 +111,20 @@ def _device_code(before: Inspect, now: Inspect, _: CompareSettings) -> _Sections
     return {"device code": changes, "listing": listing_diff(before, now)}
 
 
+def _trace(before: Trace, now: Trace, _: CompareSettings) -> _Sections:
+    old = {kernel.name: kernel.numbers for kernel in before.kernels()}
+    labels = labels_of(now.activities)
+    times = (
+        (labels["kernel", kernel.name], *(quantity(median(each["duration"]), "ns") for each in (was, kernel.numbers)))
+        for kernel in now.kernels()
+        if "duration" in (was := old.get(kernel.name, {})) and "duration" in kernel.numbers
+    )
+    return {
+        "launches and copies": compare_traces(before, now).changes,
+        "kernel times": [f"{label} {then} → {today}" for label, then, today in times if then != today],
+    }
+
+
 def _counters(before: Profile, now: Profile, _: CompareSettings) -> _Sections:
     comparison = compare_profiles(before, now)
     return {"counters": comparison.changes + [move.message for move in comparison.moves]}
@@ -119,6 +135,7 @@ _SECTIONS: PerStage[Callable[[Any, Any, CompareSettings], _Sections]] = PerStage
     build=lambda before, now, _: {"compiler": _unified(_diagnostics(before), _diagnostics(now))},
     inspect=_device_code,
     run=_run_sections,
+    trace=_trace,
     profile=_counters,
     sanitize=lambda before, now, _: {"sanitizer": _unified(_reports(before), _reports(now))},
 )

@@ -158,7 +158,15 @@ def remarks(results: Results, *, verbose: bool = False) -> Iterator[str]:
         refresh = any(result.verdict not in (Verdict.FAILED, Verdict.CHANGED) for result in stale)
         advice = "; refresh with: cuda-evidence regenerate" if refresh else ""
         yield f"stale: {titles([result.cell for result in stale])}, recorded from other inputs{advice}"
+    if free := [result.cell for result in results.cells if _could_pin_seeds(result)]:
+        yield f"free seeds, as recorded, in {titles(free)}; to pin them: cuda-evidence record"
     yield from (f"note: {note}" for note in results.notes)
+
+
+def _could_pin_seeds(result: CellResult) -> bool:
+    runs = (result.baseline.run, result.observed.run)
+    is_static = result.observed.build and not result.observed.build.libraries
+    return result.cell.case.pins_seeds and not is_static and all(run and run.seeds == "free" for run in runs)
 
 
 def _skips(cells: Sequence[CellResult]) -> Iterator[str]:

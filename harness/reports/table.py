@@ -11,6 +11,7 @@ from harness.judge.values import named_values
 from harness.model.cell import NO_AXIS
 from harness.model.records import Evidence
 from harness.model.settings import CaseSettings
+from harness.model.tracing import unit_of
 from harness.model.verdicts import Stage
 from harness.project.load import Project
 from harness.readers.units import unit_named
@@ -68,6 +69,15 @@ def _metrics(evidence: Evidence, _: CaseSettings) -> Iterator[Quantity]:
             yield Quantity(name, metric.unit, metric.samples, kernel.name, kernel.launch)
 
 
+def _traced(evidence: Evidence, _: CaseSettings) -> Iterator[Quantity]:
+    for activity in evidence.trace.activities if evidence.trace else ():
+        for name, samples in activity.numbers.items():
+            if activity.kind == "kernel":
+                yield Quantity(name, unit_of(name), samples, activity.name)
+            else:
+                yield Quantity(f"{activity.name} {name}", unit_of(name), samples)
+
+
 def _resources(evidence: Evidence, _: CaseSettings) -> Iterator[Quantity]:
     for kernel in evidence.inspect.kernels if evidence.inspect else ():
         for name, amount in kernel.resources.items():
@@ -97,6 +107,7 @@ KINDS = {
     "metric": Kind(Stage.PROFILE, _metrics),
     "resource": Kind(Stage.INSPECT, _resources),
     "measurement": Kind(Stage.RUN, _measurements),
+    "trace": Kind(Stage.TRACE, _traced),
 }
 
 

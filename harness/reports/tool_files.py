@@ -6,9 +6,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from harness.judge.trace import labels_of, spell_call
 from harness.model.metrics import derive
+from harness.model.records import ActivityKind, Trace
+from harness.model.tracing import unit_of
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
 from harness.readers.sanitizer import SanitizerLog, fold
+from harness.reports.quantities import quantity
 from harness.text import visible
 
 
@@ -79,3 +83,35 @@ def _table(rows: Sequence[Sequence[str]], headers: Sequence[str], alignment: Seq
 
     cells = [[visible(cell) for cell in row] for row in rows]
     return tabulate(cells, headers, disable_numparse=True, colalign=alignment)
+
+
+def trace_document(trace: Trace) -> dict[str, object]:
+    def entries(kind: ActivityKind) -> list[dict[str, object]]:
+        return [
+            {"name": each.name}
+            | {name: samples[0] for name, samples in each.numbers.items()}
+            | ({"shapes": {shape: counts[0] for shape, counts in each.shapes.items()}} if kind == "kernel" else {})
+            for each in trace.activities
+            if each.kind == kind
+        ]
+
+    return {
+        "kernels": entries("kernel"),
+        "copies": entries("copy"),
+        "ranges": entries("range"),
+        "unified_memory": next(iter(entries("unified memory")), None),
+        "failed_calls": [
+            {"name": call.name, "code": call.code, "count": call.counts[0]} for call in trace.failed_calls
+        ],
+        "incomplete": trace.gap,
+    }
+
+
+def trace_text(trace: Trace) -> str:
+    labels, lines = labels_of(trace.activities), []
+    for each in sorted(trace.activities, key=lambda each: each.kind != "kernel"):
+        numbers = (f"{name.replace('_', ' ')} {quantity(n[0], unit_of(name))}" for name, n in each.numbers.items())
+        lines += [f"{labels[each.kind, each.name]}: {', '.join(numbers)}", *(f"  {shape}" for shape in each.shapes)]
+    lines += map(spell_call, trace.failed_calls)
+    lines += [f"the trace is not whole: {trace.gap}"] if trace.gap else []
+    return "\n".join(map(visible, lines)) or "the report holds no CUDA activity"

@@ -59,6 +59,7 @@ def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]
         "working folder": "" if case.workdir == "." else case.workdir,
         "stdin": case.stdin or "",
         "outputs": shlex.join(case.outputs),
+        "seeds": case.seeds or "",
     }
     return _extend(built or Inputs(), {name: _hash(root / name, compiled=False) for name in data}, settings)
 

@@ -14,11 +14,13 @@ from harness.stages.inputs import run_inputs
 from harness.stages.profile.stage import ProfileStage
 from harness.stages.run import RunStage
 from harness.stages.sanitize import SanitizeStage
+from harness.stages.trace.stage import TraceStage
 
 STAGES: PerStage[StageDefinition[Any]] = PerStage(
     build=BuildStage(),
     inspect=InspectStage(),
     run=RunStage(),
+    trace=TraceStage(),
     profile=ProfileStage(),
     sanitize=SanitizeStage(),
 )

@@ -33,7 +33,11 @@ class RunStage(StageDefinition[Launch]):
 
     def observe(self, subject: Launch, so_far: Evidence) -> Run:
         earlier = so_far.run.samples if so_far.run else []
-        return Run(samples=[*earlier, run_once(subject)], provenance=Provenance(commands=[subject.spelled()]))
+        return Run(
+            samples=[*earlier, run_once(subject)],
+            seeds="pinned" if subject.pinning else "free",
+            provenance=Provenance(commands=[subject.spelled()]),
+        )
 
 
 def run_once(launch: Launch) -> Sample:

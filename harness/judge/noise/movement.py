@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
 from harness.judge.judgement import Move
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series
-from harness.judge.noise.vocabulary import sounds_like_discrepancy
+from harness.judge.noise.vocabulary import TIMED, names_speed, sounds_like_discrepancy
 from harness.readers.units import Dimension
 
 # Random results seldom lie this close together, and timings with no unit usually do.
@@ -60,7 +62,13 @@ def moves(observed: Sequence[Observed], width: float | None) -> list[Move]:
         )
         for one in observed
     )
-    return [move for move in found if move]
+    return [replace(move, timed=_is_timed(one.series)) for one, move in zip(observed, found, strict=True) if move]
+
+
+def _is_timed(series: Series) -> bool:
+    return series.kind is Kind.MEASUREMENT and (
+        series.dimension in TIMED or names_speed(series.context) or series.dimension is Dimension.RATIO
+    )
 
 
 def _slowing(observed: Sequence[Observed]) -> float:

@@ -75,12 +75,12 @@ def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) ->
 
 
 def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
+    injected = {name: sorted(Path(folder).iterdir()) for name, folder in job.injected.items()}
+    job = replace(job, injected={name: _pack_files("injected", files, sources) for name, files in injected.items()})
     if job.program is None or job.built.build is None:
         return replace(job, mounts=[], library_path=[])
     built = Path(job.program)
-    files = [built, *map(built.with_name, job.companions)]
-    home = "programs/" + hashlib.sha256("".join(map(sha256_file, files)).encode()).hexdigest()[:16]
-    sources |= {f"{home}/{file.name}": file for file in files}
+    home = _pack_files("programs", [built, *map(built.with_name, job.companions)], sources)
     folder = f"libraries/{job.cell.toolkit.folder if job.cell.toolkit else ''}"
     libraries = list(job.built.build.libraries)
     if any(name.startswith("libstdc++.so") for name in libraries):
@@ -92,6 +92,13 @@ def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
         elif name not in job.companions:
             needed.add(name)
     return replace(job, program=f"{home}/{built.name}", mounts=[], library_path=[home, folder])
+
+
+def _pack_files(kind: str, files: Sequence[Path], sources: dict[str, Path]) -> str:
+    """Into one folder, which equal files share."""
+    home = f"{kind}/" + hashlib.sha256("".join(map(sha256_file, files)).encode()).hexdigest()[:16]
+    sources |= {f"{home}/{file.name}": file for file in files}
+    return home
 
 
 def _write_archive(path: Path, manifest: bytes, sources: dict[str, Path]) -> None:
@@ -184,6 +191,7 @@ def _unpack_job(job: Job, folder: Path, top: str) -> Job:
         job,
         program=str(_inside(folder, job.program)) if job.program else None,
         mounts=[],
+        injected={name: str(_inside(folder, place)) for name, place in job.injected.items()},
         library_path=[str(_inside(folder, name)) for name in job.library_path],
     )
 
@@ -194,7 +202,7 @@ def pack(
     """The results say how the builds went; baselines are judged where the bundle runs."""
     cells = plan(project, selection)
     with open_machine(options, progress) as machine:
-        jobs = prepare(project, cells, machine, required=bool(selection.targets))
+        jobs = prepare(project, cells, machine, required=bool(selection.targets), elsewhere=True)
         manifest = write_bundle(path, jobs, project.root, project.settings.limits)
     return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs])
 

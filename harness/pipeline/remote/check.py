@@ -41,7 +41,14 @@ def check_remotely(
         fault = _open(remote, progress) if options.reaches(Stage.RUN) else None
         # This machine's own GPUs have no say.
         machine.probed = list(remote.gpus)
-        jobs = plan_jobs(project, selection, cells, machine, lambda: _maybe_outdated(project, cells, options, request))
+        jobs = plan_jobs(
+            project,
+            selection,
+            cells,
+            machine,
+            lambda: _maybe_outdated(project, cells, options, request),
+            elsewhere=True,
+        )
         runnable = [job for job in jobs if _can_run(job, options)]
         with progress.task(f"checking on {remote.name}", len(runnable)) as advance:
             shipment = Shipment(project, runnable, request, progress, advance)

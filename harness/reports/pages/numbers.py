@@ -1,4 +1,4 @@
-"""The regions that are tables of numbers: `values`, `metrics` and `resources`."""
+"""The regions that are tables of numbers: `values`, `trace`, `metrics` and `resources`."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,7 +7,8 @@ from statistics import median
 from harness.errors import UsageError, perhaps
 from harness.judge.values import NamedValue, named_values
 from harness.model.metrics import DERIVED, WORDS
-from harness.model.records import Metric
+from harness.model.records import Activity, Metric
+from harness.model.tracing import unit_of
 from harness.model.verdicts import Stage
 from harness.readers.kernel_names import select_kernels, short_name
 from harness.reports.pages.markup import code, plain, table
@@ -85,6 +86,37 @@ def _upright(headings: list[str], rows: list[list[str]]) -> list[str]:
     if len(headings) > max(_WIDEST, len(rows) + 1):
         headings, *rows = map(list, zip(["Metric", *headings[1:]], *rows, strict=True))
     return table(headings, rows, numbers_from=1)
+
+
+def trace(reference: Reference) -> list[str]:
+    recorded = reference.one_cell(Stage.TRACE)
+    if not recorded.cell.case.traced:
+        raise UsageError(f"case {recorded.cell.case.name} is not traced", "only a case that uses an NVIDIA GPU is")
+    if (record := recorded.evidence.trace) is None:
+        return absent(recorded, Stage.TRACE)
+    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in record.kernels()])
+    kernels = [
+        [titles[each.name], plain("; ".join(each.shapes)), _traced(each, "launches"), _traced(each, "duration")]
+        for each in record.kernels()
+        if each.name in titles
+    ]
+    others = [
+        [plain(each.name), plain(name.replace("_", " ")), _traced(each, name)]
+        for each in record.activities
+        for name in each.numbers
+        if each.kind != "kernel" and "kernels" not in reference.options
+    ]
+    return framed(
+        recorded,
+        [Stage.TRACE],
+        table(["Kernel", "Shape", "Launches", "Mean GPU time"], kernels, numbers_from=2) if kernels else [],
+        table(["Activity", "Quantity", "Amount"], others, numbers_from=2) if others else [],
+        caption(f"Medians of {count(record.runs, 'traced run')}", record),
+    )
+
+
+def _traced(activity: Activity, name: str) -> str:
+    return plain(quantity(median(activity.numbers[name]), unit_of(name))) if name in activity.numbers else _NOTHING
 
 
 def resources(reference: Reference) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.model.cell import Cell
-from harness.model.records import Evidence, StageRecord
+from harness.model.records import Evidence, Run, StageRecord
 from harness.model.settings import Case
 from harness.model.verdicts import PerStage, Stage
 from harness.pipeline.staleness import stale_stages
@@ -109,7 +109,9 @@ def _ambiguous(cells: Sequence[Cell]) -> UsageError:
     return UsageError("this marker could mean several cells", f"add {in_words(open_axes)}")
 
 
-_NOUNS = PerStage(build="build", inspect="device code", run="run", profile="profile", sanitize="sanitizer run")
+_NOUNS = PerStage(
+    build="build", inspect="device code", run="run", trace="trace", profile="profile", sanitize="sanitizer run"
+)
 
 
 def framed(recorded: Recorded, stages: Collection[Stage], *blocks: Sequence[str]) -> list[str]:
@@ -126,4 +128,5 @@ def caption(what: str, record: StageRecord) -> list[str]:
     """`what` is Markdown."""
     made = record.provenance
     origin = [f"on {made.gpu.product}" if made.gpu else "", f"with CUDA {made.cuda}" if made.cuda else ""]
+    origin.append("(seeds pinned)" if isinstance(record, Run) and record.seeds == "pinned" else "")
     return [f"*{' '.join([what, *map(plain, filter(None, origin))]).removesuffix(',')}.*"]

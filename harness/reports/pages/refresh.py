@@ -33,6 +33,7 @@ IN_MARKDOWN = {
     "transcript": Kind(output.transcript, _CELL),
     "command": Kind(output.command, _CELL),
     "values": Kind(numbers.values, (*_CELL, "names")),
+    "trace": Kind(numbers.trace, (*_CELL, "kernels")),
     "metrics": Kind(numbers.metrics, (*_CELL, "names", "kernels")),
     "resources": Kind(numbers.resources, (*_CELL, "names", "kernels")),
     "claims": Kind(output.claims, _CELL),

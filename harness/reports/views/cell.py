@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from harness.judge.trace import spell_call
 from harness.model.records import Evidence, StageRecord
 from harness.model.results import CellResult
 from harness.model.verdicts import RUN_STAGES, PerStage, Stage, Verdict
 from harness.reports.views import device
+from harness.reports.views.numbers import Reading
 from harness.reports.views.transcript import Row, Transcript, transcripts
 
 
@@ -62,6 +64,8 @@ class CellView:
     compared: set[Stage]
     provenance: list[Entry]
     transcripts: list[Transcript] = field(default_factory=list)
+    traced: list[Reading] = field(default_factory=list)
+    failed_calls: list[str] = field(default_factory=list)
     launches: list[device.LaunchCounters] = field(default_factory=list)
     kernels: list[device.Resources] = field(default_factory=list)
     code_diff: list[Row] = field(default_factory=list)
@@ -89,6 +93,13 @@ def _run(view: CellView, before: Evidence, now: Evidence) -> None:
         view.transcripts = transcripts(before.run, now.run, view.result.cell.case.compare, same_facts=same_facts)
 
 
+def _trace(view: CellView, before: Evidence, now: Evidence) -> None:
+    assert now.trace
+    settings = view.result.cell.case.trace
+    view.traced = device.traced(before.trace, now.trace, settings.band if settings else None)
+    view.failed_calls = [spell_call(call) for call in now.trace.failed_calls if not call.library]
+
+
 def _profile(view: CellView, before: Evidence, now: Evidence) -> None:
     assert now.profile
     view.launches = device.launches(before.profile, now.profile)
@@ -96,7 +107,7 @@ def _profile(view: CellView, before: Evidence, now: Evidence) -> None:
 
 # None where the template shows the record as it is.
 _FILLERS: PerStage[Callable[[CellView, Evidence, Evidence], None] | None] = PerStage(
-    build=None, inspect=_inspect, run=_run, profile=_profile, sanitize=None
+    build=None, inspect=_inspect, run=_run, trace=_trace, profile=_profile, sanitize=None
 )
 
 

@@ -1,11 +1,14 @@
-"""Kernels: their counters, their resources, and how their code differs."""
+"""Kernels: their traces, their counters, their resources, and how their code differs."""
 
 from typing import NamedTuple
 
+from harness.judge.bands import Band
 from harness.judge.counters import band_of, is_circumstantial, is_too_short
 from harness.judge.device_code import listing_diff
+from harness.judge.trace import band_for, labels_of
 from harness.model.metrics import DERIVED, WORDS
-from harness.model.records import Inspect, KernelProfile, Metric, Profile
+from harness.model.records import Inspect, KernelProfile, Metric, Profile, Trace
+from harness.model.tracing import unit_of
 from harness.readers.kernel_names import short_name
 from harness.reports.views.numbers import Reading, finite
 from harness.reports.views.transcript import Piece, Row
@@ -32,6 +35,28 @@ class Resources(NamedTuple):
     arch: str
     counts: dict[str, tuple[int | None, int]]
     differs: bool
+
+
+def traced(before: Trace | None, now: Trace, band: float | None) -> list[Reading]:
+    """A row for each number of either trace. With no baseline, the trace is shown as one."""
+    old, new = ({(each.kind, each.name): each for each in trace.activities} for trace in (before or now, now))
+    labels = labels_of([*old.values(), *new.values()])
+    rows = []
+    for key in sorted(old | new, key=lambda key: (key[0] != "kernel", key)):
+        recorded, observed = (side[key].numbers if key in side else {} for side in (old, new))
+        for name in recorded | observed:
+            words = "GPU time" if (key[0], name) == ("kernel", "duration") else name.replace("_", " ")
+            absent = [] if name == "duration" else [0.0]
+            reading = Reading(
+                label=f"{labels[key]}: {words}",
+                unit=unit_of(name),
+                recorded=[*map(float, recorded.get(name, absent))],
+                observed=[*map(float, observed.get(name, absent))] if before else [],
+                band=band_for(old[key], name, band) if name in recorded else Band(0, 0),
+                in_base_units=True,
+            )
+            rows += [reading] * (name != "threads" or reading.outside)
+    return rows
 
 
 def launches(before: Profile | None, now: Profile) -> list[LaunchCounters]:

@@ -121,18 +121,25 @@ def _candidates(name: ToolName, launch: Launch, gpu: Gpu) -> Iterator[tuple[str,
     if chosen := os.environ.get(OVERRIDES[name]):
         if not (program := shutil.which(Path(chosen).expanduser())):
             raise Unavailable(f"{OVERRIDES[name]} names {chosen}, which is not a program", "fix it or unset it")
-        yield _installed(Path(program).resolve())
+        yield installation_of(Path(program).resolve())
         return
-    yield from map(_installed, machine_programs(name))
+    yield from map(installation_of, machine_programs(name))
     if launch.sandbox.image:
         yield name, ()
-    recent = _driver_major(gpu) >= 13 and _capability(gpu) >= _OLDEST_CAPABILITY_IN_CUDA_13
-    cuda = "13.0" if recent else "12.9" if _capability(gpu) >= 100 else "12.6"
-    if locked := provide_tool(name, cuda, launch.root, launch.progress, install=launch.may_install):
+    if locked := provide_tool(name, locked_version_for(gpu), launch.root, launch.progress, install=launch.may_install):
         yield str(locked), (Mount(tool_folder(locked)),)
 
 
-def _installed(program: Path) -> tuple[str, tuple[Mount, ...]]:
+def runs_cuda_13(gpu: Gpu) -> bool:
+    return _driver_major(gpu) >= 13 and _capability(gpu) >= _OLDEST_CAPABILITY_IN_CUDA_13
+
+
+def locked_version_for(gpu: Gpu) -> str:
+    """The toolkit whose tools suit a GPU and its driver."""
+    return "13.0" if runs_cuda_13(gpu) else "12.9" if _capability(gpu) >= 100 else "12.6"
+
+
+def installation_of(program: Path) -> tuple[str, tuple[Mount, ...]]:
     """A container needs the whole installation: the tool injects libraries that lie beside its real program."""
     program = _behind_script(program)
     for folder in program.parents[:3]:

@@ -1,0 +1,247 @@
+/* The CUDA driver loads this library when CUDA_INJECTION64_PATH names it. It sums up what the GPU did, so its memory
+ * does not grow with the number of launches. Each process writes one file under CUDA_EVIDENCE_TRACE, which
+ * readers/trace_log.py reads. */
+#define _GNU_SOURCE
+#include <cupti_activity.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SHAPES = 8, BUFFER_BYTES = 1 << 20, COPY_KINDS = 16, CALL_IDS = 4096, FRAMES = 32 };
+enum { NOT_READY = 600, UNLOADING = 4 };
+enum Role { UNKNOWN, PLAIN, NO_STATUS, LAUNCH, WORK, BEGINS_CAPTURE, ENDS_CAPTURE, DESTROYS_CONTEXT };
+
+struct Shape {
+    int32_t sides[6];
+    uint64_t launches;
+};
+
+/* What is counted under one name: a kernel, or a failed call. */
+struct Tally {
+    const char *name;
+    uint64_t count, timed, nanoseconds, threads;
+    int shape_count;
+    struct Shape shapes[SHAPES + 1];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int out = -1, has_worked, captures;
+static pid_t owner;
+static void *kernels, *failures;
+static uint64_t copied[COPY_KINDS][2], launch_calls, dropped;
+static unsigned char roles[2][CALL_IDS];
+static __thread int depth;
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const struct Tally *)a)->name, ((const struct Tally *)b)->name);
+}
+
+static struct Tally *tally(void **tree, const char *name) {
+    struct Tally key = {.name = name}, **found = tfind(&key, tree, by_name), *fresh;
+    if (found) return *found;
+    if (!(fresh = calloc(1, sizeof *fresh)) || !(fresh->name = strdup(name)) || !tsearch(fresh, tree, by_name)) abort();
+    return fresh;
+}
+
+static int shape_order(const int32_t *a, const int32_t *b) {
+    for (int i = 0; i < 6; ++i)
+        if (a[i] != b[i]) return a[i] < b[i] ? -1 : 1;
+    return 0;
+}
+
+/* The smallest shapes are kept, so the order of the launches makes no difference. */
+static void count_shape(struct Tally *kernel, const int32_t *sides) {
+    int at = 0;
+    while (at < kernel->shape_count && shape_order(kernel->shapes[at].sides, sides) < 0) ++at;
+    struct Shape *shape = &kernel->shapes[at];
+    if (at == kernel->shape_count || shape_order(shape->sides, sides)) {
+        memmove(shape + 1, shape, (kernel->shape_count - at) * sizeof *shape);
+        memcpy(shape->sides, sides, sizeof shape->sides);
+        shape->launches = 0;
+        if (kernel->shape_count < SHAPES) ++kernel->shape_count;
+    }
+    ++shape->launches;
+}
+
+/* Later versions of these records only add fields, so the ones that CUDA 12.0 has serve every CUPTI. */
+static void count_record(const CUpti_Activity *record) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+        const CUpti_ActivityKernel9 *launch = (const void *)record;
+        const int32_t sides[6] = {launch->gridX,  launch->gridY,  launch->gridZ,
+                                  launch->blockX, launch->blockY, launch->blockZ};
+        struct Tally *kernel = tally(&kernels, launch->name ? launch->name : "?");
+        uint64_t threads = 1;
+        for (int i = 0; i < 6; ++i) threads *= sides[i];
+        ++kernel->count;
+        kernel->threads += threads;
+        count_shape(kernel, sides);
+        /* A kernel that had not ended when the program did has no time. */
+        if (launch->start && launch->end > launch->start) {
+            ++kernel->timed;
+            kernel->nanoseconds += launch->end - launch->start;
+        }
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY || record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+        const CUpti_ActivityMemcpy5 *copy = (const void *)record;
+        int pinned = copy->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED || copy->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
+        copied[copy->copyKind < COPY_KINDS ? copy->copyKind : 0][pinned] += copy->bytes;
+    }
+}
+
+static void CUPTIAPI give_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
+    *buffer = malloc(BUFFER_BYTES);
+    *size = *buffer ? BUFFER_BYTES : 0;
+    *most_records = 0;
+}
+
+static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
+    CUpti_Activity *record = NULL;
+    size_t lost = 0;
+    cuptiActivityGetNumDroppedRecords(context, stream, &lost);
+    pthread_mutex_lock(&lock);
+    dropped += lost;
+    while (used && cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) count_record(record);
+    pthread_mutex_unlock(&lock);
+    free(buffer);
+}
+
+static enum Role role_named(const char *name) {
+    if (strstr(name, "LaunchKernel") || strstr(name, "LaunchCooperativeKernel")) return LAUNCH;
+    if (strstr(name, "Memcpy") || strstr(name, "GraphLaunch")) return WORK;
+    if (strstr(name, "StreamBeginCapture")) return BEGINS_CAPTURE;
+    if (strstr(name, "StreamEndCapture")) return ENDS_CAPTURE;
+    if (strstr(name, "DeviceReset") || strstr(name, "CtxReset") || strstr(name, "CtxDestroy")) return DESTROYS_CONTEXT;
+    /* These return something else, repeat an earlier call's error, or ask whether a function exists. */
+    if (strstr(name, "GetError") || strstr(name, "CreateChannelDesc") || strstr(name, "LastError") ||
+        strstr(name, "GetProcAddress") || strstr(name, "GetExportTable"))
+        return NO_STATUS;
+    return PLAIN;
+}
+
+static enum Role role_of(CUpti_CallbackDomain domain, CUpti_CallbackId id, const char *name) {
+    if (id >= CALL_IDS) return role_named(name);
+    unsigned char *known = &roles[domain == CUPTI_CB_DOMAIN_RUNTIME_API][id];
+    return *known ? *known : (*known = role_named(name));
+}
+
+/* The file of the code that called CUDA, which tells a library's probing from the program's own calls. */
+static const char *caller(void) {
+    void *frames[FRAMES];
+    Dl_info self, place;
+    dladdr((void *)caller, &self);
+    for (int i = 0, count = backtrace(frames, FRAMES); i < count; ++i) {
+        if (!dladdr(frames[i], &place) || place.dli_fbase == self.dli_fbase) continue;
+        const char *name = basename(place.dli_fname);
+        if (!strstr(name, "libcupti") && !strstr(name, "libcudart") && !strstr(name, "libcuda.so"))
+            return strpbrk(place.dli_fname, "\t\n") ? "" : place.dli_fname;
+    }
+    return "";
+}
+
+static void count_failure(const CUpti_CallbackData *call, enum Role role, int code) {
+    char *name;
+    const char *kernel = role == LAUNCH && call->symbolName ? call->symbolName : "";
+    if (asprintf(&name, "%s\t%d\t%s\t%s", call->functionName, code, kernel, caller()) < 0) abort();
+    pthread_mutex_lock(&lock);
+    /* The first is written at once, since a crash may follow. */
+    if (!tally(&failures, name)->count++) dprintf(out, "failed\t1\t%s\n", name);
+    pthread_mutex_unlock(&lock);
+    free(name);
+}
+
+/* CUPTI refuses a second subscriber, so a program that profiles itself does not run as it otherwise would. */
+static void note_other_user(void) {
+    if (cuptiGetLastError() == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) dprintf(out, "shared\n");
+}
+
+static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *details) {
+    const CUpti_CallbackData *call = details;
+    enum Role role = role_of(domain, id, call->functionName);
+    if (call->callbackSite == CUPTI_API_ENTER) {
+        note_other_user();
+        if (!depth++ && role == DESTROYS_CONTEXT) cuptiActivityFlushAll(0);
+        return;
+    }
+    /* The driver calls that the runtime makes are its own business. */
+    if ((depth && --depth) || role == NO_STATUS || !call->functionReturnValue) return;
+    int code = *(const int *)call->functionReturnValue;
+    if (code && code != NOT_READY && code != UNLOADING) count_failure(call, role, code);
+    if (role == PLAIN || (code && role != ENDS_CAPTURE)) return;
+    pthread_mutex_lock(&lock);
+    if (role == BEGINS_CAPTURE) ++captures;
+    if (role == ENDS_CAPTURE && captures) --captures;
+    if (role == LAUNCH && !captures) ++launch_calls;
+    if ((role == LAUNCH || role == WORK) && !has_worked) has_worked = dprintf(out, "working\n");
+    pthread_mutex_unlock(&lock);
+}
+
+static void write_kernel(const void *node, VISIT visit, int level) {
+    const struct Tally *kernel = *(struct Tally *const *)node;
+    if (visit != postorder && visit != leaf) return;
+    dprintf(out, "kernel\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", kernel->name, kernel->count,
+            kernel->threads, kernel->timed, kernel->nanoseconds);
+    for (const struct Shape *shape = kernel->shapes; shape < kernel->shapes + kernel->shape_count; ++shape) {
+        const int32_t *n = shape->sides;
+        dprintf(out, "shape\t%s\t%" PRIu64 "\t%d\t%d\t%d\t%d\t%d\t%d\n", kernel->name, shape->launches, n[0], n[1], n[2],
+                n[3], n[4], n[5]);
+    }
+}
+
+static void write_failure(const void *node, VISIT visit, int level) {
+    const struct Tally *failure = *(struct Tally *const *)node;
+    if ((visit == postorder || visit == leaf) && failure->count > 1)
+        dprintf(out, "failed\t%" PRIu64 "\t%s\n", failure->count - 1, failure->name);
+}
+
+static int succeeded(CUptiResult result) {
+    const char *name = "an unknown error";
+    if (result == CUPTI_SUCCESS) return 1;
+    cuptiGetResultString(result, &name);
+    dprintf(out, "error\t%s\n", name);
+    return 0;
+}
+
+static void finish(void) {
+    /* A forked child inherits this handler, and none of CUPTI's threads. */
+    if (getpid() != owner) return;
+    note_other_user();
+    succeeded(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    pthread_mutex_lock(&lock);
+    twalk(kernels, write_kernel);
+    twalk(failures, write_failure);
+    for (int kind = 0; kind < COPY_KINDS; ++kind)
+        if (copied[kind][0] || copied[kind][1])
+            dprintf(out, "copy\t%d\t%" PRIu64 "\t%" PRIu64 "\n", kind, copied[kind][0] + copied[kind][1], copied[kind][1]);
+    dprintf(out, "end\t%" PRIu64 "\t%" PRIu64 "\n", launch_calls, dropped);
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((visibility("default"))) int InitializeInjection(void) {
+    static CUpti_SubscriberHandle subscriber;
+    const char *folder = getenv("CUDA_EVIDENCE_TRACE");
+    char *path;
+    if (!folder || owner || asprintf(&path, "%s/XXXXXX", folder) < 0) return 1;
+    owner = getpid();
+    if ((out = mkostemp(path, O_CLOEXEC | O_APPEND)) < 0) {
+        /* Otherwise this process would pass for one that did nothing. */
+        perror("the tracer cannot write its file");
+        _exit(125);
+    }
+    free(path);
+    dprintf(out, "start\n");
+    if (succeeded(cuptiSubscribe(&subscriber, on_call, NULL)) &&
+        succeeded(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API)) &&
+        succeeded(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API)) &&
+        succeeded(cuptiActivityRegisterCallbacks(give_buffer, take_buffer)) &&
+        succeeded(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) &&
+        succeeded(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY)) &&
+        succeeded(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY2)))
+        atexit(finish);
+    return 1;
+}

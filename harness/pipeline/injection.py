@@ -1,0 +1,108 @@
+"""Giving each job the libraries that will be injected into its program, and choosing whether its seeds are pinned."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.machine.injected.libraries import SEEDS, seeds_library, tracer_libraries
+from harness.machine.runners.base import Runner
+from harness.machine.toolkits.locked import platform_has_locks
+from harness.machine.toolkits.provide import provide
+from harness.machine.toolkits.toolkit import Toolkit
+from harness.model.cell import ToolkitSpec
+from harness.model.results import Purpose
+from harness.model.verdicts import Stage
+from harness.pipeline.job import Job, missed_by
+from harness.pipeline.machine import Machine
+from harness.project.axes import targets_of
+from harness.project.load import Project
+from harness.stages.trace.stage import cupti_for, tracer_name
+
+SEEDS_NAME = "seeds"
+# A command has no toolkit, so this one's gcc builds its libraries unless the project has a locked one.
+_DEFAULT_TOOLKIT = ToolkitSpec(name="13.0", kind="locked", version="13.0")
+
+
+class Injector:
+    """Each library is built once, and only for a job that may run. `elsewhere`: the jobs are for another machine."""
+
+    def __init__(self, project: Project, machine: Machine, *, elsewhere: bool) -> None:
+        self._project = project
+        self._machine = machine
+        self._elsewhere = elsewhere
+        self._folders: dict[tuple[str, ToolkitSpec | None], str | HarnessError] = {}
+
+    def equip(self, job: Job, toolkit: Toolkit | None) -> None:
+        """`toolkit` built the job's program; a command has none."""
+        case, options = job.cell.case, self._machine.options
+        if not (case.pins_seeds or case.traced) or not options.reaches(Stage.RUN) or Stage.RUN in job.missed:
+            return
+        target = job.cell.target
+        gpus = [] if self._elsewhere or not case.gpu else self._machine.gpus
+        gpus = [gpu for gpu in gpus if target and targets_of(gpu.product, gpu.arch, [target])]
+        if case.gpu and not (gpus or self._elsewhere):
+            return
+        # A program that is linked statically loads no library.
+        pinnable = case.pins_seeds and (job.built.build is None or job.built.build.libraries)
+        if pinnable and (fault := self._add(job, SEEDS_NAME, toolkit, seeds_library)):
+            self._machine.progress.note(f"the seeds of {job.cell.title} cannot be pinned: {fault}")
+        if case.trace and case.traced and not case.trace.timeline and options.reaches(Stage.TRACE):
+            for major in cupti_for(job.built.build, gpus[0] if gpus else None):
+                build = partial(self._tracer, major)
+                if fault := self._add(job, tracer_name(major), toolkit, build):
+                    job.missed[Stage.TRACE] = missed_by(fault)
+
+    def _tracer(self, major: int, toolkit: Toolkit, runner: Runner) -> list[Path]:
+        return tracer_libraries(major, toolkit, runner, self._machine.progress)
+
+    def _add(
+        self, job: Job, name: str, toolkit: Toolkit | None, build: Callable[[Toolkit, Runner], list[Path]]
+    ) -> HarnessError | None:
+        key = name, job.cell.toolkit
+        if key not in self._folders:
+            try:
+                self._folders[key] = self._provide(job, name, toolkit, build)
+            except HarnessError as fault:
+                self._folders[key] = fault
+            except OSError as error:
+                self._folders[key] = Unavailable(f"cannot build the {name} library: {error}", "check the cache folder")
+        if isinstance(folder := self._folders[key], HarnessError):
+            return folder
+        job.injected[name] = folder
+        return None
+
+    def _provide(
+        self, job: Job, name: str, toolkit: Toolkit | None, build: Callable[[Toolkit, Runner], list[Path]]
+    ) -> str:
+        if not platform_has_locks() and (toolkit is None or name != SEEDS_NAME):
+            raise NotApplicable("the packages that this needs are locked only for x86-64 Linux")
+        runner = self._machine.runner_for(job.cell)
+        if toolkit is None:
+            spec = next((spec for spec in self._project.toolkits if spec.kind == "locked"), _DEFAULT_TOOLKIT)
+            toolkit = provide(spec, (), runner, self._project.root, self._machine.progress)
+        # Every container sees the working folder.
+        folder = self._machine.work / f"injected-{len(self._folders)}"
+        folder.mkdir()
+        for file in build(toolkit, runner):
+            shutil.copy(file, folder)
+        return str(folder)
+
+
+def pinning_for(job: Job, purpose: Purpose, env: Mapping[str, str]) -> dict[str, str]:
+    """What to add to the program's environment `env` to pin its seeds; nothing where they are to be free."""
+    case, recorded = job.cell.case, job.baseline.run
+    # Results that were steady by chance with free seeds need not hold with pinned ones, so only `record` moves on.
+    stays_free = recorded and recorded.seeds == "free" and not case.seeds
+    if not case.pins_seeds or (stays_free and (purpose.only_outdated or not purpose.full_samples)):
+        return {}
+    if (folder := job.injected.get(SEEDS_NAME)) is None:
+        if case.seeds or (recorded and recorded.seeds == "pinned"):
+            raise Unavailable(
+                "its seeds cannot be pinned here", 'link it dynamically with gcc at hand, or set seeds = "free"'
+            )
+        return {}
+    # LD_PRELOAD cannot hold a path with a space, and AddressSanitizer wants to be loaded first.
+    added = {"LD_PRELOAD": SEEDS, "LD_LIBRARY_PATH": folder, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return {name: ":".join(filter(None, [env.get(name), value])) for name, value in added.items()}

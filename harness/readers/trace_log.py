@@ -1,0 +1,129 @@
+"""The files that the tracer writes, one for each process, and the sums that any tool's trace is made from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from harness.model.records import Activity, ActivityKind, FailedCall, Trace
+from harness.model.tracing import DURATION, ON_DEVICE, ON_HOST, PEERS, TO_DEVICE, TO_HOST
+from harness.readers.device_symbols import readable_name
+from harness.text import count, lazy_regex, split_lines
+
+OWN_CUPTI = "the program uses CUPTI itself, which serves one user at a time"
+# As many as the tracer keeps for a kernel. A change among the others shows in the total of threads.
+_SHAPES = 8
+# CUPTI's kinds of copy, which Nsight Systems has too. A CUDA array is on the device.
+_DIRECTIONS = {1: TO_DEVICE, 2: TO_HOST, 3: TO_DEVICE, 4: TO_HOST, 9: ON_HOST, 10: PEERS}
+_CALL_SUFFIX = lazy_regex(r"(?:_v\d+|_pt[sd][zs])+$|^__(?=cuda)")
+_LIBRARY = lazy_regex(
+    r"/(lib(?:cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvinfer|torch|c10)\w*)\.so[.\d]*$"
+    r"|/(cupy|jax|numba|triton)\w*/.*\.so$|/__(triton)_launcher"
+)
+
+
+class TraceSums:
+    """One run, over all of its processes."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[ActivityKind, str], Counter[str]] = defaultdict(Counter)
+        self._times: dict[tuple[ActivityKind, str], Counter[str]] = defaultdict(Counter)
+        self._shapes: dict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+        self._failures: Counter[tuple[str, int, str | None, str | None]] = Counter()
+
+    def add(self, kind: ActivityKind, name: str, **amounts: int) -> None:
+        self._numbers[kind, name].update(amounts)
+
+    def add_time(self, kind: ActivityKind, name: str, count: int, nanoseconds: int) -> None:
+        self._times[kind, name].update(count=count, nanoseconds=nanoseconds)
+
+    def add_shape(self, kernel: str, sides: Sequence[int], launches: int) -> None:
+        self._shapes[kernel][tuple(sides)] += launches
+
+    def add_copy(self, cupti_kind: int, size: int, pinned: int) -> None:
+        self.add("copy", _DIRECTIONS.get(cupti_kind, ON_DEVICE), bytes=size, pinned_bytes=pinned)
+
+    def add_failure(self, call: str, code: int, count: int, kernel: str | None = None, caller: str = "") -> None:
+        library = _LIBRARY.search(caller)
+        self._failures[_CALL_SUFFIX.sub("", call), code, kernel, library and library[library.lastindex or 0]] += count
+
+    def trace(self, processes: int, gap: str | None) -> Trace:
+        calls = [
+            FailedCall(name=name, code=code, kernel=kernel, library=library, counts=[count])
+            for (name, code, kernel, library), count in self._failures.items()
+        ]
+        activities = [self._activity(*key) for key in sorted(self._numbers)]
+        return Trace(runs=1, processes=processes, activities=activities, failed_calls=calls, gap=gap)
+
+    def _activity(self, kind: ActivityKind, name: str) -> Activity:
+        numbers, time = dict(self._numbers[kind, name]), self._times[kind, name]
+        # The mean of only some launches would not be comparable.
+        if 0 < time["count"] == numbers.get("launches", time["count"]):
+            numbers[DURATION] = time["nanoseconds"] // time["count"]
+        shapes = sorted(self._shapes[name].items())[:_SHAPES] if kind == "kernel" else []
+        return Activity(
+            kind=kind,
+            name=name,
+            numbers={quantity: [number] for quantity, number in numbers.items()},
+            shapes={f"grid {_spell(sides[:3])}, block {_spell(sides[3:])}": [count] for sides, count in shapes},
+        )
+
+
+def _spell(sides: Sequence[int]) -> str:
+    return "x".join(map(str, sides)).removesuffix("x1").removesuffix("x1")
+
+
+def read_trace_logs(logs: Iterable[str]) -> Trace:
+    sums = TraceSums()
+    gaps = [_read_process(log, sums) for log in logs]
+    return sums.trace(len(gaps), next(filter(None, gaps), None))
+
+
+def _read_process(log: str, sums: TraceSums) -> str | None:
+    """Why the file does not show all that its process did, if it does not."""
+    gap, traced = None if log else "the tracer wrote nothing, so the disk may be full", 0
+    refusal = None
+    try:
+        for line in split_lines(log):
+            match line.split("\t"):
+                case ["start"]:
+                    pass
+                case ["working"]:
+                    gap = "a process crashed, was killed or called _exit before its trace was written"
+                case ["shared"]:
+                    refusal = OWN_CUPTI
+                case ["error", name]:
+                    refusal = f"CUPTI answered {name}; another tool, or the program itself, may be using it"
+                case ["end", calls, dropped]:
+                    gap = _missing_records(traced, int(calls), int(dropped))
+                case words:
+                    traced += _add_line(words, sums)
+    except ValueError:
+        return "the tracer's file is damaged, so the disk may be full"
+    return refusal or gap
+
+
+def _add_line(words: list[str], sums: TraceSums) -> int:
+    """The launches that it tells of."""
+    match words:
+        case ["kernel", symbol, launches, threads, timed, nanoseconds]:
+            sums.add("kernel", readable_name(symbol), launches=int(launches), threads=int(threads))
+            sums.add_time("kernel", readable_name(symbol), int(timed), int(nanoseconds))
+            return int(launches)
+        case ["shape", symbol, launches, *sides] if len(sides) == 6:
+            sums.add_shape(readable_name(symbol), list(map(int, sides)), int(launches))
+        case ["copy", kind, size, pinned]:
+            sums.add_copy(int(kind), int(size), int(pinned))
+        case ["failed", times, call, code, symbol, caller]:
+            sums.add_failure(call, int(code), int(times), readable_name(symbol) if symbol else None, caller)
+        case _:
+            raise ValueError(words)
+    return 0
+
+
+def _missing_records(traced: int, calls: int, dropped: int) -> str | None:
+    if dropped:
+        return f"CUPTI dropped {count(dropped, 'record')}"
+    if traced < calls:
+        return (
+            f"only {traced:,} of {calls:,} launches were traced; the program may use CUPTI itself, as a profiler does"
+        )
+    return None

@@ -1,0 +1,1 @@
+"""The trace stage: what the GPU did, as CUPTI or Nsight Systems saw it."""

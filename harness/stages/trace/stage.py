@@ -1,0 +1,88 @@
+"""One more run, under the tracer or Nsight Systems. Published timings never come from it."""
+
+import shutil
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.errors import Unavailable
+from harness.machine.gpu.device import Gpu
+from harness.machine.injected.libraries import CUPTI, TRACER
+from harness.machine.launch import Launch
+from harness.machine.runners.base import Completed
+from harness.machine.toolkits.cuda.tools import runs_cuda_13
+from harness.model.records import Build, Evidence, Inputs, Provenance, Run, Trace
+from harness.model.settings import Case
+from harness.model.tracing import merge_traces
+from harness.model.versions import parse_version
+from harness.readers.trace_log import OWN_CUPTI, read_trace_logs
+from harness.stages.definition import StageDefinition
+from harness.stages.inputs import with_settings
+from harness.stages.trace.nsys import trace_with_nsys
+from harness.text import decode_output
+
+# Loading CUPTI takes a moment, and each call costs more under it.
+SLOWDOWN = 5
+_MOST_SAMPLES = 3
+
+
+class TraceStage(StageDefinition[Launch]):
+    repeatable = True
+
+    def applies(self, case: Case) -> bool:
+        return case.traced
+
+    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
+        return with_settings(of_run, {"trace": "timeline" if case.trace and case.trace.timeline else ""})
+
+    def samples(self, case: Case) -> int:
+        return min(case.samples, _MOST_SAMPLES)
+
+    def observe(self, subject: Launch, so_far: Evidence) -> Trace:
+        settings, timeout = subject.cell.case.trace, subject.command.timeout * SLOWDOWN
+        folder = subject.scratch / "trace"
+        try:
+            folder.mkdir(parents=True)
+            if settings and settings.timeline:
+                trace, done = trace_with_nsys(subject, so_far.build, folder, timeout)
+            else:
+                trace, done = _trace_with_cupti(subject, so_far.build, folder, timeout)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        trace = replace(trace, gap=_other_ending(done, so_far.run) or trace.gap or _own_cupti(done, so_far.build))
+        return merge_traces(so_far.trace, trace) if so_far.trace else trace
+
+
+def tracer_name(major: int) -> str:
+    return f"tracer-{major}"
+
+
+def cupti_for(build: Build | None, gpu: Gpu | None) -> list[int]:
+    """The major versions that may be needed: a program's own, or else the newest that the driver and GPU support."""
+    if build and build.provenance.cuda:
+        return [13 if parse_version(build.provenance.cuda) >= (13,) else 12]
+    return [13 if runs_cuda_13(gpu) else 12] if gpu else list(CUPTI)
+
+
+def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout: float) -> tuple[Trace, Completed]:
+    major = cupti_for(build, launch.sandbox.gpu)[0]
+    if (libraries := launch.injected.get(tracer_name(major))) is None:
+        raise Unavailable("the bundle was packed without the tracer", "pack it again")
+    env = {"CUDA_INJECTION64_PATH": str(libraries / TRACER), "CUDA_EVIDENCE_TRACE": str(folder)}
+    done = launch.start(env=env, timeout=timeout)
+    trace = read_trace_logs(decode_output(path.read_bytes()) for path in sorted(folder.iterdir()))
+    return replace(trace, provenance=Provenance(tool=f"CUPTI {major}", commands=[launch.spelled()])), done
+
+
+def _other_ending(done: Completed, run: Run | None) -> str | None:
+    if done.timed_out or done.overflowed:
+        return f"the program {'took too long' if done.timed_out else 'printed too much'} while it was traced"
+    if run and done.exit != run.samples[0].exit:
+        return f"the program ended with {done.signal or f'exit status {done.exit}'} while it was traced"
+    return None
+
+
+def _own_cupti(done: Completed, build: Build | None) -> str | None:
+    """The tracer notices this too, but not where the program brings another copy of CUPTI."""
+    linked = build and any(name.startswith("libcupti") for name in build.libraries)
+    return OWN_CUPTI if linked or b"CUPTI_ERROR_MULTIPLE_SUBSCRIBERS" in done.stdout + done.stderr else None
