@@ -155,7 +155,11 @@ def _inspect(seen: Observation, baseline: Evidence) -> Judgement:
 
 def _run(seen: Observation, baseline: Evidence) -> Judgement:
     assert seen.observed.run
-    return judge_run(seen.cell.case, seen.observed.run, baseline.run, seen.expectations(Stage.RUN))
+    judgement = judge_run(seen.cell.case, seen.observed.run, baseline.run, seen.expectations(Stage.RUN))
+    # Results that vary because their seeds were set free are no sign of a race.
+    if baseline.run and (baseline.run.seeds, seen.observed.run.seeds) == ("pinned", "free"):
+        judgement.unsteady = False
+    return judgement
 
 
 def _trace(seen: Observation, baseline: Evidence) -> Judgement:

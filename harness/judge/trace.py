@@ -17,7 +17,7 @@ from harness.readers.kernel_names import select_kernels, short_name
 from harness.readers.listings import UNREACHED
 from harness.text import lazy_regex, shorten
 
-# Two cards of one model were seen to differ by up to 7% in long kernels, and by 0.5 µs in the shortest.
+# Two cards of one model were seen to differ by up to 8% in long kernels, and by a fifth in the shortest.
 _LEAST_WIDTH = 0.10
 _LEAST_NANOSECONDS = 1000
 # Only some of a template library's kernels suit any one input.

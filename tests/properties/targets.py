@@ -1,8 +1,9 @@
 """Every reader as a function of bytes, with real input to start from. The fuzzer and the seeded tests share these."""
 
 import json
+import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,14 +17,16 @@ from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.labels import contexts, headings
 from harness.readers.ncu import read_ncu
+from harness.readers.nsys import read_nsys
 from harness.readers.ptx import read_ptx
 from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass
 from harness.readers.source import essence, uses_managed_memory, without_stamps
+from harness.readers.trace_log import read_trace_logs
 from harness.readers.transcript import parse_line
-from harness.reports.tool_files import profile_document, sanitizer_document
+from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
 from tests.readers import test_diagnostics
 from tests.stages.profile import rocprof_files
@@ -114,6 +117,12 @@ def transcript(data):
     return lines, [contexts(line, heading) for line, heading in zip(lines, headings(lines), strict=True)]
 
 
+def nsys_export(data):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.deserialize(data or b" ")
+        return json.dumps(trace_document(read_nsys(database)))
+
+
 def kernel_name(data):
     name = decode_output(data)
     return kernel_names.normalise(name), kernel_names.select_kernels("no such*", [name])
@@ -175,6 +184,10 @@ TARGETS = {
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
     "stamps": Target(without_stamps, texts(STAMPED)),
+    "trace_log": Target(
+        lambda data: trace_document(read_trace_logs([decode_output(data)])), files("trace/bad-*.log", "trace/torch.log")
+    ),
+    "nsys": Target(nsys_export, files("trace/*.sqlite")),
     "kernel_names": Target(kernel_name, texts(*NAMES)),
     "device_symbols": device_code(symbol, *texts(*SYMBOLS)),
     "cuobjdump": Target(cuobjdump_output, files("cuda/usage.txt", "cuda/build.log")),

@@ -38,6 +38,8 @@ def values_of(kind):
             return st.builds(cls, **{field.name: values_of(field.type) for field in fields})
         case msgspec.inspect.UnionType(types=types):
             return st.one_of(*map(values_of, types))
+        case msgspec.inspect.LiteralType(values=values):
+            return st.sampled_from(values)
         case msgspec.inspect.ListType(item_type=item):
             return st.lists(values_of(item), max_size=2)
         case msgspec.inspect.DictType(value_type=value):
