@@ -109,12 +109,28 @@ class Conditions(Record, kw_only=True):
     other_processes: int = 0
 
 
+class Outline(Record, kw_only=True):
+    """Hashes, separated by spaces, of each `step` lines or bytes of a file. `lines` is None where it is not text.
+
+    Of text, `ends` has the first and last lines. The hashes are of the rest: `words` less its numbers, and `columns` of
+    the nth number of every line.
+    """
+
+    step: int
+    parts: str
+    lines: int | None = None
+    words: str = ""
+    columns: str = ""
+    ends: list[str] = field(default_factory=list)
+
+
 class OutputFile(Record, kw_only=True):
     """A file that a program wrote. Small text keeps its lines, and is judged like a transcript."""
 
     sha256: str
     size: int
     lines: list[str] | None = None
+    outline: Outline | None = None
 
 
 class Sample(Record, kw_only=True):
@@ -127,6 +143,11 @@ class Sample(Record, kw_only=True):
     stderr: list[str] = field(default_factory=list)
     outputs: dict[str, OutputFile] = field(default_factory=dict)
     conditions: Conditions | None = None
+
+    def share_lines(self, other: "Sample") -> None:
+        """Equal output is held in memory once."""
+        self.stdout = other.stdout if self.stdout == other.stdout else self.stdout
+        self.stderr = other.stderr if self.stderr == other.stderr else self.stderr
 
 
 class Run(StageRecord, kw_only=True):

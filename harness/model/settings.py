@@ -129,6 +129,23 @@ class TraceSettings(Table, frozen=True, kw_only=True):
     band: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
 
+class ValueSource(Table, frozen=True, kw_only=True):
+    """Where a named value comes from: one of `label`, `row` with `column`, `path`, `pattern` and `formula`."""
+
+    label: str = ""
+    row: str = ""
+    column: str = ""
+    path: str = ""
+    pattern: str = ""
+    formula: str = ""
+    occurrence: int | None = None
+    unit: str = ""
+    file: str = ""
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, (self.label, self.row, self.column, self.path, self.pattern, self.formula)))
+
+
 class ExternalBuild(Table, frozen=True, kw_only=True):
     """A Make or CMake build of `folder`, which must leave `program` behind."""
 
@@ -167,7 +184,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     samples: Positive = 5
     sweep: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
-    values: dict[str, str] = field(default_factory=dict)
+    values: dict[str, str | ValueSource] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
     expect: tuple[Expectation, ...] = ()
     compare: CompareSettings = CompareSettings()

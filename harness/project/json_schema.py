@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from harness.errors import UsageError
-from harness.model.settings import CaseSettings, Claim, ExternalBuild, ProjectSettings
+from harness.model.settings import CaseSettings, Claim, ExternalBuild, ProjectSettings, ValueSource
 from harness.project.tables import tidy
 
 Schema = dict[str, Any]
@@ -63,6 +63,8 @@ class _Builder:
         if kind is ProjectSettings and field.name in ("defaults", "case"):
             case = self._reference(CaseSettings)
             return case if field.name == "defaults" else _table_of(case)
+        if kind is CaseSettings and field.name == "values":
+            return _table_of({"anyOf": [{"type": "string"}, self._reference(ValueSource)]})
         schema = self._of(field.type)
         if kind is CaseSettings and (widened := self._case_shorthand(field.name, schema)):
             return widened
