@@ -1,7 +1,9 @@
 """`cuda-evidence compare`: judge saved output with no project."""
 
 import argparse
+import re
 from functools import reduce
+from itertools import chain, repeat
 from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError
@@ -16,7 +18,7 @@ from harness.model.verdicts import Verdict
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
 from harness.stages.trace.nsys import load_trace
-from harness.text import split_lines, visible
+from harness.text import visible
 
 EXAMPLES = (
     "cuda-evidence compare --baseline old/*.txt --candidate new/*.txt",
@@ -111,15 +113,21 @@ def _compare_profiles(baseline: list[Profile], candidate: list[Profile]) -> Comp
 
 def _read_transcripts(baseline: list[Path], candidate: list[Path]) -> tuple[list[list[str]], list[list[str]]]:
     """An empty candidate is a program that fell silent; an empty baseline would hold it to nothing."""
-    read = {path: _read_transcript(path) for path in dict.fromkeys([*baseline, *candidate])}
+    read: dict[Path, list[str]] = {}
+    for path in dict.fromkeys([*baseline, *candidate]):
+        read[path] = _read_transcript(path, next(iter(read.values()), []))
     if empty := next((path for path in baseline if not read[path]), None):
         raise UsageError(f"the baseline {empty} is empty", "save the program's output in it")
     return [read[path] for path in baseline], [read[path] for path in candidate]
 
 
-def _read_transcript(path: Path) -> list[str]:
+def _read_transcript(path: Path, first: list[str]) -> list[str]:
+    """Lines that the first transcript has at the same place are held in memory once."""
     text = read_text(path)
     if text.count("\0") * 20 > len(text):
         raise UsageError(f"{path} is not text", "save the output as UTF-8, or as UTF-16 with a byte order mark")
     # Editors add and remove blank lines at a file's end, and old ones end lines with a carriage return.
-    return split_lines((text if "\n" in text else text.replace("\r", "\n")).rstrip())
+    text = (text if "\n" in text else text.replace("\r", "\n")).rstrip()
+    lines = (match[0] for match in re.finditer("(?m)^.*", text)) if text else ()
+    read = [old if old == line else line for line, old in zip(lines, chain(first, repeat(None)), strict=False)]
+    return first if read == first else read

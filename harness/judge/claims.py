@@ -1,13 +1,15 @@
 """Check what a lesson teaches against what was observed."""
 
+import ast
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from statistics import median
 
 from harness.errors import UsageError, perhaps
-from harness.judge.expressions import ARITHMETIC, UNIT_CONSTANTS, Expression, Lookup
+from harness.judge.dimensions import UnitCheck, Units, units_named
+from harness.judge.expressions import CONSTANT_UNITS, Expression, Lookup, evaluate
 from harness.judge.trace import traced_number
-from harness.judge.values import read_samples
+from harness.judge.values import Sources, Value, read_samples
 from harness.model.records import Evidence, Inspect, Profile
 from harness.model.results import ClaimResult
 from harness.model.settings import Claim
@@ -16,7 +18,7 @@ from harness.readers.kernel_names import select_kernels
 
 
 def check_claims(
-    claims: Mapping[str, Claim], values: Mapping[str, str], evidence: Evidence, arch: str | None
+    claims: Mapping[str, Claim], values: Sources, evidence: Evidence, arch: str | None
 ) -> list[ClaimResult]:
     results = []
     for sentence, claim in claims.items():
@@ -46,17 +48,20 @@ def _observed(stage: Stage, evidence: Evidence) -> bool:
     return evidence.get(stage) is not None
 
 
-def _check(expression: Expression, labels: Mapping[str, str], evidence: Evidence, arch: str | None) -> tuple[bool, str]:
+def _check(expression: Expression, sources: Sources, evidence: Evidence, arch: str | None) -> tuple[bool, str]:
     """Whether the claim holds in every run, with the numbers of the first run in which it does not."""
     looked_up = {lookup: _look_up(lookup, evidence, arch) for lookup in expression.lookups}
     shown_lookups = [f"{lookup.kernel}: {lookup.name} = {number:,.10g}" for lookup, number in looked_up.items()]
-    series = {name: _series(name, labels[name], evidence) for name in expression.values}
+    read = {name: read_samples(name, sources, evidence) for name in expression.values}
+    series = {name: _series(name, values) for name, values in read.items()}
+    units = CONSTANT_UNITS | {name: values[0].unit for name, values in read.items()}
+    UnitCheck(units, lambda call: _units_of(call, evidence)).units(expression.tree)
     runs = max(map(len, series.values()), default=1)
     numbers = []
     for run in range(runs):
         numbers.append(", ".join([f"{name} = {values[run][1]}" for name, values in series.items()] + shown_lookups))
         try:
-            holds = _evaluate(expression, {name: values[run][0] for name, values in series.items()}, looked_up)
+            holds = evaluate(expression, {name: values[run][0] for name, values in series.items()}, looked_up)
         except ArithmeticError as error:
             fault = "division by zero" if isinstance(error, ZeroDivisionError) else "no real result"
             return False, f"{fault} with {numbers[run]}"
@@ -65,9 +70,17 @@ def _check(expression: Expression, labels: Mapping[str, str], evidence: Evidence
     return True, numbers[0]
 
 
-def _series(name: str, label: str, evidence: Evidence) -> list[tuple[float, str]]:
+def _units_of(call: ast.Call, evidence: Evidence) -> Units:
+    """A metric has the unit that the profiler gave it. Other lookups fit any unit."""
+    if ast.unparse(call.func) != "metric" or not evidence.profile:
+        return None
+    name = ast.literal_eval(call.args[1])
+    unit = next((kernel.metrics[name].unit for kernel in evidence.profile.kernels if name in kernel.metrics), "")
+    return units_named(unit) if unit in ("ns", "byte", "byte/s") else None
+
+
+def _series(name: str, read: list[Value]) -> list[tuple[float, str]]:
     """For each run, the number that stands for a value and how to show it: a measurement is always its median."""
-    read = read_samples(label, evidence)
     if broken := next((value for value in read if not math.isfinite(value.number)), None):
         raise UsageError(f"{name} is {broken.text}")
     if not read[0].measurement:
@@ -76,38 +89,6 @@ def _series(name: str, label: str, evidence: Evidence) -> list[tuple[float, str]
     nearest = min(read, key=lambda value: abs(value.number - middle))
     shown = nearest.text if nearest.number == middle else f"{middle:,.10g} {nearest.unit}".strip()
     return [(middle, shown)] * len(read)
-
-
-def _finite(operation: Callable[[float, float], float]) -> Callable[[float, float], float]:
-    """An overflow would otherwise become inf or nan, which satisfy some comparisons."""
-
-    def checked(left: float, right: float) -> float:
-        if not math.isfinite(result := operation(left, right)):
-            raise OverflowError
-        return result
-
-    return checked
-
-
-def _evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Mapping[Lookup, float]) -> bool:
-    from simpleeval import SimpleEval
-
-    evaluator = SimpleEval(
-        names={**UNIT_CONSTANTS, **numbers},
-        functions={
-            "abs": abs,
-            "min": min,
-            "max": max,
-            "metric": lambda *arguments: looked_up[Lookup("metric", *arguments)],
-            "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
-            "trace": lambda *arguments: looked_up[Lookup("trace", *arguments)],
-        },
-    )
-    evaluator.operators = evaluator.operators | {node: _finite(operation) for node, operation in ARITHMETIC.items()}
-    try:
-        return bool(evaluator.eval(expression.text, previously_parsed=expression.tree))
-    except (ValueError, RecursionError) as error:
-        raise ArithmeticError from error
 
 
 def _look_up(lookup: Lookup, evidence: Evidence, arch: str | None) -> float:

@@ -3,7 +3,7 @@
 import ast
 import math
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
@@ -11,8 +11,15 @@ from harness.model.verdicts import Stage
 from harness.text import shorten
 
 _SIZES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
-UNIT_CONSTANTS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9, "MHz": 1e6, "GHz": 1e9, "GFLOPS": 1e9, "TFLOPS": 1e12}
-UNIT_CONSTANTS |= _SIZES | {f"{name}ps": scale for name, scale in _SIZES.items()}
+_CONSTANTS = {
+    "ns": {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9},
+    "Hz": {"MHz": 1e6, "GHz": 1e9},
+    "flop/s": {"GFLOPS": 1e9, "TFLOPS": 1e12},
+    "byte": _SIZES,
+    "byte/s": {f"{name}ps": scale for name, scale in _SIZES.items()},
+}
+UNIT_CONSTANTS = {name: scale for constants in _CONSTANTS.values() for name, scale in constants.items()}
+CONSTANT_UNITS = {name: unit for unit, constants in _CONSTANTS.items() for name in constants}
 
 ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -49,7 +56,9 @@ class Lookup(NamedTuple):
 class Expression:
     """A check, with the values and lookups that it uses. Raises UsageError if it could never be evaluated, or fail."""
 
-    def __init__(self, check: str, value_names: Collection[str]) -> None:
+    def __init__(self, check: str, value_names: Collection[str], *, is_formula: bool = False) -> None:
+        """A formula gives a number from other values, where a check gives a truth."""
+        self._kind = "formula" if is_formula else "check"
         self.text = " ".join(check.split())
         self.values: list[str] = []
         self.lookups: list[Lookup] = []
@@ -58,9 +67,11 @@ class Expression:
             raise self._error("is too long", "split it into several claims")
         try:
             self.tree = ast.parse(self.text, mode="eval").body
-            self._condition(self.tree)
+            (self._number if is_formula else self._condition)(self.tree)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise self._error("is not an expression", 'write one such as "tiled / padded > 1.3"') from error
+        if is_formula and self.lookups:
+            raise self._error(f"calls {self.lookups[0].function}", "call it in the claim")
         if not self.values and not self.lookups:
             raise self._error(
                 "names nothing that is observed", "use a name from `values`, metric(), resource() or trace()"
@@ -73,7 +84,7 @@ class Expression:
         return [stage for stage in Stage if stage in needed]
 
     def _error(self, fault: str, remedy: str) -> UsageError:
-        return UsageError(f"the check {shorten(self.text, 120)!r} {fault}", remedy)
+        return UsageError(f"the {self._kind} {shorten(self.text, 120)!r} {fault}", remedy)
 
     def _condition(self, node: ast.expr) -> None:
         match node:
@@ -128,3 +139,36 @@ class Expression:
                 self.lookups.append(Lookup(function, kernel, name, launch))
             case _:
                 raise self._error(f"calls {function} wrongly", f"write {_USAGE[function]}")
+
+
+def _finite(operation: Callable[[float, float], float]) -> Callable[[float, float], float]:
+    """An overflow would otherwise become inf or nan, which satisfy some comparisons."""
+
+    def checked(left: float, right: float) -> float:
+        if not math.isfinite(result := operation(left, right)):
+            raise OverflowError
+        return result
+
+    return checked
+
+
+def evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Mapping[Lookup, float]) -> float:
+    """Raises ArithmeticError where there is no real result. A check gives 1 or 0."""
+    from simpleeval import SimpleEval
+
+    evaluator = SimpleEval(
+        names={**UNIT_CONSTANTS, **numbers},
+        functions={
+            "abs": abs,
+            "min": min,
+            "max": max,
+            "metric": lambda *arguments: looked_up[Lookup("metric", *arguments)],
+            "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
+            "trace": lambda *arguments: looked_up[Lookup("trace", *arguments)],
+        },
+    )
+    evaluator.operators = evaluator.operators | {node: _finite(operation) for node, operation in ARITHMETIC.items()}
+    try:
+        return float(evaluator.eval(expression.text, previously_parsed=expression.tree))
+    except (ValueError, RecursionError) as error:
+        raise ArithmeticError from error

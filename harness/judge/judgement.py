@@ -18,7 +18,7 @@ class Move(Struct, frozen=True, kw_only=True):
     factor: float
     # Enough runs agree for this to be more than one unlucky sample.
     confirmed: bool
-    # A time, a rate or a ratio of them, which a slower host would move too.
+    # A time, a rate or a ratio of them, which a slower host would move too. Any other number may be a wrong result.
     timed: bool = False
 
 
@@ -28,6 +28,8 @@ class Comparison(Struct, kw_only=True):
     changes: list[str] = []
     moves: list[Move] = []
     unchecked: list[str] = []
+    # Remarks that decide nothing.
+    notes: list[str] = []
     # Some fact was steady in the baseline and varies among the candidates: only a case setting may excuse that.
     unsteady: bool = False
 
@@ -59,11 +61,14 @@ class Judgement(Struct):
         self.unchecked += [prefix + text for text in comparison.unchecked]
         self.unsteady |= comparison.unsteady
         self.moves += [replace(move, message=prefix + move.message) for move in comparison.moves]
+        for note in comparison.notes:
+            self.add(None, prefix + note)
 
     def weigh_moves(self, *, explained: bool) -> None:
         """`explained`: the inputs differ, or the driver does on the same card, so a move is no mere drift."""
         for move in self.moves:
             if move.confirmed:
+                self.facts_differ |= not move.timed
                 self.add(Verdict.CHANGED if explained or move.factor > CHANGE_FACTOR else Verdict.DRIFT, move.message)
 
     @property

@@ -1,32 +1,58 @@
-"""The interface of a format that programs print their results in."""
+"""The formats that programs print their results in. To add one, write a reader and list it in `FORMATS`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from harness.judge.judgement import Comparison
-from harness.judge.noise.description import Line
-from harness.model.settings import CompareSettings
+from harness.readers.formats import ctest, google_benchmark, gtest, nvbench, pytest_log, tap
+from harness.readers.formats.csv_results import read_csv
+from harness.readers.formats.document import Document
+from harness.readers.formats.json_results import read_json
 
 # The lines of one stream or file, for each run.
 Samples = Sequence[Sequence[str]]
 
 
-class OutputFormat(ABC):
-    @abstractmethod
-    def recognises(self, lines: Sequence[str]) -> bool: ...
+class OutputFormat(NamedTuple):
+    """`read` says whether it found its format. It is only called for output that holds one of the `clues`."""
 
-    @abstractmethod
-    def failures(self, lines: Sequence[str], settings: CompareSettings) -> list[str]:
-        """Where one run says that it failed, whatever its exit status."""
+    name: str
+    clues: tuple[str, ...]
+    read: Callable[[Document], bool]
 
-    @abstractmethod
-    def compare(self, baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison: ...
 
-    @abstractmethod
-    def unchecked(self, samples: Samples, settings: CompareSettings) -> list[str]: ...
+# A test runner comes before what its tests may print.
+FORMATS = (
+    OutputFormat("CTest", ("Test project ", " Test  ", " Test #"), ctest.read_ctest),
+    OutputFormat(
+        "pytest", ("test session starts", "passed", "failed", "skipped", "no tests ran"), pytest_log.read_pytest
+    ),
+    OutputFormat("GoogleTest", ("[ RUN  ", "[=========="), gtest.read_gtest),
+    OutputFormat("TAP", ("1..", "TAP version", "not ok"), tap.read_tap),
+    OutputFormat("Google Benchmark", ("Iterations", "MHz CPU"), google_benchmark.read_table),
+    OutputFormat("NVBench", (" Samples ", "Run: "), nvbench.read_markdown),
+    OutputFormat("JSON", ("{",), read_json),
+    OutputFormat("CSV", (",", ";"), read_csv),
+)
+_LONGEST_REMEMBERED = 1 << 20
 
-    @abstractmethod
-    def has_measurements(self, samples: Samples, settings: CompareSettings) -> bool: ...
 
-    @abstractmethod
-    def describe(self, samples: Samples, settings: CompareSettings) -> list[Line]: ...
+def read_document(lines: Sequence[str]) -> Document | None:
+    """None where the output is all plain text. Callers must not change the document."""
+    text = "\n".join(lines)
+    formats = tuple(each for each in FORMATS if any(map(text.__contains__, each.clues)))
+    if not formats:
+        return None
+    return _remembered(text, formats) if len(text) <= _LONGEST_REMEMBERED else _read(lines, formats)
+
+
+@lru_cache(maxsize=16)
+def _remembered(text: str, formats: Sequence[OutputFormat]) -> Document | None:
+    """A run is judged several times: by itself, against its baseline, and again after each rerun."""
+    return _read(text.split("\n"), formats)
+
+
+def _read(lines: Sequence[str], formats: Sequence[OutputFormat]) -> Document | None:
+    document = Document(lines)
+    document.formats = {each.name for each in formats if each.read(document)}
+    return document if document.formats else None

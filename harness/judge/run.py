@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
+from harness.judge.failure_words import says_no_script
+from harness.judge.judgement import Ending, Judgement, check_expectations
+from harness.judge.large_files import compare_files, varies
 from harness.judge.output_format import Samples
 from harness.judge.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
 from harness.model.records import Run, Sample
@@ -15,8 +17,9 @@ _LAST_LINES = 6
 
 def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence[Expectation]) -> Judgement:
     judgement = Judgement(Stage.RUN)
-    endings = [_ending(case, sample) for sample in run.samples]
-    if case.waived is not None and all(sample.exit == case.waived and not sample.stopped for sample in run.samples):
+    first = _ending(case, run.samples[0])
+    endings = [first if sample == run.samples[0] else _ending(case, sample) for sample in run.samples]
+    if case.waived is not None and all(_waives(sample, case.waived) for sample in run.samples):
         judgement.add(Verdict.SKIPPED, f"the program waived itself with exit status {case.waived}")
         return judgement
     # A hang is never the failure that was expected, whatever was printed before it.
@@ -33,12 +36,27 @@ def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence
     return judgement
 
 
+def compare_runs(case: Case, baseline: Run, run: Run) -> Judgement:
+    """What differs, whether or not either run failed."""
+    judgement = Judgement(Stage.RUN)
+    _compare(judgement, case, baseline.samples, run.samples)
+    return judgement
+
+
+def _waives(sample: Sample, status: int) -> bool:
+    """sh, python and make exit with 2, the usual waiver, when they have no script to run."""
+    return sample.exit == status and not sample.stopped and not any(map(says_no_script, sample.stderr[-2:]))
+
+
 def unchecked_results(case: Case, run: Run) -> list[str]:
     """What varied from run to run, and so cannot be held to anything."""
-    if all(sample == run.samples[0] for sample in run.samples) and not case.compare.ignore:
-        return []
-    texts = [prefix + text for prefix, texts in _streams(run.samples) for text in unchecked_in(texts, case.compare)]
-    return texts + [_varies(name) for name, hashes in _binary_outputs(run.samples).items() if len(hashes) > 1]
+    texts = [
+        prefix + text
+        for prefix, texts in _streams(run.samples)
+        if any(texts)
+        for text in unchecked_in(texts, case.compare)
+    ]
+    return texts + [varies(name) for name, hashes in _binary_outputs(run.samples).items() if len(hashes) > 1]
 
 
 def is_timed(case: Case, run: Run) -> bool:
@@ -46,8 +64,9 @@ def is_timed(case: Case, run: Run) -> bool:
 
 
 def _ending(case: Case, sample: Sample) -> Ending:
-    texts = [sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values())]
-    lines = [line for text in texts for line in text]
+    files = (file.outline.ends if file.outline else file.lines or [] for file in sample.outputs.values())
+    texts = [text for text in (sample.stdout, sample.stderr, *files) if text]
+    lines = texts[0] if len(texts) == 1 else [line for text in texts for line in text]
     return Ending(problem=_problem(case, sample, texts), lines=lines, exit=sample.exit, signal=sample.signal)
 
 
@@ -56,7 +75,7 @@ def _problem(case: Case, sample: Sample, texts: Samples) -> str | None:
         return sample.stopped
     if sample.exit != 0:
         return f"the program {_end(sample)}"
-    if failures := [line for text in texts if text for line in failures_in(text, case.compare)]:
+    if failures := [line for text in texts for line in failures_in(text, case.compare)]:
         return (
             f'the program exited 0 but printed "{shorten(failures[0].strip())}"'
             " (if that is meant, name it in expect or compare.not_failures)"
@@ -98,10 +117,6 @@ def _hashes(samples: Sequence[Sample], name: str) -> set[str]:
     return {sample.outputs[name].sha256 if name in sample.outputs else "" for sample in samples}
 
 
-def _varies(name: str) -> str:
-    return f"{name}: its bytes differ from run to run"
-
-
 def _compare(judgement: Judgement, case: Case, before: Sequence[Sample], now: Sequence[Sample]) -> None:
     ended = dict.fromkeys(map(_end, before))
     judgement.add_changes(
@@ -115,14 +130,5 @@ def _compare(judgement: Judgement, case: Case, before: Sequence[Sample], now: Se
             judgement.add_comparison(compare_transcripts(old_texts[prefix], texts, case.compare), prefix)
     for name in dict.fromkeys([*before[0].outputs, *now[0].outputs]):
         if f"{name}: " not in old_texts or f"{name}: " not in new_texts:
-            judgement.add_comparison(_compare_bytes(name, _hashes(before, name), _hashes(now, name)))
-
-
-def _compare_bytes(name: str, before: set[str], now: set[str]) -> Comparison:
-    if "" in before or "" in now:
-        return Comparison(changes=[f"{name} is {'a new' if '' in before else 'no longer an'} output"])
-    if len(before) > 1:
-        return Comparison(unchecked=[_varies(name)])
-    if len(now) > 1:
-        return Comparison(changes=[f"{_varies(name)}, and did not before"], unsteady=True)
-    return Comparison(changes=[] if now == before else [f"{name}: its bytes differ from the baseline's"])
+            old, new = ([sample.outputs.get(name) for sample in samples] for samples in (before, now))
+            judgement.add_comparison(compare_files(name, old, new, case.compare))

@@ -1,51 +1,97 @@
-"""Judge a program's output by the first format that recognises it. A transcript is a list of lines."""
+"""Judge a program's output, in a known format or as plain text. A transcript is a list of lines."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct, field
 
 from harness.errors import UsageError
+from harness.judge import structured
 from harness.judge.bands import CONFIRMING_RUNS
+from harness.judge.failure_text import failure_lines
 from harness.judge.judgement import Comparison
-from harness.judge.noise.description import Line
-from harness.judge.noise.plain_text import PlainText
-from harness.judge.noise.rows import RowReader, quote
-from harness.judge.output_format import OutputFormat, Samples
+from harness.judge.keyed import Read
+from harness.judge.noise import plain_text
+from harness.judge.noise.description import Line, Span
+from harness.judge.noise.rows import RowReader, quote, whole
+from harness.judge.output_format import Samples, read_document
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import Verdict
+from harness.readers.formats.document import Document
 from harness.readers.transcript import parse_line
+from harness.text import count
 
-FORMATS: tuple[OutputFormat, ...] = (PlainText(),)
 _MOST_FAILURES = 5
+_MOST_CHANGES = 50
+_MOST_UNCHECKED = 100
 
 
-def _format_of(samples: Samples) -> OutputFormat:
-    return next(each for each in FORMATS if each.recognises(samples[0] if samples else ()))
+def _in_formats(samples: Samples) -> list[Read]:
+    """Nothing unless every run is in the same formats."""
+    found: list[Read] = []
+    for lines in samples:
+        document = found[0].document if found and lines == found[0].lines else read_document(lines)
+        if document is None or (found and document.formats != found[0].document.formats):
+            return []
+        found.append(Read(lines, document))
+    return found
 
 
 def failures_in(lines: Sequence[str], settings: CompareSettings) -> list[str]:
-    return _format_of([lines]).failures(lines, settings)
+    """Where one run says that it failed, whatever its exit status."""
+    document = read_document(lines)
+    return structured.failures(Read(lines, document), settings) if document else failure_lines(lines, settings)
 
 
 def compare_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
     """A fact that differs in any candidate run is a change; a measurement moves when its median does."""
     if not baseline or not candidate:
         return Comparison(changes=[f"there is no {'observed' if baseline else 'recorded'} run to compare"])
-    return _format_of(baseline).compare(baseline, candidate, settings)
+    if recorded := _in_formats(baseline):
+        observed = [Read(lines, read_document(lines) or Document(lines)) for lines in candidate]
+        found = structured.compare(recorded, observed, settings)
+    else:
+        found = plain_text.compare(list(map(whole, baseline)), list(map(whole, candidate)), settings)
+    found.changes = _capped(found.changes, _MOST_CHANGES, "more difference")
+    found.unchecked = _capped(found.unchecked, _MOST_UNCHECKED, "more line") + _ignored(
+        [*baseline, *candidate], settings
+    )
+    return found
 
 
 def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
     """What varied while recording and cannot be held, and what the settings leave out."""
-    return _format_of(samples).unchecked(samples, settings)
+    runs = _in_formats(samples)
+    found = structured.unchecked(runs, settings) if runs else plain_text.unchecked(list(map(whole, samples)), settings)
+    return _capped(found, _MOST_UNCHECKED, "more line") + _ignored(samples, settings)
 
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
-    return _format_of(samples).has_measurements(samples, settings)
+    if runs := _in_formats(samples):
+        return structured.has_measurements(runs, settings)
+    return bool(samples) and plain_text.has_measurements(list(map(whole, samples)), settings)
 
 
 def describe(samples: Samples, settings: CompareSettings) -> list[Line]:
     """Each line of the first sample, with how its parts are held."""
-    return _format_of(samples).describe(samples, settings)
+    if runs := _in_formats(samples):
+        return structured.describe(runs, settings)
+    if not samples:
+        return []
+    held = plain_text.describe(list(map(whole, samples)), settings)
+    return [held.get(number) or Line([Span(text, "unchecked")]) for number, text in enumerate(samples[0], 1)]
+
+
+def _capped(entries: list[str], most: int, noun: str) -> list[str]:
+    return entries if len(entries) <= most else [*entries[:most], f"and {count(len(entries) - most, noun)}"]
+
+
+def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
+    return [
+        f"compare.ignore leaves out {pattern!r}"
+        for pattern in settings.ignore
+        if any(re.search(pattern, line) for sample in samples for line in sample)
+    ]
 
 
 class PlainJudgement(Struct, kw_only=True):
@@ -61,12 +107,16 @@ def judge_comparison(comparison: Comparison) -> PlainJudgement:
     """No run can be repeated here, so a move counts even where too few runs were given to confirm it."""
     verdict = Verdict.CHANGED if comparison.changes else Verdict.DRIFT if comparison.moves else Verdict.SAME
     findings = [*comparison.changes, *(move.message for move in comparison.moves)]
-    return PlainJudgement(verdict=verdict, findings=findings, unchecked=comparison.unchecked)
+    return PlainJudgement(
+        verdict=verdict, findings=findings, unchecked=comparison.unchecked, notes=list(comparison.notes)
+    )
 
 
 def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> PlainJudgement:
     """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
-    if settings.ignore and not any(row.line.shape for row in RowReader(settings).read(baseline[0])):
+    if settings.ignore and not any(
+        row.line.shape for line in baseline[0] for row in RowReader(settings).read(whole([line]))
+    ):
         raise UsageError("what is ignored leaves nothing to compare", "narrow the pattern")
     comparison = compare_transcripts(baseline, candidate, settings)
     known, printed = _failures(baseline, settings), _failures(candidate, settings)
@@ -74,7 +124,7 @@ def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSe
     comparison.changes += [f"new failure text: {quote(line)}" for line in new[:_MOST_FAILURES]]
     judgement = judge_comparison(comparison)
     old = [line for shape, line in printed.items() if shape in known]
-    judgement.notes = [f"both sides print failure text: {quote(line)}" for line in old[:_MOST_FAILURES]]
+    judgement.notes += [f"both sides print failure text: {quote(line)}" for line in old[:_MOST_FAILURES]]
     if judgement.verdict is not Verdict.SAME and len(baseline) < CONFIRMING_RUNS:
         judgement.notes.append("so few baseline runs cannot show what varies anyway; give five if you can")
     return judgement

@@ -1,24 +1,22 @@
-"""Named values: the number that follows a label in a program's output."""
+"""Named values: numbers in a program's output, and formulas over them."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness.errors import UsageError
+from harness.judge.dimensions import UnitCheck, base_unit
+from harness.judge.expressions import CONSTANT_UNITS, Expression, evaluate
 from harness.judge.noise.vocabulary import sounds_measured
-from harness.model.records import Evidence
-from harness.readers.labels import contexts, headings
-from harness.readers.transcript import parse_line, without_colour
-from harness.text import shorten
+from harness.model.records import Evidence, Sample
+from harness.model.settings import ValueSource
+from harness.readers.labels import combined
+from harness.readers.units import Dimension, unit_named
+from harness.readers.values import LabelError, Place, after_label, at_path, by_pattern, in_cell, quote, read_number
 
-_NOT_FINITE = r"[-+]?(?i:nan|inf(?:inity)?)\b"
-_NUMBER_START = rf"(?=[-+]?\.?[0-9]|{_NOT_FINITE})"
-# How far above a row its table's heading is looked for.
-_TABLE_ROWS = 200
-
-
-class LabelError(UsageError):
-    """A label that does not lead to exactly one number."""
+# A case's `values`. A string is a label.
+Sources = Mapping[str, str | ValueSource]
 
 
 class Value(NamedTuple):
@@ -39,84 +37,141 @@ class NamedValue(NamedTuple):
     samples: list[float]
 
 
-def read_value(label: str, lines: Sequence[str]) -> Value:
-    """The number that only spaces, `:` or `=` part from the label."""
-    index, start = _locate(label, lines)
-    line = parse_line(lines[index])
-    position = next((position for position, field in enumerate(line.fields) if field.start == start), None)
-    if position is None or not line.fields[position].step:
-        return _unusual_value(label, without_colour(line.text)[start:])
-    field = line.fields[position]
-    if re.match(r",\d+ [^\W\d]|\.\d", line.text[field.end : field.end + 30]) and field.unit is None:
-        raise LabelError(f'"{label}" is followed by no plain number in {_quote(line.text)}', "print it with one point")
-    above = [parse_line(text) for text in lines[max(0, index - _TABLE_ROWS) : index]]
-    context = contexts(line, headings([*above, line])[-1])[position]
+def _source(given: str | ValueSource) -> ValueSource:
+    return ValueSource(label=given) if isinstance(given, str) else given
+
+
+def check_values(values: Sources, outputs: Sequence[str]) -> None:
+    """Raise UsageError for a value that could never be read."""
+    for name, source in values.items():
+        if isinstance(source, ValueSource):
+            try:
+                _check_source(source, outputs)
+                _check_formula(name, values, [])
+            except UsageError as error:
+                raise UsageError(f"value {name}: {error}") from error
+
+
+def _check_source(source: ValueSource, outputs: Sequence[str]) -> None:
+    ways = (source.label, source.row, source.path, source.pattern, source.formula)
+    if sum(bool(way.strip()) for way in ways) != 1 or bool(source.row) != bool(source.column):
+        raise UsageError("it needs exactly one of label, row with column, path, pattern and formula", "give one")
+    if source.occurrence == 0:
+        raise UsageError("occurrence cannot be 0", "1 is the first, and -1 the last")
+    if source.formula and (source.occurrence or source.unit or source.file):
+        raise UsageError("a formula takes no occurrence, unit or file", "give those to the values that it uses")
+    if source.unit and unit_named(source.unit) is None:
+        raise UsageError(f"{source.unit!r} is no known unit", "give one such as ms, GB/s or MiB")
+    if source.file and source.file not in outputs:
+        raise UsageError(f"{source.file!r} is not one of the case's outputs", "add it to `outputs`")
+    try:
+        groups = re.compile(source.pattern or "()").groups
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"its pattern is not a regular expression: {error}", "fix it") from error
+    if groups != 1:
+        raise UsageError("its pattern must have exactly one group", r"put the number in brackets, as in 'of (\d+)'")
+
+
+def _check_formula(name: str, values: Sources, users: list[str]) -> None:
+    if name in users:
+        raise UsageError(
+            f"its formula goes round in a circle: {' → '.join([*users, name])}", "read one from the output"
+        )
+    if formula := _source(values[name]).formula:
+        for used in Expression(formula, values, is_formula=True).values:
+            _check_formula(used, values, [*users, name])
+
+
+def read_value(given: str | ValueSource, lines: Sequence[str]) -> Value:
+    source = _source(given)
+    name = f'"{source}"'
+    field, context = read_number(_locate(source, lines), lines, name)
+    if declared := unit_named(source.unit):
+        if context.unit and context.unit.dimension is not Dimension.COUNT and context.unit.base != declared.base:
+            raise LabelError(f"{name} is printed in {context.unit.name}, not {source.unit}", "fix or remove its `unit`")
+        context = context._replace(unit=combined(context.unit, declared))
     base, scale = (context.unit.base, context.unit.scale) if context.unit else ("", 1.0)
     # Rounding keeps 1.1 ms equal to 1100 us.
     number = field.value if scale == 1 else float(f"{field.value * scale:.15g}")
     return Value(number, base, sounds_measured(context), field.spelling)
 
 
-def _unusual_value(label: str, rest: str) -> Value:
-    if match := re.match(_NOT_FINITE, rest):
-        return Value(float(match[0]), "", False, match[0])
-    if match := re.match(r"0[xX][0-9a-fA-F]{1,16}\b", rest):
-        return Value(int(match[0], 16), "", False, match[0])
-    raise LabelError(f'"{label}" is followed by {_quote(rest)}, which is not a number')
+def _locate(source: ValueSource, lines: Sequence[str]) -> Place:
+    if source.row:
+        kind, places = "cell", in_cell(source.row, source.column, lines)
+    elif source.path:
+        kind, places = "path", at_path(source.path, lines)
+    elif source.pattern:
+        kind, places = "pattern", by_pattern(source.pattern, lines)
+    else:
+        kind, places = "label", after_label(source.label, lines)
+    name = f'the {kind} "{source}"'
+    if not places:
+        near = next((line for line in lines if source.label and source.label.lower() in line.lower()), None)
+        remedy = f"only spaces, : or = may separate it from its number, unlike in {quote(near)}" if near else ""
+        raise LabelError(f"{name} matches no {'line' if kind == 'label' else 'number'}", remedy)
+    if source.occurrence is None and len(places) > 1:
+        shown = ", ".join(quote(lines[place.line]) for place in places[:3])
+        raise LabelError(f"{name} matches {len(places)} places: {shown}", "make it longer, or choose with `occurrence`")
+    nth = source.occurrence or 1
+    if abs(nth) > len(places):
+        raise LabelError(f"{name} has no occurrence {nth}, since it matches {len(places)} in all")
+    return places[nth - 1 if nth > 0 else nth]
 
 
-def _locate(label: str, lines: Sequence[str]) -> tuple[int, int]:
-    """The line that the label's number is in, and where in it."""
-    words = label.split()
-    if not words:
-        raise LabelError("a label is empty", "give the words that stand before the number")
-    opening = r"(?<!\w)" if re.match(r"\w", words[0]) else ""
-    closing = r"(?!\w|\.\d|-\d)" if re.match(r"\w", words[-1][-1]) else ""
-    pattern = re.compile(opening + r"\s+".join(map(re.escape, words)) + closing + r"[\s:=]*+" + _NUMBER_START)
-    places = [
-        (index, match.end())
-        for index, line in enumerate(lines)
-        if words[0] in line
-        for match in pattern.finditer(without_colour(line))
-    ]
-    if len(places) == 1:
-        return places[0]
-    if places:
-        shown = ", ".join(_quote(lines[index]) for index, _ in places[:3])
-        raise LabelError(f'the label "{label}" matches {len(places)} places: {shown}', "make it longer")
-    near = next((line for line in lines if label.lower() in line.lower()), None)
-    remedy = f"only spaces, : or = may part it from its number, unlike in {_quote(near)}" if near else ""
-    raise LabelError(f'the label "{label}" matches no line', remedy)
+def _read(name: str, values: Sources, sample: Sample) -> Value:
+    source = _source(values[name])
+    if source.formula:
+        return _derive(Expression(source.formula, values, is_formula=True), values, sample)
+    if not source.file:
+        return read_value(source, [*sample.stdout, *sample.stderr])
+    if (file := sample.outputs.get(source.file)) is None or file.lines is None:
+        raise LabelError(f"{source.file} is missing, too large or not text", "print the value, or write a smaller file")
+    return read_value(source, file.lines)
 
 
-def _quote(line: str) -> str:
-    return f'"{shorten(" ".join(line.split()), 80)}"'
+def _derive(formula: Expression, values: Sources, sample: Sample) -> Value:
+    used = {name: _read(name, values, sample) for name in formula.values}
+    shown = ", ".join(f"{name} = {value.text}" for name, value in used.items())
+    try:
+        check = UnitCheck(CONSTANT_UNITS | {name: value.unit for name, value in used.items()}, lambda _: None)
+        unit = base_unit(check.units(formula.tree))
+        if not all(math.isfinite(value.number) for value in used.values()):
+            raise ArithmeticError
+        number = evaluate(formula, {name: value.number for name, value in used.items()}, {})
+    except ArithmeticError as error:
+        raise LabelError(f'"{formula.text}" has no real result with {shown}') from error
+    except UsageError as error:
+        raise LabelError(str(error)) from error
+    return Value(number, unit, any(value.measurement for value in used.values()), f"{number:,.6g} {unit}".strip())
 
 
-def read_samples(label: str, evidence: Evidence) -> list[Value]:
-    """The label's value in each observed run."""
-    samples = evidence.run.samples if evidence.run else []
-    return [read_value(label, [*sample.stdout, *sample.stderr]) for sample in samples]
+def read_samples(name: str, values: Sources, evidence: Evidence) -> list[Value]:
+    """The value in each observed run."""
+    read = [_read(name, values, sample) for sample in (evidence.run.samples if evidence.run else [])]
+    if other := next((value for value in read if value.unit != read[0].unit and math.isfinite(value.number)), None):
+        raise LabelError(f"{name} is {read[0].text} in one run and {other.text} in another", "print it in one unit")
+    return read
 
 
-def label_errors(values: Mapping[str, str], evidence: Evidence) -> list[str]:
+def label_errors(values: Sources, evidence: Evidence) -> list[str]:
     errors = []
-    for name, label in values.items():
+    for name in values:
         try:
-            read_samples(label, evidence)
+            read_samples(name, values, evidence)
         except LabelError as error:
             errors.append(f"value {name}: {error}")
     return errors
 
 
-def named_values(values: Mapping[str, str], evidence: Evidence) -> dict[str, NamedValue]:
+def named_values(values: Sources, evidence: Evidence) -> dict[str, NamedValue]:
     """The values that every run printed; `label_errors` explains the others."""
     found = {}
-    for name, label in values.items():
+    for name, source in values.items():
         try:
-            read = read_samples(label, evidence)
+            read = read_samples(name, values, evidence)
         except LabelError:
             continue
         if read:
-            found[name] = NamedValue(label, read[0].unit, read[0].measurement, [value.number for value in read])
+            found[name] = NamedValue(str(source), read[0].unit, read[0].measurement, [value.number for value in read])
     return found

@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from harness.readers.units import Dimension, Unit, unit_at
+from harness.readers.units import MULTIPLIERS, Dimension, Unit, unit_at, unit_named
 from harness.text import lazy_regex
 
 # Begins a field's word in a shape. No line can hold it.
@@ -15,14 +16,17 @@ _WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},?[ ]{1,2})?"
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d{1,9})?(?:[ ]?[AP]M)?(?:Z|[ ]?[-+]\d\d:?\d\d|[ ][A-Z]{2,3}T|[ ]UTC)?"
 _HEX = "[0-9a-fA-F]"
 _FIELD = lazy_regex(
-    rf"""(?<![0-9A-Za-z_])(?=[-+.\d]|[A-Z][a-z]{{2}}|{_HEX}{{4}})(?:
-      (?P<date>\d{{4}}[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[23]\d|{_CLOCK}
+    rf"""(?<![0-9A-Za-z_])(?=[-+.\d]|[A-Z][a-z]{{2}}|{_HEX}{{4}}|[IWEF]\d)(?:
+      (?P<date>[IWEF][01]\d[0-3]\d[ ]{_CLOCK}[ ]+\d+
+        |20[2-9]\d[-/][01]\d[-/][0-3]\d(?:[T_ ]{_CLOCK})?|[0-3]?\d/[0-3]?\d/20[23]\d|{_CLOCK}
         |{_WEEKDAY}(?:{_MONTH}[ ]{{1,2}}\d\d?,?|\d\d?[ ]{_MONTH})(?:[ ]{_CLOCK})?[ ]\d{{4}})(?!\d)
      |(?P<identifier>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{4,8}}:{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]\b)
-     |(?P<hex>0[xX]{_HEX}+)
+     |(?P<hex>0[xX]{_HEX}+|(?<!\.)(?!\d+(?:[eE]\d{{1,3}}|B)?\b|[a-zA-Z]{{6,7}}\b)
+        (?:[0-9a-f]{{6,}}+|[0-9A-F]{{6,}}+)\b)
+     |(?P<duration>(?:(?P<hours>\d{{1,6}})h)?(?P<minutes>\d{{1,6}})m(?P<seconds>\d\d?(?:\.\d+)?)s\b)
      |(?P<number>(?<!\d\.)[-+]?
         (?:(?<!,)[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}+(?:\.\d+)?+(?!,?\d)|\d+(?:\.\d+)?|(?<!\.)\.\d+)
-        (?:[eE][-+]?\d{{1,3}}(?!\d))?)
+        (?:(?:[eE][-+]?|[dD][-+](?=\d\d))\d{{1,3}}(?!\d))?)
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -33,12 +37,19 @@ _LABELS_NEXT_NUMBER = lazy_regex(r" ?[:=] *[-+]?\d")
 _NEXT_IS_NUMBER = lazy_regex(r" ?\d")
 _USER_SPACE_ADDRESS = lazy_regex(rf"0x0{{0,4}}(?:7{_HEX}|5[5-9a-f]|6[0-5]|ff|aa){_HEX}{{10}}")
 _NAMES_ADDRESS = lazy_regex(r"(?i)ptr|pointer|addr|handle|\bat\b|@|context|alloc")
-_NAMES_DATA = lazy_regex(r"(?i)(?:sum|hash|crc\d*|digest|mask|value|result|bits|key)\W{0,4}$")
+_NAMES_DATA = lazy_regex(
+    r"(?i)(?:sum|value|result|bits|key|mask)\W{0,4}$"
+    r"|(?:checksum|hash(?![ _]?(?:table|map))|crc|digest|signature|fingerprint)(?!.*(?:ptr|pointer|addr))"
+)
+_NAMES_LOAD = lazy_regex(r"(?i)load[ _]?av(?:erages?|g)[\d\s.,:=\[\"]*$")
+_NEXT_IS_TERM = lazy_regex(r" ?[-+] ?\d[\d.]*+(?! ?[a-wyz%])|[\^²³]")
+# No process has an address of more digits than this.
+_ADDRESS_DIGITS = 12
 _NAMES_IDENTIFIER = lazy_regex(
     r"(?i)(?:\bp?pid|\bprocess[ _]?id|\bjob[ _]?id|\bserial(?: number| no))\W{0,4}$|^==$|\bpci.{0,40}\bid\b[\s\d:=/]*$"
 )
 _MAY_NAME_IDENTIFIER = lazy_regex("[iI][dD]|erial|^==")
-_NAMES_EPOCH = lazy_regex(r"(?i)(?:timestamp|epoch|seed|(?:unix|start|current) time)\W{0,4}$")
+_NAMES_EPOCH = lazy_regex(r"(?i)(?:timestamp|epoch|seed\D{0,20}|(?:unix|start|current) time)\W{0,4}$")
 
 
 class Field(NamedTuple):
@@ -50,7 +61,7 @@ class Field(NamedTuple):
     value: float = math.nan
     step: float = 0.0
     unit: Unit | None = None
-    # What it is, where it names a moment, a process or a machine: "date", "address" or "identifier".
+    # What it is, where it names a moment, a process or a machine: "date", "address", "identifier" or "load".
     incidental: str = ""
 
     @property
@@ -64,7 +75,9 @@ class Field(NamedTuple):
 
     @property
     def spelling(self) -> str:
-        return f"{self.text} {self.unit.name}" if self.unit else self.text
+        """Zero has no sign: which one a sum gets depends on the order of its terms."""
+        text = self.text.removeprefix("-") if self.value == 0 else self.text
+        return f"{text} {self.unit.name}" if self.unit else text
 
     @property
     def significant_digits(self) -> int:
@@ -90,6 +103,10 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub(lambda match: " " * len(match[0]), text) if "\x1b" in text else text
 
 
+def strip_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
 def parse_line(line: str) -> ParsedLine:
     text = without_colour(line)
     fields = []
@@ -105,6 +122,14 @@ def parse_line(line: str) -> ParsedLine:
     return ParsedLine(line, " ".join(words), tuple(fields), tuple(field.value for field in fields if field.plain))
 
 
+def parse_without(line: str, extents: Iterable[tuple[int, int]]) -> ParsedLine:
+    """As if these stretches of the line were blank."""
+    characters = list(line)
+    for start, end in extents:
+        characters[start:end] = " " * (end - start)
+    return parse_line("".join(characters))._replace(text=line)
+
+
 def _field(line: str, match: re.Match[str]) -> Field:
     text = match.string
     start, end = match.span()
@@ -112,6 +137,11 @@ def _field(line: str, match: re.Match[str]) -> Field:
     before = text[max(0, start - 60) : start]
     if match.lastgroup == "hex":
         return Field(start, end, spelled, incidental="address" if _is_address(spelled, before) else "")
+    if match.lastgroup == "duration":
+        seconds = int(match["hours"] or 0) * 3600 + int(match["minutes"]) * 60 + float(match["seconds"])
+        return Field(start, end, spelled[:-1], seconds, _step(match["seconds"]), unit_named("s"))
+    if "oad" in before and _NAMES_LOAD.search(before):
+        return Field(start, end, spelled, incidental="load")
     if match.lastgroup != "number":
         return Field(start, end, spelled, incidental=match.lastgroup or "")
     if spelled.isdigit():
@@ -125,14 +155,26 @@ def _field(line: str, match: re.Match[str]) -> Field:
         # In a row of comma-separated values the comma parts two numbers.
         spelled = spelled.partition(",")[0]
         end = start + len(spelled)
-    mantissa, _, exponent = spelled.lower().partition("e")
-    step = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
+    # Fortran writes the exponent of a double with a D.
+    digits = spelled.lower().replace(",", "").replace("d", "e")
     unit, end = _unit_after(line, text, start, end)
-    return Field(start, end, spelled, float(spelled.replace(",", "")), step, unit)
+    if unit is None and text[end : end + 1] in MULTIPLIERS and not text[end + 1 : end + 2].isalnum():
+        unit, end = MULTIPLIERS[text[end]], end + 1
+    return Field(start, end, spelled, float(digits), _step(digits), unit)
+
+
+def _step(digits: str) -> float:
+    mantissa, _, exponent = digits.partition("e")
+    return float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
+
+
+def names_data(label: str) -> bool:
+    """The label is that of a result, however much the result may look like an address."""
+    return bool(_NAMES_DATA.search(label))
 
 
 def _is_address(spelled: str, before: str) -> bool:
-    if _NAMES_DATA.search(before) or len(spelled[2:].lstrip("0")) < 9:
+    if spelled[1] not in "xX" or names_data(before) or not 9 <= len(spelled[2:].lstrip("0")) <= _ADDRESS_DIGITS:
         return False
     return bool(_USER_SPACE_ADDRESS.fullmatch(spelled.lower()) or _NAMES_ADDRESS.search(before))
 
@@ -149,9 +191,10 @@ def _unit_after(line: str, text: str, start: int, end: int) -> tuple[Unit | None
             return None, end
         after += 1
     is_operator = unit.name in "xX×%" and _NEXT_IS_NUMBER.match(text, after) and (gap[0] or text[after] != " ")
+    is_variable = unit.name == "x" and _NEXT_IS_TERM.match(text, after)
     # In `size 64 ms: 2.5` and `time 0.5 GFLOPS: 80` the unit belongs to the number that follows.
     surely_timed = unit.dimension is Dimension.TIME and "." in text[start:end] and text[after : after + 1] != "="
     labels_next = gap[0] and not surely_timed and _LABELS_NEXT_NUMBER.match(text, after)
-    if is_operator or labels_next:
+    if is_operator or is_variable or labels_next:
         return None, end
     return unit, after

@@ -17,6 +17,8 @@ class Dimension(StrEnum):
     SIZE = "size"
     FREQUENCY = "frequency"
     SENSOR = "sensor"
+    # A bare multiplier, as in `12.5M`.
+    COUNT = "count"
 
 
 class Unit(NamedTuple):
@@ -31,8 +33,8 @@ class Unit(NamedTuple):
 _NANOSECONDS = {
     name: scale
     for scale, names in (
-        (1.0, "ns nsec nsecs nsecond nanosec nanosecond nanoseconds"),
-        (1e3, "us µs μs usec usecs µsec μsec usecond microsec microsecs microsecond microseconds"),
+        (1.0, "ns nsec nsecs nsecond nanos nanosec nanosecond nanoseconds"),
+        (1e3, "us µs μs usec usecs µsec μsec usecond micros microsec microsecs microsecond microseconds"),
         (1e6, "ms msec msecs msecond millis millisec millisecs millisecond milliseconds"),
         (1e9, "s sec secs second seconds"),
         (6e10, "mins minute minutes"),
@@ -43,6 +45,8 @@ _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _PREFIXES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
 _PREFIXES |= {"kilo": 1e3, "mega": 1e6, "giga": 1e9, "tera": 1e12, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 _PREFIX = "|".join(sorted(_PREFIXES, key=len, reverse=True))
+
+MULTIPLIERS = {name: Unit(name, Dimension.COUNT, "", _PREFIXES[name.lower()]) for name in "kKMGT"}
 
 _SIZE = lazy_regex(rf"({_PREFIX})(?:b|bytes?)")
 _FREQUENCY = lazy_regex(rf"({_PREFIX})hz")
@@ -126,6 +130,8 @@ def _quotient(name: str) -> Unit | None:
 def _rate(name: str, counted: str, per_second: float) -> Unit:
     if match := re.fullmatch(r"([kKMGT])(?:b|bits?)", counted):
         return Unit(name, Dimension.RATE, "byte/s", _PREFIXES[match[1].lower()] * per_second / 8)
+    if counted in ("Ki", "Mi", "Gi", "Ti"):
+        return Unit(name, Dimension.RATE, "/s", _PREFIXES[counted.lower()] * per_second)
     if known := unit_named(counted):
         return Unit(name, Dimension.RATE, known.base.removesuffix("/s") + "/s", known.scale * per_second)
     prefix, noun = "", counted

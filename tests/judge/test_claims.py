@@ -105,3 +105,19 @@ def test_a_claim_on_what_was_not_observed_is_undecided(evidence):
 def test_an_unsound_check_is_refused(expression, complaint):
     with pytest.raises(UsageError, match=complaint):
         Expression(expression, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("expression", "holds"),
+    [
+        *((text, False) for text in ("n < 1 * ms", "t > size", "t - n > 0", "max(t, n) > 0", "rate > 1 * GFLOPS")),
+        *((text, False) for text in ("size / t < 1 * GBps", "t / t < 1 * s", "2 * n < t", "n > 0 or rate > 1 * GB")),
+        *((text, True) for text in ("t < 3e6", "t / ms == 2", "t / n < 1 * ms", "size / (t / s) == rate")),
+        *((text, True) for text in ("n * 4 / t * 1e9 < rate", "rate / GBps == 2", "abs(t - 2 * ms) < 1 * us")),
+    ],
+)
+def test_a_claim_on_unlike_units_is_broken(expression, holds):
+    evidence = Evidence(run=Run(samples=[Sample(stdout=["t 2 ms", "n 250", "size 4 MB", "rate 2 GB/s"])]))
+    values = {name: name for name in ("t", "n", "size", "rate")}
+    (result,) = check_claims({"it is so": Claim(check=expression)}, values, evidence, None)
+    assert (result.holds, "unlike units" in result.numbers) == (holds, not holds)

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harness.judge.failure_text import failure_lines
 from harness.model.settings import CompareSettings
@@ -61,6 +63,30 @@ FAILURES = [
     "1. naive: FAILED",
     "ERROR SUMMARY: 2 errors",
     "NaN detected in the output",
+    "Scan without bank conflicts FAILED",
+    "Zero fill test failed",
+    "scan with no checks failed",
+    "Copy to device FAIL",
+    "Matrix A failed verification",
+    "Check failed: expected mean error 1e-3",
+    "Error: 0.5 is above the tolerance",
+    "2. Launch failed with status 9",
+    "- The result is incorrect",
+    "❌ Ergebnis falsch",
+    "   ✗ 验证失败",
+    "max diff: 2.0 ❌",
+    "sum = -nan",
+    "Not all tests passed",
+    "Sum mismatch, got 4",
+    "cudaMalloc failure at a.cu:3",
+    "0.5 nan 0.25",
+    "ASSERT in check(): a.cpp:12",
+    "Invalid value at index 7",
+    "run.sh: line 3: nvprof: command not found",
+    "sh: 1: ./scan: not found",
+    "cat: in.bin: No such file or directory",
+    "python3: can't open file 'a.py'",
+    '"verified": false,',
     "",
 ][:-1]
 
@@ -122,6 +148,26 @@ HARMLESS = [
     "Page faults: 1024",
     "Iteration 3 error: 0.25",
     "Iteration 3 error 0.25",
+    "No tests failed",
+    "The launch did not fail",
+    '"passed": 12, "failed": 0',
+    "No NaN values found",
+    "NaN check: passed",
+    "NaN count: 0",
+    "cudaPeekAtLastError: cudaSuccess",
+    "Error in energy norm: 3.0e-09",
+    "Outputs differ by less than 1e-5",
+    "Error: 2 ULP",
+    "Total error: 12",
+    "Error (max): 1e-7",
+    "Quantization error: 0.02 per element",
+    "SIZE   TIME(us)   ERROR",
+    "| Suite | Passed | Failed |",
+    "CUDA error: invalid configuration argument (expected)",
+    "Expected error: invalid configuration argument",
+    "- Races can cause incorrect results",
+    "Tensor cores: ✗ not supported",
+    "wrote nan_test.txt",
     "",
 ][:-1]
 
@@ -137,12 +183,54 @@ def test_harmless_wording_is_not_a_failure(line):
 
 
 def test_settings_add_and_remove_wording():
-    settings = CompareSettings(failures=("kaputt",), not_failures=("^racy",))
+    overrides = CompareSettings(failures=("kaputt",), not_failures=("^racy",))
     lines = ["alles kaputt", "racy version: FAILED", "fixed version: FAILED"]
-    assert failure_lines(lines, settings) == ["alles kaputt", "fixed version: FAILED"]
+    assert failure_lines(lines, overrides) == ["alles kaputt", "fixed version: FAILED"]
 
 
 @pytest.mark.parametrize("filler", ["1", "- ", "a", "error: 1.0 ", "no "])
 def test_a_failure_is_found_after_a_very_long_line(filler):
     line = "ok " + filler * (100_000 // len(filler)) + " cudaErrorUnknown"
     assert failure_lines([line], CompareSettings()) == [line]
+
+
+PHRASES = [
+    "without padding",
+    "zero copy",
+    "no atomics",
+    "on GPU",
+    "to host",
+    "if any",
+    "max error 1e-6",
+    "with 0 errors",
+]
+PHRASES += ["timing as expected", "error handling", "never mind", "not tuned", "warm-up PASSED", "mismatches: 0"]
+OPENINGS = ["", "1. ", "- ", "Note: ", "Testing ", "[rank 0] ", "✓ "]
+
+
+@given(st.sampled_from(FAILURES), st.sampled_from(OPENINGS), *[st.lists(st.sampled_from(PHRASES), max_size=2)] * 2)
+@settings(max_examples=400)
+def test_harmless_clauses_never_make_a_failing_line_pass(line, opening, before, after):
+    dressed = (opening if before else "") + "; ".join([*before, line, *after])
+    assert failure_lines([dressed], CompareSettings()) == [dressed]
+
+
+@given(st.sampled_from(["failed", "FAILED", "FAIL", "MISMATCH", "❌", "mismatch at 3", "is nan"]), st.data())
+@settings(max_examples=400)
+def test_harmless_words_beside_a_verdict_never_make_it_pass(verdict, data):
+    before, after = (data.draw(st.lists(st.sampled_from(PHRASES), max_size=2)) for _ in range(2))
+    line = data.draw(st.sampled_from(OPENINGS)) + " ".join(["scan", *before, verdict, *after])
+    assert failure_lines([line], CompareSettings()) == [line]
+
+
+@pytest.mark.parametrize(
+    ("table", "failing"),
+    [
+        ("Size   ERROR\n64   1.5e-07", []),
+        ("| Suite | Passed | Failed |\n|---|---|---|\n| scan | 9 | 0 |\n| sort | 7 | 2 |", ["| sort | 7 | 2 |"]),
+        ("scan   FAILED\nsort   0.12", ["scan   FAILED"]),
+        ("Kernel   FAILED\ndone", ["Kernel   FAILED"]),
+    ],
+)
+def test_a_heading_is_no_verdict_but_the_counts_under_it_are(table, failing):
+    assert failure_lines(table.split("\n"), CompareSettings()) == failing

@@ -9,6 +9,9 @@ from functools import cache
 
 from harness.errors import HarnessError
 from harness.evidence.codec import STAGE_FILES, decode_cell, encode_record, transcript_of
+from harness.judge.transcript import compare_transcripts, describe, failures_in
+from harness.judge.values import read_value
+from harness.model.settings import CompareSettings, ValueSource
 from harness.readers import cuobjdump, device_symbols, kernel_names, listings
 from harness.readers.amd_assembly import read_assembly
 from harness.readers.code_object import bundled_images, read_bundles, read_code_object
@@ -18,6 +21,7 @@ from harness.readers.diagnostics import read_diagnostics
 from harness.readers.labels import contexts, headings
 from harness.readers.ncu import read_ncu
 from harness.readers.nsys import read_nsys
+from harness.readers.outline import outline
 from harness.readers.ptx import read_ptx
 from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
@@ -28,6 +32,7 @@ from harness.readers.trace_log import read_trace_logs
 from harness.readers.transcript import parse_line
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
+from tests.judge.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
 from tests.readers import test_diagnostics
 from tests.stages.profile import rocprof_files
 from tests.stages.profile.replay import RECORDED
@@ -123,6 +128,24 @@ def nsys_export(data):
         return json.dumps(trace_document(read_nsys(database)))
 
 
+def formats(data):
+    """Judged against itself too, which reaches every value that a reader placed."""
+    lines = split_lines(decode_output(data))
+    settings = CompareSettings()
+    assert not compare_transcripts([lines], [lines], settings).changes
+    assert ["".join(span.text for span in line.spans) for line in describe([lines], settings)] == lines
+    return [failures_in(lines, settings)]
+
+
+def values(data):
+    lines = split_lines(decode_output(data))
+    found = []
+    for source in ("copy", ValueSource(row="tiled", column="Time"), ValueSource(path="results[tiled].ms")):
+        with suppress(HarnessError):
+            found.append(read_value(source, lines))
+    return found
+
+
 def kernel_name(data):
     name = decode_output(data)
     return kernel_names.normalise(name), kernel_names.select_kernels("no such*", [name])
@@ -170,6 +193,9 @@ def device_code(read, *seeds):
 
 TARGETS = {
     "transcript": Target(transcript, texts(PROGRAM_OUTPUT)),
+    "formats": Target(formats, files("formats/*") + texts(NVBENCH, NVBENCH_JSON, RECORDS, TABLE)),
+    "values": Target(values, texts(PROGRAM_OUTPUT, RECORDS)),
+    "outline": Target(lambda data: outline(data, str), texts(PROGRAM_OUTPUT * 20)),
     "ncu": Target(tool_file(read_ncu, profile_document), files("ncu/*.csv", "ncu/*.txt", "ncu/[fnsu]*.log")),
     "rocprof": Target(
         tool_file(read_rocprof, profile_document),

@@ -1,22 +1,25 @@
 """Hold what the candidate runs printed for one number, or for a line such as `Fastest: tiled`, to what was recorded."""
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from statistics import median
+from typing import TypeVar
 
 from harness.judge.bands import CONFIRMING_RUNS
 from harness.judge.judgement import Move
 from harness.judge.noise.model import Model
 from harness.judge.noise.rows import Slot, contrast, extents, masked
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series, is_number
-from harness.judge.noise.vocabulary import sounds_like_discrepancy
+from harness.judge.noise.vocabulary import TIMED, sounds_like_discrepancy
 from harness.model.settings import CompareSettings
 from harness.readers.transcript import Field, ParsedLine
 from harness.readers.units import Dimension
 from harness.text import lazy_regex
 
+Place = TypeVar("Place")
+
 # Rounding errors of random inputs span two orders of magnitude; a wrong result is beyond that.
-_BLOWN_UP = 1000
+BLOWN_UP = 1000
 _ANNOUNCES_A_WINNER = lazy_regex(
     r"(?i)\b(?:faster|slower|fastest|slowest|winner|(?:best|optimal|optimum)(?: \w+)?[ _]"
     r"(?:block|config|kernel|method|tile|strategy|variant|version|implementation|algorithm|thread|stream|chunk|perf))"
@@ -30,9 +33,11 @@ def faults(series: Series, fields: Sequence[Field], settings: CompareSettings) -
     if series.kind is Kind.FACT:
         return [None if field.spelling == recorded.spelling else field.spelling for field in fields]
     if series.kind is Kind.INCIDENTAL:
-        always = all(field.incidental for field in series.fields)
+        # A random seed may look like a clock's value by chance.
+        always = all(field.incidental and not field.text.isdigit() for field in series.fields)
         return ["lost" if always and not field.incidental else None for field in fields]
-    if not series.numeric:
+    is_identifier = series.kind is Kind.RANDOM and all(field.whole for field in series.fields)
+    if not series.numeric or (is_identifier and not all(map(is_number, fields))):
         return [None] * len(fields)
     if not all(map(is_number, fields)):
         return [None if is_number(field) else "no number" for field in fields]
@@ -40,15 +45,37 @@ def faults(series: Series, fields: Sequence[Field], settings: CompareSettings) -
     if series.kind is Kind.WOBBLE:
         band = series.tolerated(settings.tolerance)
         return [None if band.holds(value) else "beyond tolerance" for value in values]
-    if _blown_up(series, values):
-        return ["blown up"] * len(values)
+    blown_up = _blown_up(series, values)
+    if any(blown_up):
+        return ["blown up" if each else None for each in blown_up]
     return _vanished(series, values)
 
 
-def _blown_up(series: Series, values: Sequence[float]) -> bool:
-    if series.kind is not Kind.RANDOM or not sounds_like_discrepancy(series.context):
-        return False
-    return median(map(abs, values)) > max(map(abs, series.samples)) * _BLOWN_UP
+def _blown_up(series: Series, values: Sequence[float]) -> list[bool]:
+    """One run is enough, and no label is needed: a random result does not leave its range a thousandfold."""
+    is_discrepancy = sounds_like_discrepancy(series.context)
+    # A whole number that varies may be a seed or a process id, and a time may be a stall.
+    plain = series.kind is Kind.RANDOM and not all(field.whole for field in series.fields)
+    if not plain and not (is_discrepancy and series.dimension not in TIMED):
+        return []
+    largest = max(map(abs, series.samples))
+    if series.pool and not (is_discrepancy and largest):
+        largest = series.pool.largest
+    return [abs(value) > max(largest, series.step) * BLOWN_UP for value in values]
+
+
+def flat_pools(seen: Iterable[tuple[Place, Series, Sequence[Field]]]) -> list[Place]:
+    """The first place of each list or column of random numbers that some run filled with a single value."""
+    members = defaultdict(list)
+    for place, series, fields in seen:
+        if series.pool and not series.pool.may_be_flat and not sounds_like_discrepancy(series.context):
+            members[id(series.pool)].append((place, fields))
+    return [
+        found[0][0]
+        for found in members.values()
+        if len(found) > 2
+        and any(len({field.value for field in run}) == 1 for run in zip(*(each for _, each in found), strict=True))
+    ]
 
 
 def _vanished(series: Series, values: Sequence[float]) -> list[Hashable]:
@@ -56,7 +83,7 @@ def _vanished(series: Series, values: Sequence[float]) -> list[Hashable]:
     is_time = series.dimension is Dimension.TIME
     zeros = [value <= 0 if is_time else value == 0 for value in values]
     smallest = min(series.samples if is_time else map(abs, series.samples))
-    if not any(zeros) or smallest <= 0:
+    if not any(zeros) or smallest <= 0 or (series.pool and series.pool.has_zero):
         return [None] * len(values)
     chance = min(1.0, series.step / smallest) ** sum(zeros)
     if series.kind is Kind.SPREAD or sounds_like_discrepancy(series.context):
@@ -93,7 +120,7 @@ class Contests:
         if len(rivals) * 2 <= len(lines):
             return None
         message = f"line {slot.row.number}: {contrast(slot.row.line.text, rivals[0].text)} (chosen by timing)"
-        return Move(message=message, factor=1.0, confirmed=len(rivals) >= CONFIRMING_RUNS)
+        return Move(message=message, factor=1.0, confirmed=len(rivals) >= CONFIRMING_RUNS, timed=True)
 
     @cached_property
     def _contenders(self) -> set[str]:

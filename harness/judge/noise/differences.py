@@ -5,24 +5,25 @@ from collections.abc import Hashable, Sequence
 
 from harness.judge.judgement import Comparison
 from harness.judge.noise.alignment import Pair, gaps, matches
-from harness.judge.noise.checks import Contests, faults
+from harness.judge.noise.checks import BLOWN_UP, Contests, faults, flat_pools
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import Observed, has_band, moves
-from harness.judge.noise.rows import Row, contrast, extents, label_of, quote, row_label, tidy
-from harness.text import count
+from harness.judge.noise.rows import Excerpt, Row, contrast, extents, label_of, quote, row_label, tidy
+from harness.judge.noise.series import Series
+from harness.readers.transcript import Field, ParsedLine
 
-_MOST_CHANGES = 50
 _UNSTEADY = "; this may be a race, and if it is harmless, name it in compare.ignore or set compare.tolerance"
 
 
 class Differences:
     """One comparison: `result` makes it."""
 
-    def __init__(self, model: Model, candidate: Sequence[Sequence[str]]) -> None:
+    def __init__(self, model: Model, candidate: Sequence[Excerpt]) -> None:
         self._model = model
-        self._runs = [model.reader.read(transcript) for transcript in candidate]
+        self._runs = list(map(model.read, candidate))
         self._changes: list[tuple[int, str]] = []
         self._observed: list[Observed] = []
+        self._seen: list[tuple[Row, Series, Sequence[Field]]] = []
         self._contests = Contests(model)
         self._found = Comparison()
 
@@ -32,11 +33,10 @@ class Differences:
             self._check_slot(position, rows)
         self._report_added(added)
         self._check_irregular()
-        changes = [message for _, message in sorted(self._changes, key=lambda change: change[0])]
-        if len(changes) > _MOST_CHANGES:
-            changes[_MOST_CHANGES:] = [f"and {count(len(changes) - _MOST_CHANGES, 'more difference')}"]
-        self._found.changes = changes
-        self._found.moves += moves(self._observed, self._model.settings.band)
+        for row in flat_pools(self._seen):
+            self._change(row.number, f"the numbers from {quote(row.line.text)} on varied, and are now all equal", [])
+        self._found.changes = [message for _, message in sorted(self._changes, key=lambda change: change[0])]
+        self._found.moves += [move for _, move in moves(self._observed, self._model.settings.band)]
         return self._found
 
     def _place(self, run: Sequence[Row]) -> tuple[Sequence[Row | None], list[Row]]:
@@ -97,6 +97,8 @@ class Differences:
         reported = False
         for series, fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
             wrong = faults(series, fields, model.settings)
+            if series.pool and not any(wrong):
+                self._seen.append((slot.row, series, fields))
             if any(wrong):
                 run = next(index for index, fault in enumerate(wrong) if fault)
                 if not reported:
@@ -110,9 +112,7 @@ class Differences:
 
     def _change(self, number: int, difference: str, by_run: Sequence[Hashable]) -> None:
         if len(set(by_run)) > 1:
-            runs = sum(map(bool, by_run))
-            how = f"in {runs} of {len(by_run)} runs" if runs < len(by_run) else "and it varies from run to run"
-            difference += f" ({how})" + ("" if self._found.unsteady else _UNSTEADY)
+            difference += in_some_runs(by_run) + ("" if self._found.unsteady else _UNSTEADY)
             self._found.unsteady = True
         self._changes.append((number, f"line {number}: {difference}"))
 
@@ -129,16 +129,41 @@ class Differences:
             self._changes.append((row.number, f"line {row.number}: {quote(row.line.text)} is new{runs}"))
 
     def _check_irregular(self) -> None:
-        """Lines whose number varies must still be there, if every recorded run had one."""
+        """Lines whose number varies must still be there if every recorded run had one, and must not blow up."""
         model = self._model
         if not model.layout.irregular:
             return
         printed = [{row.line.shape: row for row in model.irregular_rows(run)} for run in model.runs]
-        present = [{row.line.shape for row in model.irregular_rows(run)} for run in self._runs]
+        present = [{row.line.shape: row for row in model.irregular_rows(run)} for run in self._runs]
         for shape, row in printed[0].items():
             missing = [shape not in shapes for shapes in present]
-            if any(missing) and all(shape in recorded for recorded in printed):
+            if not all(shape in recorded for recorded in printed):
+                continue
+            if any(missing):
                 self._change(row.number, f"{quote(row.line.text)} is missing", missing)
+                continue
+            last = [found[shape].line for found in present]
+            wrong = [_outgrows(line, [recorded[shape].line for recorded in printed]) for line in last]
+            if any(wrong):
+                self._change(row.number, contrast(row.line.text, last[wrong.index(True)].text), wrong)
+
+
+def _outgrows(line: ParsedLine, recorded: Sequence[ParsedLine]) -> bool:
+    """Whether a fraction with no unit, such as the last residual of a solver, grew a thousandfold."""
+    columns = zip(line.fields, *(each.fields for each in recorded), strict=True)
+    return any(
+        abs(new.value) > max(max(abs(field.value), field.step) for field in old) * BLOWN_UP
+        for new, *old in columns
+        if not new.unit and not any(field.whole for field in old)
+    )
+
+
+def in_some_runs(by_run: Sequence[Hashable]) -> str:
+    """Words for a difference that the runs do not share. `by_run` is false for a run that has none."""
+    runs = sum(map(bool, by_run))
+    if len(set(by_run)) < 2:
+        return ""
+    return f" (in {runs} of {len(by_run)} runs)" if runs < len(by_run) else " (and it varies from run to run)"
 
 
 def pinned_changes(first: Sequence[str], candidate: Sequence[Sequence[str]], facts: Sequence[str]) -> list[str]:
@@ -152,5 +177,5 @@ def pinned_changes(first: Sequence[str], candidate: Sequence[Sequence[str]], fac
         changes = [f"{quote(text)} is missing" for text in expected - found]
         changes += [f"{quote(text)} is new" for text in found - expected]
         if changes:
-            return changes[:_MOST_CHANGES]
+            return changes
     return []

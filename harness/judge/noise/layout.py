@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from harness.judge.noise.alignment import gaps, matches
+from harness.judge.noise.regions import Words, words_in
 from harness.judge.noise.rows import Row, extents
 from harness.model.settings import CompareSettings
 from harness.readers.transcript import ParsedLine
@@ -14,10 +15,13 @@ from harness.text import lazy_regex
 
 # Device printf has no order, even where every recorded run happened to agree.
 _NAMES_A_WORKER = lazy_regex(
-    r"(?i)(?<!per )(?<![a-z])(?:thread|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback"
+    r"(?i)(?<!per )(?<![a-z])(?:thread|thrd|block|blk|warp|lane|tid|bid|gid|cta|cluster|rank|callback"
     r"|stream|worker|idx|global[ _]?id)"
-    r"(?:[ _]?(?:idx|id|index))?(?:\.[xyz])?[\s:=#(\[{]{0,6}\d|^\s*\[\d+, *\d+\]:"
+    r"(?:[ _]?(?:idx|id|index|no\.?|number))?(?:\.[xyz])?[\s:=#(\[{]{0,6}\d|^\s*\[\d+, *\d+\]:"
 )
+_NAMES_A_THREAD = lazy_regex(r"(?i)thread|block|blk|warp|lane|tid|stream|worker|callback")
+_NAMES_A_SCORE = lazy_regex(r"(?i)score|prob|\bdist|similar|logit|confidence|\btop\b")
+_MANY_FORMS = 4
 _DIGITS = lazy_regex(r"\d+")
 
 Runs = Sequence[Sequence[Row]]
@@ -31,6 +35,8 @@ class Layout:
         self._settings = settings
         self._families = _Families()
         self.irregular: set[str] = set()
+        self._free: set[Words | None] = set()
+        self._seen: set[str] = set()
         self._loose = self._worker_families(runs[0])
         if any(run != runs[0] for run in runs):
             self._loose |= self._permuted_families(runs) | self._displaced_families(runs)
@@ -40,7 +46,7 @@ class Layout:
         return self._families[row.line.shape]
 
     def arrange(self, rows: Sequence[Row]) -> list[Row]:
-        regular = [row for row in rows if row.line.shape not in self.irregular]
+        regular = [row for row in rows if not self._is_irregular(row.line.shape)]
         if not (self._loose or self._settings.unordered):
             return regular
         arranged: list[Row] = []
@@ -49,6 +55,10 @@ class Layout:
             arranged += sorted(found, key=lambda row: _content(row.line)) if unordered else found
         return arranged
 
+    def _is_irregular(self, shape: str) -> bool:
+        """Where the same words came in many forms, a form that was never recorded is one more."""
+        return shape in self.irregular or bool(self._free and shape not in self._seen and words_in(shape) in self._free)
+
     def is_unordered(self, row: Row) -> bool:
         unordered, facts = self._settings.unordered, self._settings.facts
         if unordered and extents(unordered, row.line.text):
@@ -56,9 +66,14 @@ class Layout:
         return self.family(row) in self._loose and not (facts and extents(facts, row.line.text))
 
     def _worker_families(self, rows: Sequence[Row]) -> set[str]:
-        counts = Counter(map(self.family, rows))
-        examples = {self.family(row): row.line.text for row in rows}
-        return {family for family, text in examples.items() if counts[family] > 1 and _NAMES_A_WORKER.search(text)}
+        members = defaultdict(list)
+        for row in rows:
+            members[self.family(row)].append(row.line)
+        return {
+            family
+            for family, lines in members.items()
+            if len(lines) > 1 and _NAMES_A_WORKER.search(lines[-1].text) and not _is_ranked(lines)
+        }
 
     def _permuted_families(self, runs: Runs) -> set[str]:
         """Those whose lines are the same in every run, in another order."""
@@ -76,6 +91,10 @@ class Layout:
 
     def _displaced_families(self, runs: Runs) -> set[str]:
         """Those that stand in a stretch whose lines are the same in two runs, in another order."""
+        # Where every line kept its numbers and took other words, nothing changed places.
+        in_place = all([row.line.counts for row in run] == [row.line.counts for row in runs[0]] for run in runs)
+        if in_place and _uneven([[row.line.identity for row in run] for run in runs]):
+            return set()
         sequences = [[self.family(row) for row in run] for run in runs]
         uneven = _uneven(sequences)
         first, *others = ([family for family in sequence if family not in uneven] for sequence in sequences)
@@ -102,6 +121,8 @@ class Layout:
                     self.irregular |= uneven & {*first[ours.start : ours.stop], *other[theirs.start : theirs.stop]}
         if len({len(self.arrange(run)) for run in runs}) > 1:
             self.irregular = uneven
+        self._seen = {row.line.shape for run in runs for row in run}
+        self._free = {words for words, forms in Counter(map(words_in, self.irregular)).items() if forms >= _MANY_FORMS}
 
 
 class _Families(dict[str, str]):
@@ -110,6 +131,15 @@ class _Families(dict[str, str]):
     def __missing__(self, shape: str) -> str:
         self[shape] = _DIGITS.sub("", shape)
         return self[shape]
+
+
+def _is_ranked(lines: Sequence[ParsedLine]) -> bool:
+    """Whether lines such as `idx 7 score 0.9` are a sorted list of results, whose order is a result too."""
+    if _NAMES_A_THREAD.search(lines[0].text) or any(len(line.fields) < 2 for line in lines):
+        return False
+    first, last = ([line.fields[at].value for line in lines] for at in (0, -1))
+    is_sorted = last in (sorted(last), sorted(last, reverse=True)) and len(set(last)) > 1
+    return is_sorted and (first != sorted(first) or bool(_NAMES_A_SCORE.search(lines[0].text)))
 
 
 def _content(line: ParsedLine) -> tuple[str, tuple[float, ...], tuple[str, ...]]:

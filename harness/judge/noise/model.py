@@ -3,37 +3,50 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
 from harness.judge.noise.layout import Layout
-from harness.judge.noise.rows import Row, RowReader, Slot, picks
-from harness.judge.noise.series import TELLING_RUNS, Kind, Series, Surroundings, classify
+from harness.judge.noise.pools import FEW_DIGITS, pool
+from harness.judge.noise.rankings import Rankings
+from harness.judge.noise.regions import Regions, words_in
+from harness.judge.noise.rows import Excerpt, Row, RowReader, Slot, picks, share_choices
+from harness.judge.noise.series import TELLING_RUNS, Kind, Series, Surroundings, classify, override
 from harness.judge.noise.vocabulary import TIMED, may_be_timed
 from harness.model.settings import CompareSettings
 from harness.readers.labels import Context, contexts, headings
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension
 
-# A number with no more digits than this can repeat by chance.
-_FEW_DIGITS = 4
 _NEARBY_LINES = 3
 
 
 class Model:
     """Lines are classified when first asked for: a long steady transcript needs few of them."""
 
-    def __init__(self, samples: Sequence[Sequence[str]], settings: CompareSettings) -> None:
+    def __init__(self, samples: Sequence[Excerpt], settings: CompareSettings) -> None:
         self.settings = settings
-        self.reader = RowReader(settings)
-        self.runs = [self.reader.read(sample) for sample in samples]
+        self._reader = RowReader(settings)
+        printed = [self._reader.read(sample) for sample in samples]
+        self.regions = Regions(printed)
+        blanked = list(map(self.regions.blanked, printed))
+        self._rankings = Rankings(blanked[0])
+        self.runs = list(map(self._rankings.in_recorded_order, blanked))
         self.layout = Layout(self.runs, settings)
         self.slots = [Slot(rows) for rows in zip(*map(self.layout.arrange, self.runs), strict=True)]
+        share_choices(self.slots)
         self._series: dict[int, list[Series]] = {}
+
+    def read(self, run: Excerpt) -> list[Row]:
+        return self._rankings.in_recorded_order(self.regions.blanked(self._reader.read(run)))
 
     def series(self, position: int) -> list[Series]:
         """The held fields of the slot at this position."""
         found = self._classified(position)
+        for members in self._unsettled:
+            pool(members)
+        self._unsettled.clear()
         for series in found:
-            if series.kind is Kind.FACT and not picks(self.settings.facts, *self._place(position, series)):
+            if series.kind is Kind.FACT and not series.declared:
                 series.kind = self._kind_of_its_column(position, series)
         return found
 
@@ -72,28 +85,40 @@ class Model:
         if position not in self._series:
             slot = self.slots[position]
             nearby = range(position - _NEARBY_LINES, position + _NEARBY_LINES + 1)
-            around = Surroundings(self.timed, self._deterministic, not self._times.isdisjoint(nearby))
             found = self._contexts(position)
+            line_timed = any(each.unit and each.unit.dimension in (Dimension.TIME, Dimension.RATE) for each in found)
+            around = Surroundings(self.timed, self._deterministic, not self._times.isdisjoint(nearby), line_timed)
             columns = slot.columns([row.line for row in slot.rows])
             held = slot.held(slot.row.line)
             line = [Series(index, fields, found[index]) for index, fields in zip(held, columns, strict=True)]
             for series in line:
-                series.kind = self._overridden(position, series, classify(series, around))
+                series.kind = classify(series, around)
+                place, settings = self._place(position, series), self.settings
+                override(
+                    series,
+                    picks(settings.facts, *place),
+                    picks(settings.measurements, *place),
+                    tolerance=settings.tolerance,
+                )
             self._series[position] = line
         return self._series[position]
 
-    def _overridden(self, position: int, series: Series, kind: Kind) -> Kind:
-        place = self._place(position, series)
-        if picks(self.settings.facts, *place):
-            kind = Kind.FACT
-        elif series.numeric and picks(self.settings.measurements, *place):
-            return Kind.MEASUREMENT
-        if self.settings.tolerance is None or not series.numeric or kind not in (Kind.FACT, Kind.RANDOM):
-            return kind
-        least, most = min(series.samples), max(series.samples)
-        within = most - least <= max(-least, most) * self.settings.tolerance
-        is_count = series.steady and series.fields[0].whole
-        return Kind.WOBBLE if within and not is_count else kind
+    @cached_property
+    def _unsettled(self) -> list[list[Series]]:
+        """The columns of lines that read alike, and then the lists of numbers in neighbouring lines."""
+        varying = {slot.row.line.shape for slot in self.slots if not slot.steady}
+        columns: defaultdict[Hashable, list[Series]] = defaultdict(list)
+        lists: list[list[Series]] = []
+        for shape, stretch in groupby(range(len(self.slots)), lambda position: self.slots[position].row.line.shape):
+            if shape in varying:
+                positions = list(stretch)
+                rows = [self._classified(position) for position in positions]
+                # Lines of bare numbers read alike wherever they are, so only neighbours count.
+                place = shape if words_in(shape) else positions[0]
+                for series in (series for row in rows for series in row):
+                    columns[place, series.index].append(series)
+                lists += _lists(rows)
+        return [*columns.values(), *lists]
 
     def _column(self, position: int, series: Series) -> Hashable:
         """Alike for the numbers that one statement prints, line after line."""
@@ -122,6 +147,22 @@ class Model:
     def _kind_of_its_column(self, position: int, series: Series) -> Kind:
         """A short fraction on a noisy line, in a column that varies elsewhere, was steady by chance."""
         field = series.fields[0]
-        if self.slots[position].steady or not series.numeric or field.whole or field.significant_digits > _FEW_DIGITS:
+        if self.slots[position].steady or not series.numeric or field.whole or field.significant_digits > FEW_DIGITS:
             return Kind.FACT
         return self._noisy_columns.get(self._column(position, series), Kind.FACT)
+
+
+def _lists(rows: Sequence[Sequence[Series]]) -> Iterator[list[Series]]:
+    """The numbers that no words separate, less any column that is steady beyond chance, such as an index."""
+    moving = {series.index for row in rows for series in row if not series.steady}
+    values = {field.text for row in rows for series in row for field in series.fields}
+    by_chance = len(rows) < TELLING_RUNS or len(values) ** min(len(rows), 20) < 2000
+    found = defaultdict(list)
+    for row in rows:
+        opening = 0
+        for series in row:
+            if words_in(series.context.label.strip()):
+                opening = series.index
+            if series.index in moving or by_chance:
+                found[opening, series.unit, series.fields[0].whole].append(series)
+    return (members for members in found.values() if len({series.index for series in members}) > 2)

@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
 from harness.judge.judgement import Move
 from harness.judge.noise.series import TELLING_RUNS, Kind, Series
-from harness.judge.noise.vocabulary import TIMED, names_speed, sounds_like_discrepancy
+from harness.judge.noise.vocabulary import names_a_quality, sounds_like_discrepancy
 from harness.readers.units import Dimension
 
 # Random results seldom lie this close together, and timings with no unit usually do.
 _TIGHT = 1.1
+_TIGHT_FOR_TWO = 1.01
+# An accuracy or a loss is meant to come out alike, so it may spread further and still be held.
+_TIGHT_QUALITY = 1.5
 # It takes this many noisy timings, with a median that moved this far, to show that the machine differs.
 _WITNESSES = 2
 _LEAST_SHIFT = 1.015
@@ -41,13 +44,23 @@ def has_band(series: Series) -> bool:
     """Besides measurements, unexplained fractions get one where they lie as close together as timings do."""
     if series.kind is not Kind.RANDOM or not series.numeric:
         return series.kind is Kind.MEASUREMENT
-    if len(series.fields) <= TELLING_RUNS or series.fields[0].whole or sounds_like_discrepancy(series.context):
+    is_quality = names_a_quality(series.context)
+    if len(series.fields) < (2 if is_quality else TELLING_RUNS + 1) or (series.fields[0].whole and not is_quality):
         return False
-    least, most = min(series.samples), max(series.samples)
-    return least >= series.step * 10 and most <= least * _TIGHT
+    if sounds_like_discrepancy(series.context) or (series.pool and not series.pool.is_tight):
+        return False
+    values = set(series.samples)
+    tight = (
+        _TIGHT_QUALITY
+        if is_quality and len(values) > TELLING_RUNS
+        else _TIGHT
+        if is_quality or len(values) > 2
+        else _TIGHT_FOR_TWO
+    )
+    return min(values) >= series.step * 10 and max(values) <= min(values) * tight
 
 
-def moves(observed: Sequence[Observed], width: float | None) -> list[Move]:
+def moves(observed: Sequence[Observed], width: float | None) -> list[tuple[Observed, Move]]:
     slowing = _slowing(observed)
     found = (
         find_move(
@@ -62,13 +75,7 @@ def moves(observed: Sequence[Observed], width: float | None) -> list[Move]:
         )
         for one in observed
     )
-    return [replace(move, timed=_is_timed(one.series)) for one, move in zip(observed, found, strict=True) if move]
-
-
-def _is_timed(series: Series) -> bool:
-    return series.kind is Kind.MEASUREMENT and (
-        series.dimension in TIMED or names_speed(series.context) or series.dimension is Dimension.RATIO
-    )
+    return [(one, replace(move, timed=one.series.timed)) for one, move in zip(observed, found, strict=True) if move]
 
 
 def _slowing(observed: Sequence[Observed]) -> float:
@@ -100,6 +107,6 @@ def _deviations(one: Observed, slowing: float) -> float:
 def _style(one: Observed) -> Callable[[float], str]:
     """As the program prints the number, unless a smaller unit has made it tiny."""
     recorded = one.series.fields[0]
-    if "e" in recorded.text.lower() or 0 < abs(median(one.values)) < recorded.step:
+    if "e" in recorded.text.lower() or len(recorded.text) > 12 or 0 < abs(median(one.values)) < recorded.step:
         return "{:.4g}".format
     return f"{{:.{min(len(recorded.text.partition('.')[2]), 9)}f}}".format

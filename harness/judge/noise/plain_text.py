@@ -1,92 +1,93 @@
 """Output in no known format, whose facts and measurements are learned from the recorded runs."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from harness.judge.failure_text import failure_lines
 from harness.judge.judgement import Comparison
+from harness.judge.noise.bulk import thin
 from harness.judge.noise.description import Line, describe_lines
 from harness.judge.noise.differences import Differences, pinned_changes
 from harness.judge.noise.model import Model
 from harness.judge.noise.movement import has_band
-from harness.judge.noise.rows import Slot, masked, quote
+from harness.judge.noise.regions import VARIES
+from harness.judge.noise.rows import Excerpt, Slot, masked, quote
 from harness.judge.noise.series import Kind, Series
 from harness.judge.noise.vocabulary import may_be_measured
-from harness.judge.output_format import OutputFormat, Samples
 from harness.model.settings import CompareSettings
 from harness.readers.transcript import FIELD_MARK
 from harness.text import count, lazy_regex
 
 _DIGIT = lazy_regex(r"\d")
-_MOST_ENTRIES = 100
-_ARTICLES = {"address": "an address", "date": "a date or time of day", "identifier": "an identifier"}
+_NUMBER = lazy_regex(r"(?<!\w)-?\d[\d.]*")
+_ARTICLES = {
+    "address": "an address",
+    "date": "a date or time of day",
+    "identifier": "an identifier",
+    "load": "the machine's load",
+}
 
 
-class PlainText(OutputFormat):
-    def recognises(self, lines: Sequence[str]) -> bool:
-        return True
-
-    def failures(self, lines: Sequence[str], settings: CompareSettings) -> list[str]:
-        return failure_lines(lines, settings)
-
-    def compare(self, baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
-        if _identical([*baseline, *candidate]):
-            return Comparison(unchecked=_ignored([*baseline, *candidate], settings))
-        model = Model(baseline, settings)
-        comparison = Differences(model, candidate).result()
-        if settings.facts and not comparison.changes:
-            comparison.changes = pinned_changes(baseline[0], candidate, settings.facts)
-        comparison.unchecked = unchecked(model) + _ignored([*baseline, *candidate], settings)
-        return comparison
-
-    def unchecked(self, samples: Samples, settings: CompareSettings) -> list[str]:
-        varying = [] if _identical(samples) else unchecked(Model(samples, settings))
-        return varying + _ignored(samples, settings)
-
-    def has_measurements(self, samples: Samples, settings: CompareSettings) -> bool:
-        if not samples or not any(map(_DIGIT.search, samples[0])):
-            return False
-        if _identical(samples) and not settings.measurements and not any(map(may_be_measured, samples[0])):
-            return False
-        model = Model(samples, settings)
-        return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))
-
-    def describe(self, samples: Samples, settings: CompareSettings) -> list[Line]:
-        return describe_lines(Model(samples, settings), samples[0]) if samples else []
+def compare(baseline: Sequence[Excerpt], candidate: Sequence[Excerpt], settings: CompareSettings) -> Comparison:
+    if _identical([*baseline, *candidate]):
+        return Comparison()
+    runs, left_out = thin([*baseline, *candidate], len(baseline))
+    model = Model(runs[: len(baseline)], settings)
+    comparison = Differences(model, runs[len(baseline) :]).result()
+    if settings.facts and not comparison.changes:
+        comparison.changes = pinned_changes(baseline[0].lines, [run.lines for run in candidate], settings.facts)
+    comparison.unchecked = _unchecked(model, left_out)
+    return comparison
 
 
-def _identical(samples: Samples) -> bool:
-    return all(list(sample) == list(samples[0]) for sample in samples)
+def unchecked(samples: Sequence[Excerpt], settings: CompareSettings) -> list[str]:
+    if _identical(samples):
+        return []
+    runs, left_out = thin(samples, len(samples))
+    return _unchecked(Model(runs, settings), left_out)
 
 
-def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
-    return [
-        f"compare.ignore leaves out {pattern!r}"
-        for pattern in settings.ignore
-        if any(re.search(pattern, line) for sample in samples for line in sample)
-    ]
+def has_measurements(samples: Sequence[Excerpt], settings: CompareSettings) -> bool:
+    text = "\n".join(samples[0].lines)
+    if not _DIGIT.search(text) or (_identical(samples) and not settings.measurements and not may_be_measured(text)):
+        return False
+    model = Model(thin(samples, len(samples)).runs, settings)
+    return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))
 
 
-def unchecked(model: Model) -> list[str]:
-    """Lines that read alike are listed once, under the first one's number."""
-    numbers: dict[str, list[int]] = {}
+def describe(samples: Sequence[Excerpt], settings: CompareSettings) -> dict[int, Line]:
+    """The lines of the first sample that are held, by their numbers. Of a long output, only some are described."""
+    return describe_lines(Model(thin(samples, len(samples)).runs, settings))
+
+
+def _identical(samples: Sequence[Excerpt]) -> bool:
+    return all(sample.lines == samples[0].lines for sample in samples)
+
+
+def _unchecked(model: Model, left_out: Mapping[int, int]) -> list[str]:
+    """Lines that read alike but for their numbers are listed once, under the first one's number."""
+    alike: dict[str, tuple[int, str, int]] = {}
     for number, entry in _entries(model):
-        numbers.setdefault(entry, []).append(number)
+        first, shown, lines = alike.get(form := _NUMBER.sub("#", entry), (number, entry, 0))
+        alike[form] = first, shown if shown == entry else form, lines + 1 + left_out.get(number, 0)
     listed = [
-        f"line {first}{f' and {len(more):,} more' if more else ''}: {entry}"
-        for entry, (first, *more) in numbers.items()
+        f"line {first}{f' and {lines - 1:,} more' if lines > 1 else ''}: {entry}"
+        for first, entry, lines in alike.values()
     ]
-    irregular = sorted(shape for shape in model.layout.irregular if shape)
-    listed += [f"{quote(_spelled(shape.split(' ')))} is not printed equally often in every run" for shape in irregular]
-    if len(listed) > _MOST_ENTRIES:
-        listed[_MOST_ENTRIES:] = [f"and {count(len(listed) - _MOST_ENTRIES, 'more line')}"]
-    return listed
+    listed += [
+        f"line {row.number}: the form of {count(lines, 'line')} from here on varies from run to run"
+        for row, lines in model.regions.found
+    ]
+    irregular = sorted(shape for shape in model.layout.irregular if shape and not shape.endswith(VARIES))
+    return listed + [
+        f"{quote(_spelled(shape.split(' ')))} is not printed equally often in every run" for shape in irregular
+    ]
 
 
 def _entries(model: Model) -> Iterator[tuple[int, str]]:
     for position, slot in enumerate(model.slots):
         if slot.words_vary:
             yield slot.row.number, f"{quote(_spelled([*slot.head, '…', *slot.tail]))} has words that vary"
+        elif slot.row.line.shape.endswith(VARIES):
+            continue
         elif not slot.steady or any(field.incidental for field in slot.row.line.fields):
             found = model.series(position)
             if reason := _reason(found):

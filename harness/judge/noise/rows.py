@@ -1,13 +1,14 @@
 """A transcript as numbered, parsed lines; one line as all the recorded runs printed it; and its name in messages."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from harness.judge.noise.alignment import common_start
 from harness.judge.noise.series import Kind, Series
 from harness.model.settings import CompareSettings
-from harness.readers.transcript import FIELD_MARK, Field, ParsedLine, parse_line, without_colour
+from harness.readers.transcript import FIELD_MARK, Field, ParsedLine, parse_line, parse_without, without_colour
 from harness.text import lazy_regex, shorten
 
 Extent = tuple[int, int]
@@ -23,6 +24,17 @@ class Row(NamedTuple):
     line: ParsedLine
 
 
+class Excerpt(NamedTuple):
+    """Some or all of a run's lines, each with its number in the whole."""
+
+    lines: Sequence[str]
+    numbers: Sequence[int]
+
+
+def whole(lines: Sequence[str]) -> Excerpt:
+    return Excerpt(lines, range(1, len(lines) + 1))
+
+
 class RowReader:
     """Parses each distinct line once: runs of one program share most of theirs."""
 
@@ -30,9 +42,9 @@ class RowReader:
         self._ignore = settings.ignore
         self._parsed: dict[str, ParsedLine | None] = {}
 
-    def read(self, transcript: Sequence[str]) -> list[Row]:
+    def read(self, run: Excerpt) -> list[Row]:
         rows = []
-        for number, text in enumerate(transcript, 1):
+        for number, text in zip(run.numbers, run.lines, strict=True):
             if text not in self._parsed:
                 self._parsed[text] = self._parse(text)
             if (line := self._parsed[text]) is not None:
@@ -43,12 +55,7 @@ class RowReader:
         ignored = extents(self._ignore, text) if self._ignore else []
         if not ignored:
             return parse_line(text)
-        if (0, len(text)) in ignored:
-            return None
-        characters = list(text)
-        for start, end in ignored:
-            characters[start:end] = " " * (end - start)
-        return parse_line("".join(characters))._replace(text=text)
+        return None if (0, len(text)) in ignored else parse_without(text, ignored)
 
 
 def extents(patterns: Iterable[str], text: str) -> list[Extent]:
@@ -82,6 +89,9 @@ class Slot:
         if self.words_vary:
             worded = [row.line.shape.split(" ") for row in rows]
             self.head = worded[0][: common_start(worded)]
+            # The digits that begin a random name are no number.
+            if self.head and self.head[-1] == FIELD_MARK and _is_glued(self.row.line, self.head):
+                self.head = self.head[:-1]
             backwards = [words[len(self.head) :][::-1] for words in worded]
             self.tail = backwards[0][: common_start(backwards)][::-1]
 
@@ -108,6 +118,25 @@ class Slot:
         if not self.words_vary:
             return list(zip(*(line.fields for line in lines), strict=True))
         return list(zip(*([line.fields[index] for index in self.held(line)] for line in lines), strict=True))
+
+
+def share_choices(slots: Sequence[Slot]) -> None:
+    """Where lines such as `heads` and `tails` took each other's place, those that kept theirs did so by chance."""
+    varying = defaultdict(list)
+    for slot in slots:
+        for shape in {row.line.shape for row in slot.rows} if slot.words_vary else ():
+            varying[shape].append(slot)
+    steady = [slot for slot in slots if not slot.words_vary and len(varying.get(slot.row.line.shape, ())) > 1]
+    counts = Counter(slot.row.line.shape for slot in steady)
+    for slot in steady:
+        others = varying[slot.row.line.shape]
+        if len(others) * 3 >= counts[slot.row.line.shape]:
+            slot.steady, slot.words_vary, slot.head, slot.tail = False, True, others[0].head, others[0].tail
+
+
+def _is_glued(line: ParsedLine, head: Sequence[str]) -> bool:
+    end = line.fields[sum(word.startswith(FIELD_MARK) for word in head) - 1].end
+    return line.text[end : end + 1].isalpha()
 
 
 def tidy(text: str) -> str:

@@ -7,15 +7,23 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from harness.judge.bands import Band, band_of
-from harness.judge.noise.vocabulary import TIMED, names_speed, sounds_constant, sounds_measured
+from harness.judge.noise.vocabulary import (
+    describes_the_machine,
+    is_plainly_speed,
+    names_speed,
+    sounds_constant,
+    sounds_measured,
+)
 from harness.readers.labels import Context
 from harness.readers.transcript import Field
 from harness.readers.units import Dimension
 
 # Sums of floats in another order differ by less than this; results drawn at random seldom do.
-_WOBBLE = 1e-4
+WOBBLE = 1e-4
 _LEAST_TOLERANCE = 1e-5
-_TOLERATED_SPREADS = 10
+# The range of two or three distinct values says little of the next, and runs seeded from the clock often give only two.
+_TOLERATED_SPREADS = {2: 100, 3: 20}
+_USUAL_TOLERATED_SPREADS = 10
 _EPOCH_SECONDS = Band(1.6e9, 2.2e9)
 # An overhead of 2% is the difference of two timings, and their noise easily makes it 4%.
 _PERCENTAGE_POINTS = 5.0
@@ -37,6 +45,17 @@ class Kind(Enum):
     INCIDENTAL = auto()
 
 
+class Pool(Struct, eq=False):
+    """What the random numbers of one list or column have in common."""
+
+    largest: float
+    has_zero: bool
+    # Nearly all of them stayed close together, so those that did are not just lucky.
+    is_tight: bool
+    # Chance could make them all equal.
+    may_be_flat: bool
+
+
 class Series(Struct):
     """`index` is the field's position in the first run's line. Numbers are given in that field's unit."""
 
@@ -44,6 +63,11 @@ class Series(Struct):
     fields: Sequence[Field]
     context: Context
     kind: Kind = Kind.FACT
+    # It is a time or a rate, or is derived from one.
+    timed: bool = False
+    # The case's settings say what it is.
+    declared: bool = False
+    pool: Pool | None = None
 
     @property
     def steady(self) -> bool:
@@ -78,6 +102,8 @@ class Series(Struct):
 
     def _scale_of(self, field: Field) -> float:
         ours = self.fields[0].unit
+        if Dimension.COUNT in (field.unit and field.unit.dimension, ours and ours.dimension):
+            return (field.unit.scale if field.unit else 1.0) / (ours.scale if ours else 1.0)
         return field.unit.scale / ours.scale if field.unit and ours else 1.0
 
     def band(self, width: float | None) -> Band:
@@ -87,7 +113,8 @@ class Series(Struct):
         """The range for a result that wobbles."""
         least, most = min(self.samples), max(self.samples)
         size = max(-least, most)
-        learned = max((most - least) * _TOLERATED_SPREADS, size * _LEAST_TOLERANCE)
+        spreads = _TOLERATED_SPREADS.get(len(set(self.samples)), _USUAL_TOLERATED_SPREADS)
+        learned = max((most - least) * spreads, size * _LEAST_TOLERANCE)
         if _in_last_digit(self):
             learned = max(self.step * 2.001, size * _LEAST_TOLERANCE)
         reach = learned if tolerance is None else size * tolerance
@@ -103,6 +130,8 @@ class Surroundings(Struct, frozen=True):
     deterministic: bool
     # A line close by has a time, from which a rate could be derived.
     near_time: bool
+    # Its own line has a time or a rate.
+    line_timed: bool
 
 
 def is_number(field: Field) -> bool:
@@ -110,6 +139,29 @@ def is_number(field: Field) -> bool:
 
 
 def classify(series: Series, around: Surroundings) -> Kind:
+    kind = _kind(series, around)
+    is_sensor = series.dimension in (Dimension.SENSOR, Dimension.FREQUENCY)
+    series.timed = (
+        kind is Kind.MEASUREMENT and not is_sensor and (around.line_timed or is_plainly_speed(series.context))
+    )
+    return kind
+
+
+def override(series: Series, is_fact: bool, is_measurement: bool, *, tolerance: float | None) -> None:
+    """Apply `compare.facts`, `compare.measurements` and `compare.tolerance`."""
+    series.declared = is_fact or is_measurement
+    if is_fact:
+        series.kind = Kind.FACT
+    elif is_measurement and series.numeric:
+        series.kind = Kind.MEASUREMENT
+    if tolerance is not None and series.numeric and series.kind in (Kind.FACT, Kind.RANDOM):
+        least, most = min(series.samples), max(series.samples)
+        is_count = series.steady and series.fields[0].whole
+        if most - least <= max(-least, most) * tolerance and not is_count:
+            series.kind, series.declared = Kind.WOBBLE, True
+
+
+def _kind(series: Series, around: Surroundings) -> Kind:
     if any(field.incidental for field in series.fields):
         return Kind.INCIDENTAL
     if not series.numeric:
@@ -133,9 +185,20 @@ def _steady_by_chance(series: Series, around: Surroundings) -> bool:
         return False
     told = len(series.fields) >= TELLING_RUNS
     if series.dimension is Dimension.RATE:
-        too_exact = field.significant_digits >= (4 if around.deterministic else 5)
+        # A figure from a data sheet stands alone with its unit, and not in a table of rates.
+        too_exact = field.unit and field.significant_digits >= (4 if around.deterministic else 5)
         return not (told and too_exact and not around.near_time)
-    if series.dimension in (*TIMED, Dimension.SENSOR, Dimension.FREQUENCY):
+    if series.dimension in (Dimension.TIME, Dimension.FREQUENCY):
+        return True
+    if series.dimension is Dimension.SENSOR:
+        return describes_the_machine(series.context)
+    if not (around.line_timed or is_plainly_speed(series.context)):
+        # One run or two cannot show that a count of cycles or a bare ratio is steady.
+        return not told and (
+            series.dimension is Dimension.CYCLES
+            or (series.dimension is Dimension.RATIO and around.timed and not field.whole)
+        )
+    if series.dimension is Dimension.CYCLES:
         return True
     if series.dimension is Dimension.PERCENT:
         return field.value not in _COMPUTED_PERCENTAGES and (around.timed or not around.deterministic)
@@ -148,7 +211,7 @@ def _steady_by_chance(series: Series, around: Surroundings) -> bool:
 
 def _wobbles(series: Series) -> bool:
     least, most = min(series.samples), max(series.samples)
-    close = most - least <= max(-least, most) * _WOBBLE
+    close = most - least <= max(-least, most) * WOBBLE
     if all(field.whole for field in series.fields) or _EPOCH_SECONDS.holds(least):
         return close and all(map(_is_coarse_float, series.samples))
     return close or _in_last_digit(series)

@@ -14,8 +14,17 @@ _ENDS_WITH_SPEED = lazy_regex(
 _BEGINS_WITH_SPEED = lazy_regex(r"(?i)\s*(?:times |fold )?(?:faster|slower|speed-?up)\b")
 _SHARE_OF_SPEED = lazy_regex(
     rf"(?i)\b(?:{_SPEED}|time|efficiency|utili[sz]ation|overhead|improvement|faster|slower|gain|peak|overlap|cublas"
-    r"|of (?:the )?(?:theoretical|total))\b"
+    r"|of (?:the )?theoretical)\b"
 )
+_SHARE_OF_A_TOTAL = lazy_regex(r"(?i)\bof (?:the )?total\b")
+_COMPARES_SPEED = lazy_regex(
+    rf"(?i)(?<![a-z])(?:{_SPEED}|time|faster|slower|vs|versus|improve\w*|gain|overhead|penalty|scaling|baseline|relative"
+    r"|efficiency|cost|benefit|advantage|acceleration|naive|cpu|gpu)(?![a-z])|^\W*ratio\b"
+)
+_COUNTS_ROUNDS = lazy_regex(r"(?i)converg|iterat|multigrid|solve|restart|simulat|found|detected|number of")
+_NAMES_A_DELAY = lazy_regex(rf"(?i){_SPEED}|tim[ei]|took|clock|per |avg|average|mean|min|max|cost|access")
+_OF_THE_MACHINE = lazy_regex(r"(?i)(?:gpu|device|board|card)\W*(?:temp|power)|power (?:draw|usage|consum)|idle|nvml")
+_QUALITY = lazy_regex(r"(?i)accura|loss|precision|recall|score|psnr|\bf1\b|\bauc\b|perplexity|correct")
 _COMPUTED_SHARE = lazy_regex(r"(?i)occupancy|accuracy|sparsity|warp|branch|coalesc|memory sav")
 _NOMINAL = lazy_regex(r"(?i)\b(?:peak|theoretical|nominal|rated|spec|limit)(?![a-z])")
 _COMPUTED_RATIO = lazy_regex(r"(?i)theoretical|expected|ideal|compression|memory (?:sav|reduc)")
@@ -29,7 +38,10 @@ _ROUGH_FIGURE = lazy_regex(r"(?:[~<>≈]\s?|^[-–]|\b(?:about|typically|up to) 
 _TIMED_UNIT = lazy_regex(
     r"(?i)(?<![a-z])(?:[mnuµμ]?s|[kmgtp]?flop|mins?)(?![a-z])|sec|ps\b|milli|minute|cycle|cl\w*ks|tick"
 )
-_DISCREPANCY = lazy_regex(r"(?i)(?<![a-z])(?:err(?:or)?|diff(?:erence)?|residual|delta|rmse?|mse)(?![a-z])")
+_DISCREPANCY = lazy_regex(
+    r"(?i:(?<![a-z])(?:max|abs|rel|l2)?(?:err(?:or)?s?|diff(?:erence)?s?|resid\w*|delta|rmse?|m[sa]e|mismatch\w*|l_?inf)"
+    r"(?![a-z]))|[a-z](?:Err|Diff|Resid)"
+)
 
 
 def sounds_measured(context: Context) -> bool:
@@ -38,11 +50,46 @@ def sounds_measured(context: Context) -> bool:
         return names_speed(context)
     if context.unit.dimension is Dimension.PERCENT:
         before = _own_words(context)
-        words = f"{before} {context.after.partition(',')[0]}"
-        return bool(_SHARE_OF_SPEED.search(words)) and not _COMPUTED_SHARE.search(before)
+        words = f"{before} {_closing_words(context)}"
+        named = _SHARE_OF_SPEED.search(words) or _SHARE_OF_A_TOTAL.search(words)
+        return bool(named) and not _COMPUTED_SHARE.search(before)
+    if context.unit.dimension is Dimension.CYCLES:
+        return not _COUNTS_ROUNDS.search(_own_words(context)) or "/" in context.unit.base
+    if context.unit.dimension is Dimension.COUNT:
+        return names_speed(context)
     if context.unit.dimension is Dimension.FREQUENCY:
         return bool(_OBSERVED.search(context.label))
     return context.unit.dimension is not Dimension.SIZE
+
+
+def is_plainly_speed(context: Context) -> bool:
+    """Of a number that sounds measured: its own words leave no doubt that it is a time or a rate, or comes from one."""
+    words = f"{_own_words(context)} {_closing_words(context)}"
+    dimension, base = (context.unit.dimension, context.unit.base) if context.unit else (None, "")
+    match dimension:
+        case Dimension.CYCLES:
+            return bool(_NAMES_A_DELAY.search(f"{words} {context.caption} {base.replace('/', ' per ')}"))
+        case Dimension.PERCENT:
+            return bool(_SHARE_OF_SPEED.search(words))
+        case Dimension.RATIO:
+            return bool(_COMPARES_SPEED.search(f"{words} {context.caption}"))
+        case Dimension.SENSOR | Dimension.FREQUENCY:
+            return False
+    return True
+
+
+def describes_the_machine(context: Context) -> bool:
+    return bool(_OF_THE_MACHINE.search(_own_words(context)))
+
+
+def names_a_quality(context: Context) -> bool:
+    return bool(_QUALITY.search(_own_words(context)))
+
+
+def _closing_words(context: Context) -> str:
+    """What follows a number, unless it is the next one's label."""
+    words = context.after.partition(",")[0]
+    return "" if words.rstrip().endswith((":", "=")) or words.strip().lower() == "time" else words
 
 
 def names_speed(context: Context) -> bool:
