@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError, perhaps
 from harness.judge.expressions import Expression
+from harness.judge.values import check_values
 from harness.model.compatibility import spell_arch
 from harness.model.scope import spell_need
 from harness.model.settings import Case, Claim, Expectation, Scoped
@@ -38,6 +39,7 @@ def checked(case: Case, root: Path, names: Names) -> Case:
     _check_paths(case)
     _check_words(case)
     case.compare.validate()
+    check_values(case.values, case.outputs)
     if case.profile is not None:
         case.profile.validate()
     sources = tuple(dict.fromkeys(name for text in case.sources for name in _sources(root / case.folder, text)))

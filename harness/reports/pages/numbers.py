@@ -29,8 +29,8 @@ def values(reference: Reference) -> list[str]:
     names = _chosen(reference.listed("names"), labels, "value")
     if (run := recorded.evidence.run) is None:
         return absent(recorded, Stage.RUN)
-    found = named_values({name: labels[name] for name in names}, recorded.evidence)
-    rows = [[code(name), plain(labels[name]), *_median_and_range(found.get(name))] for name in names]
+    found = named_values(labels, recorded.evidence)
+    rows = [[code(name), plain(str(labels[name])), *_median_and_range(found.get(name))] for name in names]
     shown = table(["Value", "Printed as", "Median", "Range"], rows, numbers_from=2)
     return framed(recorded, [Stage.RUN], shown, caption(f"From {count(len(run.samples), 'run')}", run))
 
