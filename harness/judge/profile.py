@@ -117,7 +117,10 @@ def _compare_metric(label: str, name: str, kernel: KernelProfile, new: Metric, c
     elif not band_of(name, old, kernel).holds(median(new.samples)):
         unit = old.unit if old.unit in ("%", "ns", "byte") or "/" in old.unit else ""
         if move := find_move(title, old.samples, new.samples, unit=unit, show=_show):
-            comparison.moves.append(replace(move, message=move.message + exact_name))
+            timed = (
+                old.unit in ("ns", "cycle") or "/" in old.unit or "pct_of_peak" in name or "throughput" in name.lower()
+            )
+            comparison.moves.append(replace(move, message=move.message + exact_name, timed=timed))
     if is_steady(name, old) and len(set(new.samples)) > 1 and old.samples[0] in new.samples:
         comparison.unchecked.append(f"{title} was steady in the baseline and varies now, so it is held to a band")
 

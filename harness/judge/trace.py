@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median, stdev
 
+from msgspec.structs import replace
+
 from harness.errors import UsageError, perhaps
 from harness.judge.bands import DEVIATIONS, Band, band_of, find_move
 from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
@@ -177,7 +179,7 @@ def _compare_measurements(label: str, before: Activity, now: Activity, band: flo
         if not (old and new):
             to.unchecked.append(f"{label}: it had not ended when the program did, so it has no time")
         elif move := find_move(f"{label}: GPU time", old, new, width=_width(old, band), unit="µs", show=_microseconds):
-            to.moves.append(move)
+            to.moves.append(replace(move, timed=True))
     elif before.kind == "unified memory":
         for quantity in before.numbers | now.numbers:
             old, new = before.numbers.get(quantity, [0]), now.numbers.get(quantity, [0])
