@@ -46,7 +46,7 @@ def writable_file(text: str) -> Path:
     return path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | bytearray) -> None:
     """Replace a file in one step. A link is followed, and a device or pipe is written as it is."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)

@@ -1,11 +1,12 @@
 """A cell's evidence as files, and back."""
 
+import json
 from collections.abc import Mapping
 
 import msgspec
 
 from harness.errors import UsageError
-from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, StageRecord, Versioned
+from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, Sample, StageRecord, Versioned
 from harness.model.verdicts import Stage
 from harness.text import decode_file, has_conflict_markers, lazy_regex, visible
 
@@ -13,11 +14,16 @@ TRANSCRIPT = "transcript.txt"
 STAGE_FILES = {f"{stage}.json": stage for stage in Stage}
 FILE_NAMES = frozenset({*STAGE_FILES, TRANSCRIPT})
 
+# Nobody reviews more lines than this, and indenting short ones would triple the file and the memory that reads it.
+_MOST_INDENTED = 500_000
+_LARGE_RUN = 16 << 20
 _RESTORE = "restore it with git, or delete its folder and record the cell again"
 _NUMBER_LIST = lazy_regex(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
 
 
 def encode_record(record: StageRecord) -> bytes:
+    if isinstance(record, Run) and any(len(each.stdout) + len(each.stderr) > _MOST_INDENTED for each in record.samples):
+        return b"".join((b'{"format":%d,' % FORMAT, memoryview(msgspec.json.encode(record))[1:], b"\n"))
     document = {"format": FORMAT, **msgspec.to_builtins(record)}
     text = msgspec.json.format(msgspec.json.encode(document), indent=2)
     return _NUMBER_LIST.sub(lambda match: b"[" + b" ".join(match[1].split()) + b"]", text) + b"\n"
@@ -27,7 +33,7 @@ def transcript_of(run: Run) -> str:
     """The first run, for people."""
     sample = run.samples[0]
     lines = [*sample.stdout, *(["--- stderr ---", *sample.stderr] if sample.stderr else [])]
-    return "".join(visible(line) + "\n" for line in lines)
+    return visible("\n".join([*lines, ""]))
 
 
 def decode_cell(files: Mapping[str, bytes], folder: str) -> Evidence:
@@ -49,8 +55,9 @@ def _decode_record(text: str, stage: Stage, name: str) -> StageRecord:
                 f"{name} is in evidence format {version}, which is newer than the {FORMAT} that this version reads",
                 "upgrade cuda-evidence",
             )
-        record = msgspec.json.decode(text, type=RECORD_TYPES[stage])
-    except (msgspec.DecodeError, RecursionError) as error:
+        is_large = stage is Stage.RUN and len(text) > _LARGE_RUN
+        record = _decode_large_run(text) if is_large else msgspec.json.decode(text, type=RECORD_TYPES[stage])
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         _refuse_conflict(text, name)
         raise UsageError(f"{name} is damaged: {error}", _RESTORE) from error
     if gap := record.missing_part():
@@ -58,9 +65,21 @@ def _decode_record(text: str, stage: Stage, name: str) -> StageRecord:
     return record
 
 
+def _decode_large_run(text: str) -> Run:
+    """A sample at a time, so that equal output is held once. Unlike msgspec, `json` shares one-letter strings."""
+    members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    samples = msgspec.json.decode(members.pop("samples", b"[]"), type=list[msgspec.Raw])
+    run = msgspec.json.decode(msgspec.json.encode(members), type=Run)
+    for raw in samples:
+        run.samples.append(msgspec.convert(json.loads(bytes(raw)), Sample))
+        run.samples[-1].share_lines(run.samples[0])
+    return run
+
+
 def _check_transcript(text: str, run: Run, name: str) -> None:
     # Editors and hooks trim white space, which is harmless. A program may print byte order marks of its own.
-    if text.lstrip("\ufeff").split() != transcript_of(run).lstrip("\ufeff").split():
+    expected = transcript_of(run)
+    if text != expected and text.lstrip("\ufeff").split() != expected.lstrip("\ufeff").split():
         _refuse_conflict(text, name)
         raise UsageError(f"{name} is not what run.json recorded, so one of them was edited", _RESTORE)
 

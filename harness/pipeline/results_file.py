@@ -24,7 +24,10 @@ class _Envelope(msgspec.Struct):
 def write_results(path: Path, results: Results) -> None:
     body = msgspec.json.encode(results)
     envelope = _Envelope(_KIND, FORMAT, hashlib.sha256(body).hexdigest(), msgspec.Raw(body))
-    write_atomically(path, msgspec.json.encode(envelope) + b"\n")
+    data = bytearray()
+    msgspec.json.Encoder().encode_into(envelope, data)
+    data += b"\n"
+    write_atomically(path, data)
 
 
 def read_results(path: Path) -> Results:

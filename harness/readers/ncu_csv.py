@@ -10,7 +10,7 @@ from harness.text import lazy_regex
 
 _DELIMITERS = ",;\t"
 # The last two are the GUI's.
-_KERNEL_COLUMNS = ("kernel name", "demangled name", "function name")
+KERNEL_COLUMNS = ("kernel name", "demangled name", "function name")
 _VALUE_COLUMNS = ("metric value", "average")
 _LAUNCH_COLUMNS = ("id", "process id", "grid size", "block size", "device")
 _METRIC_COLUMN = lazy_regex(
@@ -42,7 +42,7 @@ class _Table:
         self.launches: list[PrintedLaunch] = []
         self._delimiter = delimiter
         self._columns = [cell.lower() for cell in header]
-        self._kernel = self._first_of(_KERNEL_COLUMNS)
+        self._kernel = self._first_of(KERNEL_COLUMNS)
         self._value = self._first_of(_VALUE_COLUMNS) if "metric name" in self._columns else ""
         matches = {index: _METRIC_COLUMN.fullmatch(cell) for index, cell in enumerate(header)}
         self._metrics = {index: match["name"] for index, match in matches.items() if match}
@@ -53,7 +53,7 @@ class _Table:
     @classmethod
     def headed_by(cls, line: str) -> "_Table | None":
         lowered = line.lower()
-        if not any(name in lowered for name in _KERNEL_COLUMNS):
+        if not any(name in lowered for name in KERNEL_COLUMNS):
             return None
         # A program that prints no final newline leaves its last words in front of the header.
         line = line[max(line.find('"ID","Process ID"'), 0) :].lstrip("\ufeff")

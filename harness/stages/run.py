@@ -1,5 +1,6 @@
 """The run stage: one unprofiled run of a program, as a sample."""
 
+import mmap
 from pathlib import Path
 
 from harness.errors import Unavailable
@@ -9,6 +10,7 @@ from harness.machine.launch import Launch
 from harness.machine.runners.base import COULD_NOT_START, Completed
 from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run, Sample
 from harness.model.settings import Case, Limits
+from harness.readers.outline import outline
 from harness.stages.definition import StageDefinition
 from harness.text import decode_output, lazy_regex, shorten, split_lines
 
@@ -33,8 +35,11 @@ class RunStage(StageDefinition[Launch]):
 
     def observe(self, subject: Launch, so_far: Evidence) -> Run:
         earlier = so_far.run.samples if so_far.run else []
+        sample = run_once(subject)
+        if earlier:
+            sample.share_lines(earlier[0])
         return Run(
-            samples=[*earlier, run_once(subject)],
+            samples=[*earlier, sample],
             seeds="pinned" if subject.pinning else "free",
             provenance=Provenance(commands=[subject.spelled()]),
         )
@@ -95,4 +100,7 @@ def _output_file(path: Path, launch: Launch) -> OutputFile:
         data.decode()
     except UnicodeDecodeError:
         data = b"\0"
-    return OutputFile(sha256=sha256_file(path), size=size, lines=None if b"\0" in data else _lines(data, launch))
+    if b"\0" not in data:
+        return OutputFile(sha256=sha256_file(path), size=size, lines=_lines(data, launch))
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+        return OutputFile(sha256=sha256_file(path), size=size, outline=outline(whole, launch.scrub))

@@ -77,7 +77,7 @@ def test_awkward_output_is_recorded_and_verified(project, script):
     for command, verdict in (("record", "new"), ("verify", "same")):
         status, cell, peak = measured(project, command)
         assert (status, cell["verdict"]) == (0, verdict)
-        assert peak < 3072 * MIB
+        assert peak < (250 if "awk" in script else 500) * MIB
 
 
 @pytest.mark.parametrize(
