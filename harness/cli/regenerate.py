@@ -10,7 +10,7 @@ from harness.model.results import Results
 from harness.pipeline.keep import keep
 from harness.pipeline.results_file import save_last
 from harness.reports.pages.refresh import revise_pages, write_pages
-from harness.reports.regenerated import commit_message
+from harness.reports.regenerated import commit_message, large_moves
 
 EXAMPLES = ("cuda-evidence list --stale", "cuda-evidence regenerate", "cuda-evidence regenerate --target t4")
 
@@ -38,5 +38,7 @@ def run(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace, results: Results, pages: list[str]) -> int:
     results.notes += [f"refreshed {name}" for name in pages]
     message = commit_message(results)
-    text = text_of(args, results) + (f"\n\nfor the commit:\n\n{message}" if message else "")
+    text = "\n".join([*large_moves(results), text_of(args, results)]) + (
+        f"\n\nfor the commit:\n\n{message}" if message else ""
+    )
     return finish(args, results, text, {"commit_message": message, "pages": pages})

@@ -53,7 +53,11 @@ def _admit(result: CellResult, facts_must_hold: bool) -> bool:
         if not any(finding.message == message for finding in result.findings):
             result.findings.append(Finding(stage=unsteady[0], message=message))
         return False
-    return not (facts_must_hold and any(outcome.facts_differ for outcome in result.stages.values()))
+    differing = [stage for stage, outcome in result.stages.items() if outcome.facts_differ and facts_must_hold]
+    if differing:
+        message = "not stored: more than times and rates differ; if that is meant, store it with `accept`"
+        result.findings.append(Finding(stage=differing[0], message=message))
+    return not differing
 
 
 def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Stage, StageRecord | None]:
