@@ -30,6 +30,7 @@ EXAMPLES = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", type=Path, help="what ncu, nsys, rocprof or compute-sanitizer wrote")
+    parser.add_argument("--all", action="store_true", help="show every launch and metric of a large profile")
     add_json_option(parser)
 
 
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         return ExitStatus.OK
     data = read_bytes(args.file)
     if page := read_page(args.file, data):
-        emit(args.json, profile_document(page), profile_text(page))
+        emit(args.json, profile_document(page), profile_text(page, in_full=args.all))
     else:
         log = _sanitizer_log(args.file, decode_file(data))
         emit(args.json, sanitizer_document(log), sanitizer_text(log))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct, field
 
 from harness.model.records import SanitizerError
+from harness.readers.device_symbols import demangle
 from harness.text import lazy_regex
 
 _LINE = lazy_regex(r"(?<!=)={9}(?: (.*))?$")
@@ -22,7 +23,9 @@ _TROUBLE = lazy_regex(
 )
 _REMARK = lazy_regex(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
 _SEVERITY = lazy_regex(r"^(?:error|fatal): ", re.IGNORECASE)
-_FRAME_LINE = lazy_regex(r"(?:at |Device Frame: ?|(?:Read|Write) Thread \S+ (?:\(block rank \d+\) )?at )(.*)")
+_FRAME_LINE = lazy_regex(
+    r"(?:at |Device Frame: ?|(?:Read|Write) Thread (?:\([\d, ]+\)|\S+) (?:\(block rank \d+\) )?at )(.*)"
+)
 _RACE_ACCESS = lazy_regex(r"\b(\w+) access at (.*?)(?: \[\d[\d,]* hazards?\])?$")
 _OFFSET = r"(?:\+|:| ?\[)0x[0-9a-f]+\]?"
 _PLACE_LAST = r"(?P<file>.*):(?P<line>\d{1,10})"
@@ -41,7 +44,7 @@ _FRAMES = tuple(
     )
 )
 _ADDRESS_FAULT = lazy_regex(r"(?:Address|Access (?:to|at)) 0x[0-9a-f]+ (is .*)|(Uninitialized access .*)")
-_VOLATILE = lazy_regex(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d,]+\)| ?:$|\.$")
+_VOLATILE = lazy_regex(r" (?:at|to|with handle|in allocation)(?: __\w+__)? 0x[0-9a-f]+| in block \([\d, ]+\)| ?:$|\.$")
 
 
 class Frame(Struct, frozen=True):
@@ -148,4 +151,7 @@ def _fault(headline: str, details: list[str]) -> Fault:
 def _frame(text: str) -> Frame:
     parts = next(match.groupdict() for pattern in _FRAMES if (match := pattern.fullmatch(text)))
     function = None if re.fullmatch(r"0x[0-9a-f]+", parts["function"]) else parts["function"]
+    # cuda-memcheck prints names as the linker has them.
+    if function and function.startswith("_Z"):
+        function = re.sub(r"(?<=\w)\*", " *", demangle(function) or function)
     return Frame(function or None, parts.get("file"), int(parts["line"]) if parts.get("line") else None)

@@ -2,18 +2,23 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 
 import msgspec
 
 from harness.judge.trace import labels_of, spell_call
-from harness.model.metrics import derive
-from harness.model.records import ActivityKind, Trace
+from harness.model.metrics import DURATION, derive
+from harness.model.records import ActivityKind, SanitizerError, Trace
 from harness.model.tracing import unit_of
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
 from harness.readers.sanitizer import SanitizerLog, fold
 from harness.reports.quantities import quantity
-from harness.text import visible
+from harness.text import count, shorten, visible
+
+_MOST_ROWS = 500
+_MOST_KERNELS = 40
 
 
 def profile_document(page: ProfilePage) -> dict[str, object]:
@@ -31,10 +36,32 @@ def profile_document(page: ProfilePage) -> dict[str, object]:
     return {"kernels": kernels, "errors": page.errors, "warnings": page.warnings, "notes": page.notes}
 
 
-def profile_text(page: ProfilePage) -> str:
+def profile_text(page: ProfilePage, *, in_full: bool = False) -> str:
     remarks = (("the profiler reported an error", page.errors), ("warning", page.warnings), ("note", page.notes))
     closing = "\n".join(f"{kind}: {visible(line)}" for kind, lines in remarks for line in lines)
-    return "\n\n".join(filter(None, [*map(_launch_text, page.launches), closing]))
+    is_large = sum(len(launch.readings) + 1 for launch in page.launches) > _MOST_ROWS
+    shown = [_summary(page.launches)] if is_large and not in_full else map(_launch_text, page.launches)
+    return "\n\n".join(filter(None, [*shown, closing]))
+
+
+def _summary(launches: Sequence[ProfiledLaunch]) -> str:
+    """A row for each kernel, with the one that took longest in all first."""
+    durations: defaultdict[str, list[float | None]] = defaultdict(list)
+    for launch in launches:
+        durations[launch.name].append(launch.numbers.get(DURATION, launch.numbers.get("Duration")))
+    known = {name: [each for each in times if each is not None] for name, times in durations.items()}
+    rows = [
+        (
+            shorten(name, 100),
+            f"{len(durations[name]):,}",
+            *(quantity(of(times), "ns") if times else "" for of in (median, sum)),
+        )
+        for name, times in sorted(known.items(), key=lambda each: -sum(each[1]))[:_MOST_KERNELS]
+    ]
+    table = _table(rows, ("kernel", "launches", "median time", "total time"), ("left", "right", "right", "right"))
+    metrics = count(len({name for launch in launches for name in launch.readings}), "metric")
+    kernels = count(len(known), "kernel") + (f", of which {len(rows)} are shown" if len(rows) < len(known) else "")
+    return f"{table}\n\n{metrics} in {len(launches):,} launches of {kernels}; --all shows everything"
 
 
 def sanitizer_document(log: SanitizerLog) -> dict[str, object]:
@@ -43,14 +70,25 @@ def sanitizer_document(log: SanitizerLog) -> dict[str, object]:
 
 
 def sanitizer_text(log: SanitizerLog) -> str:
+    # A hazard lies between two accesses.
+    partners: defaultdict[object, set[int]] = defaultdict(set)
+    for fault in log.faults:
+        if "hazard" in (error := fault.as_error()).message and not fault.others:
+            met = {frame.line for frame in fault.frames if frame.line and frame.file == error.file}
+            partners[error.message, error.file, error.line] |= met - {error.line}
     rows = [
-        (error.message, error.kernel or "", f"{error.file}:{error.line}" if error.file else "")
+        (error.message, error.kernel or "", _place(error, partners[error.message, error.file, error.line]))
         for error in fold(fault.as_error() for fault in log.faults)
     ]
     state = "clean" if log.clean else "not clean" if rows or log.troubles else "not shown to be clean"
     lines = [*(f"note: {trouble}" for trouble in log.troubles), f"{state}: {log.summary or 'there is no summary'}"]
     table = [_table(rows, ("error", "kernel", "place"), ("left", "left", "left")), ""] if rows else []
     return "\n".join([*table, *map(visible, lines)])
+
+
+def _place(error: SanitizerError, others: set[int]) -> str:
+    also = f" (and {', '.join(map(str, sorted(others)))})" if others else ""
+    return f"{error.file}:{error.line}{also}" if error.file else ""
 
 
 def _metric(reading: Reading) -> dict[str, object]:

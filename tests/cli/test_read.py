@@ -53,3 +53,26 @@ def test_a_file_with_no_result_exits_2_with_its_cause(name, said):
     outcome = cuda_evidence("read", RECORDED / name, "--json", "-")
     assert (outcome.status, outcome.stdout) == (2, "")
     assert said in outcome.stderr
+
+
+def test_a_large_profile_is_summarised_unless_all_is_asked_for(tmp_path):
+    path = tmp_path / "page.csv"
+    rows = (f'"{n}","{"scan" if n % 3 else "sort"}","gpu__time_duration.sum","us","{2 + n % 3}"\n' for n in range(300))
+    path.write_text('"ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n' + "".join(rows))
+    lines = cuda_evidence("read", path).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[2:4]] == [["scan", "200"], ["sort", "100"]]
+    assert "700 µs" in lines[2]
+    assert cuda_evidence("read", path, "--all").stdout.count("gpu__time_duration.sum") == 300
+    assert len(cuda_evidence("read", path, "--json", "-").json["kernels"]) == 300
+
+
+def test_a_hazard_of_cuda_memcheck_has_its_kernel_and_both_lines(tmp_path):
+    path = tmp_path / "race.log"
+    path.write_text(
+        "========= CUDA-MEMCHECK\n"
+        "========= ERROR: Potential WAR hazard detected at __shared__ 0x10 in block (1, 0, 0) :\n"
+        "=========     Read Thread (3, 0, 0) at 0x00000100 in sum.cu:12:_Z3sumPf\n"
+        "=========     Write Thread (4, 0, 0) at 0x00000140 in sum.cu:15:_Z3sumPf\n"
+        "========= RACECHECK SUMMARY: 1 hazard displayed (1 error, 0 warnings)\n"
+    )
+    assert "sum(float *)  sum.cu:12 (and 15)" in cuda_evidence("read", path).stdout
