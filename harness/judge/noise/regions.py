@@ -150,11 +150,11 @@ def _has_ends(line: ParsedLine, region: Region) -> bool:
 
 
 def _fits(line: ParsedLine, region: Region) -> bool:
-    """Letters are free where the recorded runs had many, as in random text."""
+    """Letters are free where the recorded runs had several, as in random text."""
     if not _has_ends(line, region):
         return False
     strange = set(_middle(line, region)) - region.symbols
-    return not strange or (all(map(str.isalpha, strange)) and sum(map(str.isalpha, region.symbols)) > 6)
+    return not strange or (all(map(str.isalpha, strange)) and sum(map(str.isalpha, region.symbols)) > 2)
 
 
 def _variety(middles: Sequence[str]) -> tuple[int, int]:
