@@ -66,7 +66,7 @@ _EXCUSES = (
     rf"\bpassed:? \d+,? failed 0\b(?![.x])|\bnan(?:s|/inf)?{_IS}0\b(?!\.)",
     # The size of an error.
     rf"\b(?:error|mismatch|failure)(?: rate| ratio| (?:in|of)(?: [a-z]\w*){{1,3}}(?= ?[:=]))?"
-    rf"[\"']? ?[:=]? ?(?>{_REAL})(?! ?(?:!=|>|vs|instead|is\b|was\b|should|does|differ))",
+    rf"[\"']? ?[:=]? ?(?>{_REAL})(?! ?(?:!=|>|vs|instead|is\b|was\b|should|does|exceed))",
     r"\b(?:max(?:imum)?|min|mean|avg|average|rms|abs(?:olute)?|rel(?:ative)?|l[12]|linf|squared?|standard|numerical"
     r"|round(?:ing|-?off)|approximation|estimated)\.?[ _-](?:err(?:or)?s?|mismatch)\b(?!\W{0,4}inf\b)",
     r"\bdiffers? by (?:at most|less than|no more than|only|under|<|0(?:\.0+)?(?![\d.]))",
@@ -129,7 +129,7 @@ _VERDICTS = (
     r"(?<![\w/.-])[-+]?nan(?:x|[mun]?s)?(?![\w/-]|\.\w)",
     r"#(?:ind|qnan)|\b(?:error|diff(?:erence)?)\W{1,4}inf\b",
     r"(?<!not )\b(?:exceeds?|exceeded|above|beyond|outside|out of) (?:the )?tol(?:erance)?\b"
-    r"(?!\W{1,3}(?:0|no|false)\b)",
+    r"(?! ?[:=?] ?(?:0(?![.\d])|no\b|false\b))",
     r"\bexpected\b.{1,60}\bbut (?:got|found|was)\b|\berror\b.{0,30}\btoo (?:large|high|big)",
     r"(?:^|[:(] ?|cuda )(?:out of memory|misaligned address)(?!:? ?[\d.]+ ?[mu]s)|terminate called",
     r"\btraceback \(most recent|^aborted\b|\(core dumped\)|^(?:killed|bus error)$",
