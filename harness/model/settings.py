@@ -156,11 +156,30 @@ class ExternalBuild(Table, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
 
 
+class NotebookSettings(Table, frozen=True, kw_only=True):
+    """One program of a notebook: the `nth` that is built under that name, started by its `run_line`th line."""
+
+    file: str
+    program: str
+    nth: Positive = 1
+    run_line: Positive = 1
+
+
+class CellFile(Struct, frozen=True):
+    """What one cell of a notebook writes to a file, or appends to it. The text starts on `line` of the cell."""
+
+    name: str
+    text: str
+    cell: int
+    line: int
+
+
 class CaseSettings(Scoped, frozen=True, kw_only=True):
     """One program, with how to build and run it. Paths are relative to the file that names them."""
 
     sources: tuple[str, ...] = ()
     build: ExternalBuild | None = None
+    notebook: NotebookSettings | None = None
     command: tuple[str, ...] = ()
     toolchain: ToolchainName = "cuda"
     flags: tuple[str, ...] = DEFAULT_FLAGS
@@ -200,6 +219,8 @@ class Case(CaseSettings, frozen=True, kw_only=True):
     name: str
     folder: str = "."
     file: str = "harness.toml"
+    # For a notebook's case. These and `sources` are then named from the notebook's folder.
+    cell_files: tuple[CellFile, ...] = ()
 
     @property
     def compiled(self) -> bool:
