@@ -19,6 +19,7 @@ from harness.cli.main import COMMANDS, run_command
 from harness.project.json_schema import project_schema
 from harness.project.load import load_project
 from tests.projects import REPOSITORY, Project, environment
+from tests.readers.test_notebook import notebook
 
 MANUAL = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(REPOSITORY.glob("cuda/**/README.md"))]
@@ -164,7 +165,7 @@ def completed(fragment):
     if tomllib.loads(fragment).keys().isdisjoint(project_schema()["properties"]):
         fragment = f"[case.example]\n{fragment}"
     cases = tomllib.loads(fragment).get("case", {}).values()
-    runs_nothing = any(case.keys().isdisjoint(["sources", "build", "command"]) for case in cases)
+    runs_nothing = any(case.keys().isdisjoint(["sources", "build", "notebook", "command"]) for case in cases)
     return 'defaults.sources = ["example.cu"]\n' * runs_nothing + fragment
 
 
@@ -176,6 +177,8 @@ def test_a_toml_example_loads_and_suits_the_schema(text, project):
     patterns += [name for case in document.get("case", {}).values() for name in case.get("sources", ())]
     for pattern in patterns:
         project.write(re.sub(r"\*+", "any", pattern), "")
+    for cells in filter(None, (case.get("notebook") for case in document.get("case", {}).values())):
+        project.write(cells["file"], notebook(f"%%writefile {cells['program']}.cu"))
     project.write("harness.toml", text)
     load_project(project.root)
     Draft7Validator(project_schema()).validate(document)

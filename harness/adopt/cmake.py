@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.adopt.recipe import UNKNOWN, Recipe, read_arguments
-from harness.adopt.tree import SOURCE_SUFFIXES, Tree, is_file, joined
+from harness.adopt.tree import Tree, is_file, joined
 from harness.project.libraries import LIBRARIES
+from harness.readers.shell import SOURCE_SUFFIXES
 
 LISTS = "CMakeLists.txt"
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.adopt.makefile import Makefile
-from harness.adopt.recipe import UNKNOWN, Recipe, recipes_in, shell_words
+from harness.adopt.recipe import UNKNOWN, Recipe, recipes_in
 from harness.adopt.tree import Tree, is_file, joined
 from harness.model.settings import ToolchainName
+from harness.readers.shell import shell_words
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _OPENING = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/|#\s*(?:include|pragma)[^\n]*)*+", re.DOTALL)

@@ -1,13 +1,13 @@
 """What is worth keeping of a compiler command that a repository shows."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.adopt.tree import SOURCE_SUFFIXES, joined
+from harness.adopt.tree import joined
 from harness.model.settings import ToolchainName
+from harness.readers.shell import ARCHITECTURE_OPTION, CODE_OPTION, SOURCE_SUFFIXES, compiler_options, shell_words
 
 # Stands for text that only running something would give; a word that holds it is dropped.
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
@@ -19,12 +19,6 @@ _KEPT = re.compile(
     r"|--?(use_fast_math|lineinfo|generate-line-info|debug|device-debug|restrict|extra-device-vectorization|dlto"
     r"|(expt-)?extended-lambda|expt-relaxed-constexpr|forward-unknown-to-host-compiler)"
 )
-_KEPT_WITH_VALUE = re.compile(
-    r"--?(std|rdc|relocatable-device-code|maxrregcount|fmad|ftz|prec-div|prec-sqrt|default-stream|Werror|x"
-    r"|diag-suppress|Xcompiler|compiler-options|Xptxas|ptxas-options|Xcudafe|define-macro|static-global-template-stub)"
-)
-_ARCHITECTURE = re.compile(r"--?(arch|gpu-architecture|code|gpu-code|gencode|generate-code)")
-_OTHER_WITH_VALUE = re.compile(r"-[oILlDU]|--?(output-file|include-path|isystem|ccbin|compiler-bindir|Xlinker|include)")
 _NOT_A_PROGRAM = re.compile(r"--?(ptx|cubin|fatbin|cuda|E|M|MM|shared|lib|dlink|version|V|help|dryrun)")
 _OLDEST_ARCHITECTURE = 50
 
@@ -46,16 +40,6 @@ class Recipe:
         return {name: value if equals else "1" for name, equals, value in definitions}
 
 
-def shell_words(line: str) -> list[str]:
-    """A line's words and operators; none if its quotes do not match."""
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:
-        return []
-
-
 def recipes_in(text: str, origin: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
     """Each command in a stretch of prose or shell that compiles sources for a program."""
     command = re.compile(rf"(?<![\w.-]){COMPILERS[toolchain]}(?:\.exe)?\"?[ \t]+([^`\n]*)")
@@ -70,12 +54,12 @@ def recipes_in(text: str, origin: Path, toolchain: ToolchainName) -> Iterator[Re
 
 def read_arguments(words: Sequence[str], origin: Path) -> Recipe:
     flags, architectures, include_dirs, inputs, output = [], [], [], [], None
-    for option, value in _options(words):
+    for option, value in compiler_options(words, UNKNOWN):
         if not option:
             inputs += [value] if value.endswith(SOURCE_SUFFIXES) else []
         elif UNKNOWN in option + value:
             continue
-        elif _ARCHITECTURE.fullmatch(option):
+        elif ARCHITECTURE_OPTION.fullmatch(option):
             architectures.append((option.lstrip("-"), value))
         elif option in ("-I", "-isystem", "--include-path"):
             include_dirs += [joined(origin.parent, folder) for folder in value.split(",") if folder[:1] not in "/~"]
@@ -86,26 +70,13 @@ def read_arguments(words: Sequence[str], origin: Path) -> Recipe:
     return Recipe(origin, tuple(dict.fromkeys(flags)), _code(architectures), tuple(include_dirs), tuple(inputs), output)
 
 
-def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each option with its value, however the two are joined; a word that is no option comes under ""."""
-    remaining = iter(words)
-    for word in remaining:
-        option, equals, value = word.partition("=")
-        if any(kind.fullmatch(option) for kind in (_KEPT_WITH_VALUE, _ARCHITECTURE, _OTHER_WITH_VALUE)):
-            yield option, value if equals else next(remaining, UNKNOWN)
-        elif word.startswith("-I"):
-            yield "-I", word[2:]
-        else:
-            yield (word, "") if word.startswith("-") else ("", word)
-
-
 def _flag(option: str, value: str) -> str | None:
     """One word that says the same as the option, if it is to be kept."""
     if option in ("-dc", "--device-c") or (option.lstrip("-"), value) == ("relocatable-device-code", "true"):
         return "-rdc=true"
     if option in ("-D", "-U", "--define-macro"):
         return f"{'-U' if option == '-U' else '-D'}{value}"
-    if _KEPT_WITH_VALUE.fullmatch(option):
+    if CODE_OPTION.fullmatch(option):
         # A value with a slash is a path, or an option of Microsoft's compiler.
         return f"{option}={','.join(value.split())}" if value.strip() and "/" not in value else None
     return option if _KEPT.fullmatch(option) and not value else None

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from harness.readers.shell import SOURCE_SUFFIXES
 from harness.text import decode_file
-
-SOURCE_SUFFIXES = (".cu", ".hip", ".cpp", ".cc", ".cxx", ".c")
 
 _GENERATED_FOLDERS = {"CMakeFiles", "__pycache__", "node_modules", "site-packages"}
 _MARKS_OF_GENERATED_FOLDERS = {"CMakeCache.txt", "conda-meta", "pyvenv.cfg"}

@@ -7,6 +7,7 @@ from harness.judge.judgement import Ending, Judgement, check_expectations
 from harness.model.records import Build, Diagnostic
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict
+from harness.readers.notebook import split_cell_name
 from harness.text import count
 
 _ERRORS_SHOWN = 5
@@ -51,8 +52,9 @@ def _compare_warnings(judgement: Judgement, before: Sequence[Diagnostic], now: S
 
 def _beyond(warnings: Sequence[Diagnostic], others: Sequence[Diagnostic]) -> list[Diagnostic]:
     def identity(warning: Diagnostic) -> tuple[str | None, str]:
-        # A new comment moves lines, and the notes under a message name lines too.
-        return warning.file, "".join(c for c in warning.message.partition("\n")[0] if not c.isdigit())
+        # A new comment moves lines and cells, and the notes under a message name lines too.
+        file, _ = split_cell_name(warning.file or "")
+        return file, "".join(c for c in warning.message.partition("\n")[0] if not c.isdigit())
 
     spare = Counter(map(identity, others))
     extra = []

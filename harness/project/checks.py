@@ -20,6 +20,7 @@ from harness.model.settings import Case, Claim, Expectation, Scoped
 from harness.model.verdicts import Stage
 from harness.model.versions import is_range, plain_version
 from harness.project.libraries import LIBRARIES
+from harness.project.notebooks import filled_from_notebook
 from harness.project.tables import located
 from harness.text import decode_output, is_utf_8
 
@@ -43,6 +44,9 @@ def checked(case: Case, root: Path, names: Names) -> Case:
     if case.profile is not None:
         case.profile.validate()
     sources = tuple(dict.fromkeys(name for text in case.sources for name in _sources(root / case.folder, text)))
+    if case.notebook:
+        case = filled_from_notebook(case, root)
+        sources = case.sources
     if sources:
         _check_for_the_compilers_shell(case.flags, (*sources, *case.include_dirs))
     return replace(
@@ -57,8 +61,10 @@ def checked(case: Case, root: Path, names: Names) -> Case:
 
 
 def _check_kind(case: Case) -> None:
-    if [bool(case.sources), case.build is not None, bool(case.command)].count(True) != 1:
-        raise UsageError("a case needs exactly one of sources, build and command", 'for example sources = ["main.cu"]')
+    if [bool(case.sources), case.build is not None, case.notebook is not None, bool(case.command)].count(True) != 1:
+        raise UsageError(
+            "a case needs exactly one of sources, build and command, or a notebook", 'for example sources = ["main.cu"]'
+        )
     if case.waived == 0:
         raise UsageError("waived = 0 would skip every run that succeeds", "give the status that means a waiver")
     if not case.gpu and (case.profile is not None or case.sanitize):
@@ -69,7 +75,8 @@ def _check_kind(case: Case) -> None:
 
 
 def _check_paths(case: Case) -> None:
-    for path in (*case.sources, *case.data, *case.outputs, case.workdir, *([] if case.stdin is None else [case.stdin])):
+    optional = (case.stdin, case.notebook.file if case.notebook else None)
+    for path in (*case.sources, *case.data, *case.outputs, case.workdir, *(p for p in optional if p is not None)):
         if not path or posixpath.isabs(path) or "\\" in path:
             raise UsageError(f"the path {path!r} would not work in another checkout", "write a relative path, with /")
     for path in case.outputs:

@@ -16,6 +16,7 @@ from harness.project.axes import find_target, find_toolkit
 from harness.project.cases import check_name, expand, overlay, rebased, tidy_case
 from harness.project.checks import Names, checked, expand_glob
 from harness.project.tables import RawTable, convert, located, read_toml, tidy
+from harness.readers.notebook import code_cells, split_cell_name
 from harness.text import decode_file, split_lines
 
 
@@ -115,9 +116,11 @@ def _cases_of(tables: RawTable, defaults: RawTable, file: str, limit: int) -> It
 def source_reader(root: Path) -> Callable[[str, int], str | None]:
     @functools.cache
     def lines_of(name: str) -> list[str]:
+        file, cell = split_cell_name(name)
         try:
-            return split_lines(decode_file((root / name).read_bytes()))
-        except OSError:  # a header of the toolkit, or a file that the build made
+            text = decode_file((root / file).read_bytes())
+            return split_lines(code_cells(text).get(cell, "") if cell else text)
+        except (OSError, UsageError):  # a header of the toolkit, or a file that the build made
             return []
 
     def source_line(name: str, number: int) -> str | None:

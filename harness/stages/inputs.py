@@ -18,6 +18,7 @@ from harness.project.checks import files_among, glob_paths
 from harness.project.locks import lock_digest
 from harness.project.tables import located
 from harness.readers.source import essence, without_stamps
+from harness.stages.building.builders import builder_for
 from harness.text import decode_file
 
 MISSING = "missing"
@@ -46,7 +47,10 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
         "build": msgspec.json.encode(case.build).decode() if case.build else "",
         "toolkit": _spell_toolkit(cell.toolkit, root) if cell.toolkit else "",
     }
-    return _extend(Inputs(), {name: _hash(root / name, compiled=True) for name in files}, settings)
+    hashes = {name: _hash(root / name, compiled=True) for name in files if ".ipynb:" not in name}
+    for name, text in builder_for(case).written_files().items():
+        hashes[name] = _hash_content(text.encode(), Path(name).suffix.lower() in _SOURCE_SUFFIXES)
+    return _extend(Inputs(), hashes, settings)
 
 
 def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]) -> Inputs:

@@ -20,6 +20,7 @@ from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.labels import contexts, headings
 from harness.readers.ncu import read_ncu
+from harness.readers.notebook import read_notebook
 from harness.readers.nsys import read_nsys
 from harness.readers.outline import outline
 from harness.readers.ptx import read_ptx
@@ -27,13 +28,14 @@ from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass
+from harness.readers.shell import compiler_options, simple_commands, without_redirections
 from harness.readers.source import essence, uses_managed_memory, without_stamps
 from harness.readers.trace_log import read_trace_logs
 from harness.readers.transcript import parse_line
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
 from tests.judge.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
-from tests.readers import test_diagnostics
+from tests.readers import test_diagnostics, test_notebook
 from tests.stages.profile import rocprof_files
 from tests.stages.profile.replay import RECORDED
 
@@ -146,6 +148,10 @@ def values(data):
     return found
 
 
+def shell_line(data):
+    return [list(compiler_options(without_redirections(words)[0])) for words in simple_commands(decode_file(data))]
+
+
 def kernel_name(data):
     name = decode_output(data)
     return kernel_names.normalise(name), kernel_names.select_kernels("no such*", [name])
@@ -209,6 +215,8 @@ TARGETS = {
     ),
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
+    "notebook": Target(lambda data: read_notebook(decode_file(data)), texts(test_notebook.LESSON)),
+    "shell": Target(shell_line, texts("N=1 nvcc -I inc -arch sm_75 'a b.cu' -o a 2>&1 && ./a < in.txt")),
     "stamps": Target(without_stamps, texts(STAMPED)),
     "trace_log": Target(
         lambda data: trace_document(read_trace_logs([decode_output(data)])), files("trace/bad-*.log", "trace/torch.log")

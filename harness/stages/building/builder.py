@@ -24,7 +24,7 @@ from harness.text import decode_output
 
 # What a cache entry says depends on this code as much as on the compiler.
 _READERS = (
-    *("diagnostics", "source", "device_symbols", "kernel_names", "listings"),
+    *("diagnostics", "source", "device_symbols", "kernel_names", "listings", "notebook", "shell"),
     *("cubin", "cuobjdump", "elf", "ptx", "sass"),
     *("amd_assembly", "code_object"),
 )
@@ -71,6 +71,7 @@ class Compilation:
             (self.toolkit.identity, self.runner.name, self.image_id),
             (case.toolchain, case.folder, case.sources, case.build, case.flags, case.include_dirs, case.libraries),
             (case.build_env, case.build_timeout, bool(case.sanitize), self.code),
+            (case.notebook and case.notebook.file, case.cell_files),
             bool(case.code) and self.chooses_own_code,
         )
         return hashlib.sha256(msgspec.msgpack.encode(described, order="deterministic")).hexdigest()[:40]
@@ -139,6 +140,8 @@ class Attempt(Struct, kw_only=True):
     disturbed: bool
     # The project's name for a file as a compiler spelled it; None for anyone else's file.
     name_of: Callable[[str], str | None]
+    # The file and line to report instead of a compiler's, for a source that the builder wrote.
+    place_of: Callable[[str, int], tuple[str, int] | None] | None = None
     # This machine's paths that may show in commands and messages, each with what to write instead.
     placeholders: dict[Path, str] = field(default_factory=dict)
     # The project's own shared libraries by name, and other files that belong beside the program.
@@ -186,6 +189,10 @@ class Builder(ABC):
 
     def source_folders(self) -> set[str]:
         return {posixpath.dirname(name) or "." for name in self.source_files()}
+
+    def written_files(self) -> dict[str, str]:
+        """The texts of sources that are no files of the project, by the names that evidence gives them."""
+        return {}
 
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         """What a container must show of this machine, beside the project and the toolkit."""

@@ -2,11 +2,13 @@
 
 from harness.model.settings import Case
 from harness.stages.building.builder import Builder, CommandBuilder
+from harness.stages.building.notebook import NotebookBuilder
 from harness.stages.building.project_build import CMakeBuilder, MakeBuilder
 from harness.stages.building.sources import SourcesBuilder
 
 BUILDERS: tuple[type[Builder], ...] = (
     CommandBuilder,
+    NotebookBuilder,
     SourcesBuilder,
     MakeBuilder,
     CMakeBuilder,

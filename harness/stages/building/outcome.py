@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from harness.errors import Unavailable
@@ -80,7 +81,8 @@ def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) 
                 pending.append(binaries[name])
     binaries |= {path.name: path for path in attempt.side_files}
     symbols = dependencies.used_symbols(attempt.log, compilation.toolchain.traced_symbols())
-    sources = (without_comments(source_text(compilation.root / name)) for name in entry.files)
+    texts = (source_text(compilation.root / name) for name in entry.files)
+    sources = map(without_comments, chain(texts, (piece.text for piece in compilation.case.cell_files)))
     entry.build.features = compilation.toolchain.features(symbols, sources)
     entry.build.libraries = sorted(needed)
     entry.binaries = {name: memoryview(path.read_bytes()) for name, path in binaries.items()}
@@ -144,8 +146,9 @@ def _spelled(argv: list[str], compilation: Compilation, scrub: Callable[[str], s
 def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
     unique: dict[tuple[str, int, str], Diagnostic] = {}
     for found in diagnostics:
-        file, message = found.file and _file_name(found.file, attempt), scrub(found.message)
-        renamed = Diagnostic(message=message, file=file, line=found.line, tool=found.tool)
+        moved = attempt.place_of(found.file, found.line) if attempt.place_of and found.file and found.line else None
+        file, line = moved or (found.file and _file_name(found.file, attempt), found.line)
+        renamed = Diagnostic(message=scrub(found.message), file=file, line=line, tool=found.tool)
         unique.setdefault(_place(renamed), renamed)
     return list(unique.values())
 
