@@ -185,10 +185,12 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     flags: tuple[str, ...] = DEFAULT_FLAGS
     include_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
     code: tuple[str, ...] = ()
     build_env: dict[str, str] = field(default_factory=dict)
     build_timeout: Seconds = 1800
 
+    run: bool | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     pass_env: tuple[str, ...] = ()
@@ -233,6 +235,11 @@ class Case(CaseSettings, frozen=True, kw_only=True):
     @property
     def pins_seeds(self) -> bool:
         return self.seeds == "pinned" if self.seeds else self.compiled
+
+    @property
+    def runs(self) -> bool:
+        """False for a case that is only built and inspected."""
+        return self.run is not False
 
     @property
     def start_folder(self) -> str:
@@ -289,9 +296,12 @@ class ProjectSettings(Table, frozen=True, kw_only=True):
     toolkits: tuple[str, ...] = ("13.0",)
     targets: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     pages: tuple[str, ...] = ()
     limits: Limits = Limits()
     toolkit: dict[str, ToolkitSettings] = field(default_factory=dict)
     target: dict[str, TargetSettings] = field(default_factory=dict)
+    # By case: the flags that each file showed when `init` copied them.
+    copied: dict[str, dict[str, str]] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
     case: dict[str, Any] = field(default_factory=dict)
