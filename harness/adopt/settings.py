@@ -9,8 +9,8 @@ from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.symbols import symbols_of, without_literals
 from harness.adopt.tree import Tree, is_file, joined
-from harness.adopt.unit import library_of
 from harness.model.settings import DEFAULT_FLAGS
+from harness.project.libraries import library_of
 
 Value = str | int | list[str] | dict[str, str]
 Settings = dict[str, Value]

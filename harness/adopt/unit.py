@@ -9,7 +9,7 @@ from harness.adopt.conditions import PREDEFINED, Branch, holds
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
 from harness.model.settings import ToolchainName
-from harness.project.libraries import LIBRARIES
+from harness.project.libraries import library_of
 from harness.readers.source import without_comments
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)$", re.MULTILINE)
@@ -49,12 +49,6 @@ _TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
         r"|(surface|texture|vector)_(\w*functions|types))\.h(pp)?"
     ),
     "hip": re.compile(r"hip/.+"),
-}
-# Libraries with more headers than are worth listing.
-_FAMILIES = {
-    "nvtx": re.compile(r"nvtx3/.+|nvToolsExt\w*\.h"),
-    "curand": re.compile(r"curand_\w+\.h"),
-    "cusolver": re.compile(r"cusolver[A-Z]\w+\.h"),
 }
 
 
@@ -169,17 +163,10 @@ class _Preprocessor:
         return folder if folder and folder.is_relative_to(self.tree.root) else None
 
 
-def library_of(header: str) -> str | None:
-    """The toolkit library that a header belongs to."""
-    listed = (name for name, library in LIBRARIES.items() if header in library.headers)
-    related = (name for name, family in _FAMILIES.items() if family.fullmatch(header))
-    return next(listed, None) or next(related, None)
-
-
 def is_from_toolkit(header: str, toolchain: ToolchainName) -> bool:
     if _TOOLKIT[toolchain].fullmatch(header):
         return True
-    return toolchain == "cuda" and not _STANDARD.fullmatch(header) and library_of(header) is not None
+    return toolchain == "cuda" and not _STANDARD.fullmatch(header) and library_of(header) not in (None, "gtest")
 
 
 def is_reserved(header: str, toolchain: ToolchainName) -> bool:

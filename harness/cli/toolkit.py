@@ -1,12 +1,17 @@
-"""List, install, lock and remove toolkits."""
+"""List, install, lock and remove toolkits, and run a command with one."""
 
 import argparse
+import os
 import re
+import signal
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import NoReturn
 
 from harness.errors import ExitStatus, UsageError, perhaps
 from harness.files import cache_folder
+from harness.machine.runners.host import HostRunner
 from harness.machine.toolkits.locked import (
     TOOLS,
     install_build_tool,
@@ -15,8 +20,10 @@ from harness.machine.toolkits.locked import (
     require_platform,
     survey_installed,
 )
+from harness.machine.toolkits.provide import provide
 from harness.model.versions import MAJOR_MINOR
 from harness.progress import Progress
+from harness.project.axes import find_toolkit
 from harness.project.libraries import BUILD_TOOLS, LIBRARIES
 from harness.project.load import find_root
 from harness.project.locks import CORE, locked_versions, project_lock_path, write_lock
@@ -29,12 +36,15 @@ EXAMPLES = (
     "cuda-evidence toolkit install 12.6 13.0 --with cublas --with ncu",
     "cuda-evidence toolkit lock 13.4",
     "cuda-evidence toolkit remove 12.6",
+    "cuda-evidence toolkit exec 12.6 --with cmake -- cmake -B build",
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("list", "install", "lock", "remove"))
-    parser.add_argument("versions", nargs="*", metavar="VERSION", help="like 13.0, or all")
+    parser.add_argument("action", choices=("list", "install", "lock", "remove", "exec"))
+    parser.add_argument(
+        "versions", nargs="*", metavar="VERSION", help="like 13.0, or all; for exec, one and then -- and the command"
+    )
     parser.add_argument(
         "--with",
         dest="extras",
@@ -44,14 +54,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also install a library, ncu, compute-sanitizer, make or cmake (repeatable)",
     )
     add_json_option(parser)
+    parser.set_defaults(after_dashes=[])
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.extras and args.action != "install":
-        raise UsageError("--with is for `toolkit install`", "leave it out")
+    if args.extras and args.action not in ("install", "exec"):
+        raise UsageError("--with is for `toolkit install` and `toolkit exec`", "leave it out")
     if args.json and args.action != "list":
         raise UsageError("--json is for `toolkit list`", "leave it out")
     root = _root()
+    if args.action == "exec":
+        _exec(args.versions, args.after_dashes, args.extras, root)
     if args.action == "list":
         _list(_versions(args.versions or ["all"], root), root, args.json)
         return ExitStatus.OK
@@ -66,6 +79,28 @@ def run(args: argparse.Namespace) -> int:
         else:
             _remove(version, progress)
     return ExitStatus.OK
+
+
+def _exec(versions: Sequence[str], argv: Sequence[str], extras: Sequence[str], root: Path) -> NoReturn:
+    """The command takes this process's place, so its exit status and signals are its own."""
+    if len(versions) != 1 or len(chosen := _versions(versions, root)) != 1 or not argv:
+        raise UsageError(
+            "exec takes one version, then -- and a command", "run, say: cuda-evidence toolkit exec 13.0 -- make"
+        )
+    with closing(HostRunner()) as runner:
+        toolkit = provide(find_toolkit(chosen[0], {}, root), extras, runner, root, terminal_progress())
+    env = dict(os.environ) | toolkit.as_the_machines(os.environ.get("PATH", os.defpath))
+    env["LD_LIBRARY_PATH"] = ":".join(map(str, toolkit.runtime_dirs))
+    for name, value in os.environ.items():
+        if name.endswith(("CPATH", "_INCLUDE_PATH", "LIBRARY_PATH", "_PREFIX_PATH")) and value and env[name] != value:
+            env[name] += f":{value}"
+    # Python ignores this signal, and so would the command.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], list(argv), env)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"cannot start {argv[0]}: {reason}", "check its name; --with adds make or cmake") from error
 
 
 def _root() -> Path:
@@ -105,7 +140,7 @@ def _install(version: str, extras: Sequence[str], root: Path, progress: Progress
         raise UsageError(f"there is no library or tool {unknown[0]!r}", perhaps(unknown[0], known))
     prefix = install_group(version, CORE, root, progress)
     for name in extras:
-        if name in BUILD_TOOLS:
+        if name in BUILD_TOOLS or (name in LIBRARIES and LIBRARIES[name].standalone):
             install_build_tool(name, progress)
         elif group := LIBRARIES[name].group if name in LIBRARIES else name:
             install_group(version, group, root, progress)

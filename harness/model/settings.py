@@ -230,7 +230,7 @@ class Case(CaseSettings, frozen=True, kw_only=True):
 
     @property
     def traced(self) -> bool:
-        return self.trace is not None and self.gpu and self.toolchain == "cuda"
+        return self.trace is not None and self.runs and self.gpu and self.toolchain == "cuda"
 
     @property
     def pins_seeds(self) -> bool:

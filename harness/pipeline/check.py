@@ -1,5 +1,6 @@
 """Checking a project's cells on this machine, and the half of that which needs no GPU: from cells to jobs."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
 
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
@@ -21,10 +22,10 @@ from harness.progress import Progress
 from harness.project.axes import targets_of, undeclared_target
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
-from harness.stages.building.batch import build_cells
+from harness.stages.building.batch import Toolkits, build_cells
 from harness.stages.building.builders import builder_for
 from harness.stages.building.stage import Built
-from harness.stages.inputs import data_files
+from harness.stages.inputs import build_inputs, data_files
 from harness.stages.registry import STAGES, stage_inputs, stages_of
 
 
@@ -71,7 +72,7 @@ def undeclared_gpu_notes(cells: Sequence[CellResult]) -> list[str]:
 
 def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machine) -> list[Target]:
     """The GPU that is present, where no target of the project is."""
-    if not machine.options.reaches(Stage.RUN) or not any(cell.case.gpu for cell in cells):
+    if not machine.options.reaches(Stage.RUN) or not any(cell.case.gpu and cell.case.runs for cell in cells):
         return []
     if any(targets_of(gpu.product, gpu.arch, project.targets) for gpu in machine.gpus):
         return []
@@ -90,14 +91,34 @@ def prepare(
     ]
     for job in jobs:
         _rule_out(job, machine)
-    toolkits = _build(project, [job for job in jobs if job.cell.toolkit and not job.missed], machine)
+    compiled = {name for name, case in cases.items() if Stage.BUILD in stages_of(case)}
+    used = _build(project, [job for job in jobs if job.cell.case.name in compiled and not job.missed], machine)
+    toolkits = Toolkits(project.root, machine.runner_for, machine.progress)
     injector = Injector(project, machine, elsewhere=elsewhere)
     for job in jobs:
-        if job.program or not job.cell.toolkit:
-            injector.equip(job, toolkits.get(job.cell.key))
-        if (build := job.built.build) or not job.cell.toolkit:
-            job.inputs = stage_inputs(project.root, job.cell, build.inputs if build else None, job.data)
+        cell = job.cell
+        if build := job.built.build:
+            if job.program and cell.case.runs:
+                injector.equip(job, used[cell.key])
+            job.inputs = stage_inputs(project.root, cell, build.inputs, job.data)
+        elif cell.case.name not in compiled:
+            lends = cell.toolkit and not job.missed and machine.options.reaches(Stage.RUN)
+            injector.equip(job, _lend_toolkit(job, toolkits) if lends else None)
+            given = build_inputs(project.root, cell, ()) if cell.toolkit else None
+            job.inputs = stage_inputs(project.root, cell, given, job.data)
     return jobs
+
+
+def _lend_toolkit(job: Job, toolkits: Toolkits) -> Toolkit | None:
+    """A command that names toolkits runs with each as the machine's CUDA."""
+    try:
+        toolkit = toolkits.for_cell(job.cell).toolkit
+    except HarnessError as error:
+        job.missed = {stage: missed_by(error) for stage in stages_of(job.cell.case)}
+        return None
+    _use_toolkit(job, toolkit)
+    job.toolkit_env = toolkit.as_the_machines(job.cell.case.env.get("PATH") or os.environ.get("PATH", os.defpath))
+    return toolkit
 
 
 def _baseline(store: EvidenceStore, cell: Cell) -> Evidence:
@@ -160,6 +181,10 @@ def _take(job: Job, built: Built) -> None:
             job.missed[stage] = missed_by(error)
     if built.program:
         job.program, job.companions = str(built.program), built.companions
-    job.image = built.toolkit.image
-    job.mounts = [str(mount.path) for mount in built.toolkit.mounts]
-    job.library_path = [str(folder) for folder in built.toolkit.runtime_dirs]
+    _use_toolkit(job, built.toolkit)
+
+
+def _use_toolkit(job: Job, toolkit: Toolkit) -> None:
+    job.image = toolkit.image
+    job.mounts = [str(mount.path) for mount in toolkit.mounts]
+    job.library_path = [str(folder) for folder in toolkit.runtime_dirs]

@@ -17,11 +17,13 @@ from harness.judge.values import check_values
 from harness.model.compatibility import spell_arch
 from harness.model.scope import spell_need
 from harness.model.settings import Case, Claim, Expectation, Scoped
-from harness.model.verdicts import Stage
+from harness.model.verdicts import RUN_STAGES, Stage
 from harness.model.versions import is_range, plain_version
 from harness.project.libraries import LIBRARIES
 from harness.project.notebooks import filled_from_notebook
+from harness.project.packages import checked_spec
 from harness.project.tables import located
+from harness.readers.shell import NO_PROGRAM_FILE, leaves_no_program
 from harness.text import decode_output, is_utf_8
 
 S = TypeVar("S", bound=Scoped)
@@ -47,6 +49,8 @@ def checked(case: Case, root: Path, names: Names) -> Case:
     if case.notebook:
         case = filled_from_notebook(case, root)
         sources = case.sources
+    if case.run is None and _leaves_no_program(case):
+        case = replace(case, run=False)
     if sources:
         _check_for_the_compilers_shell(case.flags, (*sources, *case.include_dirs))
     return replace(
@@ -54,6 +58,7 @@ def checked(case: Case, root: Path, names: Names) -> Case:
         sources=sources,
         code=tuple(map(_code, case.code)),
         libraries=tuple(map(_library, case.libraries)),
+        packages=tuple(map(checked_spec, case.packages)),
         needs=tuple(map(spell_need, case.needs)),
         claims={sentence: _claim(sentence, claim, case, names) for sentence, claim in case.claims.items()},
         expect=tuple(_expectation(expectation, case, names) for expectation in case.expect),
@@ -65,6 +70,10 @@ def _check_kind(case: Case) -> None:
         raise UsageError(
             "a case needs exactly one of sources, build and command, or a notebook", 'for example sources = ["main.cu"]'
         )
+    if case.command and not case.runs:
+        raise UsageError("run = false leaves nothing to check of a command", "remove it")
+    if case.command and case.packages and not case.toolkits:
+        raise UsageError("packages come with a toolkit, and this command has none", 'add toolkits = [">=12"]')
     if case.waived == 0:
         raise UsageError("waived = 0 would skip every run that succeeds", "give the status that means a waiver")
     if not case.gpu and (case.profile is not None or case.sanitize):
@@ -72,6 +81,12 @@ def _check_kind(case: Case) -> None:
             "profile and sanitize need a GPU, but gpu = false",
             "remove them, or turn defaults off with profile = false and sanitize = []",
         )
+
+
+def _leaves_no_program(case: Case) -> bool:
+    if case.build:
+        return bool(NO_PROGRAM_FILE.search(case.build.program))
+    return case.compiled and leaves_no_program(case.flags)
 
 
 def _check_paths(case: Case) -> None:
@@ -142,7 +157,10 @@ def _code(text: str) -> str:
 
 def _library(text: str) -> str:
     if text.lower() not in LIBRARIES:
-        raise UsageError(f"there is no library {text!r}", f"{perhaps(text, LIBRARIES)}; link others through flags")
+        raise UsageError(
+            f"there is no library {text!r}",
+            f"{perhaps(text, LIBRARIES)}; name others in packages, or link them through flags",
+        )
     return text.lower()
 
 
@@ -152,8 +170,10 @@ def _scoped(scoped: S, names: Names) -> S:
 
 
 def _check_axes(scoped: Scoped, case: Case) -> None:
-    if scoped.toolkits and not case.compiled:
-        raise UsageError("it names toolkits, but a command has none, so it would never be checked", "remove toolkits")
+    if scoped.toolkits and not case.compiled and not case.toolkits:
+        raise UsageError(
+            "it names toolkits, but a command has none, so it would never be checked", "give the case toolkits too"
+        )
     if scoped.targets and not case.compiled and not case.gpu:
         raise UsageError(
             "it names targets, but a command with gpu = false has none, so it would never be checked", "remove targets"
@@ -169,13 +189,15 @@ def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
             raise UsageError("it reads a metric, but nothing is profiled, so it would never be checked", "add profile")
         if Stage.TRACE in stages and not case.traced:
             raise UsageError("it reads a trace, but the case has none, so it would never be checked", "remove it")
+        if not case.runs and any(stage in RUN_STAGES for stage in stages):
+            raise UsageError("it needs a run, but the case has run = false, so it would never be checked", "remove it")
         if Stage.INSPECT in stages and not case.compiled:
             raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove it")
         return replace(_scoped(claim, names), needs=tuple(map(spell_need, claim.needs)))
 
 
 def _expectation(expectation: Expectation, case: Case, names: Names) -> Expectation:
-    stages = {"build": case.compiled, "run": True, "trace": case.traced, "sanitize": bool(case.sanitize)}
+    stages = {"build": case.compiled, "run": case.runs, "trace": case.traced, "sanitize": case.runs and case.sanitize}
     if not stages[expectation.stage]:
         raise UsageError(f"expect names the {expectation.stage} stage, which this case lacks", "name another")
     if expectation.error is not None and not expectation.error.strip():

@@ -1,5 +1,6 @@
 """What a case may name in `libraries`: where each comes from, how it is linked, and the includes that imply it."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ class Library(Struct, frozen=True, kw_only=True):
     compile_flags: tuple[str, ...] = ()
     # The group of a lock that holds it; None for what comes with the core.
     group: str | None = None
+    # It is locked once for every toolkit, beside the build tools.
+    standalone: bool = False
     # A CUDA version, and further flags for those before it.
     link_flags_before: tuple[str, tuple[str, ...]] = ("0.0", ())
 
@@ -51,10 +54,28 @@ LIBRARIES: Mapping[str, Library] = {
     "nvml": Library(headers=("nvml.h",), link_flags=("-lnvidia-ml",), group="nvml"),
     "driver": Library(headers=("cuda.h",), link_flags=(_ONLY_IF_USED, "-lcuda")),
     "openmp": Library(headers=("omp.h",), compile_flags=("-Xcompiler=-fopenmp",), link_flags=("-lgomp",)),
+    "gtest": Library(
+        headers=("gtest/gtest.h", "gmock/gmock.h"), link_flags=("-lgtest_main", "-lgmock", "-lgtest"), standalone=True
+    ),
+}
+
+# Libraries with more headers than are worth listing.
+_FAMILIES = {
+    "nvtx": r"nvtx3/.+|nvToolsExt\w*\.h",
+    "curand": r"curand_\w+\.h",
+    "cusolver": r"cusolver[A-Z]\w+\.h",
+    "gtest": r"(gtest|gmock)/.+",
 }
 
 # Asked for in the same way, by builds rather than by cases.
 BUILD_TOOLS = ("make", "cmake")
+
+
+def library_of(header: str) -> str | None:
+    """The library that a header belongs to."""
+    listed = (name for name, library in LIBRARIES.items() if header in library.headers)
+    related = (name for name, family in _FAMILIES.items() if re.fullmatch(family, header))
+    return next(listed, None) or next(related, None)
 
 
 def libraries_named(names: Iterable[str]) -> dict[str, Library]:

@@ -62,6 +62,7 @@ def filled_from_notebook(case: Case, root: Path) -> Case:
         flags=(*flags, *(() if case.flags == DEFAULT_FLAGS else case.flags)),
         libraries=tuple(dict.fromkeys([*case.libraries, *linked])),
         code=case.code or tuple(dict.fromkeys(_SPECIFIC.findall(architectures))),
+        run=case.run if program.links else False,
         args=case.args or run.args,
         env=dict(run.env) | case.env,
         stdin=case.stdin or (posixpath.join(folder, run.stdin) if run.stdin and run.stdin not in written else None),

@@ -1,9 +1,13 @@
 """The cells that a command line asks for."""
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.model.cell import Cell, Target, ToolkitSpec
@@ -32,7 +36,7 @@ def plan(project: Project, selection: Selection, extra_targets: Sequence[Target]
     targets = list(named or project.targets)
     cells = [
         cell
-        for name in matching_cases(project.cases, selection.cases)
+        for name in _selected_cases(project.cases, selection.cases, project.root)
         for case in [project.cases[name]]
         for cell in _cells_of(case, toolkits, [*targets, *(extra_targets if case.gpu else ())])
     ]
@@ -41,6 +45,28 @@ def plan(project: Project, selection: Selection, extra_targets: Sequence[Target]
     if not cells:
         raise Unavailable("nothing is selected: no case has such a toolkit and target", "see `cuda-evidence list`")
     return cells
+
+
+def _selected_cases(cases: Mapping[str, Case], patterns: Sequence[str], root: Path | None = None) -> list[str]:
+    """What names no case may be the path of a folder or a file, which selects the cases that are built from there."""
+    names: list[str] = []
+    for pattern in patterns:
+        path = posixpath.normpath(os.path.relpath(pattern, root) if root and os.path.exists(pattern) else pattern)  # noqa: PTH110
+        is_name = not pattern or any(pattern in (name, name.partition("@")[0]) for name in cases)
+        within = [] if is_name else [name for name, case in cases.items() if _lies_in(case, path)]
+        names += within or [pattern]
+    return matching_cases(cases, names)
+
+
+def _lies_in(case: Case, path: str) -> bool:
+    if case.notebook:
+        places = [case.notebook.file]
+    elif case.build:
+        places = [case.build.folder, posixpath.join(case.build.folder, case.build.program)]
+    else:
+        places = list(case.sources[:1]) or [case.workdir]
+    named = (posixpath.normpath(posixpath.join(case.folder, place)) for place in places)
+    return path == "." or any(f"{name}/".startswith(f"{path}/") for name in (case.file, *named))
 
 
 def matching_cases(names: Collection[str], patterns: Sequence[str]) -> list[str]:
@@ -64,16 +90,23 @@ def _chosen_toolkits(project: Project, texts: Sequence[str]) -> list[ToolkitSpec
 
 
 def _cells_of(case: Case, toolkits: Sequence[ToolkitSpec], targets: Sequence[Target]) -> Iterator[Cell]:
-    if not case.compiled and not case.gpu:
+    has_toolkit = case.compiled or bool(case.toolkits)
+    if not has_toolkit and not case.gpu:
         yield Cell(case, None, None)
         return
     suited: list[Target | None] = [target for target in targets if target.toolchain == case.toolchain]
     if not targets and case.toolchain == "cuda":
         suited = [None]
+    if not case.compiled and not case.gpu:
+        suited = [None]
     for target in suited:
-        if case.compiled:
+        if has_toolkit:
             cells = (Cell(case, toolkit, target) for toolkit in toolkits if toolkit.toolchain == case.toolchain)
-            yield from (cell for cell in cells if applies(case, cell))
+            yield from (
+                cell
+                for cell in cells
+                if applies(case if case.compiled or case.gpu else replace(case, targets=()), cell)
+            )
         elif not case.targets or (target and target.name in case.targets):
             yield Cell(case, None, target)
 
@@ -86,7 +119,7 @@ def unplanned_cases(project: Project) -> list[str]:
 
 def narrow(cells: Sequence[Cell], selection: Selection) -> list[Cell]:
     """Select among cells that are already given, as a bundle's or a results file's are."""
-    cases = set(matching_cases(dict.fromkeys(cell.case.name for cell in cells), selection.cases))
+    cases = set(_selected_cases({cell.case.name: cell.case for cell in cells}, selection.cases))
     toolkits = {plain_version(text) or text for text in selection.toolkits if text != EVERY_TOOLKIT}
     targets = set(map(plain_name, selection.targets))
     present = {cell.toolkit.name for cell in cells if cell.toolkit}

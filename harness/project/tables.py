@@ -18,8 +18,9 @@ T = TypeVar("T")
 RawTable = dict[str, Any]
 
 _NAME_LISTS = frozenset(
-    "code data facts failures ignore include include_dirs kernels libraries measurements metrics needs not_failures "  # noqa: SIM905
-    "outputs pages pass_env sanitize sections sets sources targets toolkits unordered".split()
+    "code data exclude facts failures ignore include include_dirs kernels libraries measurements "  # noqa: SIM905
+    "metrics needs not_failures outputs packages pages pass_env sanitize sections sets sources targets toolkits "
+    "unordered".split()
 )
 _WORD_LISTS = frozenset({"args", "command", "flags"})
 _TOML_WORDS = {"array": "a list", "object": "a table", "str": "a string", "int": "a whole number"}

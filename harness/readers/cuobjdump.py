@@ -14,6 +14,8 @@ _VERSION = lazy_regex(r"^code version = \[(\d{1,9}),(\d{1,9})\]$", re.MULTILINE)
 _FUNCTION = lazy_regex(r"^ Function (\S+):\n(.*)", re.MULTILINE)
 _RESOURCES = {"REG": "registers", "SHARED": "shared", "STACK": "stack", "LOCAL": "local"}
 _EXTRACTED = lazy_regex(r"^Extracting (?:ELF|PTX) file[a-z ]*\d+: (.+\.(?:cubin|ptx))(?= |$)", re.MULTILINE)
+_CUBIN_NAME = lazy_regex(r"\.(sm_\d{1,9}[af]?)\.cubin$", re.MULTILINE)
+_PTX_HEADER = lazy_regex(r"^\.version (\d{1,9}\.\d{1,9})\s+\.target sm_(\d{1,9}[af]?)", re.MULTILINE)
 _COMPILING = lazy_regex(r"Compiling entry function '(\S+)' for '(\w+)'")
 _SPILLS = lazy_regex(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
 # The magic number, version 1, and the size of this header, which ends in the size of the entries that follow.
@@ -42,10 +44,24 @@ def read_entries(text: str) -> list[Entry]:
     for kind, body in zip(parts[1::2], parts[2::2], strict=True):
         arch, version = _ARCH.search(body), _VERSION.search(body)
         if kind in ("elf", "ptx") and arch and version:
-            resources = {name: _read_resources(line) for name, line in _FUNCTION.findall(body)}
             prefix = "sm" if kind == "elf" else "compute"
-            entries.append(Entry(f"{prefix}_{arch[1]}", ".".join(version.groups()), resources))
+            entries.append(Entry(f"{prefix}_{arch[1]}", ".".join(version.groups()), _resources_by_name(body)))
     return entries
+
+
+def read_cubin_entry(names: str, usage: str) -> list[Entry]:
+    """The one entry of a bare cubin, from `cuobjdump -lelf` and `-res-usage`."""
+    return [Entry(arch, "", _resources_by_name(usage)) for arch in _CUBIN_NAME.findall(names)[:1]]
+
+
+def read_ptx_header(text: str) -> Entry | None:
+    """The entry that a PTX file would be."""
+    header = _PTX_HEADER.search(text)
+    return Entry(f"compute_{header[2]}", header[1], {}) if header else None
+
+
+def _resources_by_name(text: str) -> dict[str, dict[str, int]]:
+    return {name: _read_resources(line) for name, line in _FUNCTION.findall(text)}
 
 
 def _read_resources(line: str) -> dict[str, int]:

@@ -16,8 +16,10 @@ CODE_OPTION = lazy_regex(
 )
 # With one of these, nvcc leaves an object, an archive, a shared library or bare device code.
 NO_PROGRAM_OPTION = lazy_regex(r"--?(c|compile|dc|device-c|dw|device-w|lib|shared|ptx|cubin|fatbin)")
+NO_PROGRAM_FILE = lazy_regex(r"\.(?:a|o|so(?:\.\d+)*|fatbin|cubin|ptx)$")
 _OTHER_WITH_VALUE = lazy_regex(
-    r"-[oILlDUt]|--?(output-file|include-path|isystem|ccbin|compiler-bindir|Xlinker|include|threads|run-args|keep-dir)"
+    r"-[oILlDUt]|--?(output-file|include-path|isystem|ccbin|compiler-bindir|Xlinker|include|threads|run-args|keep-dir"
+    r"|optf|options-file)"
 )
 
 
@@ -61,3 +63,7 @@ def compiler_options(words: Sequence[str], absent: str = "") -> Iterator[tuple[s
             yield "-I", word[2:]
         else:
             yield (word, "") if word.startswith("-") else ("", word)
+
+
+def leaves_no_program(flags: Sequence[str]) -> bool:
+    return any(NO_PROGRAM_OPTION.fullmatch(option) for option, _ in compiler_options(flags))

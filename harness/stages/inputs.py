@@ -15,8 +15,10 @@ from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Inputs
 from harness.model.settings import Case
 from harness.project.checks import files_among, glob_paths
-from harness.project.locks import lock_digest
+from harness.project.locks import digest, lock_digest
+from harness.project.packages import locked_packages, packages_lock_path
 from harness.project.tables import located
+from harness.readers.shell import leaves_no_program
 from harness.readers.source import essence, without_stamps
 from harness.stages.building.builders import builder_for
 from harness.text import decode_file
@@ -42,6 +44,8 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
         "flags": shlex.join(case.flags),
         "include folders": shlex.join(case.include_dirs),
         "libraries": shlex.join(case.libraries),
+        "packages": _spell_packages(cell, root),
+        "run": "" if case.runs or leaves_no_program(case.flags) or case.build else "false",
         "code": shlex.join(cell.code),
         "build environment": _spell_env(case.build_env),
         "build": msgspec.json.encode(case.build).decode() if case.build else "",
@@ -119,6 +123,12 @@ def _spell_toolkit(spec: ToolkitSpec, root: Path) -> str:
     if spec.kind != "locked":
         return spec.image or spec.name
     return f"CUDA {spec.name}, lock {lock_digest(spec.name, root)}"
+
+
+def _spell_packages(cell: Cell, root: Path) -> str:
+    if not (cell.toolkit and (specs := cell.case.packages)):
+        return ""
+    return f"{shlex.join(specs)}, lock {digest(locked_packages(packages_lock_path(specs, cell.toolkit, root)))}"
 
 
 def _hash(path: Path, *, compiled: bool) -> str:

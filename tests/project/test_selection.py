@@ -4,6 +4,7 @@ from harness.errors import Unavailable
 from harness.project.axes import BUILT_IN, find_target, targets_of
 from harness.project.load import load_project
 from harness.project.selection import Selection, plan
+from tests.projects import cuda_evidence
 
 PROJECT = """
 toolkits = ["12.6", "13.0"]
@@ -61,3 +62,22 @@ def test_selecting_nothing_is_not_a_pass(keys, chosen):
 )
 def test_a_product_is_matched_by_whole_words(product, arch, names):
     assert [target.name for target in targets_of(product, arch, [find_target(n, {}) for n in BUILT_IN])] == names
+
+
+def test_a_path_selects_the_cases_that_are_built_from_there(project):
+    project.write(
+        "harness.toml",
+        """
+        case.day1 = { sources = ["day1/a.cu"] }
+        case.b = { sources = ["day1/deep/b.cu"] }
+        case.c = { build = { system = "make", folder = "day10", program = "c" } }
+        """,
+    )
+    project.write("day1/deep/b.cu", "")
+
+    def selected(pattern, folder="."):
+        listed = cuda_evidence("list", pattern, "--json", "-", cwd=project.root / folder)
+        return [cell["case"] for cell in listed.json["cells"]]
+
+    assert (selected("day1"), selected("day1/"), selected("./day10")) == (["day1"], ["day1", "b"], ["c"])
+    assert selected(".", "day1/deep") == selected("day1/deep/b.cu") == ["b"]

@@ -14,6 +14,7 @@ from harness.judge.values import read_value
 from harness.model.settings import CompareSettings, ValueSource
 from harness.readers import cuobjdump, device_symbols, kernel_names, listings
 from harness.readers.amd_assembly import read_assembly
+from harness.readers.cmake_api import read_targets
 from harness.readers.code_object import bundled_images, read_bundles, read_code_object
 from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import without_identifiers
@@ -60,6 +61,9 @@ SYMBOLS = (
     "$__internal_0_$__cuda_sm3x_div_rn_noftz_f32_slowpath",
     "failed in /build/my project/a.cu:12: %s\0",
 )
+CMAKE_TARGET = """{"name": "a", "type": "EXECUTABLE", "artifacts": [{"path": "bin/a"}],
+"sources": [{"path": "a.cu", "compileGroupIndex": 0}], "dependencies": [{"id": "k::@68"}],
+"compileGroups": [{"compileCommandFragments": [{"fragment": "-O3 -G"}], "defines": [{"define": "N=1"}]}]}"""
 STAMPED = "#!/bin/sh\n# evidence: stamp case=a\n# Verified.\n\n# end evidence\necho\n"
 
 
@@ -169,7 +173,8 @@ def symbol(data):
 
 def cuobjdump_output(data):
     text = decode_output(data)
-    return cuobjdump.read_entries(text), cuobjdump.read_extracted(text), cuobjdump.read_spills(text)
+    bare = cuobjdump.read_cubin_entry(text, text), cuobjdump.read_ptx_header(text)
+    return bare, cuobjdump.read_entries(text), cuobjdump.read_extracted(text), cuobjdump.read_spills(text)
 
 
 def code_object(data):
@@ -215,6 +220,7 @@ TARGETS = {
     ),
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
+    "cmake_api": Target(lambda data: read_targets({"target-a": decode_file(data)}), texts(CMAKE_TARGET)),
     "notebook": Target(lambda data: read_notebook(decode_file(data)), texts(test_notebook.LESSON)),
     "shell": Target(shell_line, texts("N=1 nvcc -I inc -arch sm_75 'a b.cu' -o a 2>&1 && ./a < in.txt")),
     "stamps": Target(without_stamps, texts(STAMPED)),

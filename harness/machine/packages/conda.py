@@ -38,17 +38,19 @@ class Unsolvable(Unavailable):
     """The channel answered, and has no such packages."""
 
 
-def solve(specs: Sequence[str]) -> tuple[Package, ...]:
-    """The newest packages that meet `specs`, with all that they depend on."""
+def solve(specs: Sequence[str], constraints: Sequence[str] = ()) -> tuple[Package, ...]:
+    """The newest packages that meet `specs`, with all that they depend on. A constraint brings in no package."""
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _SYSTEM.items()
     ]
     gateway = _gateway(cache_folder() / "index")
-    solving = rattler.solve([_channel(CONDA_CHANNEL)], specs, gateway, _SUBDIRS, virtual_packages=system)
     try:
+        solving = rattler.solve(
+            [_channel(CONDA_CHANNEL)], specs, gateway, _SUBDIRS, virtual_packages=system, constraints=constraints
+        )
         return tuple(map(_pin, _await(solving)))
-    except rattler.exceptions.SolverError as error:
+    except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
         raise Unsolvable(f"{CONDA_CHANNEL} has no set of packages for {', '.join(specs)}", str(error)) from error
     except rattler.exceptions.GatewayError as error:
         raise Unavailable(f"cannot read the index of {CONDA_CHANNEL}", _REMEDY) from error

@@ -1,4 +1,4 @@
-"""Choosing the packages of a CUDA version. `python -m harness.machine.packages.locking` locks make and cmake again."""
+"""Choosing the packages of a CUDA version. `python -m harness.machine.packages.locking` locks make, cmake and gtest."""
 
 from collections.abc import Iterator
 
@@ -124,6 +124,9 @@ def _without(present: _Packages, packages: _Packages) -> _Packages:
 
 
 if __name__ == "__main__":
+    _SPECS = {tool: [tool] for tool in BUILD_TOOLS} | {"gtest": ["gtest", "gmock"]}
     write_lock(
-        build_tools_lock_path(), {tool: conda.solve([tool]) for tool in BUILD_TOOLS}, f"python -m {__spec__.name}"
+        build_tools_lock_path(),
+        {name: conda.solve(specs) for name, specs in _SPECS.items()},
+        f"python -m {__spec__.name}",
     )

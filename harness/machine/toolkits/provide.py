@@ -13,9 +13,10 @@ from harness.machine.runners.base import Runner, Sandbox
 from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerShell, Description, Vendor, remembered, short_hash
 from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.cuda.toolchain import Cuda
+from harness.machine.toolkits.extras import with_packages, with_prefix
 from harness.machine.toolkits.hip import hipcc
 from harness.machine.toolkits.hip.toolchain import Hip
-from harness.machine.toolkits.locked import locked_toolkit, with_build_tool
+from harness.machine.toolkits.locked import install_build_tool, locked_toolkit, require_platform, with_build_tool
 from harness.machine.toolkits.toolkit import Toolchain, Toolkit
 from harness.model.cell import ToolkitSpec
 from harness.progress import Progress
@@ -34,26 +35,39 @@ def toolchain_named(name: str) -> Toolchain:
 _VENDORS: Mapping[str, Vendor] = {"cuda": nvcc, "hip": hipcc}
 
 
-def provide(spec: ToolkitSpec, libraries: Sequence[str], runner: Runner, root: Path, progress: Progress) -> Toolkit:
+def provide(
+    spec: ToolkitSpec,
+    libraries: Sequence[str],
+    runner: Runner,
+    root: Path,
+    progress: Progress,
+    packages: Sequence[str] = (),
+) -> Toolkit:
     """Installs what is missing, and checks what is there: call it once for each toolkit and set of libraries."""
     wanted = libraries_named(libraries)
+    of_cuda = {name: library for name, library in wanted.items() if not library.standalone}
     if spec.kind == "locked":
-        toolkit = locked_toolkit(spec, wanted, runner, root, progress)
+        toolkit = locked_toolkit(spec, of_cuda, runner, root, progress)
     elif spec.kind == "image":
-        toolkit = image_toolkit(spec, _VENDORS[spec.toolchain], wanted, runner)
+        toolkit = image_toolkit(spec, _VENDORS[spec.toolchain], of_cuda, runner)
     else:
-        toolkit = system_toolkit(spec, _VENDORS[spec.toolchain], wanted, runner, root)
+        toolkit = system_toolkit(spec, _VENDORS[spec.toolchain], of_cuda, runner, root)
+    if wanted:
+        toolkit = replace(
+            toolkit,
+            identity=f"{toolkit.identity}+{short_hash(list(wanted))}",
+            compile_flags=tuple(flag for library in wanted.values() for flag in library.compile_flags),
+            link_flags=tuple(dict.fromkeys(flag for each in wanted.values() for flag in each.links(toolkit.version))),
+        )
+    for name in sorted(wanted.keys() - of_cuda.keys()):
+        require_platform()
+        toolkit = with_prefix(toolkit, install_build_tool(name, progress))
+    if packages:
+        toolkit = with_packages(toolkit, packages, root, progress)
     for tool in BUILD_TOOLS:
         if tool in libraries:
             toolkit = with_build_tool(toolkit, tool, progress)
-    if not wanted:
-        return toolkit
-    return replace(
-        toolkit,
-        identity=f"{toolkit.identity}+{short_hash(list(wanted))}",
-        compile_flags=tuple(flag for library in wanted.values() for flag in library.compile_flags),
-        link_flags=tuple(dict.fromkeys(flag for library in wanted.values() for flag in library.links(toolkit.version))),
-    )
+    return toolkit
 
 
 def image_toolkit(spec: ToolkitSpec, vendor: Vendor, libraries: Mapping[str, Library], runner: Runner) -> Toolkit:

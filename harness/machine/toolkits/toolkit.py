@@ -45,6 +45,22 @@ class Toolkit:
     # Where a built program finds its shared libraries: never a folder of stubs.
     runtime_dirs: tuple[Path, ...] = ()
 
+    def as_the_machines(self, path: str) -> dict[str, str]:
+        """The environment in which a user's own build takes this for the machine's CUDA. `path` finds the rest."""
+        ours = tuple(str(mount.path) for mount in self.mounts)
+        folders = self.env["PATH"].split(":")
+        if not self.image:
+            own = [folder for folder in folders if folder.startswith(ours) or folder == str(Path(self.compiler).parent)]
+            folders = [*own, *path.split(":")]
+        env = {**self.env, "PATH": ":".join(dict.fromkeys(folders))}
+        if self.spec.toolchain == "cuda":
+            env |= dict.fromkeys(("CUDACXX", "NVCC"), self.compiler)
+        if home := env.get("CUDA_HOME"):
+            env["CUDAToolkit_ROOT"] = home
+        if host := self.host_compiler:
+            env |= {"CC": str(Path(host).with_name("gcc")), "CXX": host, "CUDAHOSTCXX": host}
+        return env
+
 
 def tool_output(tool: str, completed: Completed, remedy: str) -> str:
     """Raises Unavailable where the tool failed."""
@@ -98,8 +114,16 @@ class Toolchain(ABC):
         """Errors and warnings."""
 
     @abstractmethod
-    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
-        """The device code in a program. `run` starts one of the toolkit's tools in `scratch`."""
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path]) -> Inspect:
+        """The device code in a program and in the files that it loads. `run` starts a toolkit's tool in `scratch`."""
+
+    def dry_run_command(self, toolkit: Toolkit, options: Sequence[str]) -> list[str]:
+        """One that fails if the compiler refuses the options, and compiles nothing; empty if there is none."""
+        return []
+
+    def chosen_host_compiler(self, case: Case, toolkit: Toolkit, run: RunTool) -> str | None:
+        """Its name and version, where the case chooses another than the toolkit's."""
+        return None
 
     def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
         """`shims` is first on the build's PATH, and has the host compilers `gcc` and `g++`."""

@@ -43,8 +43,8 @@ def build_cells(
     progress: Progress,
 ) -> dict[str, Built | HarnessError]:
     """Each compiled cell's build by its key, or what kept it from being built. Programs are left under `work`."""
-    toolkits = _Toolkits(root, runner_for, progress)
-    compiled = [(cell, _caught(toolkits.compilation_for, cell)) for cell in cells if cell.toolkit]
+    toolkits = Toolkits(root, runner_for, progress)
+    compiled = [(cell, _caught(_compilation_for, cell, toolkits)) for cell in cells if cell.toolkit]
     compilations = {compilation.key: compilation for _, compilation in compiled if isinstance(compilation, Compilation)}
 
     work.mkdir(parents=True, exist_ok=True)
@@ -66,25 +66,24 @@ def build_cells(
     return {cell.key: result(cell, compilation) for cell, compilation in compiled}
 
 
-class _Toolkits:
+class Toolkits:
     """Gets each toolkit ready once, and remembers those that cannot be had."""
 
     def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress) -> None:
         self._root = root
         self._runner_for = runner_for
         self._progress = progress
-        self._ready: dict[tuple[ToolkitSpec, tuple[str, ...], Runner], tuple[Toolkit, str | None] | HarnessError] = {}
+        self._ready: dict[object, tuple[Toolkit, str | None] | HarnessError] = {}
 
-    def compilation_for(self, cell: Cell) -> Compilation:
-        assert cell.toolkit, "a compiled case has a toolkit"
+    def for_cell(self, cell: Cell) -> Compilation:
+        assert cell.toolkit, "only a cell with a toolkit is asked for"
         case, builder, runner = cell.case, builder_for(cell.case), self._runner_for(cell)
-        wanted = (cell.toolkit, (*case.libraries, *builder.tools), runner)
+        wanted = (cell.toolkit, (*case.libraries, *builder.tools), case.packages, runner)
         if wanted not in self._ready:
             self._ready[wanted] = _caught(self._prepare, *wanted)
         if isinstance(ready := self._ready[wanted], HarnessError):
             raise ready.with_traceback(None)
         toolkit, image_id = ready
-        _require_architectures(cell, toolkit)
         return Compilation(
             root=self._root,
             case=case,
@@ -95,8 +94,10 @@ class _Toolkits:
             chooses_own_code=builder.chooses_own_code(toolchain_named(case.toolchain)),
         )
 
-    def _prepare(self, spec: ToolkitSpec, libraries: tuple[str, ...], runner: Runner) -> tuple[Toolkit, str | None]:
-        toolkit = provide(spec, libraries, runner, self._root, self._progress)
+    def _prepare(
+        self, spec: ToolkitSpec, libraries: tuple[str, ...], packages: tuple[str, ...], runner: Runner
+    ) -> tuple[Toolkit, str | None]:
+        toolkit = provide(spec, libraries, runner, self._root, self._progress, packages)
         return toolkit, runner.image_id(toolkit.image)
 
 
@@ -122,7 +123,7 @@ def _for_cell(cell: Cell, compilation: Compilation, built: Built, inspect: bool)
     """With the inputs and provenance of one of the cells that share it."""
     program, inspected, toolkit = built.program, built.inspect, built.toolkit
     inputs = build_inputs(compilation.root, cell, built.files)
-    provenance = _provenance(compilation, built.build.provenance.commands)
+    provenance = _provenance(compilation, built.build.provenance)
     build = replace(built.build, inputs=inputs, fingerprint=fingerprint(inputs), provenance=provenance)
     if isinstance(inspected, Inspect):
         shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
@@ -138,16 +139,16 @@ def _for_cell(cell: Cell, compilation: Compilation, built: Built, inspect: bool)
     return dataclasses.replace(built, build=build, inspect=inspected, program=program, toolkit=toolkit)
 
 
-def _provenance(compilation: Compilation, commands: list[str]) -> Provenance:
+def _provenance(compilation: Compilation, seen: Provenance) -> Provenance:
     """It names no runner and no base image: the same toolkit gives the same evidence in any of them."""
     toolkit = compilation.toolkit
     return Provenance(
         date=date.today().isoformat(),
         compiler=toolkit.compiler_version,
         cuda=toolkit.version if toolkit.spec.toolchain == "cuda" else None,
-        host_compiler=toolkit.host_compiler_version,
+        host_compiler=seen.host_compiler or toolkit.host_compiler_version,
         image=compilation.image_id if toolkit.spec.kind == "image" else None,
-        commands=list(commands),
+        commands=list(seen.commands),
     )
 
 
@@ -159,10 +160,13 @@ def _caught(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | 
         return error
 
 
-def _require_architectures(cell: Cell, toolkit: Toolkit) -> None:
+def _compilation_for(cell: Cell, toolkits: Toolkits) -> Compilation:
+    compilation = toolkits.for_cell(cell)
+    toolkit = compilation.toolkit
     for name in cell.code:
         if name.replace("compute_", "sm_") not in toolkit.architectures:
             raise NotApplicable(f"{toolkit.compiler_version} cannot build for {name}")
+    return compilation
 
 
 def _misfit(cell: Cell, build: Build, inspected: Inspect) -> str | None:

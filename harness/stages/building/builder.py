@@ -20,20 +20,22 @@ from harness.machine.toolkits.toolkit import Toolchain, Toolkit
 from harness.model.records import Build
 from harness.model.settings import Case
 from harness.stages.building.cache import Watch
-from harness.text import decode_output
+from harness.text import decode_output, lazy_regex
 
 # What a cache entry says depends on this code as much as on the compiler.
 _READERS = (
-    *("diagnostics", "source", "device_symbols", "kernel_names", "listings", "notebook", "shell"),
+    *("diagnostics", "source", "device_symbols", "kernel_names", "listings", "notebook", "shell", "cmake_api"),
     *("cubin", "cuobjdump", "elf", "ptx", "sass"),
     *("amd_assembly", "code_object"),
 )
 _OBSERVING_CODE = (
-    *("model/records.py", "stages/building/*.*", "machine/launch.py", "text.py"),
+    *("model/records.py", "stages/building/*.*", "machine/launch.py", "text.py", "project/packages.py"),
     *("machine/toolkits/toolkit.py", "machine/toolkits/cuda/*.*", "machine/toolkits/hip/*.*"),
     *(f"readers/{name}.py" for name in _READERS),
 )
 
+# The names of files from which a program may load device code as it runs.
+LOADABLE = lazy_regex(r"\.(?:so[.\d]*|fatbin|cubin|ptx)$")
 _OUTPUT_LIMIT = 1 << 30
 
 
@@ -70,7 +72,7 @@ class Compilation:
             _observing_code(),
             (self.toolkit.identity, self.runner.name, self.image_id),
             (case.toolchain, case.folder, case.sources, case.build, case.flags, case.include_dirs, case.libraries),
-            (case.build_env, case.build_timeout, bool(case.sanitize), self.code),
+            (case.build_env, case.build_timeout, bool(case.sanitize), case.runs, self.code),
             (case.notebook and case.notebook.file, case.cell_files),
             bool(case.code) and self.chooses_own_code,
         )
@@ -151,6 +153,8 @@ class Attempt(Struct, kw_only=True):
     wanted: str | None = None
     # Why the program will not do, though every command succeeded.
     objection: str | None = None
+    # Its name and version, where it was not the toolkit's.
+    host_compiler: str | None = None
 
 
 class Builder(ABC):

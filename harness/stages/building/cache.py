@@ -136,6 +136,8 @@ class CacheEntry(msgspec.Struct, kw_only=True):
     watch: Watch | None
     # The program comes first; any others are libraries and files that were built to lie beside it.
     binaries: dict[str, memoryview] = {}
+    # Those of the others that may hold device code which the program uses.
+    loaded: list[str] = []
     log: str = ""
     inspect: Inspect | None = None
 

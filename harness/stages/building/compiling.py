@@ -46,7 +46,8 @@ class CachingCompiler:
                 try:
                     with self._scratch() as scratch:
                         run = partial(compilation.run, sandbox=sandbox, scratch=scratch)
-                        entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run)
+                        loaded = [program.with_name(name) for name in entry.loaded]
+                        entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run, loaded)
                     entry.log = ""
                 except HarnessError as error:
                     fault = error

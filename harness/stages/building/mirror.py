@@ -28,16 +28,14 @@ class Mirror:
 
     def fill(self, names: Iterable[str], redirect: Callable[[bytes], bytes]) -> None:
         """`names` has each folder before its files. `redirect` rewrites build scripts."""
-        recently = time.time_ns() - 60 * 10**9
         for name in names:
             if not name or name.endswith("/"):
                 (self.place / name).mkdir()
                 continue
-            # Objects that the user built with some other toolkit must seem out of date.
             with suppress(FileNotFoundError, PermissionError):
-                self._copy(name, _LONG_AGO if _COMPILED.search(name) else recently, redirect)
+                self._copy(name, redirect)
 
-    def _copy(self, name: str, modified: int, redirect: Callable[[bytes], bytes]) -> None:
+    def _copy(self, name: str, redirect: Callable[[bytes], bytes]) -> None:
         original, copy = self._root / name, self.place / name
         changed, status = last_change(original), original.stat()
         if status.st_size > _LARGEST_SOURCE and not _COMPILED.search(name):
@@ -47,8 +45,10 @@ class Mirror:
         else:
             shutil.copyfile(original, copy)
         copy.chmod(status.st_mode & 0o777 | 0o600)
+        # Make must remake what it would in the checkout, and any object, which another toolkit may have built.
+        modified = _LONG_AGO if _COMPILED.search(name) else min(max(status.st_mtime_ns, 2 * _LONG_AGO), time.time_ns())
         os.utime(copy, ns=(0, modified))
-        self._copied[name] = changed, modified
+        self._copied[name] = changed, copy.stat().st_mtime_ns
 
     @property
     def names(self) -> set[str]:

@@ -7,13 +7,18 @@ from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.errors import Unavailable
 from harness.machine.launch import scrubber
 from harness.machine.runners.base import COULD_NOT_START
 from harness.model.records import Build, Diagnostic, Provenance
+from harness.model.settings import Case
+from harness.project.libraries import LIBRARIES, library_of
+from harness.project.packages import package_of
 from harness.readers.source import without_comments
 from harness.stages.building import dependencies
-from harness.stages.building.builder import Attempt, Compilation
+from harness.stages.building.builder import LOADABLE, Attempt, Compilation
 from harness.stages.building.cache import CacheEntry
 from harness.stages.building.survey import source_text
 from harness.text import lazy_regex, shorten, split_lines
@@ -26,6 +31,8 @@ _KILLED = lazy_regex(
     r"|Cannot allocate memory|Cannot fork|\] (?:Killed|Terminated)).*)$",
     re.MULTILINE,
 )
+_MISSING_HEADER = lazy_regex(r"(\S+): No such file or directory")
+_NOT_TO_RUN = "a library or a kernel file needs run = false"
 _CRASHED = lazy_regex(r"internal (?:compiler )?error|died due to signal|Segmentation fault", re.IGNORECASE)
 
 
@@ -37,17 +44,21 @@ def entry_of(attempt: Attempt, compilation: Compilation, scratch: Path) -> Cache
     build = Build(
         exit=attempt.completed.exit,
         warnings=sorted(_portable(warnings, attempt, scrub), key=_place),
-        provenance=Provenance(commands=[_spelled(argv, compilation, scrub) for argv in attempt.commands]),
+        provenance=Provenance(
+            commands=[_spelled(argv, compilation, scrub) for argv in attempt.commands],
+            host_compiler=attempt.host_compiler,
+        ),
     )
     entry = CacheEntry(build=build, files=sorted(attempt.files), watch=attempt.watch)
-    if build.exit == 0 and _is_program(attempt.program) and not attempt.objection:
+    is_usable = _is_program(attempt.program) if compilation.case.runs else attempt.program.is_file()
+    if build.exit == 0 and is_usable and not attempt.objection:
         _add_program(entry, attempt, compilation)
         return entry
     if not (errors and build.exit and compilation.sealed) or _CRASHED.search(attempt.log):
         entry.watch = None
     if not (errors and build.exit):
         errors = [_unexplained(attempt, compilation), *errors]
-    build.errors = _portable(errors, attempt, scrub)
+    build.errors = [_with_remedy(error, compilation.case) for error in _portable(errors, attempt, scrub)]
     if not attempt.completed.timed_out:
         build.exit = build.exit or 1
     return entry
@@ -79,7 +90,17 @@ def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) 
             elif name not in binaries:
                 binaries[name] = attempt.own_libraries[name]
                 pending.append(binaries[name])
+    entry.loaded = list(binaries)[1:]
     binaries |= {path.name: path for path in attempt.side_files}
+    # A program that links the driver may put a file's name together as it runs.
+    code, uses_driver = attempt.program.read_bytes(), any(name.startswith("libcuda.") for name in needed)
+    entry.loaded += [
+        path.name
+        for path in attempt.side_files
+        if LOADABLE.search(path.name)
+        and path.name not in entry.loaded
+        and (uses_driver or bytes(Path(path.name)) in code)
+    ]
     symbols = dependencies.used_symbols(attempt.log, compilation.toolchain.traced_symbols())
     texts = (source_text(compilation.root / name) for name in entry.files)
     sources = map(without_comments, chain(texts, (piece.text for piece in compilation.case.cell_files)))
@@ -106,6 +127,8 @@ def _needed_libraries(binary: Path) -> list[str]:
     from elftools.elf.dynamic import DynamicSection
     from elftools.elf.elffile import ELFFile
 
+    if not _is_program(binary):
+        return []
     with binary.open("rb") as stream:
         section = ELFFile(stream).get_section_by_name(".dynamic")
         tags = section.iter_tags("DT_NEEDED") if isinstance(section, DynamicSection) else ()
@@ -119,10 +142,27 @@ def _unexplained(attempt: Attempt, compilation: Compilation) -> Diagnostic:
     elif completed.exit == 0:
         wanted = attempt.wanted or attempt.program.name
         message = attempt.objection or f"{tool} succeeded but left no executable program {wanted!r}"
+        if attempt.program.is_file() and not attempt.objection:
+            message += f"; {_NOT_TO_RUN}"
     else:
         ending = f"exit status {completed.exit}" if completed.exit else completed.signal or "too much output"
         message = f"{tool} ended with {ending}: {_last_words(attempt.log)}"
     return Diagnostic(message=message, tool=tool)
+
+
+def _with_remedy(error: Diagnostic, case: Case) -> Diagnostic:
+    """Where a setting of the case is what is lacking."""
+    missing = _MISSING_HEADER.fullmatch(error.message)
+    library, package = (library_of(missing[1]), package_of(missing[1])) if missing else (None, None)
+    if library and library not in case.libraries and (LIBRARIES[library].group or LIBRARIES[library].standalone):
+        remedy = f'add "{library}" to the case\'s libraries'
+    elif package and package not in case.packages:
+        remedy = f'add packages = ["{package}"] to the case'
+    elif error.message == "undefined reference to `main'":
+        remedy = _NOT_TO_RUN
+    else:
+        return error
+    return replace(error, message=f"{error.message}; {remedy}")
 
 
 def _last_words(log: str) -> str:

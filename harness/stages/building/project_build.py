@@ -13,10 +13,11 @@ from harness.machine.toolkits.toolkit import Steering, Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case
 from harness.stages.building import dependencies
-from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
+from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
 from harness.stages.building.cache import Disk, Watch
 from harness.stages.building.dependencies import Call, host_shims, read_calls
 from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
+from harness.stages.building.prerequisites import MAKE_TRACING, considered_names, is_users, outside_paths
 from harness.stages.building.survey import source_text
 from harness.text import lazy_regex
 
@@ -24,8 +25,10 @@ _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]
 _SCAFFOLDING = lazy_regex(r"^(?:\.|CMakeCache.txt$|Makefile$|compile_commands.json$)|\.(?:a|cmake|d|ii|log|o|obj)$")
 # A program that links one of these may load or compile its kernels as it runs, or use a library's alone.
 _SUPPLIERS_OF_KERNELS = ("libcuda.", "libnvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
+# Lists every file that went into configuring.
+_CMAKE_INPUTS = "CMakeFiles/Makefile.cmake"
 # The toolkit sets these so that its libraries are found, so a case adds to them.
-_SEARCH_PATHS = ("CPATH", "LIBRARY_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH")
+_SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "CPATH", "LIBRARY_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH")
 
 
 class ProjectBuilder(Builder):
@@ -75,7 +78,7 @@ class MakeBuilder(ProjectBuilder):
     def environment(self, steering: Steering) -> dict[str, str]:
         # These override a Makefile's own assignments, and give way to those in `args`.
         variables = (f"{name}={value}".replace(" ", r"\ ") for name, value in steering.make_variables.items())
-        return {"MAKEFLAGS": " ".join([self.case.build_env.get("MAKEFLAGS", ""), *variables]).strip()}
+        return {"MAKEFLAGS": " ".join([self.case.build_env.get("MAKEFLAGS", ""), MAKE_TRACING, *variables]).strip()}
 
 
 class CMakeBuilder(ProjectBuilder):
@@ -121,7 +124,9 @@ class _MirroredBuild:
         log, calls, program = log_of(completed), read_calls(self._shims), self._find_program()
         read = {call.folder / name for call in calls for name in call.files}
         compiled = set(filter(None, map(self._mirror.name_of, read)))
+        considered = considered_names(log)
         opened = self._mirror.opened(compiled)
+        opened |= {name for name in self._mirror.names if posixpath.basename(name) in considered}
         side_files = self._side_files(program)
         # What is copied beside a program is read only when it runs, but it is as much a source.
         copied = filter(None, (self._mirror.name_of(self._source / path.name) for path in side_files))
@@ -187,7 +192,8 @@ class _MirroredBuild:
     def _find_program(self) -> Path:
         """CMake puts a program in a folder like that of its sources, so there a name that is unique is enough."""
         name = Path(self._settings.program).name
-        namesakes = [path for path in self._out.rglob("*") if path.name == name and path.is_file()]
+        written = [path for path in self._written_files() if path.name == name] if self._out.is_dir() else []
+        namesakes = [path for path in written if path.is_relative_to(self._out)] or written
         places = [*self._program_places(), *(namesakes if len(namesakes) == 1 else ())]
         return next((place for place in places if place.is_file()), self._out / name)
 
@@ -213,21 +219,40 @@ class _MirroredBuild:
 
     def _side_files(self, program: Path) -> list[Path]:
         """What the build left beside its program for it to load, such as a fat binary."""
-        beside = sorted(program.parent.iterdir()) if program.is_file() else []
-        written = (path for path in beside if path.is_file() and not self._mirror.name_of(path))
-        return [path for path in written if not _SCAFFOLDING.search(path.name) and not path.stat().st_mode & 0o100]
+        if not (self._compilation.case.runs and program.is_file()):
+            return []
+        written = (
+            path for path in sorted(program.parent.iterdir()) if path.is_file() and not self._mirror.name_of(path)
+        )
+        beside = [path for path in written if not _SCAFFOLDING.search(path.name) and not path.stat().st_mode & 0o100]
+        code = program.read_bytes()
+        loadable = (path for path in self._written_files() if LOADABLE.search(path.name) and path != program)
+        return [*beside, *(path for path in loadable if path not in beside and os.fsencode(path.name) in code)]
+
+    def _written_files(self) -> Iterator[Path]:
+        for folder in (self._out, self._mirror.place):
+            files = (path for path in sorted(folder.rglob("*")) if path.is_file() and "CMakeFiles" not in path.parts)
+            yield from (path for path in files if not self._mirror.name_of(path))
 
     def _shared_libraries(self) -> Iterator[Path]:
         for folder in (self._mirror.place, self._out):
             yield from filter(Path.is_file, sorted(folder.rglob("*.so*")))
 
-    def _watch(self, opened: set[str], read: set[Path], log: str, names: list[str]) -> Watch:
+    def _watch(self, opened: set[str], read: set[Path], log: str, names: list[str]) -> Watch | None:
+        """None where the build names a folder outside the project, in which it may have read anything."""
         compilation = self._compilation
         paths = {*map(str, read), *dependencies.linked_files(log)}
         scratch = (str(self._scratch), str(self._mirror.place))
         foreign = [path for path in paths if path.startswith("/") and not path.startswith(scratch)]
+        ours = tuple(f"{path}/" for path in (*scratch, *(mount.path for mount in compilation.toolkit.mounts)))
+        scripts = [self._mirror.place / name for name in opened if BUILD_SCRIPT.search(name)]
+        texts = [*map(source_text, [*scripts, self._out / _CMAKE_INPUTS]), *self._settings.args]
+        outside = outside_paths(log, [*texts, *compilation.case.build_env.values()], ours)
+        outside |= {path for path in foreign if is_users(path) and not f"{path}/".startswith(ours)}
+        if any(map(os.path.isdir, outside)):
+            return None
         watch = Disk(compilation.root).watch(
-            own=opened, foreign=filter(compilation.may_change, foreign), folders=(), names=set()
+            own=opened | outside, foreign=filter(compilation.may_change, foreign), folders=(), names=set()
         )
         watch.tree = digest_of_names(names)
         return watch

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from harness.machine.runners.base import Sandbox
@@ -10,7 +10,8 @@ from harness.model.settings import Case
 from harness.stages.building import dependencies
 from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
 from harness.stages.building.cache import Disk, Watch, last_change
-from harness.stages.building.survey import Survey, source_text, survey, tidy
+from harness.stages.building.prerequisites import is_users
+from harness.stages.building.survey import Survey, assembled_files, source_text, survey, tidy
 from harness.text import lazy_regex
 
 _HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
@@ -45,7 +46,14 @@ class SourcesBuilder(Builder):
         # A failure may have cut the compiler's list short, and parallel passes may have garbled it.
         exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, reading.own))
         own = set(filter(os.path.isfile, reading.own)) | (found.named if exact else found.files)
-        watch = reading.watch(own) if exact or (found.complete and compilation.sealed) else None
+        assembled = assembled_files(own | reading.outside)
+        own |= {path for name in assembled if name for path in found.look_for(name, list(found.folders))}
+        # A macro may put any name together, so a build that uses the assembler's includes is not kept.
+        is_known = not assembled and (exact or (found.complete and compilation.sealed))
+        watch = reading.watch(own) if is_known else None
+        ask = partial(
+            compilation.run, cwd=compilation.folder, env=compilation.case.build_env, sandbox=sandbox, scratch=scratch
+        )
         seen = own | {tidy(compilation.root / name) for name in (watch.found if watch else ())}
         return Attempt(
             commands=[argv],
@@ -58,6 +66,7 @@ class SourcesBuilder(Builder):
             or any(last_change(path) > started for path in seen - before.keys()),
             name_of=reading.project_name,
             placeholders={program: program.name},
+            host_compiler=toolchain.chosen_host_compiler(compilation.case, compilation.toolkit, ask),
         )
 
     def required_files(self) -> Sequence[str]:
@@ -88,6 +97,8 @@ class _Reading:
         paths = {spelled: self._own_path(spelled) for spelled in spellings}
         self.own = set(filter(None, paths.values()))
         self._foreign = {spelled for spelled, path in paths.items() if path is None}
+        # The user's own, though not the project's. An edit of one may keep its size and time.
+        self.outside = {Path(name) for name in self._foreign if is_users(name) and not compilation.in_toolkit(name)}
 
     def name(self, path: Path) -> str:
         fixed = str(path).startswith(self._fixed) and not path.is_relative_to(self._compilation.root)
@@ -106,7 +117,8 @@ class _Reading:
         names |= {part for path in visible for part in _optional_headers(path)}
         foreign = filter(compilation.may_change, self._foreign)
         folders = {*map(self.name, found.folders), *(() if compilation.sealed else _SYSTEM_FOLDERS)}
-        return Disk(compilation.root).watch(own=map(self.name, own), foreign=foreign, folders=folders, names=names)
+        hashed = [*map(self.name, own), *map(str, self.outside)]
+        return Disk(compilation.root).watch(own=hashed, foreign=foreign, folders=folders, names=names)
 
     def _own_path(self, spelled: str) -> Path | None:
         compilation = self._compilation

@@ -11,11 +11,14 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from harness.readers.source import without_comments
 from harness.text import decode_file, lazy_regex
 
 _INCLUDE = lazy_regex(
     r"(?:#[ \t]*(?:include|include_next|import|embed)|__has_include\w*\s*\(|\.incbin)\s*\\?[<\"]([^<>\"\\\n]+)"
 )
+# What the assembler reads, the preprocessor does not list.
+_ASSEMBLED = lazy_regex(r"""\.(?:incbin\b|include(?=\s*\\?"))\s*(?:\\?"([^"\\\n]+)\\?")?""")
 _COMPUTED_INCLUDE = lazy_regex(r"^[ \t]*#[ \t]*include(?:_next)?[ \t]+\w", re.MULTILINE)
 _PATH_OPTION = lazy_regex(r"^(?:@|-(?:[ILT]|isystem|iquote|idirafter|include|imacros))")
 _OPTIONS_FILE = lazy_regex(r"""(?:(?:-optf|--options-file)[=\s]+|@)([^\s"']+)""")
@@ -82,6 +85,12 @@ def survey(folder: Path, sources: Iterable[str], include_dirs: Iterable[str], op
     found.folders |= search
     found.follow(found.named, filter(os.path.isdir, search))
     return found
+
+
+def assembled_files(paths: Iterable[Path]) -> list[str]:
+    """What these sources have the assembler read; a name is empty where a macro gives it."""
+    texts = (text for text in map(source_text, paths) if ".inc" in text)
+    return [name for text in texts for name in _ASSEMBLED.findall(without_comments(text))]
 
 
 def source_text(path: Path) -> str:

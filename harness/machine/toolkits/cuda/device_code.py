@@ -1,7 +1,7 @@
 """Inspect the device code in a built CUDA program: two cheap calls of cuobjdump, and one of nvdisasm a cubin."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,7 +12,15 @@ from harness.model.compatibility import architecture_order
 from harness.model.records import Inspect, Kernel
 from harness.model.versions import parse_version
 from harness.readers.cubin import read_cubin
-from harness.readers.cuobjdump import Entry, read_entries, read_extracted, read_spills, without_identifiers
+from harness.readers.cuobjdump import (
+    Entry,
+    read_cubin_entry,
+    read_entries,
+    read_extracted,
+    read_ptx_header,
+    read_spills,
+    without_identifiers,
+)
 from harness.readers.device_symbols import Definition, Kind, source_file
 from harness.readers.listings import is_own, list_kernel, list_unreached, named_apart
 from harness.readers.ptx import read_ptx
@@ -20,6 +28,9 @@ from harness.readers.sass import read_sass
 from harness.text import decode_output
 
 _NO_DEVICE_CODE = b"does not contain device code"
+# Of an archive, cuobjdump speaks for each member.
+_ANY_CODE = b"Fatbin "
+_PTX_HEADER_BYTES = 4096
 _REMEDY = "check that the toolkit's cuobjdump and nvdisasm work and are as new as its nvcc"
 
 
@@ -28,30 +39,43 @@ class _Module(Struct, frozen=True):
     definitions: list[Definition]
 
 
-def inspect_program(program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+def inspect_program(program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path] = ()) -> Inspect:
     """`run` runs a toolkit's program in the folder `scratch`; `log` is the compiler's output."""
-    usage = run(["cuobjdump", "-res-usage", str(program)])
-    if _NO_DEVICE_CODE in usage.stderr + usage.stdout:
-        return Inspect()
-    entries = read_entries(tool_output("cuobjdump", usage, _REMEDY))
-    if not entries:
-        raise Unavailable(f"cuobjdump listed no code for {program.name}", _REMEDY)
-    try:
-        modules = [
-            _Module(entry, definitions)
-            for entry, file in zip(entries, _extract(program, entries, scratch, run), strict=True)
+    modules: list[_Module] = []
+    for file in (program, *loaded):
+        try:
             # Linking adds an empty cubin, which may be for nvcc's default architecture and not the program's.
-            if any(map(is_own, definitions := _read_module(entry, file, run)))
-        ]
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise Unavailable(f"the device code of {program.name} could not be read: {reason}", _REMEDY) from error
+            modules += (each for each in _modules(file, scratch, run) if any(map(is_own, each.definitions)))
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise Unavailable(f"the device code of {file.name} could not be read: {reason}", _REMEDY) from error
     versions = [module.entry.version for module in modules if module.entry.is_ptx]
     return Inspect(
         embedded=sorted({module.entry.arch for module in modules}, key=architecture_order),
         ptx_version=max(versions, key=parse_version, default=None),
         kernels=_kernels(modules, log),
     )
+
+
+def _modules(file: Path, scratch: Path, run: RunTool) -> list[_Module]:
+    """Those of a program, a library, an object or a fat binary; or the one that a cubin or PTX file is."""
+    with file.open("rb") as stream:
+        start = stream.read(_PTX_HEADER_BYTES)
+    if b"\0" not in start and (entry := read_ptx_header(decode_output(start))):
+        return [_Module(entry, _read_module(entry, file, run))]
+    usage = run(["cuobjdump", "-res-usage", str(file)])
+    if _NO_DEVICE_CODE in usage.stderr + usage.stdout and _ANY_CODE not in usage.stdout:
+        return []
+    listing = tool_output("cuobjdump", usage, _REMEDY)
+    if entries := read_entries(listing):
+        files = _extract(file, entries, scratch, run)
+    elif start.startswith(b"!<arch>"):
+        return []
+    else:
+        files, names = [file], tool_output("cuobjdump", run(["cuobjdump", "-lelf", str(file)]), _REMEDY)
+        if not (entries := read_cubin_entry(names, listing)):
+            raise Unavailable(f"cuobjdump listed no code for {file.name}", _REMEDY)
+    return [_Module(entry, _read_module(entry, each, run)) for entry, each in zip(entries, files, strict=True)]
 
 
 def _extract(program: Path, entries: list[Entry], scratch: Path, run: RunTool) -> list[Path]:

@@ -12,6 +12,7 @@ PARTS: tuple[str, ...] = ()
 HOME_VARIABLES: tuple[str, ...] = ("CUDA_HOME", "CUDA_PATH")
 USUAL_HOME = "/usr/local/cuda"
 
+LISTING_MACROS = ("-E", "-x", "c++", "-Xcompiler=-dM", "/dev/null")
 _FIRST_WITH_SUFFIX = 90
 
 
@@ -37,7 +38,10 @@ def lacks_header(compiler: str, header: str, shell: CompilerShell) -> bool:
 
 def _host_compiler(compiler: str, shell: CompilerShell) -> str:
     """Asked through nvcc, since a wrapper or nvcc.profile may choose another than the first on PATH."""
-    listing = shell.output(compiler, "-E", "-x", "c++", "-Xcompiler=-dM", "/dev/null")
+    return host_compiler_in(shell.output(compiler, *LISTING_MACROS))
+
+
+def host_compiler_in(listing: str) -> str:
     macros = dict(re.findall(r"^#define (\w+) (\d+)$", listing, re.MULTILINE))
     if "__clang_major__" in macros:
         return "clang {__clang_major__}.{__clang_minor__}.{__clang_patchlevel__}".format_map(macros)

@@ -5,13 +5,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.cuda.device_code import inspect_program
 from harness.machine.toolkits.toolkit import RunTool, Steering, Toolchain, Toolkit
 from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
 from harness.readers.diagnostics import read_diagnostics
+from harness.readers.shell import compiler_options, leaves_no_program
 from harness.readers.source import SYMBOLS
-from harness.text import lazy_regex
+from harness.text import decode_output, lazy_regex
 
 _ARCHITECTURE_OPTION = lazy_regex(r"(?:-arch|--gpu-architecture|-gencode|--generate-code|-code|--gpu-code)(?:=|$)")
 # With no GPU in sight, `native` quietly means the toolkit's default.
@@ -19,7 +21,8 @@ _NATIVE = lazy_regex(r"(?:-arch|--gpu-architecture)=native")
 
 # These would leave intermediate files among the sources.
 _KEEPING = ("-keep", "--keep", "-save-temps", "--save-temps")
-_HOME_VARIABLES = ("CUDA_DIR", "CUDA_HOME", "CUDA_INSTALL_PATH", "CUDA_PATH", "CUDA_ROOT")
+_CHOOSES_HOST = lazy_regex(r"(?:^| )(?:--?(?:ccbin|compiler-bindir|optf|options-file)|NVCC_CCBIN|PATH)\b")
+_HOME_VARIABLES = ("CUDAPATH", "CUDA_DIR", "CUDA_HOME", "CUDA_INSTALL_PATH", "CUDA_PATH", "CUDA_ROOT")
 _NVCC_BY_PATH = lazy_regex(rb"(?:\$(?:ENV)?[({]\w+[)}]|[\w./+])(?:\$[({]\w+[)}]|[\w./+-])*/nvcc(?![\w./-])")
 _USUAL_HOME = lazy_regex(rb"/(?:usr/local|opt)/cuda(?:-[\d.]+)?(?![\w.-])")
 
@@ -27,10 +30,9 @@ _USUAL_HOME = lazy_regex(rb"/(?:usr/local|opt)/cuda(?:-[\d.]+)?(?![\w.-])")
 class Cuda(Toolchain):
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = _without_native(case.flags)
-        argv = [toolkit.compiler]
-        if toolkit.host_compiler and not _has_option(flags, "-ccbin", "--compiler-bindir"):
-            argv += ["-ccbin", toolkit.host_compiler]
-        argv += [*flags, *toolkit.compile_flags]
+        argv = [toolkit.compiler, *_host_option(flags, toolkit), *flags, *toolkit.compile_flags]
+        if not case.runs and not leaves_no_program(flags):
+            argv.append("-c" if len(case.sources) == 1 else "-lib")
         if case.code or not self.flags_choose_code(flags):
             # nvcc refuses -gencode for machine code beside link-time optimisation.
             optimises_links = len(code) == 1 and _has_option(flags, "-dlto", "--dlink-time-opt")
@@ -58,12 +60,28 @@ class Cuda(Toolchain):
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
         return read_diagnostics(log)
 
-    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
-        return inspect_program(program, log, scratch, run)
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path]) -> Inspect:
+        return inspect_program(program, log, scratch, run, loaded)
+
+    def dry_run_command(self, toolkit: Toolkit, options: Sequence[str]) -> list[str]:
+        return [toolkit.compiler, "--dryrun", *options, "-c", "-x", "cu", "/dev/null"]
+
+    def chosen_host_compiler(self, case: Case, toolkit: Toolkit, run: RunTool) -> str | None:
+        if not _CHOOSES_HOST.search(" ".join([*case.flags, *case.build_env, *case.build_env.values()])):
+            return None
+        options = (pair for pair in compiler_options(case.flags) if _CHOOSES_HOST.search(pair[0]))
+        words = [*_host_option(case.flags, toolkit), *(word for pair in options for word in pair if word)]
+        done = run([toolkit.compiler, *words, *nvcc.LISTING_MACROS])
+        return nvcc.host_compiler_in(decode_output(done.stdout))
 
     def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
         extra = ["-Xptxas", "-v", *(["-lineinfo"] if case.sanitize else [])]
         return steer(toolkit, code, _gencode_flags(code), extra, shims)
+
+
+def _host_option(flags: Sequence[str], toolkit: Toolkit) -> list[str]:
+    chosen = _has_option(flags, "-ccbin", "--compiler-bindir")
+    return ["-ccbin", toolkit.host_compiler] if toolkit.host_compiler and not chosen else []
 
 
 def _gencode_flags(code: Sequence[str]) -> list[str]:

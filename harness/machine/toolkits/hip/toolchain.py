@@ -16,6 +16,7 @@ from harness.readers.code_object import CodeObject, bundled_images, read_code_ob
 from harness.readers.device_symbols import Definition, Kind
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.listings import list_kernel, list_unreached, named_apart
+from harness.readers.shell import leaves_no_program
 from harness.text import decode_output, lazy_regex
 
 _ARCHITECTURE_OPTION = lazy_regex(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=")
@@ -37,6 +38,8 @@ class Hip(Toolchain):
         argv += [f"-I{folder}" for folder in (*case.include_dirs, *toolkit.include_dirs)]
         argv += [f"./{source}" if source.startswith("-") else source for source in case.sources]
         argv += [f"-L{folder}" for folder in toolkit.library_dirs]
+        if not case.runs and not leaves_no_program(flags):
+            argv += ["-shared", "-fPIC"]
         # Unlike nvcc, clang leaves libraries where they stand, and the linker wants them after their users.
         return [*argv, *filter(_LIBRARY.fullmatch, flags), *toolkit.link_flags, "-o", str(program)]
 
@@ -54,7 +57,7 @@ class Hip(Toolchain):
         errors, warnings = read_diagnostics(_TEMPORARY.sub("", log))
         return list(map(_from_clang, errors)), list(map(_from_clang, warnings))
 
-    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool) -> Inspect:
+    def inspect(self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path]) -> Inspect:
         return inspect_program(program, scratch, run)
 
 
