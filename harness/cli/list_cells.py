@@ -6,6 +6,7 @@ from functools import cache
 
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.model.cell import NO_AXIS, Cell
+from harness.model.verdicts import Stage
 from harness.project.load import Project, load_project
 from harness.project.selection import plan
 from harness.reports.json_output import add_json_option, cell_axes, emit
@@ -48,7 +49,7 @@ def _planned(cells: Sequence[Cell], driver: str | None) -> list[Entry]:
     for cell in cells:
         stages = stages_of(cell.case)
         remark, outcome = " ".join(stages), None
-        if cell.case.gpu and cell.toolkit and cell.target and cell.case.toolchain == "cuda":
+        if cell.case.gpu and Stage.BUILD in stages and cell.toolkit and cell.target and cell.case.toolchain == "cuda":
             outcome = predict(cell.code, cell.target.arch, cell.toolkit.version, driver_api).outcome
             remark += f"  ({outcome})"
         entries.append((cell, remark, {"stages": stages, "prediction": outcome}))

@@ -35,7 +35,7 @@ COMMANDS = {
     "history": ("history", "follow a value through the git history of the evidence"),
     "export": ("export", "write every stored number as CSV"),
     "schema": ("schema", "print the JSON Schema of harness.toml"),
-    "toolkit": ("toolkit", "list, install, lock and remove toolkits"),
+    "toolkit": ("toolkit", "list, install, lock and remove toolkits, or run a command with one"),
     "serve": ("serve", "be the far end of --on; ssh and Slurm start it"),
 }
 
@@ -81,6 +81,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     module.configure(parser)
     parser.add_argument("--debug", action="store_true", help="log every command that is started")
     parser.set_defaults(run=module.run)
+    if parser.get_default("after_dashes") is not None and "--" in argv:
+        # Another program's command line, of which argparse would take options and further dashes for its own.
+        parser.set_defaults(after_dashes=list(argv[argv.index("--") + 1 :]))
+        argv = argv[: argv.index("--")]
     return parser.parse_intermixed_args(argv[1:])
 
 

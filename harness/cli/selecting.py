@@ -6,7 +6,9 @@ from harness.project.selection import Selection
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="names or globs (default: every case)")
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help="names, globs or paths of folders (default: every case)"
+    )
     parser.add_argument("--toolkit", action="append", metavar="V", help="only this toolkit, or `all` locked ones")
     parser.add_argument("--target", action="append", metavar="T", help="only this target, whose GPU must be present")
 

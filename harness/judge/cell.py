@@ -148,6 +148,8 @@ def _build(seen: Observation, baseline: Evidence) -> Judgement:
 
 def _inspect(seen: Observation, baseline: Evidence) -> Judgement:
     judgement, before, now = Judgement(Stage.INSPECT), baseline.inspect, seen.observed.inspect
+    if now and not now.embedded and (seen.cell.case.gpu or not seen.cell.case.runs):
+        judgement.unchecked.append("device code: what was built holds none to inspect")
     if before and now:
         judgement.add_comparison(compare_device_code(before, now, same_inputs=not causes.explains_a_move(before, now)))
     return judgement

@@ -41,6 +41,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     library_path: list[str] = field(default_factory=list)
     # The folders of the tracer and of the library that pins seeds, by name.
     injected: dict[str, str] = field(default_factory=dict)
+    # For a command that names toolkits: what makes the cell's the machine's CUDA.
+    toolkit_env: dict[str, str] = field(default_factory=dict)
 
 
 def missed_by(error: HarnessError) -> StageResult:
@@ -80,8 +82,9 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
         staged |= {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
         cwd = scratch / "work" / start
         places[str(scratch / "work" / top)] = "<project>"
+    places |= dict.fromkeys(job.mounts, "<toolkit>")
     if job.program:
-        places |= {job.program: f"./{builder.program_name()}"} | dict.fromkeys(job.mounts, "<toolkit>")
+        places[job.program] = f"./{builder.program_name()}"
     command = Command(
         argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
@@ -117,7 +120,7 @@ def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Laun
 
 def _environment(job: Job) -> dict[str, str]:
     case = job.cell.case
-    env = {name: os.environ[name] for name in case.pass_env if name in os.environ} | case.env
+    env = {name: os.environ[name] for name in case.pass_env if name in os.environ} | case.env | job.toolkit_env
     if job.library_path:
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*job.library_path, env.get("LD_LIBRARY_PATH")]))
     if not case.gpu:

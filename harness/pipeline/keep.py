@@ -148,7 +148,7 @@ def _check_settings(result: CellResult, checked_as: Case) -> None:
     case = result.cell.case
     profiled, to_profile = checked_as.profile, case.profile
     for key, outgrown in (
-        ("the toolkit", (Stage.BUILD in stages_of(case)) != bool(result.cell.toolkit)),
+        ("the toolkit", (Stage.BUILD in stages_of(case) or bool(case.toolkits)) != bool(result.cell.toolkit)),
         ("gpu", checked_as.gpu != case.gpu),
         ("samples", checked_as.samples < case.samples),
         ("profile.samples", profiled is not None and to_profile is not None and profiled.samples < to_profile.samples),

@@ -21,6 +21,7 @@ from harness.machine.runners.choose import open_runner, refuse_windows
 from harness.model.cell import Cell
 from harness.model.verdicts import ALL_STAGES, LAST_STAGE, Stage
 from harness.progress import Progress
+from harness.stages.registry import stages_of
 
 # A folder this young may not have been locked by its maker yet.
 _GRACE_SECONDS = 60
@@ -62,7 +63,8 @@ class Machine:
         """Raises Unavailable where the engine that was asked for is missing."""
         name = self.options.runner
         # A system toolkit is the host's, and so are the tools that a plain command calls.
-        if cell.toolkit.kind == "system" if cell.toolkit else name == "auto":
+        kind = cell.toolkit.kind if cell.toolkit else None
+        if kind == "system" or (name == "auto" and kind != "image" and Stage.BUILD not in stages_of(cell.case)):
             name = "host"
         with self._opening:
             if name not in self._runners:

@@ -7,7 +7,7 @@ from typing import Any
 from harness.model.cell import Cell
 from harness.model.records import Inputs
 from harness.model.settings import Case
-from harness.model.verdicts import PerStage, Stage
+from harness.model.verdicts import RUN_STAGES, PerStage, Stage
 from harness.stages.building.stage import BuildStage, InspectStage
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import run_inputs
@@ -28,7 +28,8 @@ _IN_ORDER = [(stage, STAGES[stage]) for stage in Stage]
 
 
 def stages_of(case: Case) -> list[Stage]:
-    return [stage for stage, definition in _IN_ORDER if definition.applies(case)]
+    stages = (stage for stage, definition in _IN_ORDER if definition.applies(case))
+    return [stage for stage in stages if case.runs or stage not in RUN_STAGES]
 
 
 def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[str]) -> dict[Stage, Inputs]:

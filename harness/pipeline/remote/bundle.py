@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from harness.errors import UsageError
+from harness.errors import Unavailable, UsageError
 from harness.files import sha256_file
 from harness.judge.cell import Observation, judge_cell
 from harness.model.records import FORMAT, Evidence, Versioned
@@ -21,17 +21,18 @@ from harness.model.results import PACK, CellResult, Results
 from harness.model.settings import Limits
 from harness.pipeline.check import prepare, undeclared_gpu_notes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, Site, padding
+from harness.pipeline.job import Job, Site, missed_by, padding
 from harness.pipeline.machine import Options, open_machine
 from harness.progress import Progress
 from harness.project.cases import check_name
 from harness.project.load import Project
 from harness.project.selection import Selection, narrow, plan
+from harness.stages.registry import stages_of
 
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 1 << 30
 # The host compiler's own libraries are small, and usually newer than the far machine's.
-_CARRIED = ("libstdc++.so", "libgcc_s.so", "libgomp.so")
+_CARRIED = ("libstdc++.so", "libgcc_s.so", "libgomp.so", "libgtest", "libgmock")
 # A long window lets xz find the CUDA runtime that every program links.
 _FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 16 << 20}]
 _PACK_AGAIN = "make it again with `cuda-evidence pack`, and copy it whole"
@@ -77,6 +78,9 @@ def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) ->
 def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
     injected = {name: sorted(Path(folder).iterdir()) for name, folder in job.injected.items()}
     job = replace(job, injected={name: _pack_files("injected", files, sources) for name, files in injected.items()})
+    if job.toolkit_env:
+        fault = Unavailable("a command that names toolkits cannot be sent, since they stay here", "check it there")
+        job = replace(job, toolkit_env={}, missed=dict.fromkeys(stages_of(job.cell.case), missed_by(fault)))
     if job.program is None or job.built.build is None:
         return replace(job, mounts=[], library_path=[])
     built = Path(job.program)

@@ -11,6 +11,7 @@ from harness.model.settings import Claim
 from harness.model.verdicts import Stage
 from harness.reports.pages.markup import code, fenced, plain
 from harness.reports.pages.reference import Reference, absent, caption, framed
+from harness.stages.registry import stages_of
 from harness.text import split_lines
 
 
@@ -33,7 +34,7 @@ def transcript(reference: Reference) -> list[str]:
 def command(reference: Reference) -> list[str]:
     """The compile command; for a case with nothing to build, the one that ran."""
     recorded = reference.one_cell(Stage.BUILD)
-    stage = Stage.BUILD if recorded.cell.toolkit else Stage.RUN
+    stage = stages_of(recorded.cell.case)[0]
     if (record := recorded.evidence.get(stage)) is None:
         return absent(recorded, stage)
     return framed(recorded, [stage], fenced(record.provenance.commands, "sh"))
