@@ -105,6 +105,8 @@ class Results(Struct, kw_only=True):
     command: str
     cells: list[CellResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The CUDA sources that no case compiles, where the command looked for them.
+    uncompiled: list[str] = field(default_factory=list)
 
     @property
     def purpose(self) -> Purpose:

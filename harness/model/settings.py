@@ -301,7 +301,7 @@ class ProjectSettings(Table, frozen=True, kw_only=True):
     limits: Limits = Limits()
     toolkit: dict[str, ToolkitSettings] = field(default_factory=dict)
     target: dict[str, TargetSettings] = field(default_factory=dict)
-    # By case: the flags that each file showed when `init` copied them.
+    # By source: the flags that each file showed when `init` copied them.
     copied: dict[str, dict[str, str]] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
     case: dict[str, Any] = field(default_factory=dict)

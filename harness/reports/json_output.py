@@ -55,6 +55,7 @@ def results_document(results: Results) -> dict[str, object]:
         "cells": [_cell(result) for result in results.cells],
         "summary": tally(results),
         "notes": results.notes,
+        "uncompiled": results.uncompiled,
     }
 
 
