@@ -1,1 +1,1 @@
-"""Work out the cases of an existing repository from its text alone; none of its code is run."""
+"""Reads a user's repository: its cases for `init`, and its own commands for `release`."""

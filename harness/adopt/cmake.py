@@ -1,48 +1,49 @@
-"""The executables that a repository's CMake files declare, found without running CMake."""
+"""The programs and libraries that a repository's CMake files declare, found without running CMake."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.adopt.cmake_script import LISTS, Script, Statement, architectures_in, statements
 from harness.adopt.recipe import UNKNOWN, Recipe, read_arguments
 from harness.adopt.tree import Tree, is_file, joined
 from harness.project.libraries import LIBRARIES
 from harness.readers.shell import SOURCE_SUFFIXES
+from harness.text import lazy_regex
 
-LISTS = "CMakeLists.txt"
-
-_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|#\[(=*)\[.*?\]\2\]|#[^\n]*', re.DOTALL)
-_COMMAND = re.compile(r'\b(\w+)\s*\(((?:"[^"]*"|[^()"]|\([^()]*\))*+)\)')
-_ARGUMENT = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
-_VARIABLE = re.compile(r"\$\{([^${}]*)\}")
-_KEYWORDS = {"PRIVATE", "PUBLIC", "INTERFACE", "SYSTEM", "BEFORE", "AFTER"}
-_FIXED_ARCHITECTURE = re.compile(r"\bCUDA_ARCHITECTURES\b|-arch\b|-gencode\b|--generate-code|--gpu-architecture")
-_BEYOND_A_TOOLKIT = re.compile(
-    r"\b(FetchContent_\w+|ExternalProject_Add|CPMAddPackage|cuda_add_executable)\s*\("
-    r"|\bfind_package\s*\(\s*(?!CUDAToolkit\b|OpenMP\b|Threads\b)\w+[^)]*\bREQUIRED\b"
-    r"|RUNTIME_OUTPUT_DIRECTORY|EXECUTABLE_OUTPUT_PATH|\bOUTPUT_NAME\b",
+_FIXED_ARCHITECTURE = lazy_regex(r"\bCUDA_ARCHITECTURES\b|-arch\b|-gencode\b|--generate-code|--gpu-architecture")
+_MOVED_OUTPUT = lazy_regex(r"RUNTIME_OUTPUT_DIRECTORY|EXECUTABLE_OUTPUT_PATH|\bOUTPUT_NAME\b")
+_BEYOND_A_TOOLKIT = lazy_regex(
+    r"\b(FetchContent_\w+|ExternalProject_Add|CPMAddPackage|cuda_add_(executable|library))\s*\("
+    r"|\bfind_package\s*\(\s*(?!CUDAToolkit\b|OpenMP\b|Threads\b|GTest\b)\w+[^)]*\bREQUIRED\b",
     re.IGNORECASE,
 )
+_FOR_CUDA = lazy_regex(r"^\$<\$<COMPILE_LANGUAGE:CUDA>:|>$")
+_UNSURE = lazy_regex(r"\bforeach\(|\$<(?!\$<COMPILE_LANGUAGE:CUDA>:[^$]*>)(?!COMPILE_LANGUAGE:CUDA>)")
+_NO_FILE = {"INTERFACE", "IMPORTED", "ALIAS"}
+_DECLARING = ("add_executable", "cuda_add_executable", "add_library", "cuda_add_library")
 
 
 @dataclass
-class Executable:
+class Target:
     """`project` is the folder to configure. CMake can be left to build it only if it is `drivable`."""
 
     name: str
     lists: Path
     project: Path
     drivable: bool
+    # What it leaves in the build folder.
+    program: str
+    is_library: bool = False
     sources: list[Path] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     include_dirs: list[Path] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
-
-    @property
-    def program(self) -> str:
-        """Where it appears in the build folder."""
-        return (self.lists.parent.relative_to(self.project) / self.name).as_posix()
+    # The oldest architecture of a project that fixes its own.
+    oldest: int = 0
+    # What CMake was configured with, where it was asked.
+    args: tuple[str, ...] = ()
 
     @property
     def recipe(self) -> Recipe:
@@ -50,128 +51,151 @@ class Executable:
 
 
 @dataclass
+class CMakeProjects:
+    targets: list[Target] = field(default_factory=list)
+    # The projects that declare targets or sources which their text does not give away.
+    unsure: list[Path] = field(default_factory=list)
+
+    def by_source(self, *, libraries: bool) -> dict[Path, Target]:
+        """The first program, or the first library, that each source is part of."""
+        wanted = (target for target in reversed(self.targets) if target.is_library == libraries)
+        return {source: target for target in wanted for source in target.sources}
+
+
+@dataclass
 class _Scope:
     """What a folder hands down to its subdirectories."""
 
     project: Path
-    variables: dict[str, str] = field(default_factory=dict)
+    script: Script
     options: tuple[str, ...] = ()
     include_dirs: tuple[Path, ...] = ()
-    drivable: bool = True
+    # The commands of its CMakeLists.txt, and of those above it.
+    text: str = ""
 
 
-def find_executables(tree: Tree) -> dict[Path, Executable]:
-    """The first executable that each source is part of, as the innermost project that declares it sees it."""
-    by_source: dict[Path, Executable] = {}
-    for lists in sorted(tree.ending_in(LISTS), key=lambda path: -len(path.parts)):
-        commands = {name for name, _ in _commands(tree.text(lists))}
-        if {"cmake_minimum_required", "project"} <= commands:
-            scope = _Scope(lists.parent, {"CMAKE_SOURCE_DIR": str(lists.parent)})
-            for executable in _Reader(tree).read(lists, scope):
-                for source in executable.sources:
-                    by_source.setdefault(source, executable)
-    return by_source
+def project_folders(tree: Tree) -> list[Path]:
+    """The innermost come first."""
+    scripts = sorted(tree.ending_in(LISTS), key=lambda path: -len(path.parts))
+    names = ((lists, {statement.name for statement in statements(tree, lists)}) for lists in scripts)
+    return [lists.parent for lists, commands in names if {"cmake_minimum_required", "project"} <= commands]
 
 
-def _commands(text: str) -> Iterator[tuple[str, str]]:
-    for match in _COMMAND.finditer(_COMMENT.sub(lambda comment: comment[1] or "", text)):
-        yield match[1].lower(), match[2]
+def read_cmake(tree: Tree) -> CMakeProjects:
+    """Each target as the innermost project that declares it sees it."""
+    found = CMakeProjects()
+    for folder in project_folders(tree):
+        reader, known = _Reader(tree), {(target.lists, target.name) for target in found.targets}
+        targets = reader.read(folder / LISTS, _Scope(folder, Script(tree, {"CMAKE_SOURCE_DIR": str(folder)})))
+        found.targets += [target for target in targets if (target.lists, target.name) not in known]
+        found.unsure += [folder] * reader.is_unsure
+    return found
 
 
-def _arguments(text: str, variables: dict[str, str]) -> list[str]:
-    words = (match[2] or match[1] for match in _ARGUMENT.finditer(text))
-    expanded = (_VARIABLE.sub(lambda name: variables.get(name[1], UNKNOWN), word) for word in words)
-    return [item for word in expanded for item in word.split(";") if item and item not in _KEYWORDS]
+def libraries_in(words: Sequence[str]) -> list[str]:
+    """The harness's names for what a target links."""
+    linked = (re.sub(r"^(?:cuda::|gtest::|-l)|_static$|_main$", "", word.lower()) for word in words)
+    return [name for word in linked if (name := "gtest" if word == "gmock" else word) in LIBRARIES]
 
 
 class _Reader:
     def __init__(self, tree: Tree) -> None:
+        self.is_unsure = False
         self._tree = tree
-        self._executables: dict[str, Executable] = {}
+        self._targets: dict[str, Target] = {}
         self._seen: set[Path] = set()
+        self._linked: list[str] = []
 
-    def read(self, lists: Path, scope: _Scope) -> list[Executable]:
+    def read(self, lists: Path, scope: _Scope) -> list[Target]:
         self._seen.add(lists)
-        commands = list(_commands(self._tree.text(lists)))
-        text = "\n".join(f"{name}({arguments})" for name, arguments in commands)
-        scope.drivable &= not (
-            _FIXED_ARCHITECTURE.search(_without_computed_architectures(text)) or _BEYOND_A_TOOLKIT.search(text)
-        )
-        scope.variables |= dict.fromkeys(["CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"], str(lists.parent))
-        conditions = 0
-        for name, spelled in commands:
-            conditions += {"if": 1, "endif": -1}.get(name, 0)
-            if arguments := _arguments(spelled, scope.variables):
-                self._set_variables(name, arguments, lists.parent, scope, conditional=conditions > 0)
-                self._declare(name, arguments, lists, scope, conditional=conditions > 0)
-        return list(self._executables.values())
+        written = statements(self._tree, lists)
+        scope.text += "\n".join(f"{statement.name}({statement.text})" for statement in written)
+        for statement, arguments in scope.script.run(lists):
+            self._declare(statement, arguments, lists, scope)
+        # CMake needs every library that the project links, whichever target is built.
+        for target in self._targets.values() if lists.parent == scope.project else ():
+            target.libraries = list(dict.fromkeys(self._linked))
+        return list(self._targets.values())
 
-    def _set_variables(
-        self, name: str, arguments: list[str], folder: Path, scope: _Scope, *, conditional: bool
-    ) -> None:
-        first, *rest = arguments
-        if name == "project":
-            scope.variables |= {"PROJECT_NAME": first, "PROJECT_SOURCE_DIR": str(folder)}
-            scope.variables.setdefault("CMAKE_PROJECT_NAME", first)
-        elif name == "set" and not (conditional and first.startswith("CMAKE_")):
-            scope.variables[first] = ";".join(rest[: rest.index("CACHE")] if "CACHE" in rest else rest)
-        elif name == "list" and first == "APPEND" and rest:
-            scope.variables[rest[0]] = ";".join([scope.variables.get(rest[0], ""), *rest[1:]])
-        elif name == "aux_source_directory" and rest:
-            inside = joined(folder, first)
-            scope.variables[rest[0]] = ";".join(str(path) for path in self._tree.sources if path.parent == inside)
-        elif name == "file" and first == "GLOB" and rest:
-            patterns = [str(joined(folder, pattern)) for pattern in rest[1:]]
-            matches = (path for path in self._tree.sources if any(map(path.match, patterns)))
-            scope.variables[rest[0]] = ";".join(map(str, matches))
-
-    def _declare(self, name: str, arguments: list[str], lists: Path, scope: _Scope, *, conditional: bool) -> None:
-        first, *rest = arguments
-        folder = lists.parent
+    def _declare(self, statement: Statement, arguments: list[str], lists: Path, scope: _Scope) -> None:
+        name, folder, (first, *rest) = statement.name, lists.parent, arguments
         if name == "include_directories":
             scope.include_dirs += tuple(joined(folder, word) for word in arguments)
         elif name == "add_subdirectory":
             inner = joined(folder, first) / LISTS
             if is_file(inner) and inner not in self._seen and inner.is_relative_to(scope.project):
-                self.read(inner, replace(scope, variables=dict(scope.variables)))
-        elif name in ("add_executable", "cuda_add_executable") and UNKNOWN not in first:
-            self._executables[first] = Executable(
-                first, lists, scope.project, scope.drivable, [], _inherited_options(scope), list(scope.include_dirs)
-            )
-            _extend(self._executables[first], "target_sources", rest, folder)
-        elif conditional and name.endswith(("_definitions", "_options")):
+                self.read(inner, replace(scope, script=scope.script.copy()))
+        elif name in _DECLARING:
+            self.is_unsure |= UNKNOWN in "".join(arguments)
+            if UNKNOWN not in first and not _NO_FILE & set(statement.text.split()):
+                self._targets[first] = _new_target(first, rest, lists, scope, is_library=name.endswith("library"))
+        elif name == "target_link_libraries" or (name, first) == ("find_package", "GTest"):
+            self._linked += libraries_in(rest if name != "find_package" else [first])
+            self._inherit(first, rest)
+        elif statement.conditional and name.endswith(("_definitions", "_options")):
             return
         elif name in ("add_definitions", "add_compile_definitions"):
             scope.options += tuple(map(_as_definition, arguments))
-        elif first in self._executables:
-            _extend(self._executables[first], name, rest, folder)
+        elif first in self._targets:
+            _extend(self._targets[first], name, rest, folder)
+
+    def _inherit(self, name: str, linked: list[str]) -> None:
+        for library in filter(None, map(self._targets.get, linked)) if name in self._targets else ():
+            self._targets[name].include_dirs += library.include_dirs
 
 
-def _extend(executable: Executable, command: str, arguments: list[str], folder: Path) -> None:
+def _new_target(name: str, arguments: list[str], lists: Path, scope: _Scope, *, is_library: bool) -> Target:
+    variables = scope.script.variables
+    by_default = variables.get("BUILD_SHARED_LIBS", "").upper() in ("ON", "TRUE", "YES", "1")
+    is_shared = bool({"SHARED", "MODULE"} & set(arguments)) or (by_default and "STATIC" not in arguments)
+    file = f"lib{name}.{'so' if is_shared else 'a'}" if is_library else name
+    # An architecture that is filled in from a loop over the project's list is not a fixed one.
+    is_fixed = bool(_FIXED_ARCHITECTURE.search(re.sub(r"-gencode\S*\$\{\w+\}", "", scope.text)))
+    # A direct build suits every target, but only CMake knows what a loop or a generator expression comes to.
+    is_better_direct = (is_fixed or _MOVED_OUTPUT.search(scope.text)) and not _UNSURE.search(scope.text)
+    target = Target(
+        name,
+        lists,
+        scope.project,
+        drivable=not (is_better_direct or _BEYOND_A_TOOLKIT.search(scope.text) or "OBJECT" in arguments),
+        program=(lists.parent.relative_to(scope.project) / file).as_posix(),
+        is_library=is_library,
+        options=_inherited_options(scope),
+        include_dirs=list(scope.include_dirs),
+        oldest=min(_architectures(scope.text), default=0) if is_fixed else 0,
+    )
+    _extend(target, "target_sources", arguments, lists.parent)
+    return target
+
+
+def _architectures(text: str) -> Iterator[int]:
+    for name, arguments in re.findall(r"(\w+)\(([^()]*)\)", text):
+        yield from architectures_in(name, arguments)
+
+
+def _extend(target: Target, command: str, arguments: list[str], folder: Path) -> None:
     if command == "target_sources":
-        executable.sources += [joined(folder, word) for word in arguments if word.endswith(SOURCE_SUFFIXES)]
+        target.sources += [joined(folder, word) for word in arguments if word.endswith(SOURCE_SUFFIXES)]
     elif command == "target_include_directories":
-        executable.include_dirs += [joined(folder, word) for word in arguments]
-    elif command == "target_link_libraries":
-        linked = (re.sub(r"^cuda::|_static$", "", word.lower()) for word in arguments)
-        executable.libraries += [name for name in linked if name in LIBRARIES]
+        target.include_dirs += [joined(folder, re.sub(r"^\$<BUILD_INTERFACE:|>$", "", word)) for word in arguments]
     elif command == "target_compile_definitions":
-        executable.options += map(_as_definition, arguments)
+        target.options += (_as_definition(word) for word in arguments if "$<" not in word)
     elif command == "target_compile_options":
-        executable.options += [re.sub(r"^\$<\$<COMPILE_LANGUAGE:CUDA>:|>$", "", word) for word in arguments]
+        target.options += [_FOR_CUDA.sub("", word) for word in arguments]
+    elif command == "set_target_properties" and "OUTPUT_NAME" in arguments[:-1]:
+        program, renamed = Path(target.program), arguments[arguments.index("OUTPUT_NAME") + 1]
+        file = f"lib{renamed}{program.suffix}" if target.is_library else renamed
+        target.program = (program.parent / file).as_posix()
+        target.drivable &= UNKNOWN not in renamed
 
 
 def _inherited_options(scope: _Scope) -> list[str]:
-    standard = scope.variables.get("CMAKE_CUDA_STANDARD") or scope.variables.get("CMAKE_CXX_STANDARD") or "17"
-    flags = re.split(r"[;\s]+", scope.variables.get("CMAKE_CUDA_FLAGS", ""))
+    variables = scope.script.variables
+    standard = variables.get("CMAKE_CUDA_STANDARD") or variables.get("CMAKE_CXX_STANDARD") or "17"
+    flags = re.split(r"[;\s]+", variables.get("CMAKE_CUDA_FLAGS", ""))
     optimisation = [] if any(flag.startswith("-O") for flag in flags) else ["-O3"]
     return [f"-std=c++{standard}", *optimisation, *flags, *scope.options]
 
 
 def _as_definition(word: str) -> str:
     return word if word.startswith("-") else f"-D{word}"
-
-
-def _without_computed_architectures(text: str) -> str:
-    """An architecture that is filled in from a loop over the project's list is not a fixed one."""
-    return re.sub(r"-gencode\S*\$\{\w+\}", "", text)

@@ -6,7 +6,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.model.settings import ToolchainName
 
@@ -52,6 +52,7 @@ class Branch:
 
     compiled: bool | None = False
     taken: bool | None = False
+    tested: list[str] = field(default_factory=list)
 
     def enter(self, condition: bool | None) -> None:
         if self.taken or condition is False:

@@ -2,36 +2,30 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.adopt.makefile import Makefile
+from harness.adopt.makefile import Makefile, MakeTarget
 from harness.adopt.recipe import UNKNOWN, Recipe, recipes_in
+from harness.adopt.run_lines import Invocation, read_invocation
 from harness.adopt.tree import Tree, is_file, joined
 from harness.model.settings import ToolchainName
-from harness.readers.shell import shell_words
+from harness.readers.shell import joined_lines
+from harness.stages.building.mirror import BUILD_SCRIPT
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _OPENING = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/|#\s*(?:include|pragma)[^\n]*)*+", re.DOTALL)
 _DECORATION = re.compile(r"^[ \t]*(?://+!?|/\*+|\*+(?!/))|\*+/", re.MULTILINE)
 _RUN_LABEL = re.compile(r"\s*(run|execute|usage|example)[\w ]{0,20}:\s*", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*")
-_PLACEHOLDER = re.compile(r"<[^<>\s][^<>]*>|\$\S+|\.\.\.")
-
-
-@dataclass(frozen=True)
-class Invocation:
-    """One way to run a program. `program` is the executable's name in the comment."""
-
-    program: str
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-    stdin: Path | None = None
+_BUILD_COMMAND = re.compile(r"(?<![\w.-])c?make[ \t]+[^`\n]*")
+_ARCHITECTURE_SETTING = re.compile(r"""(?:CUDA_ARCHITECTURES(?::\w+)?=["']?([\d;a-z-]+)|=["']?sm_(\d+[af]?)\b)""")
 
 
 class Hints:
-    def __init__(self, tree: Tree) -> None:
+    """With `certain_only`, a Makefile's branches that depend on the machine give nothing."""
+
+    def __init__(self, tree: Tree, *, certain_only: bool = False) -> None:
         self._tree = tree
+        self._certain_only = certain_only
         self._makefiles: dict[Path, Makefile | None] = {}
         self._readmes: dict[tuple[Path, ToolchainName], list[Recipe]] = {}
 
@@ -45,29 +39,97 @@ class Hints:
         folders = self._tree.folders_above(source)
         for makefile in filter(None, map(self._makefile, folders)):
             for commands in makefile.commands_for(source):
-                yield from (r for r in recipes_in(commands, makefile.path, toolchain) if self._names(r, source))
+                yield from (r for r in recipes_in(commands, makefile.path, toolchain) if self.names(r, source))
         shown = [recipe for folder in folders for recipe in self._in_readmes(folder, toolchain)]
-        yield from (recipe for recipe in shown if self._names(recipe, source))
+        yield from (recipe for recipe in shown if self.names(recipe, source))
         yield from (recipe for recipe in shown if any(UNKNOWN in name for name in recipe.inputs))
 
-    def invocations(self, source: Path, programs: set[str]) -> list[Invocation]:
-        """The opening comment's lines that start one of `programs`, or that start any after "Run:"."""
-        found: list[Invocation] = []
+    def in_prose(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
+        """The commands of its comment and of READMEs that build a program of it."""
+        shown = (
+            recipe for folder in self._tree.folders_above(source) for recipe in self._in_readmes(folder, toolchain)
+        )
+        recipes = [*self.in_comment(source, toolchain), *(recipe for recipe in shown if self.names(recipe, source))]
+        return [recipe for recipe in recipes if recipe.is_for_program and not (recipe.output or "").endswith(".o")]
+
+    def shipped(self, source: Path) -> Iterator[Recipe]:
+        """Its nvcc commands, and the architectures that READMEs give to make or cmake."""
+        yield from self.recipes(source, "cuda")
+        for readme in (path for folder in self._tree.folders_above(source) for path in _readmes_in(folder)):
+            for number, line in joined_lines(self._tree.text(readme)):
+                settings = _ARCHITECTURE_SETTING.findall(" ".join(_BUILD_COMMAND.findall(line)))
+                if numbers := re.findall(r"\b\d{2,3}[af]?\b", " ".join(map("".join, settings))):
+                    yield Recipe(readme, architectures=tuple(f"sm_{each}" for each in numbers), line=number)
+
+    def place_of(self, recipe: Recipe, word: str) -> tuple[Path, int]:
+        """The line that gives a command one of its words. In a Makefile, that may be a variable's."""
+        assert recipe.origin
+        makefile = self._makefile(recipe.origin.parent)
+        files, first = (
+            (makefile.files, 1) if makefile and makefile.path == recipe.origin else ([recipe.origin], recipe.line)
+        )
+        lines = [
+            (file, number, line)
+            for file in files
+            for number, line in enumerate(self._tree.text(file).split("\n"), 1)
+            if number >= first and not (makefile and file in makefile.files and line.lstrip().startswith("#"))
+        ]
+        if match := re.fullmatch(r"(?:sm|compute)_(\d+)(\d)[af]?", word):
+            spelled = rf"(?<![\d.]){match[1]}\.?{match[2]}(?![\d.])"
+            patterns = [spelled] if first > 1 else [rf"(?:sm|compute)_{spelled}", spelled]
+        else:
+            patterns = [re.escape(word.rpartition("=")[2])]
+        # Where several rules name it, the one that names the source too is meant.
+        lines.sort(key=lambda entry: first == 1 and not any(name in entry[2] for name in recipe.inputs))
+        found = ((file, number) for pattern in patterns for file, number, line in lines if re.search(pattern, line))
+        return next(found, (recipe.origin, first))
+
+    def make_target(self, source: Path) -> MakeTarget | None:
+        makefiles = filter(None, map(self._makefile, self._tree.folders_above(source)))
+        return next(filter(None, (makefile.target_of(source) for makefile in makefiles)), None)
+
+    def is_in_build_script(self, word: str, source: Path) -> bool:
+        paths = (path for folder in self._tree.folders_above(source) for path in folder.iterdir())
+        scripts = (path for path in paths if BUILD_SCRIPT.search(path.name))
+        return any(re.search(rf"(?:\b|-D){word}\b", self._tree.text(path)) for path in scripts)
+
+    def invocations(self, source: Path, programs: set[str], toolchain: ToolchainName) -> list[Invocation]:
+        """The lines of its comment and of READMEs that start one of `programs`, or that start any after "Run:"."""
+        code, found = self._tree.text(source), []
         for line in self._comment(source).split("\n"):
             label = _RUN_LABEL.match(line)
             command = line[label.end() :] if label else line
             if label and command.partition(" ")[0] in programs:
                 command = f"./{command}"
-            invocation = _invocation(command, source.parent, labelled=bool(label))
-            if invocation and (label or invocation.program in programs) and invocation not in found:
+            invocation = read_invocation(command, source.parent, code, labelled=bool(label))
+            if invocation and (label or invocation.program in {*programs, "a.out"}):
                 found.append(invocation)
-        return found
+        for folder in self._tree.folders_above(source):
+            for readme in _readmes_in(folder):
+                found += self._runs_in_readme(readme, source, programs, toolchain)
+        # A README's ./scan and a comment's ./a.out are one run, unless they are of different builds.
+        builds = {recipe.output for recipe in self.in_prose(source, toolchain)}
+        runs = {(run.program if len(builds) > 1 else "", run.args, str(run.env), run.stdin): run for run in found}
+        return list(runs.values())
+
+    def _runs_in_readme(
+        self, readme: Path, source: Path, programs: set[str], toolchain: ToolchainName
+    ) -> Iterator[Invocation]:
+        """A name stands for whatever the README last built under it; failing that, for the program that has it."""
+        recipes = [recipe for recipe in self._in_readmes(readme.parent, toolchain) if recipe.origin == readme]
+        namesakes = [path for path in self._tree.ending_in(source.name) if path.is_relative_to(readme.parent)]
+        for number, line in joined_lines(self._tree.text(readme)):
+            command = line.strip().lstrip("-*> ") if "./" in line else ""
+            if run := command and read_invocation(command, readme.parent, self._tree.text(source), labelled=False):
+                earlier = [each for each in recipes if each.line <= number and (each.output or "a.out") == run.program]
+                if self.names(earlier[-1], source) if earlier else run.program in programs and namesakes == [source]:
+                    yield run
 
     def _comment(self, source: Path) -> str:
         opening = _OPENING.match(self._tree.text(source))
         return _DECORATION.sub("", opening[0]) if opening else ""
 
-    def _names(self, recipe: Recipe, source: Path) -> bool:
+    def names(self, recipe: Recipe, source: Path) -> bool:
         """Whether a command compiles the source. A bare name will do where no other file could be meant."""
         folder = recipe.origin.parent if recipe.origin else self._tree.root
         for name in recipe.inputs:
@@ -79,33 +141,16 @@ class Hints:
     def _makefile(self, folder: Path) -> Makefile | None:
         if folder not in self._makefiles:
             path = next(filter(is_file, (folder / name for name in _MAKEFILES)), None)
-            self._makefiles[folder] = Makefile(self._tree, path) if path else None
+            self._makefiles[folder] = Makefile(self._tree, path, certain_only=self._certain_only) if path else None
         return self._makefiles[folder]
 
     def _in_readmes(self, folder: Path, toolchain: ToolchainName) -> list[Recipe]:
         if (folder, toolchain) not in self._readmes:
-            readmes = sorted(path for path in folder.iterdir() if path.name.lower().startswith("readme"))
+            readmes = _readmes_in(folder)
             shown = [recipe for path in readmes for recipe in recipes_in(self._tree.text(path), path, toolchain)]
             self._readmes[folder, toolchain] = shown
         return self._readmes[folder, toolchain]
 
 
-def _invocation(line: str, folder: Path, *, labelled: bool) -> Invocation | None:
-    """The last command of a line, less any tool in front of it and any remark or optional argument after it."""
-    command = re.split(r"\s+(?:\(|//|--\s|->|→|—)|\s{3,}(?!-)", line.split("&&")[-1].strip().strip("`"))[0]
-    command = re.sub(r"\[[^\]]*\]", "", command.removeprefix("$ "))
-    words = [] if _PLACEHOLDER.search(command) else shell_words(command)
-    start = next((index for index, word in enumerate(words) if word.startswith("./")), None)
-    if start is None or words[start].endswith((".sh", ".py")):
-        return None
-    before, after = words[:start], words[start + 1 :]
-    if not labelled and not all(map(_ASSIGNMENT.fullmatch, before)):
-        return None
-    end = next((index for index, word in enumerate(after) if word and word[0] in "|&<>;"), len(after))
-    if after[end - 1 : end] == ["2"] and re.search(r"\s2>", command):
-        end -= 1
-    stdin = joined(folder, after[end + 1]) if after[end : end + 1] == ["<"] and after[end + 1 :] else None
-    if stdin and not is_file(stdin):
-        return None
-    env = dict(word.split("=", 1) for word in before if _ASSIGNMENT.fullmatch(word))
-    return Invocation(Path(words[start]).name, tuple(after[:end]), env, stdin)
+def _readmes_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))

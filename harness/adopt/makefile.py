@@ -7,12 +7,14 @@ from pathlib import Path
 
 from harness.adopt.conditions import Branch
 from harness.adopt.recipe import UNKNOWN
-from harness.adopt.tree import Tree, joined
+from harness.adopt.tree import Tree, joined, nearest
 
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(\+|\?|:{1,2}|!)?=\s*(.*)")
 _CONDITIONAL = re.compile(r"(else\s+)?(ifeq|ifneq|ifdef|ifndef)\b\s*(.*)")
 _REFERENCE = re.compile(r"\$(?:\(([^$()]*)\)|\{([^${}]*)\}|([@<^*]))")
 _FINDS_A_COMPILER = re.compile(r"shell\s+(?:which|command -v)\s+(nvcc|hipcc)\b")
+_LOOP = re.compile(r"\$\(foreach\s+(\w+)\s*,")
+_MOST_ITEMS = 100
 _MOST_EXPANSIONS = 12
 _LONGEST_TEXT = 100_000
 
@@ -24,13 +26,26 @@ class _Rule:
     commands: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class MakeTarget:
+    """A program's rule. `kernels` are the sources of the device code that it builds to be loaded."""
+
+    makefile: Path
+    name: str
+    kernels: tuple[Path, ...]
+
+
 class Makefile:
-    def __init__(self, tree: Tree, path: Path) -> None:
+    """With `certain_only`, nothing is taken from a branch that depends on the machine."""
+
+    def __init__(self, tree: Tree, path: Path, *, certain_only: bool = False) -> None:
+        self._certain_only = certain_only
+        self._certain = True
         self.path = path
         self._tree = tree
         self._variables = {"CURDIR": ".", "PWD": "."}
         self._rules: list[_Rule] = []
-        self._read_files: set[Path] = set()
+        self.files: list[Path] = []
         self._read(path)
 
     def commands_for(self, source: Path) -> Iterator[str]:
@@ -41,6 +56,21 @@ class Makefile:
             given = [word.replace("%", stem) for word in rule.prerequisites if word not in ("|", name)]
             named = {"<": name, "^": " ".join([name, *given]), "*": stem, "@": rule.targets[0].replace("%", stem)}
             yield self._expand("\n".join(rule.commands), named)
+
+    def target_of(self, source: Path) -> MakeTarget | None:
+        """The first rule that links the source or its object."""
+        name = source.relative_to(self.path.parent)
+        for rule in self._rules:
+            target, parts = rule.targets[0], [Path(word) for word in rule.prerequisites]
+            is_part = name in parts or any(part.name == f"{name.stem}.o" for part in parts)
+            if is_part and re.fullmatch(r"[\w/+-]+", target) and "-o $@" in self._spelled_out(rule):
+                loaded = [f"{part.stem}.cu" for part in parts if part.suffix in (".fatbin", ".cubin", ".ptx")]
+                kernels = (nearest(paths, source) for file in loaded if (paths := self._tree.ending_in(file)))
+                return MakeTarget(self.path, target, tuple(kernels))
+        return None
+
+    def _spelled_out(self, rule: _Rule) -> str:
+        return self._expand(" ".join(rule.commands), {"@": rule.targets[0]}).replace(f"-o {rule.targets[0]}", "-o $@")
 
     def _rank(self, rule: _Rule, name: str) -> tuple[int, str] | None:
         """How loosely a rule fits a source, and what its % stands for."""
@@ -55,9 +85,9 @@ class Makefile:
         return (len(name), "") if mentioned else None
 
     def _read(self, path: Path) -> None:
-        if path in self._read_files:
+        if path in self.files:
             return
-        self._read_files.add(path)
+        self.files.append(path)
         branches: list[Branch] = []
         rule = None
         for line in self._tree.text(path).replace("\\\n", " ").split("\n"):
@@ -65,10 +95,11 @@ class Makefile:
             states = {branch.compiled for branch in branches}
             if not statement or self._branch(branches, statement) or False in states:
                 continue
-            if rule and line.startswith("\t"):
+            self._certain = None not in states
+            if not (rule and line.startswith("\t")):
+                rule = self._obey(statement, certain=self._certain)
+            elif self._certain or not self._certain_only:
                 rule.commands.append(statement.lstrip("@-+"))
-            else:
-                rule = self._obey(statement, certain=None not in states)
 
     def _branch(self, branches: list[Branch], statement: str) -> bool:
         """Follow a conditional, if the statement is one."""
@@ -112,7 +143,9 @@ class Makefile:
 
     def _assign(self, name: str, operator: str, value: str, *, certain: bool) -> None:
         """Where a branch depends on the machine, it may give a variable its first value but not change it."""
-        if operator == "+":
+        if self._certain_only and not certain and operator != "+":
+            self._variables[name] = UNKNOWN
+        elif operator == "+":
             if certain:
                 self._variables[name] = f"{self._variables.get(name, '')} {value}"
         elif name not in self._variables or (certain and operator != "?"):
@@ -126,9 +159,25 @@ class Makefile:
             return self._value(name)
 
         for _ in range(_MOST_EXPANSIONS):
-            text, replaced = _REFERENCE.subn(value, text[:_LONGEST_TEXT])
+            text, replaced = _REFERENCE.subn(value, self._unrolled(text[:_LONGEST_TEXT]))
             if not replaced:
                 break
+        return text
+
+    def _unrolled(self, text: str) -> str:
+        """A loop's body must get its variable before anything in it is expanded."""
+        if not (loop := _LOOP.search(text)):
+            return text
+        depth, commas = 1, []
+        for mark in re.finditer(r"[(),]", text[loop.end() :]):
+            depth += {"(": 1, ")": -1, ",": 0}[mark[0]]
+            if depth == 1 and mark[0] == ",":
+                commas.append(loop.end() + mark.start())
+            if not depth and commas:
+                body, end = text[commas[0] + 1 : loop.end() + mark.start()], loop.end() + mark.end()
+                items = self._expand(text[loop.end() : commas[0]].replace("foreach", UNKNOWN)).split()[:_MOST_ITEMS]
+                copies = (body.replace(f"$({loop[1]})", item).replace(f"${{{loop[1]}}}", item) for item in items)
+                return text[: loop.start()] + " ".join(copies) + text[end:]
         return text
 
     def _value(self, name: str) -> str:
@@ -141,4 +190,9 @@ class Makefile:
         function, _, argument = name.partition(" ")
         if function == "strip":
             return argument.strip()
+        if function == "subst" and len(parts := argument.split(",", 2)) == 3 and parts[0]:
+            return parts[2].replace(parts[0], parts[1])
+        if function == "eval" and (assignment := _ASSIGNMENT.fullmatch(argument.strip())):
+            self._assign(assignment[1], assignment[2] or "", assignment[3], certain=self._certain)
+            return ""
         return "" if re.fullmatch(r"[\w.-]+", name) else UNKNOWN

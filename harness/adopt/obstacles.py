@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.adopt.symbols import without_literals
 from harness.adopt.unit import Unit, is_from_toolkit
 from harness.model.settings import ToolchainName
+from harness.project.packages import package_of
 from harness.text import shorten
 
 _PLACEHOLDER = re.compile(r"\b(FIX_?ME|TO_?DO|XXX+|FILL_?(ME_?)?IN|YOUR[ _]CODE\w*|_{3,})\b|\?\?+")
@@ -24,16 +25,22 @@ _GAP = re.compile(
     """,
     re.VERBOSE,
 )
+_ADVICE = {
+    ("torch/", "ATen/", "c10/", "pybind11/", "Python.h"): "; build it with a command case that names toolkits",
+    ("mpi.h",): '; a case of your own can have packages = ["openmpi"]',
+}
 _GPU_CODE = re.compile(r"<<<|\b(__global__|(cuda|hip|cu|nvrtc)[A-Z]\w+|thrust|cub)\b")
 
 
-def obstacle(units: Sequence[Unit], generated: str) -> str | None:
+def obstacle(units: Sequence[Unit], generated: str, *, with_packages: bool) -> str | None:
     """`generated` is the text of a build file, which may make the headers that it names."""
     for unit in units:
         if gap := _gap(unit):
             return f"an exercise to fill in: {gap}"
-        if absent := [header for header in unit.missing if Path(header).name not in generated]:
-            return f"needs {absent[0]}, which is neither in the repository nor in a toolkit"
+        absent = [header for header in unit.missing if Path(header).name not in generated]
+        if absent := [header for header in absent if not (with_packages and package_of(header))]:
+            advice = next((text for start, text in _ADVICE.items() if absent[0].startswith(start)), "")
+            return f"needs {absent[0]}, which is neither in the repository nor in a toolkit{advice}"
         if unit.errors:
             return f"stops at #error {shorten(unit.errors[0], 80)}"
     return None

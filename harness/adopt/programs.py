@@ -1,34 +1,50 @@
-"""Find a repository's programs, the sources that each is linked from, and what keeps the rest from being cases."""
+"""Find a repository's programs and libraries, the sources of each, and what keeps the rest from being cases."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from harness.adopt.cmake import Executable, find_executables
-from harness.adopt.hints import Hints, Invocation
+from harness.adopt.cmake import CMakeProjects, Target
+from harness.adopt.hints import Hints
+from harness.adopt.makefile import MakeTarget
+from harness.adopt.notebooks import CellProgram, cell_programs
 from harness.adopt.obstacles import obstacle, uses_gpu
-from harness.adopt.recipe import Recipe
+from harness.adopt.recipe import Recipe, merged
+from harness.adopt.run_lines import Invocation
 from harness.adopt.symbols import symbols_in, symbols_of
 from harness.adopt.tree import Tree, joined, nearest
 from harness.adopt.unit import Unit, read_unit
-from harness.model.settings import ToolchainName
+from harness.errors import UsageError
+from harness.model.settings import DEFAULT_FLAGS, ToolchainName
+from harness.project.notebooks import copies_of_cells
+from harness.text import lazy_regex
 
 _NO_MAIN = "has no main, and no program uses it"
+_NO_GPU = "uses neither CUDA nor HIP"
+_GPU_SUFFIXES = (".cu", ".hip")
+_CUDA_SWITCH = lazy_regex(r"(?:\w*(?:USE|WITH|HAVE|ENABLE)_)?CUDA")
+_MOST_CHOICES = 4
 
 
 @dataclass
 class Program:
-    """The first unit is the one with `main`. `cmake` is set where the repository's own CMake is to build it."""
+    """The first unit is the one with `main`, unless it is not to be run."""
 
     units: list[Unit]
     toolchain: ToolchainName
     recipe: Recipe
-    cmake: Executable | None = None
+    # Set where the repository's own CMake or Make is to build it.
+    cmake: Target | None = None
+    make: MakeTarget | None = None
+    runs: bool = True
     invocations: list[Invocation] = field(default_factory=list)
-    # Tells the builds of one source apart, where its opening comment shows several.
+    # The repository's name for it, where a source is built in several ways or is one of a library's.
     variant: str = ""
+    # For each source, the file that showed its flags.
+    origins: dict[Path, Path] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def source(self) -> Path:
@@ -37,69 +53,173 @@ class Program:
 
 @dataclass
 class Survey:
-    programs: list[Program]
-    left_out: dict[Path, str]
+    programs: list[Program] = field(default_factory=list)
+    in_notebooks: list[CellProgram] = field(default_factory=list)
+    left_out: dict[Path, str] = field(default_factory=dict)
 
 
-def survey(tree: Tree, within: Sequence[Path]) -> Survey:
+def survey(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> Survey:
     """Only files under one of `within` can be programs; their headers and companions may lie anywhere."""
+    found, finder = Survey(), _Finder(tree, cmake)
 
     def asked_for(path: Path) -> bool:
         return any(path.is_relative_to(place) for place in within)
 
-    finder = _Finder(tree)
-    programs: list[Program] = []
-    left_out = {path: reason for path, reason in tree.left_out.items() if asked_for(path)}
-    parts: set[Path] = set()
-    for source in filter(asked_for, tree.sources):
-        vendored = tree.vendored_folder(source)
-        if vendored and not any(place.is_relative_to(vendored) for place in within):
-            left_out[vendored] = "looks like other people's code; name the folder to have its programs too"
-            continue
-        found, reason = finder.read(source)
-        parts.update(path for program in found for unit in program.units for path in unit.code)
-        if reason:
-            left_out[source] = reason
+    def is_wanted(path: Path) -> bool:
+        vendored = tree.vendored_folder(path)
+        if asked_for(path) and vendored and not any(place.is_relative_to(vendored) for place in within):
+            found.left_out[vendored] = "looks like other people's code; name the folder to have its programs too"
+            return False
+        return asked_for(path)
+
+    found.left_out |= {path: reason for path, reason in tree.left_out.items() if asked_for(path)}
+    used = _add_notebooks(found, tree, list(filter(is_wanted, tree.with_suffix(".ipynb"))))
+    rest = []
+    for source in (path for path in filter(is_wanted, tree.sources) if path not in used):
+        attempts, reason = finder.read(source)
+        used.update(path for each in attempts for unit in each.units for path in unit.code if path != unit.source)
+        if not attempts:
+            rest.append(source)
+        elif reason:
+            found.left_out[source] = reason
         else:
-            programs += finder.variants(found[0])
-    unused = {path: reason for path, reason in left_out.items() if reason != _NO_MAIN or path not in parts}
-    return Survey(programs, dict(sorted(unused.items())))
+            found.programs += finder.variants(attempts[0])
+    used.update(path for program in found.programs for path in _compiled(program))
+    _add_libraries(found, finder, [path for path in rest if path not in used], is_wanted)
+    found.left_out = dict(sorted(found.left_out.items()))
+    return found
+
+
+def _compiled(program: Program) -> list[Path]:
+    return [*(path for unit in program.units for path in unit.code), *(program.make.kernels if program.make else ())]
+
+
+def _add_notebooks(found: Survey, tree: Tree, notebooks: Sequence[Path]) -> set[Path]:
+    """Gives the copies of their cells that running them has left behind."""
+    used: set[Path] = set()
+    for notebook in notebooks:
+        try:
+            programs = list(cell_programs(tree, notebook))
+        except UsageError as error:
+            found.left_out[notebook] = str(error)
+            continue
+        if not programs:
+            found.left_out[notebook] = "no cell writes or compiles CUDA C++"
+        for each in programs:
+            if reason := each.obstacle:
+                found.left_out[notebook.with_name(f"{notebook.name}:cell {each.program.cell}")] = reason
+            else:
+                found.in_notebooks.append(each)
+        used |= copies_of_cells(notebook, (each.program for each in programs))
+    return used
+
+
+def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_wanted: Callable[[Path], bool]) -> None:
+    """Each CUDA library of CMake's, and then each kernel file that is still not compiled."""
+    libraries = [each for each in finder.libraries(is_wanted) if not finder.obstacle(each)]
+    covered = {path for library in libraries for path in _compiled(library)}
+    readings = {source: finder.read(source, runs=False) for source in unused if source not in covered}
+    covered.update(path for source, (each, _) in readings.items() for path in _compiled(each[0]) if path != source)
+    found.programs += libraries
+    for source, (attempts, reason) in readings.items():
+        if source in covered:
+            continue
+        if reason == _NO_GPU or not uses_gpu(attempts[0].units, attempts[0].toolchain):
+            found.left_out[source] = _NO_MAIN
+        elif reason:
+            found.left_out[source] = reason
+        else:
+            found.programs.append(attempts[0])
 
 
 class _Finder:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, cmake: CMakeProjects) -> None:
         self._tree = tree
         self._hints = Hints(tree)
-        self._executables = find_executables(tree)
+        self._cmake = cmake
+        self._executables = cmake.by_source(libraries=False)
         self._plain_units: dict[Path, Unit] = {}
 
-    def read(self, source: Path) -> tuple[list[Program], str | None]:
+    def read(self, source: Path, *, runs: bool = True) -> tuple[list[Program], str | None]:
         """The source as a program, by the first recipe that leaves nothing in the way; or else why it is none."""
-        toolchain = self._toolchain(source)
-        attempts = []
+        if runs and self._is_part_of_suite(source):
+            return [], _NO_MAIN
+        toolchain, attempts = self._toolchain(source), []
         for recipe in self._recipes(source, toolchain):
-            if program := self._program(source, recipe, toolchain):
-                if not self._obstacle(program):
+            if program := self._program(source, recipe, toolchain, runs=runs):
+                if not self.obstacle(program, with_packages=False):
                     return [program], None
                 attempts.append(program)
-        return attempts, self._obstacle(attempts[-1]) if attempts else _NO_MAIN
+        for attempt in attempts:
+            if chosen := self._with_choices(attempt):
+                return [chosen], None
+        return attempts, self.obstacle(attempts[-1]) if attempts else _NO_MAIN
+
+    def libraries(self, is_wanted: Callable[[Path], bool]) -> Iterator[Program]:
+        for target in self._cmake.targets:
+            sources = [path for path in target.sources if path in self._tree.sources]
+            sources.sort(key=lambda path: path.suffix != ".cu")
+            if target.is_library and sources and sources[0].suffix == ".cu" and is_wanted(sources[0]):
+                units = [read_unit(self._tree, source, target.recipe, "cuda") for source in sources]
+                cmake, origins = (target, {}) if target.drivable else (None, {sources[0]: target.lists})
+                yield Program(units, "cuda", target.recipe, cmake, runs=False, variant=target.name, origins=origins)
 
     def variants(self, program: Program) -> list[Program]:
-        """One program for each executable that the opening comment both builds and runs."""
+        """One program for each executable that a comment or a README builds and runs, or builds with other macros."""
         source = program.source
-        recipes = {r.output: r for r in reversed(self._hints.in_comment(source, program.toolchain)) if r.output}
-        own_names = {source.stem, "a.out", program.recipe.output or source.stem, *recipes}
-        program.invocations = self._hints.invocations(source, own_names)
-        started = dict.fromkeys(run.program for run in program.invocations if run.program in recipes)
-        if len(started) < 2 or program.cmake:
+        shown = self._hints.in_prose(source, program.toolchain)
+        recipes = {recipe.output: recipe for recipe in reversed(shown) if recipe.output}
+        built = program.cmake or program.make
+        own_names = {source.stem, program.recipe.output or source.stem, *recipes, *([built.name] if built else [])}
+        program.invocations = self._hints.invocations(source, own_names, program.toolchain)
+        started = [run.program for run in program.invocations if run.program in recipes]
+        by_macros = {tuple(sorted(recipe.macros.items())): name for name, recipe in recipes.items()}
+        by_macros |= {tuple(sorted(recipes[name].macros.items())): name for name in started}
+        outputs = [name for name in reversed(recipes) if name in started or name in by_macros.values()]
+        if len(outputs) < 2 or built:
             return [program]
-        variants = []
-        for output in started:
-            variant = self._program(source, recipes[output], program.toolchain)
-            if variant and not self._obstacle(variant):
+        # A Makefile's or CMake's build stays, beside those that only the prose shows.
+        is_shown = program.recipe in shown or not program.recipe.origin
+        variants = [] if is_shown or program.recipe.output in outputs else [replace(program, invocations=[])]
+        for output in outputs:
+            is_own = not is_shown and output == program.recipe.output
+            variant = program if is_own else self._program(source, recipes[output], program.toolchain)
+            if variant and not self.obstacle(variant):
                 runs = [run for run in program.invocations if run.program == output]
                 variants.append(replace(variant, invocations=runs, variant=output))
         return variants or [program]
+
+    def obstacle(self, program: Program, *, with_packages: bool = True) -> str | None:
+        is_gpu_source = any(unit.source.suffix in _GPU_SUFFIXES for unit in program.units)
+        if not is_gpu_source and not uses_gpu(program.units, program.toolchain):
+            return _NO_GPU
+        script = program.cmake.lists if program.cmake else program.make and program.make.makefile
+        return obstacle(program.units, self._tree.text(script) if script else "", with_packages=with_packages)
+
+    def _is_part_of_suite(self, source: Path) -> bool:
+        """Of the test files that CMake links together, the one with `main`, or else the first, stands for them all."""
+        target = self._executables.get(source)
+        if not (target and target.drivable and symbols_of(self._plain(source)).has_tests):
+            return False
+        starting = [path for path in target.sources if path in self._tree.sources and _starts(self._plain(path))]
+        return source != max(starting, key=lambda path: symbols_of(self._plain(path)).has_main, default=source)
+
+    def _with_choices(self, program: Program) -> Program | None:
+        """With a macro defined that selects CUDA or that an #error asks for, where a build script names one."""
+        for _ in range(_MOST_CHOICES):
+            if not (reason := self.obstacle(program)):
+                return program
+            switches = filter(_CUDA_SWITCH.fullmatch, program.units[0].tested if reason == _NO_GPU else ())
+            wanted = [(name, program.source) for name in switches]
+            wanted += [(name, unit.source) for unit in program.units for name in unit.choices]
+            macro = next((name for name, source in wanted if self._hints.is_in_build_script(name, source)), None)
+            recipe = replace(program.recipe, flags=(*(program.recipe.flags or DEFAULT_FLAGS), f"-D{macro}"))
+            retried = macro and self._program(program.source, recipe, program.toolchain, runs=program.runs)
+            if not retried:
+                break
+            remark = f"defines {macro}, one of the choices that its build scripts name"
+            program = replace(retried, cmake=None, make=None, remarks=[*program.remarks, remark])
+        return None
 
     def _plain(self, source: Path) -> Unit:
         """As nvcc reads it with no option."""
@@ -114,25 +234,50 @@ class _Finder:
     def _recipes(self, source: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
         if executable := self._executables.get(source):
             yield executable.recipe
-        yield from dict.fromkeys(self._hints.recipes(source, toolchain))
+        recipes = dict.fromkeys(self._hints.recipes(source, toolchain))
+        yield from (each for each in recipes if each.is_for_program or not symbols_of(self._plain(source)).has_main)
         yield Recipe()
 
-    def _program(self, source: Path, recipe: Recipe, toolchain: ToolchainName) -> Program | None:
-        main = read_unit(self._tree, source, recipe, toolchain)
-        if not symbols_of(main).has_main:
-            return None
+    def _program(self, source: Path, recipe: Recipe, toolchain: ToolchainName, *, runs: bool = True) -> Program | None:
+        program = Program([read_unit(self._tree, source, recipe, toolchain)], toolchain, recipe, runs=runs)
+        program.origins = {source: recipe.origin} if recipe.origin else {}
+        if not runs:
+            return program
         executable = self._executables.get(source)
+        if not _starts(program.units[0]):
+            return None
         by_cmake = executable if executable and recipe.origin == executable.lists else None
-        program = Program([main], toolchain, recipe)
         if by_cmake and by_cmake.drivable and toolchain == "cuda":
             program.cmake = by_cmake
         folder = recipe.origin.parent if recipe.origin else source.parent
         for named in by_cmake.sources if by_cmake else (joined(folder, name) for name in recipe.inputs):
-            if named in self._tree.sources and not symbols_of(self._plain(named)).has_main:
+            is_part = named in self._tree.sources and not symbols_of(self._plain(named)).has_main
+            if is_part and (program.cmake or not _starts(self._plain(named))):
                 self._link(program, named)
         while companion := self._companion(program):
             self._link(program, companion)
+        if not by_cmake:
+            self._take_flags_of_companions(program)
         return program
+
+    def _take_flags_of_companions(self, program: Program) -> None:
+        """One command builds all of a case's sources. Where that cannot stand for theirs, Make is left to it."""
+        recipes = {program.source: program.recipe}
+        for source in (unit.source for unit in program.units[1:]):
+            own = self._hints.recipes(source, program.toolchain)
+            recipe = next((each for each in own if each.origin != source and self._hints.names(each, source)), None)
+            if recipe and recipe.origin and not self._hints.names(program.recipe, source):
+                recipes[source], program.origins[source] = recipe, recipe.origin
+        device_first = sorted(recipes, key=lambda source: source.suffix not in _GPU_SUFFIXES)
+        whole, lost = merged(program.recipe, [recipes[source] for source in device_first])
+        if whole != program.recipe:
+            program.recipe = whole
+            program.units = [read_unit(self._tree, unit.source, whole, program.toolchain) for unit in program.units]
+        target = self._hints.make_target(program.source) if program.toolchain == "cuda" else None
+        if target and (lost or target.kernels):
+            program.make = target
+        elif lost:
+            program.remarks.append(f"is built by one command, without the {' '.join(lost)} that some of its files have")
 
     def _link(self, program: Program, source: Path) -> None:
         if not any(source in unit.code for unit in program.units):
@@ -145,14 +290,8 @@ class _Finder:
         compiled = {path for unit in program.units for path in unit.code}
         candidates = {source for name in lacking for source in self._definers.get(name, ())} - compiled
         suitable = [source for source in candidates if self._toolchain(source) in ("cuda", program.toolchain)]
-        return nearest(suitable, program.source) if suitable else None
-
-    def _obstacle(self, program: Program) -> str | None:
-        is_gpu_source = any(unit.source.suffix in (".cu", ".hip") for unit in program.units)
-        if not is_gpu_source and not uses_gpu(program.units, program.toolchain):
-            return "uses neither CUDA nor HIP"
-        generated = self._tree.text(program.cmake.lists) if program.cmake else ""
-        return obstacle(program.units, generated)
+        supplied = {source: sum(source in self._definers.get(name, ()) for name in lacking) for source in suitable}
+        return nearest(suitable, program.source, supplied) if suitable else None
 
     @cached_property
     def _definers(self) -> dict[str, list[Path]]:
@@ -160,6 +299,14 @@ class _Finder:
         definers = defaultdict(list)
         for source in self._tree.sources:
             symbols = symbols_in(self._plain(source).code[source])
-            for name in () if symbols.has_main else symbols.defined:
+            for name in () if symbols.has_main or symbols.has_tests else symbols.defined:
                 definers[name].append(source)
         return definers
+
+
+def _starts(unit: Unit) -> bool:
+    """Whether it has a `main`, or tests for GoogleTest's."""
+    symbols = symbols_of(unit)
+    return symbols.has_main or (
+        symbols.has_tests and any(name.startswith(("gtest/", "gmock/")) for name in unit.provided)
+    )

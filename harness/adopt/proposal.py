@@ -4,18 +4,37 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from harness.adopt.hints import Invocation
+from harness.adopt.cmake import CMakeProjects, read_cmake
+from harness.adopt.cmake_script import LISTS
+from harness.adopt.notebooks import CellProgram
+from harness.adopt.origins import Origins
 from harness.adopt.programs import Program, survey
-from harness.adopt.settings import Settings, Value, build_settings, needs_arguments, run_settings
+from harness.adopt.run_lines import Invocation
+from harness.adopt.settings import (
+    Settings,
+    Value,
+    build_settings,
+    needs_arguments,
+    notebook_settings,
+    packages_of,
+    run_settings,
+)
 from harness.adopt.tree import Tree
 from harness.model.settings import DEFAULT_FLAGS
+from harness.text import in_words
 
 _LONGEST_DISTINCTION = 40
-_SAYS_NOTHING = {"kernel", "main", "source", "src"}
+_GENERIC = re.compile(
+    r"(app|bench(mark)?|code|cuda|ex(ample|ercise)?|kernel|main|part|prog(ram)?|run|source|src|step|task|test)s?[\d_-]*"
+    r"|solution.*|\d+",
+    re.IGNORECASE,
+)
+_TELLING_FILES = (".cu", ".cuh", ".hip", ".ipynb", ".py", "setup.py", LISTS, "Makefile")
+_SHARED_KEYS = ("flags", "include_dirs", "libraries", "waived")
 _LONGEST = 80
 NOXFILE = '''\
 """Sessions of cuda-evidence, which must be installed beside nox.
@@ -41,41 +60,83 @@ class ProposedCase:
     settings: Settings
     flags_from: str | None = None
     remark: str | None = None
+    # By source: the flags that each file showed.
+    copied: dict[str, dict[str, str]] = field(default_factory=dict)
+    # What tells it from a project's existing cases: the names that its program may have, or its place in a notebook.
+    outputs: tuple[str, ...] = ()
+    notebook_program: tuple[str, str, int] | None = None
 
 
 @dataclass
 class Proposal:
     cases: list[ProposedCase]
     left_out: dict[str, str]
+    # The CMake files whose text does not tell all their targets.
+    unsure: list[str]
+    # How many files of each telling kind the repository has.
+    seen: dict[str, int]
 
 
-def propose(root: Path, within: Sequence[Path] = ()) -> Proposal:
+def propose(root: Path, within: Sequence[Path] = (), cmake: Callable[[Tree], CMakeProjects] = read_cmake) -> Proposal:
     tree = Tree(root)
-    found = survey(tree, within or [root])
-    names = program_names([_naming_path(tree, program) for program in found.programs])
-    cases = [case for name, program in zip(names, found.programs, strict=True) for case in _cases(tree, name, program)]
+    projects, origins = cmake(tree), Origins(tree)
+    found = survey(tree, within or [root], projects)
+    paths = [_naming_path(tree, program) for program in found.programs]
+    in_cells = [_notebook_path(tree, each) for each in found.in_notebooks]
+    # A file keeps its name where a notebook has a namesake.
+    names = iter([*program_names(paths), *program_names([*paths, *in_cells])[len(paths) :]])
+    cases = [case for program in found.programs for case in _cases(tree, next(names), program, origins)]
+    cases += [case for each in found.in_notebooks for case in _notebook_cases(tree, next(names), each)]
     for case, name in zip(cases, unique([case.name for case in cases]), strict=True):
         case.name = name
-    return Proposal(cases, {tree.name(path): reason for path, reason in found.left_out.items()})
+    return Proposal(
+        cases,
+        left_out={tree.name(path): reason for path, reason in found.left_out.items()},
+        unsure=[tree.name(folder / LISTS) for folder in projects.unsure],
+        seen={kind: number for kind in _TELLING_FILES if (number := len(tree.with_suffix(kind)))},
+    )
 
 
 def _naming_path(tree: Tree, program: Program) -> PurePosixPath:
     """The source's path, under the name that the repository gives the executable if it has to give one."""
-    path = PurePosixPath(tree.name(program.source))
-    executable = program.cmake.name if program.cmake else program.variant
+    path, built = PurePosixPath(tree.name(program.source)), program.cmake or program.make
+    executable = PurePosixPath(built.name).name if built else program.variant
     return path.parent / f"{executable}{path.suffix}" if executable else path
 
 
-def _cases(tree: Tree, name: str, program: Program) -> Iterator[ProposedCase]:
-    recipe = program.recipe
-    flags_from = tree.name(recipe.origin) if recipe.origin and (recipe.flags or recipe.code) else None
-    built = build_settings(tree, program)
+def _notebook_path(tree: Tree, found: CellProgram) -> PurePosixPath:
+    """A notebook is to its programs what a folder is to its files."""
+    program, folder = found.program, PurePosixPath(tree.name(found.notebook)).with_suffix("")
+    return folder / (f"{program.name}-{program.nth}.cu" if program.nth > 1 else f"{program.name}.cu")
+
+
+def _cases(tree: Tree, name: str, program: Program, origins: Origins) -> Iterator[ProposedCase]:
+    recipe, built = program.recipe, build_settings(tree, program)
+    case = ProposedCase(name, tree.name(program.source), built)
+    case.flags_from = tree.name(recipe.origin) if recipe.origin and (recipe.flags or recipe.code) else None
+    target = program.cmake.program if program.cmake else program.make.name if program.make else recipe.output
+    case.outputs = (program.source.stem, PurePosixPath(target or "").name)
+    for source, origin in program.origins.items() if "sources" in built else ():
+        case.copied[tree.name(source)] = {tree.name(origin): origins.shown(source, origin, program.toolchain)}
     runs = program.invocations or [Invocation(name)]
     for run in runs:
-        suffix = _distinction(run, runs)
-        remark = "leaves at once without arguments: set args" if needs_arguments(program) and not run.args else None
-        settings = built | run_settings(tree, program, run)
-        yield ProposedCase(as_name(f"{name}-{suffix}"), tree.name(program.source), settings, flags_from, remark)
+        remarks = list(program.remarks)
+        if program.runs and needs_arguments(program) and not run.args:
+            remarks.append("leaves at once without arguments: set args")
+        if packages := packages_of(program):
+            remarks.append(f"takes {in_words(packages)} from conda-forge, since the checkout lacks the headers")
+        settings = built | run_settings(tree, program, run) if program.runs else built
+        title = as_name(f"{name}-{_distinction(run, runs)}")
+        yield replace(case, name=title, settings=settings, remark="; ".join(remarks) or None)
+
+
+def _notebook_cases(tree: Tree, name: str, found: CellProgram) -> Iterator[ProposedCase]:
+    program, file = found.program, tree.name(found.notebook)
+    runs = [Invocation(name, run.args, dict(run.env)) for run in program.runs] or [Invocation(name)]
+    for number, run in enumerate(runs, 1):
+        settings = notebook_settings(tree, found, number)
+        title = as_name(f"{name}-{_distinction(run, runs)}")
+        yield ProposedCase(title, file, settings, notebook_program=(file, program.name, program.nth))
 
 
 def _distinction(run: Invocation, runs: list[Invocation]) -> str:
@@ -93,7 +154,7 @@ def as_name(text: str) -> str:
 
 def program_names(paths: Sequence[PurePosixPath]) -> list[str]:
     """Each file's stem, led by as few of its folders as set it apart from its namesakes."""
-    parts = [_telling_parts(path) for path in paths]
+    parts = _telling_parts(paths)
     namesakes = defaultdict(list)
     for index, (*_, stem) in enumerate(parts):
         namesakes[stem.lower()].append(index)
@@ -121,14 +182,23 @@ def unique(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _telling_parts(path: PurePosixPath) -> list[str]:
-    parts = [name for part in (*path.parent.parts, path.stem) if (name := as_name(part))]
-    telling = list(parts)
-    while telling and telling[-1].lower() in _SAYS_NOTHING:
-        telling.pop()
-    if len(telling) > 1 and telling[-1].lower().startswith("solution"):
-        telling[-2:] = ["-".join(telling[-2:])]
-    return telling or parts[-1:] or ["program"]
+def _telling_parts(paths: Sequence[PurePosixPath]) -> list[list[str]]:
+    """A name such as `test` or `task1` gives way to its folder's, and follows that where the folder holds others."""
+    split = [[name for part in (*path.parent.parts, path.stem) if (name := as_name(part))] for path in paths]
+    below = Counter(tuple(parts[:length]) for parts in split for length in range(len(parts)))
+    named = []
+    for parts in split:
+        telling = list(parts)
+        while telling and _GENERIC.fullmatch(telling[-1]):
+            telling.pop()
+        own = [part for part in parts[len(telling) :] if part.lower() not in ("main", "source", "src")]
+        if not telling:
+            named.append([part for part in own if part.lower() != "kernel"] or parts[-1:] or ["program"])
+        elif below[tuple(telling)] > 1 or any(part.lower().startswith("solution") for part in own):
+            named.append([*telling[:-1], "-".join([telling[-1], *own])])
+        else:
+            named.append(telling)
+    return named
 
 
 def _shortest_apart(parts: list[list[str]]) -> list[str]:
@@ -146,25 +216,46 @@ def project_file(proposal: Proposal) -> str:
         "targets": ["t4", "h100", *(["mi210"] if has_hip else [])],
     }
     defaults = _shared(proposal.cases)
-    implied: Settings = {"flags": list(DEFAULT_FLAGS), **defaults}
     blocks = [["# Written by `cuda-evidence init`, and yours to edit.", *_lines(axes)]]
     if defaults:
         blocks.append(["[defaults]", *_lines(defaults)])
-    for case in proposal.cases:
-        own = {key: value for key, value in case.settings.items() if implied.get(key) != value}
-        blocks.append([f"[case.{_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *_lines(own)])
+    blocks += case_blocks(proposal.cases, defaults)
+    if copied := copied_lines(proposal.cases):
+        blocks.append(
+            ["# What each file showed when its flags were copied. A check says when that changes.", "[copied]", *copied]
+        )
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def case_blocks(cases: Sequence[ProposedCase], defaults: Mapping[str, Value]) -> list[list[str]]:
+    """Each case's lines, less what `defaults` already say."""
+    implied: Settings = {"flags": list(DEFAULT_FLAGS), **defaults}
+    blocks = []
+    for case in cases:
+        own = {key: value for key, value in case.settings.items() if implied.get(key) != value}
+        if "notebook" in own and "flags" in defaults:
+            own["flags"] = []
+        blocks.append([f"[case.{_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *_lines(own)])
+    return blocks
+
+
+def copied_lines(cases: Sequence[ProposedCase], known: Container[str] = ()) -> list[str]:
+    copied: dict[str, dict[str, str]] = defaultdict(dict)
+    for source, files in (entry for case in cases for entry in case.copied.items() if entry[0] not in known):
+        copied[source] |= files
+    return [f"{_key(source)} = {_spell(files)}" for source, files in copied.items()]
 
 
 def _shared(cases: list[ProposedCase]) -> Settings:
     """The commonest value of each key that every case has, where stating it once saves lines."""
     shared = {}
-    for key in ("flags", "include_dirs", "libraries", "waived"):
-        if all(key in case.settings for case in cases):
-            tally = Counter(_spell(case.settings[key]) for case in cases)
+    for key in _SHARED_KEYS:
+        takers = [case for case in cases if key != "flags" or "notebook" not in case.settings]
+        if takers and all(key in case.settings for case in takers):
+            tally = Counter(_spell(case.settings[key]) for case in takers)
             [(commonest, times)] = tally.most_common(1)
             if times > tally[_spell(list(DEFAULT_FLAGS))] + 2:
-                shared[key] = next(case.settings[key] for case in cases if _spell(case.settings[key]) == commonest)
+                shared[key] = next(case.settings[key] for case in takers if _spell(case.settings[key]) == commonest)
     return shared
 
 
@@ -184,7 +275,7 @@ def _key(name: str) -> str:
 
 
 def _spell(value: Value) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{_key(key)} = {_spell(item)}" for key, item in value.items()) + " }"
     # JSON's strings, numbers and arrays are TOML's too, but for one control character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from harness.adopt.tree import joined
 from harness.model.settings import ToolchainName
-from harness.readers.shell import ARCHITECTURE_OPTION, CODE_OPTION, SOURCE_SUFFIXES, compiler_options, shell_words
+from harness.readers.shell import (
+    ARCHITECTURE_OPTION,
+    CODE_OPTION,
+    SOURCE_SUFFIXES,
+    compiler_options,
+    joined_lines,
+    shell_words,
+)
 
 # Stands for text that only running something would give; a word that holds it is dropped.
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
@@ -19,7 +27,11 @@ _KEPT = re.compile(
     r"|--?(use_fast_math|lineinfo|generate-line-info|debug|device-debug|restrict|extra-device-vectorization|dlto"
     r"|(expt-)?extended-lambda|expt-relaxed-constexpr|forward-unknown-to-host-compiler)"
 )
-_NOT_A_PROGRAM = re.compile(r"--?(ptx|cubin|fatbin|cuda|E|M|MM|shared|lib|dlink|version|V|help|dryrun)")
+_NOT_A_PROGRAM = re.compile(r"--?(ptx|cubin|fatbin|shared|lib)")
+_NO_BUILD = re.compile(r"--?(cuda|E|M|MM|dlink|version|V|help|dryrun)")
+_PLAIN_OPTION = re.compile(r"--?(?![DULlo])[A-Za-z][\w+-]*(=[\w+.,-]+)?")
+# Options of which a command may hold several.
+_REPEATABLE = re.compile(r"--?(X\w+|compiler-options|ptxas-options|diag-suppress|Werror)")
 _OLDEST_ARCHITECTURE = 50
 
 
@@ -33,6 +45,13 @@ class Recipe:
     include_dirs: tuple[Path, ...] = ()
     inputs: tuple[str, ...] = ()
     output: str | None = None
+    is_for_program: bool = True
+    # The libraries that it links, as -l options.
+    links: tuple[str, ...] = ()
+    # All that it asks of the compiler, copied or not, and the line on which it starts.
+    architectures: tuple[str, ...] = ()
+    options: tuple[tuple[str, ...], ...] = ()
+    line: int = 1
 
     @property
     def macros(self) -> dict[str, str]:
@@ -41,33 +60,81 @@ class Recipe:
 
 
 def recipes_in(text: str, origin: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
-    """Each command in a stretch of prose or shell that compiles sources for a program."""
+    """Each command in a stretch of prose or shell that compiles sources."""
     command = re.compile(rf"(?<![\w.-]){COMPILERS[toolchain]}(?:\.exe)?\"?[ \t]+([^`\n]*)")
-    unwrapped = re.sub(r"\\[ \t]*(#.*)?\n", " ", text)
-    vague = re.sub(r"\$\([^()\n]*\)|\$\{[^{}\n]*\}|\$\w+|<\w[^<>\n]*>", UNKNOWN, unwrapped)
-    for match in command.finditer(re.sub(r"&&|;", "\n", vague)):
-        words = shell_words(match[1]) or shell_words(re.split("[\"']", match[1])[0])
-        end = next((index for index, word in enumerate(words) if word[:1] in "|&<>()"), len(words))
-        if not any(map(_NOT_A_PROGRAM.fullmatch, words[:end])):
-            yield read_arguments(words[:end], origin)
+    for number, line in joined_lines(re.sub(r"\\[ \t]*(#.*)?\n", "\\\\\n", text)):
+        vague = re.sub(r"\$\([^()\n]*\)|\$\{[^{}\n]*\}|\$\w+|<\w[^<>\n]*>", UNKNOWN, line)
+        for match in command.finditer(re.sub(r"&&|;", "\n", vague)):
+            words = shell_words(match[1]) or shell_words(re.split("[\"']", match[1])[0])
+            end = next((index for index, word in enumerate(words) if word[:1] in "|&<>()"), len(words))
+            if not any(map(_NO_BUILD.fullmatch, words[:end])):
+                yield replace(read_arguments(words[:end], origin), line=number)
 
 
 def read_arguments(words: Sequence[str], origin: Path) -> Recipe:
-    flags, architectures, include_dirs, inputs, output = [], [], [], [], None
-    for option, value in compiler_options(words, UNKNOWN):
-        if not option:
-            inputs += [value] if value.endswith(SOURCE_SUFFIXES) else []
-        elif UNKNOWN in option + value:
-            continue
-        elif ARCHITECTURE_OPTION.fullmatch(option):
-            architectures.append((option.lstrip("-"), value))
-        elif option in ("-I", "-isystem", "--include-path"):
-            include_dirs += [joined(origin.parent, folder) for folder in value.split(",") if folder[:1] not in "/~"]
-        elif option in ("-o", "--output-file"):
-            output = Path(value).name
-        elif flag := _flag(option, value):
-            flags.append(flag)
-    return Recipe(origin, tuple(dict.fromkeys(flags)), _code(architectures), tuple(include_dirs), tuple(inputs), output)
+    pairs = list(compiler_options(words, UNKNOWN))
+    known = [(option, value) for option, value in pairs if option and UNKNOWN not in option + value]
+    architectures = [(option.lstrip("-"), value) for option, value in known if ARCHITECTURE_OPTION.fullmatch(option)]
+    folders = (value.split(",") for option, value in known if option in ("-I", "-isystem", "--include-path"))
+    outputs = [Path(value).name for option, value in known if option in ("-o", "--output-file")]
+    return Recipe(
+        origin,
+        flags=tuple(dict.fromkeys(filter(None, (_flag(option, value) for option, value in known)))),
+        code=_code(architectures),
+        include_dirs=tuple(joined(origin.parent, name) for each in folders for name in each if name[:1] not in "/~"),
+        inputs=tuple(value for option, value in pairs if not option and value.endswith(SOURCE_SUFFIXES)),
+        output=outputs[-1] if outputs else None,
+        is_for_program=not any(_NOT_A_PROGRAM.fullmatch(option) for option, _ in pairs),
+        links=tuple(
+            option + value
+            for option, value in known
+            if option.startswith("-l") and not _flag(option, value) and option != "-lib"
+        ),
+        architectures=architectures_named(words),
+        options=tuple(_worth_trying(pairs)),
+    )
+
+
+def architectures_named(words: Sequence[str]) -> tuple[str, ...]:
+    """Each once, though -gencode names it twice."""
+    values = (value for option, value in compiler_options(words) if ARCHITECTURE_OPTION.fullmatch(option))
+    found = re.findall(rf"\b((?:sm|compute)_(\d{{2,3}}[af]?))\b(?!{UNKNOWN})", " ".join(values))
+    return tuple({number: name for name, number in found}.values())
+
+
+def _worth_trying(pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[str, ...]]:
+    """The options that no case is built with. One that may take the next word for its value is passed over."""
+    for (option, value), (following, word) in pairwise([*pairs, ("-", "")]):
+        stands_alone = following or "=" in option or word.endswith((*SOURCE_SUFFIXES, ".o"))
+        if option.lstrip("-") == "std" and UNKNOWN not in value:
+            yield (f"{option}={value}",)
+        elif not value and stands_alone and _PLAIN_OPTION.fullmatch(option) and not _KEPT.fullmatch(option):
+            yield (option,)
+
+
+def merged(main: Recipe, recipes: Sequence[Recipe]) -> tuple[Recipe, list[str]]:
+    """One recipe for files that are compiled apart, and the flags that gave way to those of an earlier file."""
+    if len(recipes) == 1:
+        return main, []
+    kept: dict[str, str] = {}
+    lost = []
+    for recipe in recipes:
+        earlier = dict(kept)
+        for flag in recipe.flags:
+            option = "-O" if re.fullmatch(r"-O\w", flag) else flag.partition("=")[0].replace("--", "-")
+            key = flag if _REPEATABLE.fullmatch(option) else option
+            if earlier.get(key, flag) == flag:
+                kept[key] = flag
+            else:
+                lost.append(flag)
+    whole = replace(
+        main,
+        origin=main.origin or next((recipe.origin for recipe in recipes if recipe.origin), None),
+        flags=tuple(kept.values()),
+        code=next((recipe.code for recipe in recipes if recipe.code), ()),
+        include_dirs=tuple(dict.fromkeys(folder for recipe in recipes for folder in recipe.include_dirs)),
+    )
+    return whole, lost
 
 
 def _flag(option: str, value: str) -> str | None:

@@ -1,18 +1,21 @@
 """The keys of harness.toml that build and run one program."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from harness.adopt.hints import Invocation
+from harness.adopt.notebooks import CellProgram
 from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
+from harness.adopt.recipe import Recipe
+from harness.adopt.run_lines import Invocation
 from harness.adopt.symbols import symbols_of, without_literals
 from harness.adopt.tree import Tree, is_file, joined
 from harness.model.settings import DEFAULT_FLAGS
 from harness.project.libraries import library_of
+from harness.project.packages import link_flags_of, package_of
 
-Value = str | int | list[str] | dict[str, str]
+Value = str | int | list[str] | Mapping[str, "Value"]
 Settings = dict[str, Value]
 
 # cuda.h is often included out of habit, and cuComplex.h's functions only look like the driver's.
@@ -20,6 +23,8 @@ _DRIVER_CALL = re.compile(
     r"\bcu(?!C(?:add|sub|mul|div|abs|real|imag|fma|onj|omplex)|(?:Float|Double)Comp)[A-Z]\w+\s*\("
 )
 _DEVICE_LAMBDA = re.compile(r"\]\s*(__host__\s+)?__device__")
+# That of the T4, the older of the two targets that `init` names.
+_OLDEST_TARGET = 75
 _CPP20_HEADERS = {"barrier", "bit", "concepts", "format", "latch", "numbers", "ranges", "source_location", "span"}
 # The oldest compute capability that compiles each, newest first.
 _CAPABILITIES = {
@@ -35,7 +40,10 @@ def build_settings(tree: Tree, program: Program) -> Settings:
     settings: Settings
     if cmake := program.cmake:
         build = {"system": "cmake", "folder": tree.name(cmake.project), "target": cmake.name, "program": cmake.program}
-        settings = {"build": build}
+        settings = {"build": {**build, "args": list(cmake.args)} if cmake.args else build}
+    elif make := program.make:
+        folder = tree.name(make.makefile.parent)
+        settings = {"build": {"system": "make", "folder": folder, "target": make.name, "program": make.name}}
     else:
         folders = dict.fromkeys(folder for unit in program.units for folder in unit.include_dirs)
         settings = {
@@ -46,12 +54,35 @@ def build_settings(tree: Tree, program: Program) -> Settings:
         }
     if program.toolchain == "cuda":
         settings |= {"libraries": _libraries(program), "code": list(program.recipe.code), "needs": _needs(program)}
-    settings = {key: value for key, value in settings.items() if value}
+    settings = {key: value for key, value in (settings | {"packages": packages_of(program)}).items() if value}
+    if not program.runs:
+        return settings | {"run": False}
     if not uses_gpu(program.units, program.toolchain):
         settings["gpu"] = False
     if (waived := program.units[0].macros.get("EXIT_WAIVED") or "").isdecimal():
         settings["waived"] = int(waived)
     return settings
+
+
+def notebook_settings(tree: Tree, found: CellProgram, run_line: int) -> Settings:
+    """Only what the notebook does not say itself."""
+    named = {"file": tree.name(found.notebook), "program": found.program.name}
+    counts = {key: value for key, value in (("nth", found.program.nth), ("run_line", run_line)) if value > 1}
+    program = Program(found.units, "cuda", Recipe())
+    folders = [folder for unit in found.units for folder in unit.include_dirs if folder != found.notebook.parent]
+    settings: Settings = {
+        "notebook": {**named, **counts},
+        "include_dirs": [tree.name(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
+        "libraries": [name for name in _libraries(program) if name != "openmp"],
+        "packages": packages_of(program),
+        "needs": _needs(program),
+    }
+    settings = {key: value for key, value in settings.items() if value}
+    return settings if uses_gpu(found.units, "cuda") else settings | {"gpu": False}
+
+
+def packages_of(program: Program) -> list[str]:
+    return sorted(set(filter(None, (package_of(header) for unit in program.units for header in unit.missing))))
 
 
 def needs_arguments(program: Program) -> bool:
@@ -63,7 +94,12 @@ def _flags(program: Program) -> list[str]:
     if _CPP20_HEADERS & _headers(program) and not any("std=c++2" in flag for flag in flags):
         flags = ["-std=c++20", *(flag for flag in flags if "std=" not in flag)]
     spelled = " ".join(flags)
-    return flags + [flag for flag, sign in _implied_flags(program) if sign not in spelled]
+    flags += [flag for flag, sign in _implied_flags(program) if sign not in spelled]
+    # Of the libraries that the repository links, only a package's are sure to be there.
+    packages = packages_of(program)
+    families = tuple(f"-l{name.removeprefix('lib').removesuffix('-devel')}" for name in packages)
+    links = [flag for flag in program.recipe.links if flag.startswith(families) and flag not in link_flags_of(packages)]
+    return flags + links
 
 
 def _implied_flags(program: Program) -> Iterator[tuple[str, str]]:
@@ -104,7 +140,10 @@ def _libraries(program: Program) -> list[str]:
 def _needs(program: Program) -> list[str]:
     """What the architecture that was dropped from the repository's command stood for."""
     code = "\n".join(unit.certain for unit in program.units)
-    return [f"cc>={capability}" for capability, sign in _CAPABILITIES.items() if sign.search(code)][:1]
+    needed = [float(capability) for capability, sign in _CAPABILITIES.items() if sign.search(code)]
+    if program.cmake and program.cmake.oldest > _OLDEST_TARGET:
+        needed.append(program.cmake.oldest / 10)
+    return [f"cc>={max(needed)}"] if needed else []
 
 
 def run_settings(tree: Tree, program: Program, run: Invocation) -> Settings:

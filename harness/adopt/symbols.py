@@ -19,6 +19,7 @@ _VARIABLE = re.compile(r"\w[\s*&>]+(\w+)\s*(?:\[[^\]]*\]\s*)*$")
 _PRIVATE = re.compile(r"\b(static|inline|__forceinline__|constexpr|typedef|using|namespace|enum|class|struct)\b")
 _ON_DEVICE = re.compile(r"\b__(device|constant|managed)__\b")
 _LAUNCH = re.compile(r"<<<|\bcudaLaunchDevice\b")
+_TEST = re.compile(r"^[ \t]*(?:TYPED_)?TEST(?:_[FP])?\s*\(", re.MULTILINE)
 _MAIN = re.compile(r"(?:^|\b(?:int|void|auto)\s+)main\s*\([^;{}]*\)[^;{}]*\{", re.MULTILINE)
 
 
@@ -32,6 +33,7 @@ class Symbols:
     declared_on_device: set[str] = field(default_factory=set)
     words: Counter[str] = field(default_factory=Counter)
     has_main: bool = False
+    has_tests: bool = False
     launches_on_device: bool = False
 
     @property
@@ -59,6 +61,7 @@ def symbols_of(unit: Unit) -> Symbols:
         whole.declared_on_device |= part.declared_on_device
         whole.words.update(part.words)
         whole.has_main |= part.has_main
+        whole.has_tests |= part.has_tests
         whole.launches_on_device |= part.launches_on_device
     return whole
 
@@ -67,6 +70,7 @@ def symbols_of(unit: Unit) -> Symbols:
 def symbols_in(code: str) -> Symbols:
     bare = _ATTRIBUTE.sub(" ", without_literals(code))
     symbols = Symbols(words=Counter(re.findall(r"\w+", bare)), has_main=bool(_MAIN.search(bare)))
+    symbols.has_tests = bool(_TEST.search(bare))
     for head, body in _declarations(bare):
         if body is not None and (kind := _CLASS.search(head)):
             _note_methods(symbols, kind[1], body)

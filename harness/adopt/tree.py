@@ -3,7 +3,8 @@
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.readers.shell import SOURCE_SUFFIXES
@@ -23,6 +24,7 @@ class Tree:
         self.left_out: dict[Path, str] = {}
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._texts: dict[Path, str] = {}
+        self._held: dict[Path, str] = {}
         for folder, subfolders, names in os.walk(root, onerror=self._note_unreadable):
             subfolders[:] = self._folders_to_enter(Path(folder), subfolders)
             for name in sorted(names):
@@ -34,6 +36,8 @@ class Tree:
 
     def text(self, path: Path) -> str:
         """Empty for what is absent or cannot be read."""
+        if path in self._held:
+            return self._held[path]
         if path not in self._texts:
             try:
                 self._texts[path] = decode_file(path.read_bytes()) if path.is_file() else ""
@@ -45,6 +49,22 @@ class Tree:
         """The files whose paths end with a relative path."""
         parts = Path(tail).parts
         return [path for path in self._by_name.get(Path(tail).name, []) if path.parts[-len(parts) :] == parts]
+
+    def with_suffix(self, suffix: str) -> list[Path]:
+        named = (paths for name, paths in self._by_name.items() if name.endswith(suffix) and name[0] != ".")
+        return sorted(path for paths in named for path in paths)
+
+    def has(self, path: Path) -> bool:
+        return path in self._held or is_file(path)
+
+    @contextmanager
+    def holding(self, texts: dict[Path, str]) -> Iterator[None]:
+        """As if these files had been written."""
+        self._held = texts
+        try:
+            yield
+        finally:
+            self._held = {}
 
     def folders_above(self, path: Path) -> list[Path]:
         """From the file's own folder up to the root."""
@@ -110,11 +130,11 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def nearest(paths: Iterable[Path], origin: Path) -> Path:
-    """The path that shares most folders with `origin`; among equals, the least deep."""
+def nearest(paths: Iterable[Path], origin: Path, merit: Mapping[Path, int] | None = None) -> Path:
+    """The path that shares most folders with `origin`; among equals, that of most merit, then the least deep."""
 
-    def distance(path: Path) -> tuple[int, int, str]:
+    def distance(path: Path) -> tuple[int, int, int, str]:
         shared = len(Path(os.path.commonpath([path.parent, origin.parent])).parts)
-        return -shared, len(path.parts), str(path)
+        return -shared, -(merit or {}).get(path, 0), len(path.parts), str(path)
 
     return min(paths, key=distance)

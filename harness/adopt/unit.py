@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.adopt.conditions import PREDEFINED, Branch, holds
 from harness.adopt.recipe import Recipe
-from harness.adopt.tree import Tree, is_file, joined, nearest
+from harness.adopt.tree import Tree, joined, nearest
 from harness.model.settings import ToolchainName
 from harness.project.libraries import library_of
 from harness.readers.source import without_comments
@@ -64,6 +64,9 @@ class Unit:
     provided: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    # The undefined macros that conditions ask after, and those of which one would avert an #error.
+    tested: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)
     include_dirs: list[Path] = field(default_factory=list)
 
     @functools.cached_property
@@ -112,6 +115,8 @@ class _Preprocessor:
             if directive == "include":
                 self._include(argument, path, certain=surely, depth=depth)
             elif directive:
+                if directive == "error" and surely and branches and len(branches[-1].tested) > 1:
+                    self.unit.choices += branches[-1].tested
                 self._obey(directive, argument, certain=surely)
             else:
                 code.append(argument)
@@ -125,7 +130,12 @@ class _Preprocessor:
         if branches and directive == "endif":
             branches.pop()
         elif branches:
-            branches[-1].enter(holds(_CONDITIONS[directive].format(argument), self.unit.macros))
+            condition = _CONDITIONS[directive].format(argument)
+            branches[-1].enter(holds(condition, self.unit.macros))
+            names = re.findall(r"\b(?!defined\b)[A-Za-z]\w*", condition)
+            tested = [name for name in names if name not in self.unit.macros]
+            branches[-1].tested += tested
+            self.unit.tested += tested
 
     def _obey(self, directive: str, argument: str, *, certain: bool) -> None:
         if directive == "define" and (definition := _DEFINITION.match(argument)):
@@ -142,20 +152,23 @@ class _Preprocessor:
         if not spelled:
             return
         header = spelled[1] or spelled[2]
-        if spelled[1] and is_file(beside := joined(includer.parent, header)):
+        if spelled[1] and self.tree.has(beside := joined(includer.parent, header)):
             self.read(beside, certain=certain, depth=depth + 1)
         elif folder := self._folder_with(header, includer, quoted=bool(spelled[1])):
             if folder not in self.unit.include_dirs:
                 self.unit.include_dirs.append(folder)
             self.read(joined(folder, header), certain=certain, depth=depth + 1)
-        elif is_provided(header, self.toolchain):
+        elif is_provided(header, self.toolchain) or library_of(header):
             self.unit.provided.append(header)
         elif certain:
             self.unit.missing.append(header)
 
     def _folder_with(self, header: str, includer: Path, *, quoted: bool) -> Path | None:
         """An include folder that the repository names, or else the nearest that would do."""
-        named = [folder for folder in self.search if is_file(joined(folder, header))]
+        named = [folder for folder in self.search if self.tree.has(joined(folder, header))]
+        if library_of(header) == "gtest":
+            # A copy in the repository would need its sources built too.
+            return None
         if named or (is_reserved if quoted else is_provided)(header, self.toolchain):
             return next(iter(named), None)
         matches = self.tree.ending_in(header)

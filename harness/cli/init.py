@@ -6,22 +6,54 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from harness.adopt.cmake_query import ask_cmake
+from harness.adopt.origins import changed_origins
 from harness.adopt.proposal import NOXFILE, Proposal, project_file, propose
+from harness.adopt.update import append_cases, new_cases
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text, write_atomically
+from harness.pipeline.machine import Options, open_machine
+from harness.project.axes import find_toolkit
+from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
-from harness.text import count, visible
+from harness.reports.live import terminal_progress
+from harness.stages.building.probes import Prober
+from harness.text import count, in_words, visible
 
 EXAMPLES = (
     "cuda-evidence init                       adopt every program under this folder",
     "cuda-evidence init lessons/ tools/a.cu   only these; their headers may lie anywhere here",
     "cuda-evidence init --print               show harness.toml and write nothing",
+    "cuda-evidence init --update              add cases for new programs to harness.toml",
+    "cuda-evidence init --check               exit 1 if there are any to add",
 )
+
+
+_SKELETON = """\
+toolkits = ["12.6", "13.0"]
+
+[case.kernels]  # sources with no main
+sources = ["src/*.cu"]
+run = false
+
+[case.program]  # what Make or CMake builds
+build = { system = "make", program = "app" }
+
+[case.own-build]  # setup.py, ctest or a script, once with each toolkit
+command = ["sh", "check.sh"]
+toolkits = [">=12"]"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="look for programs only here")
-    parser.add_argument("--print", action="store_true", help="print harness.toml instead of writing any file")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--print", action="store_true", help="print harness.toml instead of writing any file")
+    mode.add_argument("--update", action="store_true", help="add cases for new programs, and keep every line")
+    mode.add_argument("--check", action="store_true", help="write nothing, and exit 1 if --update would add a case")
+    parser.add_argument("--ask-cmake", action="store_true", help="configure a copy, and take the targets from CMake")
+    parser.add_argument(
+        "--cmake-arg", action="append", default=[], metavar="ARG", help="for that, like --cmake-arg=-DX=1"
+    )
     add_json_option(parser)
 
 
@@ -29,16 +61,21 @@ def run(args: argparse.Namespace) -> int:
     root = Path.cwd().resolve()
     if args.print and args.json == "-":
         raise UsageError("--print and --json - both want standard output", "give --json a file")
+    if args.cmake_arg and not args.ask_cmake:
+        raise UsageError("--cmake-arg is for --ask-cmake", "add that")
+    if args.update or args.check:
+        return _update(args)
     if not args.print and os.path.lexists(root / "harness.toml"):
         raise UsageError(
             "harness.toml exists, and is never overwritten",
-            "`cuda-evidence init --print` shows what would be written, to copy cases from; or move the file away",
+            "`cuda-evidence init --update` adds cases for new programs, and `init --print` shows them all",
         )
-    proposal = propose(root, [_inside(root, name) for name in args.paths])
+    proposal = _propose(root, args)
     written: list[str] = []
     lines = _left_out(proposal)
     if not proposal.cases:
         lines.append("no CUDA or HIP program was found, so nothing was written; run this in the repository's root")
+        lines += _skeleton(proposal)
     elif args.print:
         sys.stdout.write(project_file(proposal))
     else:
@@ -49,6 +86,42 @@ def run(args: argparse.Namespace) -> int:
         print(text, file=sys.stderr)
     emit(args.json, _document(proposal, written), "" if args.print else text)
     return ExitStatus.OK if proposal.cases else ExitStatus.INCOMPLETE
+
+
+def _propose(root: Path, args: argparse.Namespace) -> Proposal:
+    within = [_inside(root, name) for name in args.paths]
+    if not args.ask_cmake:
+        return propose(root, within)
+    progress = terminal_progress()
+    with open_machine(Options(command="init"), progress) as machine:
+        prober = Prober(root, machine.runner_for, machine.work, progress)
+        # The older of the two toolkits that a new project names, which takes the most architectures.
+        toolkit = find_toolkit("12.6", {}, root)
+        return propose(root, within, lambda tree: ask_cmake(tree, prober, toolkit, args.cmake_arg))
+
+
+def _update(args: argparse.Namespace) -> int:
+    project = load_project()
+    proposal = new_cases(project, _propose(project.root, args))
+    changed, written = changed_origins(project), []
+    lines = [*_left_out(proposal), *changed]
+    lines += [f"{'new' if args.check else 'added'}: {case.name} ({case.source})" for case in proposal.cases]
+    lines += [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
+    if not proposal.cases:
+        lines.append("no case to add")
+    elif args.check:
+        lines.append("add them with `cuda-evidence init --update`, or name their files in exclude")
+    else:
+        append_cases(project, proposal)
+        written = ["harness.toml"]
+    emit(args.json, _document(proposal, written) | {"changed_flags": changed}, "\n".join(map(visible, lines)))
+    return ExitStatus.PROBLEM if args.check and (proposal.cases or changed) else ExitStatus.OK
+
+
+def _skeleton(proposal: Proposal) -> list[str]:
+    seen = [count(number, f"{kind} file") for kind, number in proposal.seen.items()]
+    lines = [f"seen: {in_words(seen) or 'no CUDA source, notebook, Python file or build script'}"]
+    return [*lines, "to write harness.toml by hand, start from one of these cases:", "", *_SKELETON.split("\n")]
 
 
 def _inside(root: Path, name: str) -> Path:
@@ -76,12 +149,15 @@ def _left_out(proposal: Proposal) -> list[str]:
     lines = ["left out:"] if by_reason else []
     for reason, paths in by_reason.items():
         lines += [f"  {paths[0]}: {reason}"] if len(paths) == 1 else [f"  {reason}:", *(f"    {p}" for p in paths)]
+    if proposal.unsure:
+        files = proposal.unsure[0] + (f" and {len(proposal.unsure) - 1:,} more" if proposal.unsure[1:] else "")
+        lines.append(f"{files} has targets that its text does not tell; --ask-cmake configures a copy and asks CMake")
     return lines
 
 
 def _summary(root: Path, proposal: Proposal, written: list[str]) -> list[str]:
     lines = [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
-    programs = count(len({case.source for case in proposal.cases}), "program")
+    programs = count(len({case.notebook_program or case.source for case in proposal.cases}), "program")
     lines.append(f"wrote {' and '.join(written)}: {count(len(proposal.cases), 'case')} from {programs}")
     noxfile = root / "noxfile.py"
     if not noxfile.is_file() or "register_sessions" not in read_text(noxfile):
@@ -93,8 +169,13 @@ def _document(proposal: Proposal, written: list[str]) -> dict[str, object]:
     return {
         "written": written,
         "cases": [
-            {"name": case.name, "source": case.source, "flags_from": case.flags_from, "remark": case.remark}
-            | case.settings
+            {
+                "name": case.name,
+                "source": case.source,
+                "flags_from": case.flags_from,
+                "remark": case.remark,
+                **case.settings,
+            }
             for case in proposal.cases
         ],
         "left_out": [{"path": path, "reason": reason} for path, reason in proposal.left_out.items()],

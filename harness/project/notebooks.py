@@ -1,7 +1,8 @@
 """A notebook's case takes its sources, flags and arguments from the notebook, each time that the project is read."""
 
+import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness.files import read_text
 from harness.model.settings import DEFAULT_FLAGS, Case, NotebookSettings
 from harness.project.libraries import LIBRARIES
 from harness.project.tables import located
-from harness.readers.notebook import NotebookProgram, RunLine, read_notebook
+from harness.readers.notebook import NotebookProgram, RunLine, read_notebook, texts_of
 from harness.readers.shell import ARCHITECTURE_OPTION
 from harness.text import count, lazy_regex
 
@@ -25,6 +26,13 @@ _read = lru_cache(maxsize=8)(read_notebook)
 
 def programs_in(path: Path) -> list[NotebookProgram]:
     return _read(read_text(path))
+
+
+def copies_of_cells(notebook: Path, programs: Iterable[NotebookProgram]) -> set[Path]:
+    """The files that running a notebook left beside it. A namesake with other text is a source in its own right."""
+    texts = (entry for program in programs for entry in texts_of(program.files).items())
+    files = ((Path(os.path.normpath(notebook.parent / name)), text) for name, text in texts)
+    return {path for path, text in files if os.path.isfile(path) and read_text(path).strip() == text.strip()}  # noqa: PTH113
 
 
 def program_of(settings: NotebookSettings, folder: Path) -> NotebookProgram:

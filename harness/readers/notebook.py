@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -15,6 +15,7 @@ from harness.readers.shell import (
     NO_PROGRAM_OPTION,
     SOURCE_SUFFIXES,
     compiler_options,
+    joined_lines,
     shell_words,
     simple_commands,
     without_redirections,
@@ -101,6 +102,14 @@ def place_in_cell(files: Iterable[CellFile], name: str, line: int) -> tuple[int,
     return None
 
 
+def texts_of(files: Iterable[CellFile]) -> dict[str, str]:
+    """Each written file, whole."""
+    texts: dict[str, str] = {}
+    for piece in files:
+        texts[piece.name] = texts.get(piece.name, "") + piece.text
+    return texts
+
+
 def read_notebook(text: str) -> list[NotebookProgram]:
     """As if its cells were run from top to bottom."""
     session = _Session()
@@ -183,7 +192,7 @@ class _Session:
 
     def _run_lines(self, cell: int, text: str, first: int, *, escaped: bool) -> None:
         folder = self._folder
-        for number, line in _joined_lines(text, first):
+        for number, line in joined_lines(text, first):
             escape = _ESCAPE.match(line)
             if escaped and not escape:
                 continue
@@ -268,10 +277,3 @@ def _essentials(program: NotebookProgram) -> object:
 
 def _stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
-
-
-def _joined_lines(text: str, first: int) -> Iterator[tuple[int, str]]:
-    """Each line with its continuations, under the number of its start."""
-    for line in re.split(r"(?<!\\)\n", text):
-        yield first, line.replace("\\\n", " ")
-        first += line.count("\n") + 1

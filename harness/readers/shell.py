@@ -1,5 +1,6 @@
 """Shell lines and compiler commands, as a repository's text shows them."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -21,6 +22,13 @@ _OTHER_WITH_VALUE = lazy_regex(
     r"-[oILlDUt]|--?(output-file|include-path|isystem|ccbin|compiler-bindir|Xlinker|include|threads|run-args|keep-dir"
     r"|optf|options-file)"
 )
+
+
+def joined_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
+    """Each line with its continuations, under the number of its start."""
+    for line in re.split(r"(?<!\\)\n", text):
+        yield first, line.replace("\\\n", " ")
+        first += line.count("\n") + 1
 
 
 def shell_words(line: str) -> list[str]:

@@ -26,3 +26,9 @@ def test_names_are_always_plain_and_apart(paths):
     found = names(*("/".join(parts) + ".cu" for parts in paths))
     assert len({name.lower() for name in found}) == len(paths)
     assert all(re.fullmatch(r"[A-Za-z0-9]([\w.+-]*[A-Za-z0-9])?", name, re.ASCII) for name in found)
+
+
+def test_a_name_that_says_nothing_gives_way_to_its_folder():
+    assert names("day019-unified-memory/test.cu", "day020/task1/main.cu") == ["day019-unified-memory", "day020"]
+    assert names("day1/task1.cu", "day1/task2.cu", "day1/add.cu") == ["day1-task1", "day1-task2", "add"]
+    assert names("ex1/main.cu", "ex2/main.cu", "test.cu") == ["ex1", "ex2", "test"]

@@ -42,11 +42,17 @@ def test_nothing_is_overwritten(project):
 
 
 def test_a_repository_with_no_program_gets_no_file(project):
-    project.write("kernels.cu", "__global__ void k() {}\n")
+    project.write("kernels.cu", "#include <torch/extension.h>\n__global__ void k() {}\n")
     outcome = project.run("init", "--json", "-")
     assert outcome.status == 3
-    assert outcome.json["left_out"] == [{"path": "kernels.cu", "reason": "has no main, and no program uses it"}]
+    [left_out] = outcome.json["left_out"]
+    assert left_out["path"] == "kernels.cu"
+    assert "needs torch/extension.h" in left_out["reason"] and "command case" in left_out["reason"]
     assert [path.name for path in project.root.iterdir()] == ["kernels.cu"]
+    assert "seen: 1 .cu file" in outcome.stderr
+    project.write("src/a.cu", "")
+    project.write("harness.toml", outcome.stderr[outcome.stderr.index("toolkits = ") :])
+    assert project.run("list").status == 0
 
 
 def test_paths_narrow_the_programs_but_not_the_headers(project):

@@ -18,7 +18,7 @@ from harness.machine.runners.base import Command, Completed, Runner, Sandbox
 from harness.machine.toolkits.provide import toolchain_named
 from harness.machine.toolkits.toolkit import Toolchain, Toolkit
 from harness.model.records import Build
-from harness.model.settings import Case
+from harness.model.settings import Case, ExternalBuild
 from harness.stages.building.cache import Watch
 from harness.text import decode_output, lazy_regex
 
@@ -160,6 +160,7 @@ class Attempt(Struct, kw_only=True):
 class Builder(ABC):
     # Build tools that must be on PATH beside the compiler.
     tools: tuple[str, ...] = ()
+    compiles = True
     # What to do about a program that was built for other architectures than its cell's.
     architecture_remedy = "take the architecture out of flags"
 
@@ -198,6 +199,22 @@ class Builder(ABC):
         """The texts of sources that are no files of the project, by the names that evidence gives them."""
         return {}
 
+    def may_compile(self, root: Path, names: Iterable[str]) -> Iterable[str]:
+        """Those of the project's files that may go into it, as far as can be told without a build."""
+        folders = tuple("" if name == "." else f"{name}/" for name in self.source_folders())
+        return [name for name in names if name.startswith(folders)]
+
+    def notebook_program(self) -> tuple[str, str, int] | None:
+        """The notebook, from the project's root, with the program's name and number there."""
+        return None
+
+    def own_commands(self, root: Path) -> list[tuple[str, int, int, list[str]]]:
+        """The options of the commands in a notebook that it stands for, each after its file, cell and line."""
+        return []
+
+    def cmake_settings(self) -> ExternalBuild | None:
+        return None
+
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         """What a container must show of this machine, beside the project and the toolkit."""
         return ()
@@ -213,6 +230,8 @@ class Builder(ABC):
 
 class CommandBuilder(Builder):
     """A case that names a command, and so has no build stage."""
+
+    compiles = False
 
     @classmethod
     def handles(cls, case: Case) -> bool:

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from msgspec.structs import replace
 
 from harness.machine.runners.base import Sandbox
 from harness.model.settings import Case
-from harness.readers.notebook import cell_name, place_in_cell
+from harness.project.notebooks import program_of
+from harness.readers.notebook import cell_name, place_in_cell, texts_of
 from harness.readers.shell import SOURCE_SUFFIXES
 from harness.stages.building.builder import Attempt, Compilation
 from harness.stages.building.sources import SourcesBuilder
@@ -25,12 +25,10 @@ class NotebookBuilder(SourcesBuilder):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
         assert case.notebook
-        self._file = case.notebook.file
-        self._notebook = posixpath.normpath(posixpath.join(case.folder, self._file))
+        self._settings = case.notebook
+        self._notebook = posixpath.normpath(posixpath.join(case.folder, case.notebook.file))
         self._folder = posixpath.dirname(self._notebook) or "."
-        self._texts: dict[str, str] = defaultdict(str)
-        for piece in case.cell_files:
-            self._texts[piece.name] += piece.text
+        self._texts = texts_of(case.cell_files)
 
     @classmethod
     def handles(cls, case: Case) -> bool:
@@ -53,7 +51,7 @@ class NotebookBuilder(SourcesBuilder):
         return attempt
 
     def required_files(self) -> Sequence[str]:
-        folder = posixpath.dirname(self._file)
+        folder = posixpath.dirname(self._settings.file)
         return [posixpath.join(folder, name) for name in self.case.sources if name not in self._texts]
 
     def source_folders(self) -> set[str]:
@@ -61,6 +59,15 @@ class NotebookBuilder(SourcesBuilder):
 
     def written_files(self) -> dict[str, str]:
         return {f"{self._notebook}:{name}": text for name, text in self._texts.items()}
+
+    def notebook_program(self) -> tuple[str, str, int]:
+        return self._notebook, self._settings.program, self._settings.nth
+
+    def own_commands(self, root: Path) -> list[tuple[str, int, int, list[str]]]:
+        program = program_of(self._settings, root / self.case.folder)
+        return [
+            (self._notebook, program.cell, program.line, [word for pair in program.options for word in pair if word])
+        ]
 
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         return super().folders_to_mount(self._in_notebooks_folder(compilation, {}))

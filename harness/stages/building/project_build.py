@@ -11,7 +11,7 @@ from harness.errors import Unavailable, UsageError
 from harness.machine.runners.base import Sandbox
 from harness.machine.toolkits.toolkit import Steering, Toolchain
 from harness.model.records import Build
-from harness.model.settings import Case
+from harness.model.settings import Case, ExternalBuild
 from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
 from harness.stages.building.cache import Disk, Watch
@@ -83,6 +83,9 @@ class MakeBuilder(ProjectBuilder):
 
 class CMakeBuilder(ProjectBuilder):
     tools = ("cmake",)
+
+    def cmake_settings(self) -> ExternalBuild:
+        return self.settings
 
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
         return [

@@ -72,6 +72,10 @@ class SourcesBuilder(Builder):
     def required_files(self) -> Sequence[str]:
         return self.case.sources
 
+    def may_compile(self, root: Path, names: Iterable[str]) -> Iterable[str]:
+        found = survey(root / self.case.folder, self.required_files(), self.case.include_dirs, self.case.flags).files
+        return [name for name in names if root / name in found]
+
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         return _reached(compilation)
 

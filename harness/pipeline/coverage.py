@@ -1,0 +1,86 @@
+"""The CUDA sources of a project that no case compiles."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.evidence.store import EvidenceStore
+from harness.files import PROJECT_FILE, cache_folder
+from harness.model.records import Build
+from harness.model.results import CellResult
+from harness.project.load import Project
+from harness.project.notebooks import copies_of_cells, programs_in
+from harness.stages.building.builders import builder_for
+from harness.stages.building.mirror import project_files
+from harness.text import count, in_words
+
+_SUFFIXES = (".cu", ".hip")
+_MOST_LISTED = 5
+
+
+def is_excluded(name: str, patterns: Sequence[str]) -> bool:
+    """A pattern names a file or a folder from the project's root, and its `*` matches slashes too."""
+    places = [name, *(parent.as_posix() for parent in Path(name).parents)]
+    tidied = (posixpath.normpath(pattern.replace("\\", "/")) for pattern in patterns)
+    spellings = {each for pattern in tidied for each in (pattern, pattern.removeprefix("**/"))}
+    return any(place == pattern or fnmatchcase(place, pattern) for place in places for pattern in spellings)
+
+
+def uncompiled_sources(project: Project, cells: Sequence[CellResult]) -> list[str]:
+    """A notebook's programs are named like `lesson.ipynb:add`."""
+    root, names = project.root, _candidates(project)
+    builders = {name: builder_for(case) for name, case in project.cases.items()} if names else {}
+    left = {name for name in names if name.endswith(_SUFFIXES)}
+    left -= {name for builder in builders.values() for name in builder.source_files() if builder.compiles}
+    builds = {result.cell.case.name: each for result in cells if (each := result.observed.build) and each.exit == 0}
+    left -= {name for result in cells if result.observed.build for name in result.observed.build.inputs.files}
+    unbuilt = [name for name, builder in builders.items() if builder.compiles and name not in builds] if left else []
+    recorded = recorded_builds(project, unbuilt)
+    for name in unbuilt:
+        left -= set(recorded[name].inputs.files if name in recorded else builders[name].may_compile(root, left))
+    taken = {key for builder in builders.values() if (key := builder.notebook_program())}
+    in_cells = []
+    for notebook in (name for name in names if name.endswith(".ipynb")):
+        with suppress(UsageError):
+            programs = programs_in(root / notebook)
+            in_cells += [f"{notebook}:{each.name}" for each in programs if (notebook, each.name, each.nth) not in taken]
+            left -= {os.path.relpath(path, root) for path in copies_of_cells(root / notebook, programs)}
+            continue
+        in_cells.append(f"{notebook} (unreadable)")
+    reached = {(root / name).resolve() for name in names if name not in left} if left else set()
+    return sorted([*(name for name in left if (root / name).resolve() not in reached), *in_cells])
+
+
+def coverage_note(names: Sequence[str]) -> str:
+    listed = [*names[:_MOST_LISTED], *([f"{len(names) - _MOST_LISTED:,} more"] if names[_MOST_LISTED:] else [])]
+    return (
+        f"no case compiles {count(len(names), 'CUDA source')}: {in_words(listed)}; "
+        "add cases with `cuda-evidence init --update`, or name the files in exclude"
+    )
+
+
+def recorded_builds(project: Project, cases: Sequence[str]) -> dict[str, Build]:
+    """One stored build of each of the cases that has one."""
+    store, wanted = EvidenceStore(project.root), set(cases)
+    keys = {case: key for key in (store.keys() if wanted else ()) if (case := key.partition("/")[0]) in wanted}
+    return {case: build for case, key in keys.items() if (build := store.read(key).build)}
+
+
+def _candidates(project: Project) -> list[str]:
+    names = list(project_files(project.root, cache_folder()))
+    declaring = {case.file for case in project.cases.values()}
+    nested = (name for name in names if name.endswith(f"/{PROJECT_FILE}") and name not in declaring)
+    others = tuple(name.removesuffix(PROJECT_FILE) for name in nested)
+    return [
+        name
+        for name in _of_cuda(names)
+        if not name.startswith(others) and not is_excluded(name, project.settings.exclude)
+    ]
+
+
+def _of_cuda(names: Sequence[str]) -> Iterator[str]:
+    return (name for name in names if name.endswith((*_SUFFIXES, ".ipynb")) and "/." not in f"/{name}")

@@ -1,0 +1,150 @@
+"""What `init` makes of libraries, tests, notebooks and builds that one command cannot stand for."""
+
+import pytest
+
+from tests.adopt.test_proposal import CMAKE, DEFAULT, MAIN, cases, left_out, only
+from tests.readers.test_notebook import notebook
+
+KERNEL = "__global__ void k() {}\nvoid go() { k<<<1, 1>>>(); }\n"
+CALLER = "void go();\nint main() { go(); }\n"
+SUITE = "#include <gtest/gtest.h>\nvoid go();\nTEST(K, Goes) { go(); }\n"
+
+
+def by_cmake(target, program=None):
+    return {"system": "cmake", "folder": ".", "target": target, "program": program or target}
+
+
+def test_a_kernel_file_that_nothing_uses_is_built_with_its_own_flags(project):
+    project.write("scan.cu", f'#include "part.cu"\n{KERNEL}')
+    project.write("part.cu", "__device__ int part() { return threadIdx.x + cudaSuccess; }\n")
+    project.write("Makefile", "%.ptx: %.cu\n\tnvcc -ptx -DTILE=8 $<\n")
+    assert cases(project) == {"scan": {"sources": ["scan.cu"], "flags": ["-DTILE=8"], "run": False}}
+    assert left_out(project) == {}
+
+
+def test_cmakes_libraries_and_test_suites_are_cases(project):
+    script = """
+        find_package(GTest REQUIRED)
+        add_library(k SHARED k.cu)
+        add_library(headers INTERFACE)
+        add_executable(suite one.cu two.cu)
+        target_link_libraries(suite k GTest::gtest_main)
+    """
+    for name, text in {"CMakeLists.txt": CMAKE + script, "k.cu": KERNEL, "one.cu": SUITE, "two.cu": SUITE}.items():
+        project.write(name, text)
+    assert cases(project) == {
+        "suite": {"build": by_cmake("suite"), "libraries": ["gtest"]},
+        "k": {"build": by_cmake("k", "libk.so"), "libraries": ["gtest"], "run": False},
+    }
+    assert left_out(project) == {}
+
+
+def test_a_suite_with_no_build_script_links_what_it_tests(project):
+    project.write("day7/k.cu", KERNEL)
+    project.write("day7/test.cpp", SUITE)
+    assert cases(project) == {
+        "day7": {"sources": ["day7/test.cpp", "day7/k.cu"], "flags": DEFAULT, "libraries": ["gtest"]}
+    }
+
+
+def test_a_loop_is_left_to_cmake_with_the_architecture_that_it_fixes(project):
+    script = """
+        function(lesson file)
+          get_filename_component(name ${file} NAME_WE)
+          add_executable(run_${name} ${file})
+          set_target_properties(run_${name} PROPERTIES CUDA_ARCHITECTURES 86 OUTPUT_NAME ${name})
+        endfunction()
+        file(GLOB_RECURSE files src/*.cu)
+        foreach(file IN LISTS files)
+          lesson(${file})
+        endforeach()
+    """
+    project.write("CMakeLists.txt", CMAKE + script)
+    project.write("src/a.cu", MAIN)
+    project.write("src/deep/b.cu", MAIN)
+    assert cases(project) == {
+        f"run_{name}": {"build": by_cmake(f"run_{name}", name), "needs": ["cc>=8.6"]} for name in "ab"
+    }
+
+
+@pytest.mark.parametrize(
+    ("host_flags", "expected"),
+    [
+        ("-std=c++17", {"sources": ["test.cpp", "k.cu"], "flags": ["-O3", "-DTILE=32", "-std=c++17"]}),
+        ("-O0", {"build": {"system": "make", "folder": ".", "target": "app", "program": "app"}}),
+    ],
+)
+def test_one_files_flags_are_not_lost_to_anothers(project, host_flags, expected):
+    project.write("k.cu", KERNEL)
+    project.write("test.cpp", CALLER)
+    rules = f"k.o: k.cu\n\tnvcc -O3 -DTILE=32 -c $<\ntest.o: test.cpp\n\tnvcc {host_flags} -c $<\n"
+    project.write("Makefile", f"app: k.o test.o\n\tnvcc -o $@ $^\n{rules}")
+    assert only(project) == expected
+
+
+def test_a_program_that_loads_a_fatbin_is_built_by_make(project):
+    project.write("k.cu", KERNEL)
+    project.write("host.cpp", "#include <cuda.h>\nint main() { cuInit(0); }\n")
+    project.write("Makefile", "burn: host.o k.fatbin\n\tg++ -o $@ $<\n%.fatbin: %.cu\n\tnvcc -fatbin $< -o $@\n")
+    assert only(project)["build"]["program"] == "burn"
+
+
+def test_a_readmes_variants_and_run_lines_are_cases(project):
+    project.write("a.cu", MAIN)
+    project.write("b.cu", MAIN)
+    lines = ["nvcc -O3 -o a a.cu", "nvcc -DSTREAMS -o streams a.cu", "nvcc -DIDLE -o idle a.cu", "nvcc -G -o dbg a.cu"]
+    project.write("README.md", "\n".join([*lines, "$ ./a 1", "./streams 2  # wide", "nvcc -O3 b.cu -o a", "./a 3"]))
+    assert {name: (settings["flags"], settings.get("args")) for name, settings in cases(project).items()} == {
+        "a": (["-O3"], ["1"]),
+        "streams": (["-DSTREAMS"], ["2"]),
+        "idle": (["-DIDLE"], None),
+        "b": (["-O3"], ["3"]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "args"),
+    [
+        ("./a uses the default size", None),
+        ("./a --size 90 size forced to 90, same", ["--size", "90"]),
+        ("./a --verbose prints every step", ["--verbose"]),
+        ("./a fast skips the check, it's quicker", ["fast"]),
+        ("./a 1024 - the large one", ["1024"]),
+        ("./a add mul sub", ["add", "mul", "sub"]),
+        ("./a --from a 4", ["--from", "a", "4"]),
+        ("./a 'to be or not'", ["to be or not"]),
+    ],
+)
+def test_prose_after_a_run_line_is_no_argument(project, line, args):
+    project.write("a.cu", f'// Run: {line}\nconst char *mode = "fast";\n{MAIN}')
+    assert only(project).get("args") == args
+
+
+def test_a_known_header_brings_its_package(project):
+    project.write("a.cu", f"// nvcc a.cu -lboost_timer -lother\n#include <boost/timer/timer.hpp>\n{MAIN}")
+    assert only(project) == {"sources": ["a.cu"], "flags": [*DEFAULT, "-lboost_timer"], "packages": ["libboost-devel"]}
+
+
+def test_a_choice_of_macros_is_made_as_the_build_scripts_offer(project):
+    project.write("main.cpp", "#ifdef USE_CUDA\nvoid go();\nvoid start() { go(); }\n#endif\nint main() {}\n")
+    project.write("k.cu", f"#if defined(WIDE)\n#elif defined(NARROW)\n#else\n#error pick one\n#endif\n{KERNEL}")
+    project.write("options.cmake", "set(CHOICES USE_CUDA NARROW)\n")
+    assert only(project) == {"sources": ["main.cpp", "k.cu"], "flags": [*DEFAULT, "-DUSE_CUDA", "-DNARROW"]}
+
+
+def test_every_notebook_is_a_case_or_left_out(project):
+    blas = f"%%writefile gemm.cu\n#include <cublas_v2.h>\n{MAIN}"
+    cells = [blas, "!nvcc gemm.cu -o gemm\n!./gemm\n!./gemm 9", f"%%cuda\n{MAIN}", "%%cuda\nint main() { FIXME; }"]
+    project.write("week/intro.ipynb", notebook(*cells))
+    project.write("week/gemm.cu", blas.partition("\n")[2])
+    project.write("numba.ipynb", notebook("import numba"))
+    project.write("torn.ipynb", "{")
+    gemm = {"file": "week/intro.ipynb", "program": "gemm"}
+    assert cases(project) == {
+        "gemm": {"notebook": gemm, "libraries": ["cublas"]},
+        "gemm-9": {"notebook": gemm | {"run_line": 2}, "libraries": ["cublas"]},
+        "intro-cuda": {"notebook": gemm | {"program": "cuda"}},
+    }
+    assert list(left_out(project)) == ["numba.ipynb", "torn.ipynb", "week/intro.ipynb:cell 4"]
+    project.write("week/gemm.cu", MAIN)
+    assert ["week/gemm.cu"] in [settings.get("sources") for settings in cases(project).values()]
