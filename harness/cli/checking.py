@@ -11,10 +11,10 @@ from harness.errors import UsageError
 from harness.files import writable_file
 from harness.judge.release import with_diagnoses
 from harness.machine.runners.choose import RUNNER_NAMES
-from harness.model.results import Results
+from harness.model.results import CellResult, Results
 from harness.model.scope import spell_feature
 from harness.model.verdicts import LAST_STAGE, Stage
-from harness.pipeline.machine import Options
+from harness.pipeline.machine import Options, open_machine
 from harness.pipeline.results_file import write_results
 from harness.project.load import Project, load_project, source_reader
 from harness.project.tables import located
@@ -92,11 +92,35 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
         results = check_remotely(
             find_remote(args.on, progress), project, selection_of(args), options, request, progress
         )
+    if command == "release":
+        results.cells = _with_own_commands(project, results, options)
+    if command in ("verify", "release"):
+        _note_what_is_unseen(project, results)
     source_line = source_reader(project.root)
     results.cells = [with_diagnoses(result, source_line) for result in results.cells]
     if args.results:
         write_results(args.results, results)
     return project, results
+
+
+def _with_own_commands(project: Project, results: Results, options: Options) -> list[CellResult]:
+    from harness.adopt.shipped import with_refusals
+    from harness.stages.building.probes import Prober
+
+    progress = terminal_progress()
+    with open_machine(options, progress) as machine:
+        return with_refusals(project, results.cells, Prober(project.root, machine.runner_for, machine.work, progress))
+
+
+def _note_what_is_unseen(project: Project, results: Results) -> None:
+    from harness.pipeline.coverage import coverage_note, uncompiled_sources
+
+    results.uncompiled = uncompiled_sources(project, results.cells)
+    results.notes += [coverage_note(results.uncompiled)] if results.uncompiled else []
+    if project.settings.copied:
+        from harness.adopt.origins import changed_origins
+
+        results.notes += changed_origins(project)
 
 
 def check_bundled(args: argparse.Namespace, command: str) -> Results:
