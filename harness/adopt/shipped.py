@@ -30,6 +30,7 @@ from harness.text import lazy_regex
 
 # nvcc's other complaints, such as of a word of prose, say nothing about the author's options.
 _REFUSED_OPTION = lazy_regex(r"Unknown option '|is not defined for option")
+_SETS_ARCHITECTURES = lazy_regex(r"^(?!\s*REMOVE)[\s\S]*(?:\b(?:CMAKE_)?CUDA_ARCHITECTURES\b|-gencode|-arch)")
 _REFUSED_ARCHITECTURE = lazy_regex(r"(?:Unsupported gpu architecture|Value) '(?:sm|compute)_(\d+)")
 
 
@@ -41,7 +42,7 @@ class _Shown(Struct, frozen=True):
     line: int
     # The architectures of the same command.
     beside: tuple[str, ...] = ()
-    # For what a CMake script names: whether it does so outside every `if`.
+    # For what a CMake script names: whether it is given to the compiler outside every `if`.
     unconditional: bool | None = None
 
 
@@ -142,7 +143,8 @@ class _Shipped:
             for statement in statements(tree, script):
                 numbers = architectures_in(statement.name, statement.text)
                 names = tuple(f"sm_{number}" for number in numbers)
-                is_sure = not statement.conditional and script.name == LISTS
+                is_direct = script.name == LISTS and _SETS_ARCHITECTURES.search(statement.text) is not None
+                is_sure = is_direct and not statement.conditional
                 for name, lines in zip(names, numbers.values(), strict=True):
                     yield _Shown((name,), tree.name(script), statement.line + lines, names, is_sure)
 

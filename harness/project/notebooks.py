@@ -60,7 +60,7 @@ def filled_from_notebook(case: Case, root: Path) -> Case:
             "lower notebook.run_line, or remove the case",
         )
     run, flags = runs[case.notebook.run_line - 1], tuple(flags_of(program))
-    linked = (name for name, library in LIBRARIES.items() if set(library.link_flags[:1]) & set(flags))
+    linked = (name for name, library in LIBRARIES.items() if library.group and library.link_flags[0] in flags)
     written = {piece.name for piece in program.files}
     architectures = " ".join(value for option, value in program.options if ARCHITECTURE_OPTION.fullmatch(option))
     return replace(

@@ -166,8 +166,8 @@ def _heading(cause: Cause, cells: Sequence[CellResult]) -> str:
 
 def _host_compiler(toolkit: str, cells: Sequence[CellResult]) -> str:
     builds = (result.observed.build for result in cells if toolkit_of(result) == toolkit)
-    name = next((build.provenance.host_compiler for build in builds if build), None)
-    return f" ({name})" if name else ""
+    names = dict.fromkeys(name for build in builds if build and (name := build.provenance.host_compiler))
+    return f" ({', '.join(names)})" if names else ""
 
 
 def _place(occurrence: Occurrence) -> str:

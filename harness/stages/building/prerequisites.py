@@ -21,6 +21,12 @@ def considered_names(log: str) -> set[str]:
     return {posixpath.basename(name) for name in _CONSIDERED.findall(log)}
 
 
+def generators_inputs(rules: str, copy: str) -> set[str]:
+    """The same for CMake's rules. Only a file that it generates among the sources can be up to date already."""
+    found = re.findall(rf"^{re.escape(copy)}/.*: (.+)$", rules, re.MULTILINE)
+    return {posixpath.basename(name.replace("\\ ", " ")) for name in found}
+
+
 def outside_paths(log: str, scripts: Iterable[str], ours: tuple[str, ...]) -> set[str]:
     """The user's files and folders that a build names by absolute path. `ours` are the folders of the harness."""
     texts = [*_CONSIDERED.findall(log), *(_COMMENT.sub("", text) for text in scripts)]

@@ -17,7 +17,13 @@ from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilat
 from harness.stages.building.cache import Disk, Watch
 from harness.stages.building.dependencies import Call, host_shims, read_calls
 from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
-from harness.stages.building.prerequisites import MAKE_TRACING, considered_names, is_users, outside_paths
+from harness.stages.building.prerequisites import (
+    MAKE_TRACING,
+    considered_names,
+    generators_inputs,
+    is_users,
+    outside_paths,
+)
 from harness.stages.building.survey import source_text
 from harness.text import lazy_regex
 
@@ -127,7 +133,8 @@ class _MirroredBuild:
         log, calls, program = log_of(completed), read_calls(self._shims), self._find_program()
         read = {call.folder / name for call in calls for name in call.files}
         compiled = set(filter(None, map(self._mirror.name_of, read)))
-        considered = considered_names(log)
+        rules = "\n".join(map(source_text, self._out.rglob("build.make")))
+        considered = considered_names(log) | generators_inputs(rules, str(self._mirror.place))
         opened = self._mirror.opened(compiled)
         opened |= {name for name in self._mirror.names if posixpath.basename(name) in considered}
         side_files = self._side_files(program)

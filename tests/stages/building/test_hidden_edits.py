@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness.model.settings import ExternalBuild
 from tests.stages.building.test_project_build import make
 from tests.stages.builds import cell
 
@@ -37,6 +38,28 @@ def test_a_generated_header_is_remade_as_make_would(project, builder, status):
     assert builder.one(project.root, make(gpu=False)).cached
     project.write("v.in", "2\n")
     assert status(make(gpu=False)) == 2
+
+
+@pytest.mark.full
+def test_a_header_that_cmake_generates_among_the_sources_is_remade(project, builder, status):
+    project.write("app.c", RETURN_V)
+    project.write(
+        "CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        set(here ${CMAKE_SOURCE_DIR})
+        add_custom_command(OUTPUT ${here}/v.h COMMAND cp ${here}/v.in ${here}/v.h DEPENDS ${here}/v.in)
+        add_executable(app app.c ${here}/v.h)
+        """,
+    )
+    os.utime(project.write("v.in", "#define V 1\n"), (10**9, 10**9))
+    os.utime(project.write("v.h", "#define V 1\n"), (10**9 + 1, 10**9 + 1))
+    only = cell(build=ExternalBuild(system="cmake", program="app"), gpu=False)
+    assert status(only) == 1
+    assert builder.one(project.root, only).cached
+    project.write("v.in", "#define V 2\n")
+    assert status(only) == 2
 
 
 @pytest.mark.parametrize("name", ['"\\"v.bin\\""', "NAME(v.bin)"])
