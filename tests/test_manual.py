@@ -148,6 +148,8 @@ def test_a_command_line_runs(line, checkout):
     if words[0] == "init":
         for name in ("harness.toml", "noxfile.py"):
             (checkout / name).unlink()
+        if {"--update", "--check"} & set(words):
+            assert run_command(["init"]) == 0
     if program == "nox":
         assert subprocess.run([sys.executable, "-m", "nox", *words], env=environment()).returncode == 0
     else:

@@ -15,7 +15,8 @@ from harness.text import lazy_regex
 _FIXED_ARCHITECTURE = lazy_regex(r"\bCUDA_ARCHITECTURES\b|-arch\b|-gencode\b|--generate-code|--gpu-architecture")
 _MOVED_OUTPUT = lazy_regex(r"RUNTIME_OUTPUT_DIRECTORY|EXECUTABLE_OUTPUT_PATH|\bOUTPUT_NAME\b")
 _BEYOND_A_TOOLKIT = lazy_regex(
-    r"\b(FetchContent_\w+|ExternalProject_Add|CPMAddPackage|cuda_add_(executable|library))\s*\("
+    r"\b(FetchContent_\w+|ExternalProject_Add|CPMAddPackage|rapids_\w+|cuda_add_(executable|library))\s*\("
+    r"|\bfile\s*\(\s*DOWNLOAD\b"
     r"|\bfind_package\s*\(\s*(?!CUDAToolkit\b|OpenMP\b|Threads\b|GTest\b)\w+[^)]*\bREQUIRED\b",
     re.IGNORECASE,
 )
@@ -111,6 +112,8 @@ class _Reader:
         written = statements(self._tree, lists)
         scope.text += "\n".join(f"{statement.name}({statement.text})" for statement in written)
         for statement, arguments in scope.script.run(lists):
+            if statement.file != lists and _BEYOND_A_TOOLKIT.match(spelled := f"{statement.name}({statement.text})"):
+                scope.text += spelled
             self._declare(statement, arguments, lists, scope)
         # CMake needs every library that the project links, whichever target is built.
         for target in self._targets.values() if lists.parent == scope.project else ():

@@ -75,7 +75,7 @@ def survey(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> Survey:
     found.left_out |= {path: reason for path, reason in tree.left_out.items() if asked_for(path)}
     used = _add_notebooks(found, tree, list(filter(is_wanted, tree.with_suffix(".ipynb"))))
     rest = []
-    for source in (path for path in filter(is_wanted, tree.sources) if path not in used):
+    for source in [path for path in filter(is_wanted, tree.sources) if path not in used]:
         attempts, reason = finder.read(source)
         used.update(path for each in attempts for unit in each.units for path in unit.code if path != unit.source)
         if not attempts:
@@ -124,7 +124,10 @@ def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_want
     for source, (attempts, reason) in readings.items():
         if source in covered:
             continue
-        if reason == _NO_GPU or not uses_gpu(attempts[0].units, attempts[0].toolchain):
+        [unit] = attempts[0].units
+        if not (
+            uses_gpu([unit], attempts[0].toolchain) if source.suffix in _GPU_SUFFIXES else "__global__" in unit.text
+        ):
             found.left_out[source] = _NO_MAIN
         elif reason:
             found.left_out[source] = reason

@@ -40,7 +40,9 @@ class Tree:
             return self._held[path]
         if path not in self._texts:
             try:
-                self._texts[path] = decode_file(path.read_bytes()) if path.is_file() else ""
+                text = decode_file(path.read_bytes()) if path.is_file() else ""
+                # A command that was pasted from a web page may hold no-break spaces.
+                self._texts[path] = text.replace("\r", "\n").replace("\xa0", " ")
             except OSError:
                 self._texts[path] = ""
         return self._texts[path]

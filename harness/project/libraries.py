@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -71,6 +72,7 @@ _FAMILIES = {
 BUILD_TOOLS = ("make", "cmake")
 
 
+@lru_cache(maxsize=4096)
 def library_of(header: str) -> str | None:
     """The library that a header belongs to."""
     listed = (name for name, library in LIBRARIES.items() if header in library.headers)

@@ -22,6 +22,12 @@ def test_a_kernel_file_that_nothing_uses_is_built_with_its_own_flags(project):
     assert left_out(project) == {}
 
 
+def test_a_program_that_another_includes_is_still_one(project):
+    project.write("a.cu", '#define TESTING\n#include "b.cu"\nint main() {}\n')
+    project.write("b.cu", f"#ifndef TESTING\n{MAIN}#endif\n")
+    assert list(cases(project)) == ["a", "b"]
+
+
 def test_cmakes_libraries_and_test_suites_are_cases(project):
     script = """
         find_package(GTest REQUIRED)
@@ -118,6 +124,12 @@ def test_a_readmes_variants_and_run_lines_are_cases(project):
 def test_prose_after_a_run_line_is_no_argument(project, line, args):
     project.write("a.cu", f'// Run: {line}\nconst char *mode = "fast";\n{MAIN}')
     assert only(project).get("args") == args
+
+
+def test_a_readme_may_have_no_break_spaces_and_old_line_ends(project):
+    project.write("a.cu", MAIN)
+    (project.root / "README.md").write_bytes("nvcc\xa0-O1 a.cu -o a\r./a\xa08\r".encode())
+    assert only(project) == {"sources": ["a.cu"], "flags": ["-O1"], "args": ["8"]}
 
 
 def test_a_known_header_brings_its_package(project):
