@@ -94,7 +94,7 @@ def _maybe_outdated(project: Project, cells: Sequence[Cell], options: Options, r
 
 
 def _can_run(job: Job, options: Options) -> bool:
-    if not options.reaches(Stage.RUN) or Stage.RUN in job.missed:
+    if not options.reaches(Stage.RUN) or Stage.RUN in job.missed or not job.cell.case.runs:
         return False
     seen = Observation(cell=job.cell, baseline=job.baseline, fingerprints={}, observed=job.built)
     return not (job.built.build and ends_the_cell(seen, Stage.BUILD))
