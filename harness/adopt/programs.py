@@ -120,6 +120,8 @@ def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_want
     covered = {path for library in libraries for path in _compiled(library)}
     readings = {source: finder.read(source, runs=False) for source in unused if source not in covered}
     covered.update(path for source, (each, _) in readings.items() for path in _compiled(each[0]) if path != source)
+    users = (unit for program in found.programs for unit in program.units if "nvrtc.h" in unit.provided)
+    for_nvrtc = "".join(unit.text for unit in users)
     found.programs += libraries
     for source, (attempts, reason) in readings.items():
         if source in covered:
@@ -132,7 +134,13 @@ def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_want
         elif reason:
             found.left_out[source] = reason
         else:
-            found.programs.append(attempts[0])
+            found.programs.append(_as_nvrtc_would(attempts[0]) if f'{source.name}"' in for_nvrtc else attempts[0])
+
+
+def _as_nvrtc_would(program: Program) -> Program:
+    flags = (*(program.recipe.flags or DEFAULT_FLAGS), "--pre-include=assert.h,stdio.h")
+    remark = "is compiled by NVRTC as a program runs, which declares assert and printf by itself"
+    return replace(program, recipe=replace(program.recipe, flags=flags), remarks=[*program.remarks, remark])
 
 
 class _Finder:

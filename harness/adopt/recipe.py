@@ -30,6 +30,7 @@ _KEPT = re.compile(
 _NOT_A_PROGRAM = re.compile(r"--?(ptx|cubin|fatbin|shared|lib)")
 _NO_BUILD = re.compile(r"--?(cuda|E|M|MM|dlink|version|V|help|dryrun)")
 _PLAIN_OPTION = re.compile(r"--?(?![DULlo])[A-Za-z][\w+-]*(=[\w+.,-]+)?")
+_FILE = re.compile(r"\S+\.[A-Za-z]+")
 # Options of which a command may hold several.
 _REPEATABLE = re.compile(r"--?(X\w+|compiler-options|ptxas-options|diag-suppress|Werror)")
 _OLDEST_ARCHITECTURE = 50
@@ -103,9 +104,13 @@ def architectures_named(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def _worth_trying(pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[str, ...]]:
-    """The options that no case is built with. One that may take the next word for its value is passed over."""
+    """The options that no case is built with, up to the first word that is prose, a value or unknown."""
+    if any("forward-unknown" in option or word.endswith(".exe") for option, word in pairs):
+        return
     for (option, value), (following, word) in pairwise([*pairs, ("-", "")]):
-        stands_alone = following or "=" in option or word.endswith((*SOURCE_SUFFIXES, ".o"))
+        if UNKNOWN in option or not (option or _FILE.fullmatch(value)):
+            return
+        stands_alone = following or "=" in option or _FILE.fullmatch(word)
         if option.lstrip("-") == "std" and UNKNOWN not in value:
             yield (f"{option}={value}",)
         elif not value and stands_alone and _PLAIN_OPTION.fullmatch(option) and not _KEPT.fullmatch(option):

@@ -49,6 +49,7 @@ def checked(case: Case, root: Path, names: Names) -> Case:
     if case.notebook:
         case = filled_from_notebook(case, root)
         sources = case.sources
+        _check_words(case)
     if case.run is None and _leaves_no_program(case):
         case = replace(case, run=False)
     if sources:

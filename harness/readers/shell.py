@@ -20,7 +20,7 @@ NO_PROGRAM_OPTION = lazy_regex(r"--?(c|compile|dc|device-c|dw|device-w|lib|share
 NO_PROGRAM_FILE = lazy_regex(r"\.(?:a|o|so(?:\.\d+)*|fatbin|cubin|ptx)$")
 _OTHER_WITH_VALUE = lazy_regex(
     r"-[oILlDUt]|--?(output-file|include-path|isystem|ccbin|compiler-bindir|Xlinker|include|threads|run-args|keep-dir"
-    r"|optf|options-file)"
+    r"|optf|options-file|X[a-z]+|[\w-]+-options)"
 )
 
 

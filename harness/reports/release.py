@@ -207,7 +207,7 @@ def _gaps(cells: Sequence[CellResult], *, verbose: bool) -> list[str]:
     if verbose or len(unchecked) <= _MOST_LISTED:
         lines += unchecked
     else:
-        lines.append(f"  {len(unchecked):,} claims, expectations and varying results, which --verbose lists")
+        lines.append(f"  {len(unchecked):,} items, such as claims and varying results, which --verbose lists")
     return ["Not checked", *lines] if lines else []
 
 

@@ -22,6 +22,12 @@ def test_a_kernel_file_that_nothing_uses_is_built_with_its_own_flags(project):
     assert left_out(project) == {}
 
 
+def test_a_kernel_for_nvrtc_gets_the_declarations_that_nvrtc_has(project):
+    project.write("check.cu", "__global__ void k(int n) { assert(n); }\n")
+    project.write("host.cpp", '#include <nvrtc.h>\nconst char *file = "check.cu";\nint main() {}\n')
+    assert cases(project)["check"]["flags"] == [*DEFAULT, "--pre-include=assert.h,stdio.h"]
+
+
 def test_a_program_that_another_includes_is_still_one(project):
     project.write("a.cu", '#define TESTING\n#include "b.cu"\nint main() {}\n')
     project.write("b.cu", f"#ifndef TESTING\n{MAIN}#endif\n")

@@ -39,11 +39,12 @@ def test_a_dropped_architecture_is_a_break_at_its_own_line(project, name, text, 
 
 
 def test_what_a_toolkit_takes_or_is_never_asked_for_is_no_break(project):
-    project.write("a.cpp", HOST)
+    project.write("a.cpp", f"// nvcc --forward-unknown-to-host-compiler -Wall a.cpp\n{HOST}")
     project.write("harness.toml", f'exclude = ["README.old"]\n{CASE}')
     project.write("README.old", "nvcc -arch=sm_35 a.cpp\n")
     gencodes = " ".join(f"-gencode arch=compute_{number},code=sm_{number}" for number in (80, 120))
-    prose = "nvcc -arch=sm_XX --threads 4 -m64 a.cpp -o a - that is all\nWe make sm_70 fast.\n"
+    prose = "nvcc -arch=sm_XX --threads 4 -m64 a.cpp -o a - that is all; we make sm_70 fast\n"
+    prose += "nvcc -Xfatbin -compress-all a.cpp and then pass it --size\n"
     project.write("README.md", f"{prose}nvcc -arch=sm_60 other.cpp\nnvcc {gencodes} a.cpp\n")
     guarded = "ifeq ($(shell nvcc --version | grep -c 12),1)\nSM = 70\nelse\nSM = 75\nendif\n"
     project.write("Makefile", f"{guarded}a: a.cpp\n\tnvcc -arch=sm_$(SM) $<\n")
