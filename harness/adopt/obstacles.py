@@ -29,7 +29,7 @@ _ADVICE = {
     ("torch/", "ATen/", "c10/", "pybind11/", "Python.h"): "; build it with a command case that names toolkits",
     ("mpi.h",): '; a case of your own can have packages = ["openmpi"]',
 }
-_GPU_CODE = re.compile(r"<<<|\b(__global__|(cuda|hip|cu|nvrtc)[A-Z]\w+|thrust|cub)\b")
+_GPU_CODE = re.compile(r"<<<|\b(__global__|(cuda|hip|cu|cudnn|nccl|nvrtc)[A-Z]\w+|thrust|cub|cute|cutlass)\b")
 
 
 def obstacle(units: Sequence[Unit], generated: str, *, with_packages: bool) -> str | None:

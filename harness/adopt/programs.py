@@ -120,8 +120,7 @@ def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_want
     covered = {path for library in libraries for path in _compiled(library)}
     readings = {source: finder.read(source, runs=False) for source in unused if source not in covered}
     covered.update(path for source, (each, _) in readings.items() for path in _compiled(each[0]) if path != source)
-    users = (unit for program in found.programs for unit in program.units if "nvrtc.h" in unit.provided)
-    for_nvrtc = "".join(unit.text for unit in users)
+    users = [unit for program in found.programs for unit in program.units if "nvrtc.h" in unit.provided]
     found.programs += libraries
     for source, (attempts, reason) in readings.items():
         if source in covered:
@@ -133,8 +132,10 @@ def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_want
             found.left_out[source] = _NO_MAIN
         elif reason:
             found.left_out[source] = reason
+        elif any(source.is_relative_to(user.source.parent) and f'{source.name}"' in user.text for user in users):
+            found.programs.append(_as_nvrtc_would(attempts[0]))
         else:
-            found.programs.append(_as_nvrtc_would(attempts[0]) if f'{source.name}"' in for_nvrtc else attempts[0])
+            found.programs.append(attempts[0])
 
 
 def _as_nvrtc_would(program: Program) -> Program:
