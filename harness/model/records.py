@@ -61,6 +61,11 @@ class StageRecord(Record, kw_only=True):
         return None if self.fingerprint else "it has no fingerprint"
 
 
+class Place(Record):
+    file: str
+    line: int
+
+
 class Diagnostic(Record, kw_only=True):
     """One compiler message. `file` is named from the project's root; `tool` says which compiler spoke."""
 
@@ -68,6 +73,8 @@ class Diagnostic(Record, kw_only=True):
     file: str | None = None
     line: int | None = None
     tool: str | None = None
+    # The includes and templates that led to an error, innermost first. A record keeps only the project's first line.
+    reached_from: list[Place] = field(default_factory=list)
 
 
 class Build(StageRecord, kw_only=True):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from harness.errors import Unavailable
 from harness.machine.launch import scrubber
 from harness.machine.runners.base import COULD_NOT_START
-from harness.model.records import Build, Diagnostic, Provenance
+from harness.model.records import Build, Diagnostic, Place, Provenance
 from harness.model.settings import Case
 from harness.project.libraries import LIBRARIES, library_of
 from harness.project.packages import package_of
@@ -186,11 +186,18 @@ def _spelled(argv: list[str], compilation: Compilation, scrub: Callable[[str], s
 def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
     unique: dict[tuple[str, int, str], Diagnostic] = {}
     for found in diagnostics:
-        moved = attempt.place_of(found.file, found.line) if attempt.place_of and found.file and found.line else None
-        file, line = moved or (found.file and _file_name(found.file, attempt), found.line)
+        file, line = _in_project(found.file, found.line, attempt) if found.file else (None, found.line)
         renamed = Diagnostic(message=scrub(found.message), file=file, line=line, tool=found.tool)
+        if file and file.startswith("<"):
+            steps = (_in_project(step.file, step.line, attempt) for step in found.reached_from)
+            renamed.reached_from = [Place(name, at) for name, at in steps if at and not name.startswith("<")][:1]
         unique.setdefault(_place(renamed), renamed)
     return list(unique.values())
+
+
+def _in_project(file: str, line: int | None, attempt: Attempt) -> tuple[str, int | None]:
+    moved = attempt.place_of(file, line) if attempt.place_of and line else None
+    return moved or (_file_name(file, attempt), line)
 
 
 def _place(found: Diagnostic) -> tuple[str, int, str]:
