@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from harness.model.records import Diagnostic
+from harness.model.records import Diagnostic, Place
 from harness.text import lazy_regex, split_lines
 
 _LINKER = r"(?:[^:]*[/-])?(?:ld|ld\.\w+)"
@@ -47,6 +47,16 @@ _TEMPORARY = lazy_regex(r"tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+_?)?")
 _TEMPORARY_FOLDER = lazy_regex(rf"^/.*/(?={_TEMPORARY.pattern})")
 _PATH = lazy_regex(r"/[^\s'\"`‘]*")
 _POSITION = lazy_regex(r"(?<!\s)\s*+\(declared at line \d[^)]*\)?| at line \d+(?: of [^)]*)?|^.*\(\d+\): here$")
+# How a compiler came to an error's line. gcc and clang print the includes above the error, and gcc the templates too.
+_LEADS_THERE = lazy_regex(
+    rf"(?:In file included| +) from (?P<file>\S.*?):{_LINE}(?::\d+)?[,:]"
+    r"|(?P<caller>\S.*?):(?P<at>\d{1,10}):\d+: +(?:(?:recursively )?required (?:from|by)|in .constexpr. expansion).*"
+)
+# nvcc's front end prints the templates below it, after any notes, and names a file only where that is another.
+_INSTANTIATED = lazy_regex(
+    rf" +(?:detected during )?(?:instantiation|implicit generation) of .* at line {_LINE}(?: of (.+))?"
+)
+_NOTE = lazy_regex(r"\S.*?\(\d+\): note\b")
 
 
 def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
@@ -60,15 +70,34 @@ def read_diagnostics(log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
 
 
 def _messages(lines: Sequence[str]) -> Iterator[tuple[bool, Diagnostic]]:
+    above: list[Place] = []
     for number, line in enumerate(lines):
+        if step := _LEADS_THERE.fullmatch(line.rstrip()):
+            above.append(Place(step["file"] or step["caller"], int(step["line"] or step["at"])))
+            continue
         if not line[:1].strip() or _CHATTER.match(line):
             continue
         for tool, form in _FORMS:
             if match := form.fullmatch(line.rstrip()):
                 parts = match.groupdict()
                 text = [parts["message"], *_details(tool, lines, number + 1)]
-                yield (parts.get("level") or "").lower() == "warning", _diagnostic(tool, text, parts)
+                is_warning, found = (parts.get("level") or "").lower() == "warning", _diagnostic(tool, text, parts)
+                if found.file and not is_warning:
+                    found.reached_from = _instantiations(found.file, lines, number + 1) if tool == "cudafe" else above
+                yield is_warning, found
+                above = []
                 break
+        else:
+            # The includes above a note led to that note, and those above a template led only to its definition.
+            if ": note: " in line or ": In instantiation of " in line:
+                above = []
+
+
+def _instantiations(file: str, lines: Sequence[str], start: int) -> list[Place]:
+    rest = (lines[number] for number in range(start, len(lines)))
+    block = takewhile(lambda line: line.startswith(" ") or _NOTE.match(line), rest)
+    steps = filter(None, (_INSTANTIATED.fullmatch(line.rstrip()) for line in block))
+    return [Place(step[2] or file, int(step["line"])) for step in steps]
 
 
 def _details(tool: str, lines: Sequence[str], start: int) -> list[str]:
