@@ -4,6 +4,7 @@ import tomllib
 from enum import StrEnum
 from functools import cache
 from importlib import resources
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -18,12 +19,33 @@ class Blame(StrEnum):
     SOURCE = "source"
 
 
+class Rename(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What to write for a name, or for a header in angle brackets. docs/breaks.md describes the keys."""
+
+    both: str = ""
+    header: str = ""
+    new: str = ""
+    new_header: str = ""
+    definition: str = ""
+    advice: str = ""
+
+    def spell(self, name: str, guard: str) -> str:
+        def source(header: str) -> str:
+            return f" from <{header}>" if header else ""
+
+        guarded = self.advice or f"{self.new}{source(self.new_header)}"
+        if not self.both:
+            return f"under {guard}, replace {name} with {guarded}; keep {name} under #else"
+        portable = f"replace {name} with {self.both}{source(self.header)}"
+        return f"{portable}, or under {guard} with {guarded}" if self.new else portable
+
+
 class Rule(Struct, kw_only=True, forbid_unknown_fields=True):
     """`message`, `undefined`, `architecture` and `calls` are patterns, and any one of them may fit."""
 
     id: str
     title: str
-    replacement: str
+    replacement: str = ""
     blame: Blame = Blame.CUDA
     # The first toolkit with the break, and the first without it again.
     since: str | None = None
@@ -34,6 +56,12 @@ class Rule(Struct, kw_only=True, forbid_unknown_fields=True):
     calls: str | None = None
     # The text of `$detail` for each `$name`. A rule that has details fits no other name.
     details: dict[str, str] = field(default_factory=dict)
+    # Names that the compiler does not know, each with what replaces it.
+    names: dict[str, Rename] = field(default_factory=dict)
+    # Fits an undefined reference to a kernel that the project defines.
+    kernel: Literal["plain", "template"] | None = None
+    # Which of the edits of `fix` applies, if one does.
+    edit: str | None = None
     # The errors that follow are likely to be consequences of this one.
     cascades: bool = False
 
@@ -42,6 +70,20 @@ class Rule(Struct, kw_only=True, forbid_unknown_fields=True):
         return (not self.since or version >= parse_version(self.since)) and (
             not self.until or version < parse_version(self.until)
         )
+
+    @property
+    def guard(self) -> str:
+        return version_guard(self.since or self.until or "0.0")
+
+    def advice(self, name: str) -> str:
+        if name in self.names and not self.replacement:
+            return self.names[name].spell(name, self.guard)
+        return self.replacement.replace("$detail", self.details.get(name, "")).replace("$name", name)
+
+
+def version_guard(version: str, macro: str = "CUDART_VERSION") -> str:
+    major, minor, *_ = *parse_version(version), 0, 0
+    return f"#if {macro} >= {major * 1000 + minor * 10}"
 
 
 class Headers(Struct, forbid_unknown_fields=True):

@@ -1,55 +1,32 @@
 """Explain a failed build: which known break it met, where, and what to write instead."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, takewhile
 
 from msgspec import Struct
 
 from harness.judge.breaks import Blame, Rule, known_breaks
+from harness.judge.missing import HeaderLookup, History, includes, missing_names, standard_header
 from harness.model.records import Diagnostic
+from harness.readers.source import without_comments
 from harness.text import lazy_regex, shorten
 
 __all__ = ["Blame", "Diagnosis", "diagnose"]
 
 SourceLine = Callable[[str, int], str | None]
 
-_MISSING_INCLUDE = Rule(
-    id="missing-include",
-    title="a standard header is not included",
-    blame=Blame.HOST_COMPILER,
-    replacement="add #include <$detail> for $name: the headers of a newer gcc include less by the way",
-    cascades=True,
-)
+MISSING_INCLUDE = "missing-include"
 _WRONG_ARGUMENTS = lazy_regex(
     "too (?:few|many) arguments|is incompatible with parameter|no suitable (?:constructor|conversion)"
     "|no instance of overloaded function|(?:could not|cannot) convert|invalid conversion|no matching function"
 )
+# After one error, a parser that has lost its way says these.
+_SYNTAX = lazy_regex(r"expected |type name is not allowed|this declaration has no storage class")
+_UNDEFINED_REFERENCE = lazy_regex(r"undefined reference to [`'](?:void )?(?:\w+::)*(?P<name>\w+)(?P<template><.*>)?\(")
 _STRAIGHT_QUOTES = str.maketrans("‘’", "''")
 _COMMENT = lazy_regex(r"//.*|/\*.*?\*/")
 _LONGEST_STATEMENT = 12
-_LINES_WITH_INCLUDES = 300
-# As nvcc, gcc and clang word it.
-_QUALIFIED = (
-    r'namespace "std" has no member (?:class )?"(\w+)"',
-    r'incomplete type "std::(?:__cxx11::)?(\w+)',
-    r"'(\w+)' (?:is not a member of|in namespace) 'std'",
-    r"'std::(\w+)' has not been declared",
-    r"'std::(?:__cxx11::)?(\w+)[^']*' has (?:initializer but )?incomplete type",
-    r"no (?:member|template|type) named '(\w+)' in namespace 'std'",
-    # Other headers declare some overloads of these, so the name is known and the call does not fit.
-    r'no instance of .* "std::(min|max)" matches .*\n.*\{\.\.\.\}',
-    r"no matching function for call to '(min|max)\(<brace-enclosed",
-    r'no instance of .* "std::(find|search)" matches',
-    r"no matching function for call to '(find|search)\((?:std::|__gnu_cxx::)",
-)
-_UNQUALIFIED = (
-    r'identifier "(\w+)" is undefined',
-    r"'(\w+)' (?:was not declared in this scope|does not name a type|has not been declared)",
-    r"(?:unknown type name|use of undeclared identifier) '(\w+)'",
-)
-# Without <algorithm>, std::remove is the function of <cstdio> that deletes a file.
-_ITERATOR_AS_PATH = lazy_regex(r"""iterator.* to ["']const char ?\*["']""")
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
@@ -65,15 +42,22 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     line: int | None = None
     # The compiler's own words.
     message: str = ""
+    # The name, header or architecture that the rule found.
+    name: str = ""
+    # What the toolkits' own headers say of it.
+    history: str = ""
+    # The rule that fits, where `fix` has an edit for it.
+    fixable: Rule | None = None
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}: " if self.file and self.line else ""
         origin = f" (since CUDA {self.since})" if self.since else ""
-        if self.blame in (Blame.HOST_COMPILER, Blame.GLIBC):
+        # One cell cannot tell whether CUDA's headers or the host compiler's stopped including a standard header.
+        if self.blame in (Blame.HOST_COMPILER, Blame.GLIBC) and self.rule != MISSING_INCLUDE:
             origin = (
                 f" (a matter of {'the host compiler' if self.blame is Blame.HOST_COMPILER else 'glibc'}, not of CUDA)"
             )
-        return f"{place}{self.title}{origin}" + (f"; {self.replacement}" if self.replacement else "")
+        return "; ".join(filter(None, (f"{place}{self.title}{origin}", self.replacement, self.history)))
 
 
 class _Error:
@@ -87,6 +71,7 @@ class _Error:
         self.statement = " ".join(reversed(lines))
         # Errors of one place have one cause. A linker names no line, and says the same thing in several ways.
         self.place = (diagnostic.file, diagnostic.line - len(lines)) if diagnostic.line else diagnostic.tool
+        self.missing = missing_names(self.message, self.file_text)
 
     def _line(self, number: int) -> str | None:
         file = self.diagnostic.file
@@ -103,98 +88,135 @@ class _Error:
             yield code
 
     def file_text(self) -> str:
-        lines = (self._line(number) for number in range(1, _LINES_WITH_INCLUDES))
-        return "\n".join(line or "" for line in takewhile(lambda line: line is not None, lines))
+        return _text_of(self.diagnostic.file or "", self._source_line)
 
 
-def diagnose(errors: Sequence[Diagnostic], toolkit_version: str, source_line: SourceLine) -> list[Diagnosis]:
-    """Each known break once for each statement, and the first error that none of them accounts for."""
-    rules = [rule for rule in known_breaks().rules if rule.holds_for(toolkit_version)]
+def _text_of(file: str, source_line: SourceLine) -> str:
+    lines = takewhile(lambda line: line is not None, (source_line(file, number) for number in count(1)))
+    return "\n".join(line or "" for line in lines)
+
+
+def no_headers(name: str) -> dict[str, None]:
+    return {}
+
+
+def diagnose(
+    errors: Sequence[Diagnostic],
+    toolkit_version: str,
+    source_line: SourceLine,
+    lookup: HeaderLookup = no_headers,
+    files: Iterable[str] = (),
+) -> list[Diagnosis]:
+    """Each error that is no consequence of another, once for each statement. `files` are those that the build read."""
+    explainer = _Explainer(toolkit_version, lookup, lambda: (_text_of(file, source_line) for file in files))
     located = [_Error(error, source_line) for error in errors]
-    explained = [(error, _explain(error, rules)) for error in located]
+    explained = [(error, explainer.explain(error)) for error in located]
     places = {error.place for error, found in explained if found}
 
     diagnoses: dict[object, Diagnosis] = {}
-    wants_unknown = True
+    # What a statement with an error was to declare is undefined from there on.
+    spoiled: set[str] = set()
+    cascading = False
     for error, found in explained:
         if found:
-            rule, replacement = found
             # Where the place is one of the toolkit's headers, the first of many says it all.
             place = error.place if error.statement.strip() else None
-            diagnoses.setdefault((replacement, place), _diagnosis(error.diagnostic, rule, replacement))
-            wants_unknown &= not rule.cascades
-        elif wants_unknown and error.place not in places:
-            diagnoses[None] = _diagnosis(error.diagnostic)
-            wants_unknown = False
+            diagnoses.setdefault((found[0].advice(found[1]), place), explainer.diagnosis(error, *found))
+            cascading |= found[0].cascades
+        elif not (cascading or error.place in places or _follows(error, spoiled, any_before=bool(diagnoses))):
+            unknown = explainer.diagnosis(error)
+            diagnoses.setdefault((unknown.file, error.place) if unknown.line else unknown.title, unknown)
+        spoiled.update(re.findall(r"\w+", error.statement))
     return list(diagnoses.values())
 
 
-def _explain(error: _Error, rules: list[Rule]) -> tuple[Rule, str] | None:
-    """The rule that fits, and its replacement filled in."""
-    for rule in rules:
-        for name in _names(rule, error):
-            if not rule.details or name in rule.details:
-                return rule, _fill(rule.replacement, name, rule.details.get(name, ""))
-    if missing := missing_header(error.message, error.statement, error.file_text):
-        return _MISSING_INCLUDE, _fill(_MISSING_INCLUDE.replacement, *missing)
-    return None
+def _follows(error: _Error, spoiled: set[str], *, any_before: bool) -> bool:
+    if error.missing:
+        return error.missing[0] in spoiled
+    return any_before and _SYNTAX.match(error.message) is not None and error.diagnostic.line is not None
 
 
-def _names(rule: Rule, error: _Error) -> Iterator[str]:
-    """For each way in which the rule fits, the name that it found; that may be empty."""
-    searches = []
-    if rule.message:
-        searches.append((rule.message, error.message))
-    if rule.undefined:
-        wording = r"""["'](?: is undefined| was not declared| does not name)|'$"""
-        searches.append((rf"""(?:^|identifier )["'](?P<name>{rule.undefined})(?:{wording})""", error.message))
-    if rule.architecture:
-        wording = r"Unsupported gpu architecture '|Value '(?=\w+' is not defined for option)"
-        searches.append((rf"(?:{wording})(?P<name>(?:sm|compute)_(?:{rule.architecture}))'", error.message))
-    if rule.calls and _WRONG_ARGUMENTS.search(error.message):
-        searches.append((rf"""\b(?P<name>{rule.calls})(?:_v\d)?["'(]""", error.message))
-        searches.append((rf"\b(?P<name>{rule.calls})\s*\(", error.statement))
-    for pattern, text in searches:
-        if match := re.search(pattern, text):
-            yield match.groupdict().get("name") or ""
+class _Explainer:
+    def __init__(self, version: str, lookup: HeaderLookup, texts: Callable[[], Iterator[str]]) -> None:
+        self._version = version
+        self._lookup = lookup
+        self._texts = texts
+        self._rules = [rule for rule in known_breaks().rules if rule.holds_for(version)]
+
+    def explain(self, error: _Error) -> tuple[Rule, str] | None:
+        """The rule that fits, and the name that it found."""
+        for rule in self._rules:
+            for name in self._names(rule, error):
+                if name in (rule.details or rule.names or [name]):
+                    return rule, name
+        if standard := standard_header(error.message, error.missing, error.statement):
+            candidates = [(_missing_include(*standard), standard[0])]
+        else:
+            rules = ((History(name, self._version, self._lookup).rule(), name) for name in error.missing)
+            candidates = [(rule, name) for rule, name in rules if rule]
+        # Where the file has the header already, the name is missing for another reason.
+        unmet = (
+            each for each in candidates if not any(includes(error.file_text(), h) for h in each[0].details.values())
+        )
+        return next(unmet, None)
+
+    def _names(self, rule: Rule, error: _Error) -> Iterator[str]:
+        """For each way in which the rule fits, the name that it found; that may be empty."""
+        yield from (
+            name for name in error.missing if name in rule.names or re.fullmatch(rule.undefined or "(?!)", name)
+        )
+        searches = []
+        if rule.message:
+            searches.append((rule.message, error.message))
+        if rule.architecture:
+            wording = r"Unsupported gpu architecture '|Value '(?=\w+' is not defined for option)"
+            searches.append((rf"(?:{wording})(?P<name>(?:sm|compute)_(?:{rule.architecture}))'", error.message))
+        if rule.calls and _WRONG_ARGUMENTS.search(error.message):
+            searches.append((rf"""\b(?P<name>{rule.calls})(?:_v\d)?["'(]""", error.message))
+            searches.append((rf"\b(?P<name>{rule.calls})\s*\(", error.statement))
+        for pattern, text in searches:
+            if match := re.search(pattern, text):
+                yield match.groupdict().get("name") or ""
+        symbol = _UNDEFINED_REFERENCE.search(error.message) if rule.kernel else None
+        if symbol and bool(symbol["template"]) == (rule.kernel == "template") and self._is_kernel(symbol["name"]):
+            yield symbol["name"]
+
+    def _is_kernel(self, name: str) -> bool:
+        definition = re.compile(rf"\b__global__\b[^;{{}}]{{0,200}}?\b{name}\s*\([^;{{}}]*\{{")
+        return any(definition.search(without_comments(text)) for text in self._texts() if name in text)
+
+    def diagnosis(self, error: _Error, rule: Rule | None = None, name: str = "") -> Diagnosis:
+        found = error.diagnostic
+        # CMake gives its reason in the lines that follow.
+        message = " ".join(found.message.split("\n")) if found.tool == "cmake" else found.message.partition("\n")[0]
+        file, line = found.file, found.line
+        if found.reached_from:
+            message = f"{message} (in {file}:{line})"
+            file, line = found.reached_from[0].file, found.reached_from[0].line
+        if rule is None:
+            title = shorten(message, 1000 if found.tool == "cmake" or found.reached_from else 200)
+            return Diagnosis(rule=None, title=title, blame=Blame.SOURCE, file=file, line=line, message=message)
+        return Diagnosis(
+            rule=rule.id,
+            title=rule.title,
+            blame=rule.blame,
+            since=rule.since,
+            replacement=rule.advice(name),
+            file=file,
+            line=line,
+            message=message,
+            name=name,
+            history=str(History(name, self._version, self._lookup)) if name in error.missing else "",
+            fixable=rule if rule.edit else None,
+        )
 
 
-def _fill(template: str, name: str, detail: str) -> str:
-    return template.replace("$name", name).replace("$detail", detail)
-
-
-def _diagnosis(error: Diagnostic, rule: Rule | None = None, replacement: str = "") -> Diagnosis:
-    message = error.message.partition("\n")[0]
-    return Diagnosis(
-        rule=rule.id if rule else None,
-        title=rule.title if rule else shorten(message),
-        blame=rule.blame if rule else Blame.SOURCE,
-        since=rule.since if rule else None,
-        replacement=replacement,
-        file=error.file,
-        line=error.line,
-        message=message,
+def _missing_include(name: str, header: str) -> Rule:
+    return Rule(
+        id=MISSING_INCLUDE,
+        title="a standard header is not included",
+        blame=Blame.HOST_COMPILER,
+        replacement="add #include <$detail> for $name",
+        details={name: header},
+        edit="include",
     )
-
-
-def missing_header(message: str, statement: str, file_text: Callable[[], str]) -> tuple[str, str] | None:
-    """The name that the compiler missed and the header that declares it, unless the file includes that already."""
-    headers = known_breaks().headers
-    if name := _first_name(_QUALIFIED, message):
-        tables = headers.c | headers.cpp
-    elif name := _first_name(_UNQUALIFIED, message):
-        # An undefined `count` is more likely the user's own variable.
-        is_standard = re.search(rf"\b{name}\s*[(<]", statement) and "using namespace std" in file_text()
-        tables = headers.c | headers.cpp if is_standard else headers.c
-    elif _ITERATOR_AS_PATH.search(message) and re.search(r"\bremove\s*\(", statement):
-        name, tables = "remove", headers.cpp
-    else:
-        return None
-    header = next((header for header, names in tables.items() if name in names.split()), None)
-    if header is None or re.search(rf"^\s*#\s*include\s*<{header}>", file_text(), re.MULTILINE):
-        return None
-    return name, header
-
-
-def _first_name(patterns: tuple[str, ...], message: str) -> str | None:
-    return next((match[1] for pattern in patterns if (match := re.search(pattern, message))), None)

@@ -9,14 +9,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.judge.breaks import Blame
-from harness.judge.diagnosis import Diagnosis, SourceLine, diagnose
+from harness.judge.diagnosis import MISSING_INCLUDE, Diagnosis, SourceLine, diagnose, no_headers
+from harness.judge.missing import NOT_INCLUDED, OF_CUDA, HeaderLookup
 from harness.model.cell import NO_AXIS
 from harness.model.results import CellResult, Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.model.versions import Version, parse_version
-from harness.text import lazy_regex
-
-_OF_CUDA = lazy_regex(r"(?<![.\w])_*(cuda|cccl|cub|cufft|curand|cus[op]|thrust|nv|(?-i:cu[A-Z]|CU))", re.IGNORECASE)
 
 
 class Standing(StrEnum):
@@ -116,13 +114,15 @@ def passed(result: CellResult, stage: Stage) -> bool:
     return outcome.verdict not in (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.SKIPPED)
 
 
-def failures_by_cause(results: Sequence[CellResult], source_line: SourceLine) -> dict[Cause, list[Occurrence]]:
+def failures_by_cause(
+    results: Sequence[CellResult], source_line: SourceLine, lookup: HeaderLookup = no_headers
+) -> dict[Cause, list[Occurrence]]:
     """New breaks come first, from the oldest toolkit on."""
     found: dict[Cause, dict[object, Occurrence]] = defaultdict(dict)
     for series in series_of(results):
         firsts: dict[object, Cause] = {}
         for position, result in enumerate(series):
-            for stage, diagnosis in _failures(result, source_line):
+            for stage, diagnosis in failures_of(result, source_line, lookup, series[:position]):
                 if (identity := _identity(stage, diagnosis)) not in firsts:
                     pattern = _pattern(series, position, stage, diagnosis)
                     blame = _blame(series[:position], result, diagnosis)
@@ -135,24 +135,32 @@ def failures_by_cause(results: Sequence[CellResult], source_line: SourceLine) ->
     return {cause: list(found[cause].values()) for cause in causes}
 
 
-def with_diagnoses(result: CellResult, source_line: SourceLine) -> CellResult:
-    """The cell with each known break beside the compiler's own words, where every report of it will show it."""
+def with_diagnoses(result: CellResult, source_line: SourceLine, lookup: HeaderLookup = no_headers) -> CellResult:
+    """The cell with each known break, and each independent error that it lacks, where every report will show them."""
+    shown = {(finding.file, finding.line) for finding in result.findings}
     known = [
         Finding(stage=stage, message=str(diagnosis), file=diagnosis.file, line=diagnosis.line)
-        for stage, diagnosis in _failures(result, source_line)
-        if diagnosis.rule
+        for stage, diagnosis in failures_of(result, source_line, lookup)
+        if diagnosis.rule or (diagnosis.file, diagnosis.line) not in shown
     ]
     return replace(result, findings=[*result.findings, *known]) if known else result
 
 
-def _failures(result: CellResult, source_line: SourceLine) -> Iterator[tuple[Stage, Diagnosis]]:
+def failures_of(
+    result: CellResult, source_line: SourceLine, lookup: HeaderLookup, older: Sequence[CellResult] = ()
+) -> Iterator[tuple[Stage, Diagnosis]]:
+    """`older` are the same case's cells with older toolkits."""
     build = result.observed.build
     for stage, outcome in result.stages.items():
         if outcome.verdict is not Verdict.FAILED:
             continue
         if stage is Stage.BUILD and build and build.exit != 0 and build.errors:
-            diagnoses = diagnose(build.errors, version_of(result), source_line)
-            yield from ((stage, diagnosis) for diagnosis in diagnoses)
+            # A kernel that an older toolkit could not link either is missing for some other reason than CUDA 13's.
+            is_new = not any(each.observed.build and each.observed.build.errors == build.errors for each in older[:1])
+            files = build.inputs.files if is_new else ()
+            yield from (
+                (stage, each) for each in diagnose(build.errors, version_of(result), source_line, lookup, files)
+            )
             continue
         findings = [each for each in result.findings if each.stage is stage]
         remarks = "\n".join(each.message for each in findings if each.verdict is None)
@@ -188,15 +196,17 @@ def _blame(before: Sequence[CellResult], result: CellResult, diagnosis: Diagnosi
     """An unknown error is the host compiler's if that spoke, of nothing of CUDA's, and its forerunner did not mind."""
     build = result.observed.build
     accepted = [earlier.observed.build for earlier in before if passed(earlier, Stage.BUILD)]
-    if diagnosis.rule or not build or not accepted or _OF_CUDA.search(diagnosis.message):
+    if not build or build.exit == 0 or not accepted or diagnosis.rule not in (None, MISSING_INCLUDE, NOT_INCLUDED):
         return diagnosis.blame
-    if (diagnosis.file or "<").startswith("<"):
+    host_compiler = build.provenance.host_compiler
+    if diagnosis.rule == NOT_INCLUDED or any(
+        each and each.provenance.host_compiler == host_compiler for each in accepted
+    ):
+        return Blame.CUDA
+    if diagnosis.rule or OF_CUDA.search(diagnosis.message) or (diagnosis.file or "<").startswith("<"):
         return diagnosis.blame
     tools = {error.tool for error in build.errors if (error.file, error.line) == (diagnosis.file, diagnosis.line)}
-    is_other_compiler = all(
-        each and each.provenance.host_compiler != build.provenance.host_compiler for each in accepted
-    )
-    return Blame.HOST_COMPILER if tools == {"host"} and is_other_compiler else diagnosis.blame
+    return Blame.HOST_COMPILER if tools == {"host"} else diagnosis.blame
 
 
 def _add(occurrences: dict[object, Occurrence], result: CellResult, diagnosis: Diagnosis) -> None:

@@ -94,3 +94,13 @@ def test_verify_names_a_known_break_too(adopted):
     outcome = adopted.run("verify", "clock", "--toolkit", "13.0")
     assert outcome.status == 1
     assert "cudaDevAttrClockRate" in outcome.stdout
+
+
+@pytest.mark.parametrize("name", ["a.cu", "a.cpp"])
+def test_an_error_in_a_library_header_is_put_on_the_users_line(project, name):
+    project.write("sorting.h", "#include <algorithm>\ntemplate <class T> void order(T *p) {\n  std::sort(p, p + 2);\n}")
+    project.write(name, '#include "sorting.h"\nstruct Point {} points[2];\nint main() { order(points); }')
+    project.write("harness.toml", f'[case.a]\nsources = ["{name}"]')
+    causes = project.run("release", "--runner", "host", "--json", "-").json["causes"]
+    assert {(place["file"], place["line"]) for cause in causes for place in cause["places"]} == {("sorting.h", 3)}
+    assert "(in <" in causes[0]["title"]

@@ -15,7 +15,7 @@ from tests.machine.toolkits.compilers import compiler
 pytestmark = pytest.mark.compiler
 
 PREAMBLE = """\
-#include <cuda.h>
+#include <cudaTypedefs.h>
 #include <cuda_runtime.h>
 #define PREFETCH(p) cudaMemPrefetchAsync(p, 4, device, stream)
 void f(float *p, int device, cudaStream_t stream, cudaDeviceProp prop, cudaGraph_t graph, cudaGraphNode_t *nodes,
@@ -47,7 +47,7 @@ STATEMENTS = [
     ("cudaThreadSetCacheConfig(cudaFuncCachePreferL1);", "thread-functions", "cudaDeviceSetCacheConfig"),
     ("cudaLaunchCooperativeKernelMultiDevice(nullptr, 2);", "multi-device-launch", "cudaLaunchCooperativeKernel"),
     ("cudaSetDoubleForDevice(&real);", "set-double", "delete"),
-    ("cudaMemAdvise_v2(p, 4, cudaMemAdviseSetReadMostly, cudaMemLocation{});", "suffixed-names", "suffix"),
+    ("cudaMemAdvise_v2(p, 4, cudaMemAdviseSetReadMostly, cudaMemLocation{});", "suffixed-names", "with cudaMemAdvise"),
     ("cudaGraphGetEdges_v2(graph, nodes, nodes, nullptr, &n);", "suffixed-names", "cudaGraphGetEdges_v2"),
     ("cudaGraphAddNode(nodes, graph, nodes, 0, nullptr);", "graph-edge-data", "cudaGraphAddNode"),
     ("cudaGraphAddDependencies(graph, nodes, nodes, 1);", "graph-edge-data", "cudaGraphAddDependencies"),
@@ -57,6 +57,8 @@ STATEMENTS = [
     ("cudaGraphNodeGetDependentNodes(*nodes, nullptr, &n);", "graph-edge-data", "cudaGraphNodeGetDependentNodes"),
     ("cudaStreamGetCaptureInfo(stream, nullptr, nullptr, &graph, nullptr, &n);", "graph-edge-data", "CaptureInfo"),
     ("cudaStreamUpdateCaptureDependencies(stream, nodes, 1, 0);", "graph-edge-data", "CaptureDependencies"),
+    ("value = cudaDevAttrMaxTimelineSemaphoreInteropSupported;", "renamed-constants", "cudaDevAttrTimelineSem"),
+    ("PFN_cuInit initialise;", "driver-typedefs", "PFN_cuMemAlloc_v3020"),
     ("cuCtxCreate(&context, 0, device);", "context-create", "nullptr, flags"),
     ("cuCtxCreate(&context,\n CU_CTX_SCHED_AUTO,\n device\n);", "context-create", "nullptr, flags"),
 ]
@@ -65,6 +67,9 @@ MENDED = (
     PREAMBLE
     + "cudaMemPrefetchAsync(p, 4, cudaMemLocation{cudaMemLocationTypeDevice, device}, 0, stream);\n"
     + "cudaMemAdvise(p, 4, cudaMemAdviseSetReadMostly, cudaMemLocation{cudaMemLocationTypeDevice, device});\n"
+    + "cudaMemPrefetchAsync(p, 4, cudaMemLocation{cudaMemLocationTypeHost, 0}, 0, stream);\n"
+    + "cuMemAdvise_v2(address, 4, CU_MEM_ADVISE_SET_READ_MOSTLY, CUmemLocation{CU_MEM_LOCATION_TYPE_HOST, 0});\n"
+    + "PFN_cuMemAlloc_v3020 allocate = nullptr; (void)allocate;\n"
     + "cuMemPrefetchAsync_v2(address, 4, CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, device}, 0, stream);\n"
     + "".join(f"cudaDeviceGetAttribute(&value, {attribute}, device);\n" for attribute in FIELDS.values())
     + "#if CUDART_VERSION >= 13000\n"
@@ -74,6 +79,10 @@ MENDED = (
 # The front end alone finds most breaks, in a third of the time.
 FRONT_END = ("--cuda",)
 KERNEL = "__global__ void k() {}"
+OPERATOR_TRAIT = "thrust/type_traits/is_operator_plus_function_object.h"
+RESULT_TYPE = "#include <thrust/functional.h>\nthrust::plus<int>::result_type x;"
+RESOURCE = "#include <cuda/memory_resource>\nusing cuda::mr::cuda_memory_resource;"
+EXPERIMENTAL = "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE"
 
 
 def case(rule, files, flags, works, breaks, *, full=False):
@@ -91,6 +100,25 @@ CASES = [
     case("architecture-too-new", KERNEL, ("--dryrun", "-arch=sm_120"), "13.0", "12.6"),
     case("renamed-thor", KERNEL, ("--dryrun", "-arch=sm_101"), "12.9", "13.0"),
     case("missing-include", "#include <string>\n#include <memory>\nuint32_t x;", FRONT_END, "12.6", "13.0"),
+    case("runtime-headers", "#include <surface_functions.h>", ("-E", "-o", "out"), "12.6", "13.0"),
+    case("thrust-async", "#include <thrust/async/copy.h>", ("-E", "-o", "out"), "12.6", "13.0", full=True),
+    case("cccl-macros", "#include <cub/config.cuh>\nint x = CUB_IS_HOST_CODE;", FRONT_END, "12.6", "13.0", full=True),
+    case("cccl-too-new", "#include <cuda/functional>\nusing cuda::maximum;", FRONT_END, "13.0", "12.6", full=True),
+    case("nvfunctional", "#include <nvfunctional>", ("-E", "-o", "out"), "13.2", "13.3"),
+    case("operator-traits", f"#include <{OPERATOR_TRAIT}>", ("-E", "-o", "out"), "13.2", "13.3"),
+    case("function-typedefs", RESULT_TYPE, FRONT_END, "12.6", "13.0", full=True),
+    case("cccl-memory-resources", RESOURCE, (*FRONT_END, EXPERIMENTAL), "12.6", "13.0", full=True),
+    case(
+        "template-kernel-linkage",
+        {
+            "main.cpp": "template <class T> void k(T);\nvoid *launched = (void *)&k<int>;\nint main() {}",
+            "kernel.cu": "template <class T> __global__ void k(T) {}\ntemplate __global__ void k<int>(int);",
+        },
+        (),
+        "12.6",
+        "13.0",
+        full=True,
+    ),
     case(
         "batch-copy",
         "void f(size_t *n, void **p) { cudaMemcpyBatchAsync(p, p, n, 1, (cudaMemcpyAttributes *)0, n, 1, n, 0); }",
@@ -116,7 +144,7 @@ def build(version, files, flags, *libraries, host_compiler=None):
     """The exit status, and the diagnoses of a compile."""
     with tempfile.TemporaryDirectory() as name:
         status, log = compiler(version, *libraries).nvcc(Path(name), files, *flags, host_compiler=host_compiler)
-    return status, diagnose(read_diagnostics(log.replace(f"{name}/", ""))[0], version, lines_of(files))
+    return status, diagnose(read_diagnostics(log.replace(f"{name}/", ""))[0], version, lines_of(files), files=files)
 
 
 def lines_of(files):
@@ -173,11 +201,14 @@ def test_nvtx_went_in_12_9():
 
 @pytest.mark.full
 def test_names_that_thrust_and_cub_lost():
-    [rule] = [rule for rule in known_breaks().rules if rule.id == "cccl-removed"]
-    uses = [f"using {'thrust' if name.endswith('function') else 'cub'}::{name};" for name in rule.details]
-    files = {"main.cu": "\n".join(["#include <cub/cub.cuh>", "#include <thrust/functional.h>", *uses])}
+    tables = [rule for rule in known_breaks().rules if rule.id in ("cccl-removed", "function-bases", "cccl-by-hand")]
+    lost = {name: rule.id for rule in tables for name in (*rule.names, *rule.details) if "::" in name}
+    headers = "cub/cub.cuh cub/grid/grid_barrier.cuh cub/host/mutex.cuh thrust/functional.h thrust/optional.h"
+    headers += " thrust/limits.h thrust/type_traits/void_t.h thrust/type_traits/remove_cvref.h"
+    lines = [f"#if __has_include(<{header}>)\n#include <{header}>\n#endif" for header in headers.split()]
+    files = {"main.cu": "\n".join([*lines, *(f"using {name};" for name in lost)])}
     assert build("12.6", files, FRONT_END) == (0, [])
-    assert rules(build("13.0", files, FRONT_END)[1]) == [rule.id] * len(uses)
+    assert {each.name: each.rule for each in build("13.0", files, FRONT_END)[1]} == lost
 
 
 def test_the_host_compiler_alone_no_longer_finds_thrust(tmp_path):
@@ -260,9 +291,11 @@ def test_mistakes_that_look_like_breaks_are_not_explained_away():
         "std::optional<int> maybe;",
     ]
     files = {"main.cu": "\n".join(["#include <optional>", "#include <vector>", PREAMBLE, *mistakes, "}"])}
-    [diagnosis] = build("13.0", files, (*FRONT_END, "-std=c++14"))[1]
-    assert (diagnosis.rule, diagnosis.blame, diagnosis.replacement) == (None, Blame.SOURCE, "")
-    assert str(diagnosis) == 'main.cu:9: class "cudaDeviceProp" has no member "clockSpeed"'
+    diagnoses = build("13.0", files, (*FRONT_END, "-std=c++14"))[1]
+    assert [(each.line, each.rule, each.blame, each.replacement) for each in diagnoses] == [
+        (line, None, Blame.SOURCE, "") for line in range(9, 9 + len(mistakes))
+    ]
+    assert str(diagnoses[0]) == 'main.cu:9: class "cudaDeviceProp" has no member "clockSpeed"'
 
 
 def test_no_rule_fires_before_its_break():
@@ -279,6 +312,25 @@ def test_an_unknown_error_is_shown_beside_a_known_one():
         "a.cpp:1: cudaThreadSynchronize and the other cudaThread functions were removed (since"
     )
     assert (unknown.rule, unknown.title) == (None, "expected ';'")
+
+
+@pytest.mark.parametrize(
+    ("defined", "rule"), [(KERNEL, "hidden-kernel"), ("void k() {}", None), (f"// {KERNEL}", None)]
+)
+def test_an_undefined_reference_is_a_matter_of_linkage_only_for_a_kernel(defined, rule):
+    error, files = Diagnostic(message="undefined reference to `k()'", tool="linker"), {"lib.cu": defined}
+    assert rules(diagnose([error], "13.0", lines_of(files), files=files)) == [rule]
+
+
+def test_what_a_failed_statement_was_to_declare_is_no_error_of_its_own():
+    source = "int f() {\n  Unknown x;\n  int y = x;\n  return other;\n}"
+    assert [each.line for each in build("13.0", {"main.cpp": source}, ("-c",))[1]] == [2, 4]
+
+
+def test_the_reason_of_a_cmake_error_is_shown():
+    log = "CMake Error at CMakeLists.txt:3 (find_package):\n  Found package configuration file:\n\n    a.cmake\n\n"
+    [diagnosis] = diagnose(read_diagnostics(log + "  no static variant\n")[0], "13.0", lines_of({}))
+    assert diagnosis.title == "Found package configuration file: a.cmake no static variant"
 
 
 def test_every_rule_is_tested():

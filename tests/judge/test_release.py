@@ -68,7 +68,9 @@ def test_an_error_that_is_reworded_stays_one_cause():
     ("message", "gcc", "blame"),
     [
         ("'struct Grid' has no member named 'size' [-Wtemplate-body]", "gcc 15", Blame.HOST_COMPILER),
-        ("'struct Grid' has no member named 'size' [-Wtemplate-body]", "gcc 13", Blame.SOURCE),
+        ("'struct Grid' has no member named 'size' [-Wtemplate-body]", "gcc 13", Blame.CUDA),
+        ("'uint32_t' does not name a type", "gcc 13", Blame.CUDA),
+        ("'uint32_t' does not name a type", "gcc 15", Blame.HOST_COMPILER),
         ("'cudaSomethingRare' was not declared in this scope", "gcc 15", Blame.SOURCE),
     ],
 )
@@ -76,7 +78,13 @@ def test_an_unknown_error_is_the_host_compilers_only_where_that_changed(message,
     error = Diagnostic(message=message, file="a.cpp", line=1, tool="host")
     results = built("12.6", gcc="gcc 13"), built("13.0", error, gcc=gcc)
     assert [cause.blame for cause in causes(*results)] == [blame]
-    assert ("Broke in 13.0" in text(*results)) == (blame is Blame.SOURCE)
+    assert ("Broke in 13.0" in text(*results)) == (blame is not Blame.HOST_COMPILER)
+    assert ("host compiler" in text(*results)) == (blame is not Blame.CUDA)
+
+
+def test_fix_is_named_only_where_it_has_an_edit():
+    assert "`cuda-evidence fix` has edits for 1 case" in text(built("12.6"), built("13.0", REMOVED))
+    assert "cuda-evidence fix" not in text(built("12.6"), built("13.0", TYPO))
 
 
 def test_an_expected_failure_is_no_cause():

@@ -19,6 +19,7 @@ from harness.readers.code_object import bundled_images, read_bundles, read_code_
 from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
+from harness.readers.headers import read_declarations
 from harness.readers.labels import contexts, headings
 from harness.readers.ncu import read_ncu
 from harness.readers.notebook import read_notebook
@@ -36,7 +37,7 @@ from harness.readers.transcript import parse_line
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
 from tests.judge.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
-from tests.readers import test_diagnostics, test_notebook
+from tests.readers import test_diagnostics, test_headers, test_notebook
 from tests.stages.profile import rocprof_files
 from tests.stages.profile.replay import RECORDED
 
@@ -218,6 +219,7 @@ TARGETS = {
         lambda data: read_diagnostics(decode_output(data)),
         files("cuda/build.log") + texts(test_diagnostics.FRONT_END, test_diagnostics.WARNINGS, test_diagnostics.LINKER),
     ),
+    "headers": Target(lambda data: read_declarations(decode_file(data)), texts(test_headers.HEADER)),
     "source": Target(lambda data: essence(decode_file(data)), files("*/*.cu")),
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
     "cmake_api": Target(lambda data: read_targets({"target-a": decode_file(data)}), texts(CMAKE_TARGET)),
