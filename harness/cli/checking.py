@@ -75,6 +75,7 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
 
 def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
     """Check the project that the current folder belongs to."""
+    from harness.machine.toolkits.headers import header_lookup
     from harness.pipeline.check import check_project
 
     if args.far_runner and args.on is None:
@@ -96,8 +97,8 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
         results.cells = _with_own_commands(project, results, options)
     if command in ("verify", "release"):
         _note_what_is_unseen(project, results)
-    source_line = source_reader(project.root)
-    results.cells = [with_diagnoses(result, source_line) for result in results.cells]
+    source_line, lookup = source_reader(project.root), header_lookup(project.root)
+    results.cells = [with_diagnoses(result, source_line, lookup) for result in results.cells]
     if args.results:
         write_results(args.results, results)
     return project, results

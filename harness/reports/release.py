@@ -74,7 +74,7 @@ def _cause_document(cause: Cause, occurrences: Sequence[Occurrence]) -> dict[str
         "since": cause.since,
         "places": [
             {"case": each.case, "toolkits": each.toolkits, "targets": each.targets}
-            | {key: getattr(each.diagnosis, key) for key in ("file", "line", "message", "replacement")}
+            | {key: getattr(each.diagnosis, key) for key in ("file", "line", "message", "replacement", "history")}
             for each in occurrences
         ],
     }
@@ -144,11 +144,16 @@ def _failure_sections(
                 if cause.stage is not Stage.BUILD:
                     lines += [f"      {line}" for line in split_lines(each.diagnosis.message)]
             lines += [f"    fix: {replacement}"] if replacement else []
+            lines += [f"    headers: {history}"] if (history := places[0].diagnosis.history) else []
         if cause.pattern is Pattern.BROKE and cause.stage is Stage.BUILD and cause.blame is Blame.SOURCE:
             lines.append("    not a known break: CUDA or the host compiler that comes with it may be the cause")
         sections[_heading(cause, cells)] += lines
     for heading, lines in sections.items():
         yield [heading, *lines]
+    if fixable := {each.case for places in failures.values() for each in places if each.diagnosis.fixable}:
+        yield [
+            f"`cuda-evidence fix` has edits for {count(len(fixable), 'case')}, and proves them before it prints a patch"
+        ]
 
 
 def _heading(cause: Cause, cells: Sequence[CellResult]) -> str:
