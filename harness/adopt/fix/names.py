@@ -1,0 +1,102 @@
+"""Edits for names and headers that a toolkit lacks."""
+
+import re
+from collections.abc import Iterator
+
+from harness.adopt.fix.edits import Helper, Site, Spelling, Splice, by_version, include
+from harness.adopt.fix.syntax import Source, ancestors, overlaps
+from harness.judge.breaks import Blame, Rename, Rule
+from harness.judge.diagnosis import Diagnosis
+
+_EXPORTED = ' __attribute__((visibility("default")))'
+
+
+def rename(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    rule, name = _rule(diagnosis), diagnosis.name
+    if name.startswith("<"):
+        yield from _rename_header(source, span, name[1:-1], rule.names[name], rule.guard)
+        return
+    to = rule.names[name]
+    for start, end in _mentions(source, span, name):
+        portable = Spelling([Splice(start, end, to.both)], [include(to.header)] if to.header else [])
+        yield [*([portable] if to.both else []), *([_guarded(start, end, name, to, rule.guard)] if to.new else [])]
+
+
+def base(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    """Deletes a class's only base, or else gives it a stand-in."""
+    rule, name = _rule(diagnosis), diagnosis.name
+    for start, end in _mentions(source, span, name):
+        guarded = _guarded(start, end, name, rule.names[name], rule.guard)
+        clause = next(iter(source.find("base_class_clause", range(start, end))), None)
+        if clause and clause.prev_sibling and not any(child.type == "," for child in clause.children):
+            yield [Spelling([Splice(clause.prev_sibling.end_byte, clause.end_byte, "")]), guarded]
+        else:
+            yield [guarded]
+
+
+def add_include(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    rule = _rule(diagnosis)
+    header = rule.details[diagnosis.name]
+    helper = include(header, "") if rule.blame is Blame.HOST_COMPILER else include(header)
+    yield [Spelling([Splice(span.start, span.start, "")], [helper])]
+
+
+def nvtx_header(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    header = diagnosis.name[1:-1]
+    yield from _rename_header(source, span, header, Rename(both=f"<nvtx3/{header}>"), "")
+
+
+def visibility(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    """Exports a kernel, in each of its declarations."""
+    for declarator in source.find("function_declarator", span):
+        if source.spell(declarator.child_by_field_name("declarator")).rpartition("::")[2] != diagnosis.name:
+            continue
+        whole = next(node for node in ancestors(declarator) if not node.type.endswith("_declarator"))
+        for specifier in whole.children:
+            if source.spell(specifier) == "__global__" and "visibility" not in source.spell(whole).partition("{")[0]:
+                yield [Spelling([Splice(specifier.end_byte, specifier.end_byte, _EXPORTED)])]
+
+
+def _rule(diagnosis: Diagnosis) -> Rule:
+    assert diagnosis.fixable
+    return diagnosis.fixable
+
+
+def _mentions(source: Source, span: range, name: str) -> Iterator[tuple[int, int]]:
+    """Where the name stands with its namespaces, or with none, as it may after `using namespace`."""
+    parts, tokens = re.split("(::)", name), source.tokens
+    for place, token in enumerate(tokens):
+        if not overlaps(token, span) or source.spell(token) != parts[-1]:
+            continue
+        first = place + 1 - len(parts)
+        if list(map(source.spell, tokens[max(first, 0) : place + 1])) != parts:
+            first = place
+        before = [source.spell(each) for each in tokens[max(first - 2, 0) : first]]
+        # A leading `::` may stay before whatever replaces a name that is written in full.
+        is_global = first + len(parts) == place + 1 and not source.text[: tokens[first].start_byte - 2][-1:].isalnum()
+        if before[-1:] not in (["."], ["->"]) and (before[-1:] != ["::"] or is_global):
+            yield tokens[first].start_byte, token.end_byte
+
+
+def _guarded(start: int, end: int, name: str, to: Rename, guard: str) -> Spelling:
+    """Older toolkits see the very tokens that they saw before."""
+    macro = "COMPAT_" + name.replace("::", "_")
+    new = [to.new_header and include(to.new_header).text, to.definition, f"#define {macro} {to.new}"]
+    text = by_version(guard, new, [f"#define {macro} {name}"])
+    return Spelling(
+        [Splice(start, end, macro)], [Helper(f"#ifndef {macro}\n{text}\n#endif" if to.definition else text)]
+    )
+
+
+def _rename_header(source: Source, span: range, header: str, to: Rename, guard: str) -> Iterator[Site]:
+    for directive in source.find("preproc_include", span):
+        path = directive.child_by_field_name("path")
+        if path is None or source.spell(path)[1:-1] != header:
+            continue
+        site = [Spelling([Splice(path.start_byte + 1, path.end_byte - 1, to.both[1:-1])])]
+        if to.new:
+            lines = by_version(guard, [f"#include {to.new}"], [f"#include {source.spell(path)}"])
+            site.append(
+                Spelling([Splice(directive.start_byte, path.end_byte, f"#include <cuda_runtime_api.h>\n{lines}")])
+            )
+        yield site
