@@ -30,6 +30,7 @@ COMMANDS = {
     "read": ("read", "show a profiler's or sanitizer's file as a table"),
     "init": ("init", "write harness.toml and a noxfile for an existing repository"),
     "release": ("release", "check across CUDA versions, and explain what breaks"),
+    "fix": ("fix", "print or apply a proven patch that makes the cases build with every toolkit"),
     "report": ("report", "write reports from stored evidence, or merge the results of several machines"),
     "docs": ("docs", "refresh lesson pages and stamps from the evidence"),
     "history": ("history", "follow a value through the git history of the evidence"),
