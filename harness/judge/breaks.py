@@ -37,7 +37,7 @@ class Rename(Struct, kw_only=True, forbid_unknown_fields=True):
         if not self.both:
             return f"under {guard}, replace {name} with {guarded}; keep {name} under #else"
         portable = f"replace {name} with {self.both}{source(self.header)}"
-        return f"{portable}, or under {guard} with {guarded}" if self.new else portable
+        return f"{portable}, or under {guard} with {guarded}" if self.new not in ("", self.both) else portable
 
 
 class Rule(Struct, kw_only=True, forbid_unknown_fields=True):

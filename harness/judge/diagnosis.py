@@ -116,24 +116,25 @@ def diagnose(
     diagnoses: dict[object, Diagnosis] = {}
     # What a statement with an error was to declare is undefined from there on.
     spoiled: set[str] = set()
-    cascading = False
+    cascading = any_unknown = False
     for error, found in explained:
         if found:
             # Where the place is one of the toolkit's headers, the first of many says it all.
             place = error.place if error.statement.strip() else None
             diagnoses.setdefault((found[0].advice(found[1]), place), explainer.diagnosis(error, *found))
             cascading |= found[0].cascades
-        elif not (cascading or error.place in places or _follows(error, spoiled, any_before=bool(diagnoses))):
+        elif not (cascading or error.place in places or _follows(error, spoiled, any_unknown=any_unknown)):
+            any_unknown = True
             unknown = explainer.diagnosis(error)
             diagnoses.setdefault((unknown.file, error.place) if unknown.line else unknown.title, unknown)
         spoiled.update(re.findall(r"\w+", error.statement))
     return list(diagnoses.values())
 
 
-def _follows(error: _Error, spoiled: set[str], *, any_before: bool) -> bool:
+def _follows(error: _Error, spoiled: set[str], *, any_unknown: bool) -> bool:
     if error.missing:
         return error.missing[0] in spoiled
-    return any_before and _SYNTAX.match(error.message) is not None and error.diagnostic.line is not None
+    return any_unknown and _SYNTAX.match(error.message) is not None and error.diagnostic.line is not None
 
 
 class _Explainer:

@@ -15,7 +15,7 @@ _TOKEN = lazy_regex(
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 _DEFINE = lazy_regex(r"define\s+(\w+)")
-_NAMESPACE_MACRO = lazy_regex(r"_?[A-Z_]*?(?:(BEGIN|END)_NAMESPACE|NAMESPACE_(BEGIN|END))_?([A-Z_]*)")
+_NAMESPACE_MACRO = lazy_regex(r"[A-Z_]*?(?<![A-Z])(?:(BEGIN|END)_NAMESPACE|NAMESPACE_(BEGIN|END))_?([A-Z_]*)")
 _MACRO_NAMESPACES = {"THRUST": "thrust", "CUB": "cub", "CG": "cooperative_groups"}
 _LIBCUDACXX_NAMESPACES = {
     **dict.fromkeys(("STD", "STD_NOVERSION", "CUDA_STD", "CUDA_STD_NOVERSION"), "cuda::std"),
@@ -68,8 +68,6 @@ class _Reader:
     def take(self, token: str) -> None:
         if "NAMESPACE" in token and (macro := _NAMESPACE_MACRO.fullmatch(token)):
             self._namespace_macro(macro)
-        elif "HIDDEN_FRIEND_NAMESPACE" in token:
-            return
         elif self._skipped_braces:
             self._skipped_braces += (token == "{") - (token == "}")
             if not self._skipped_braces and not self._parentheses:

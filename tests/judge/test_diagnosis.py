@@ -79,6 +79,10 @@ MENDED = (
 # The front end alone finds most breaks, in a third of the time.
 FRONT_END = ("--cuda",)
 KERNEL = "__global__ void k() {}"
+STUB_FROM_CPP = {
+    "main.cpp": "template <class T> void k(T);\nvoid *launched = (void *)&k<int>;\nint main() {}",
+    "kernel.cu": "template <class T> __global__ void k(T) {}\ntemplate __global__ void k<int>(int);",
+}
 OPERATOR_TRAIT = "thrust/type_traits/is_operator_plus_function_object.h"
 RESULT_TYPE = "#include <thrust/functional.h>\nthrust::plus<int>::result_type x;"
 RESOURCE = "#include <cuda/memory_resource>\nusing cuda::mr::cuda_memory_resource;"
@@ -104,21 +108,14 @@ CASES = [
     case("thrust-async", "#include <thrust/async/copy.h>", ("-E", "-o", "out"), "12.6", "13.0", full=True),
     case("cccl-macros", "#include <cub/config.cuh>\nint x = CUB_IS_HOST_CODE;", FRONT_END, "12.6", "13.0", full=True),
     case("cccl-too-new", "#include <cuda/functional>\nusing cuda::maximum;", FRONT_END, "13.0", "12.6", full=True),
+    case("split-flags", "#include <cuda.h>\nCUdevSmResourceSplit_flags flags;", FRONT_END, "13.0", "13.2"),
+    case("ptx-cache-variants", "#include <cuda/ptx>\nusing cuda::ptx::ld_L2_64B;", FRONT_END, "13.0", "13.2"),
+    case("libcudacxx-host-functions", "#include <cuda/std/ctime>\nusing cuda::std::mktime;", FRONT_END, "13.0", "13.2"),
     case("nvfunctional", "#include <nvfunctional>", ("-E", "-o", "out"), "13.2", "13.3"),
     case("operator-traits", f"#include <{OPERATOR_TRAIT}>", ("-E", "-o", "out"), "13.2", "13.3"),
     case("function-typedefs", RESULT_TYPE, FRONT_END, "12.6", "13.0", full=True),
     case("cccl-memory-resources", RESOURCE, (*FRONT_END, EXPERIMENTAL), "12.6", "13.0", full=True),
-    case(
-        "template-kernel-linkage",
-        {
-            "main.cpp": "template <class T> void k(T);\nvoid *launched = (void *)&k<int>;\nint main() {}",
-            "kernel.cu": "template <class T> __global__ void k(T) {}\ntemplate __global__ void k<int>(int);",
-        },
-        (),
-        "12.6",
-        "13.0",
-        full=True,
-    ),
+    case("template-kernel-linkage", STUB_FROM_CPP, (), "12.6", "13.0", full=True),
     case(
         "batch-copy",
         "void f(size_t *n, void **p) { cudaMemcpyBatchAsync(p, p, n, 1, (cudaMemcpyAttributes *)0, n, 1, n, 0); }",
@@ -331,6 +328,20 @@ def test_the_reason_of_a_cmake_error_is_shown():
     log = "CMake Error at CMakeLists.txt:3 (find_package):\n  Found package configuration file:\n\n    a.cmake\n\n"
     [diagnosis] = diagnose(read_diagnostics(log + "  no static variant\n")[0], "13.0", lines_of({}))
     assert diagnosis.title == "Found package configuration file: a.cmake no static variant"
+
+
+def test_what_cufft_lost_before_12_6():
+    """The comparison of the headers finds these; no cuFFT so old is installed to compile against."""
+    error = Diagnostic(message='identifier "cufftBox3d" is undefined')
+    assert [rules(diagnose([error], each, lines_of({}))) for each in ("12.0", "12.1")] == [[None], ["cufft-previews"]]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("version", "flag"), [("12.6", "-rdc=true"), ("13.0", "-rdc=true"), ("13.0", "-static-global-template-stub=false")]
+)
+def test_the_advice_for_a_template_kernel_builds(version, flag):
+    assert build(version, STUB_FROM_CPP, (flag,)) == (0, [])
 
 
 def test_every_rule_is_tested():

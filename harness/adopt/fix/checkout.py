@@ -56,7 +56,7 @@ class Checkout:
 
     def text(self, unit: str) -> str:
         file, cell = split_cell_name(unit)
-        return (cells_of(self.data(file)).get(cell, "").encode() if cell else self.data(file)).decode("latin-1")
+        return (cells_of(self.data(file)).get(cell, b"") if cell else self.data(file)).decode("latin-1")
 
     def source(self, unit: str) -> Source:
         if unit not in self._sources:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
 from msgspec import Raw, Struct
@@ -35,10 +36,11 @@ def _sources(data: bytes) -> dict[int, tuple[int, bytes]]:
     return found
 
 
-def cells_of(data: bytes) -> dict[int, str]:
+@lru_cache(maxsize=8)
+def cells_of(data: bytes) -> dict[int, bytes]:
     """Empty for what is no notebook in UTF-8."""
     try:
-        return {number: "".join(json.loads(source)) for number, (_, source) in _sources(data).items()}
+        return {number: "".join(json.loads(source)).encode() for number, (_, source) in _sources(data).items()}
     except (ValueError, TypeError, RecursionError):
         return {}
 

@@ -8,7 +8,7 @@ from harness.readers.notebook import split_cell_name
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import lazy_regex
 
-_DOCUMENT = lazy_regex(r"\.(?:md|markdown|rst|txt|ipynb)$|(?:^|/)README$", re.IGNORECASE)
+_DOCUMENT = lazy_regex(r"\.(?:md|markdown|rst|ipynb)$|(?:^|/)(?:README|INSTALL)(?:\.txt)?$", re.IGNORECASE)
 _LOGICAL_LINE = lazy_regex(r"(?:\\\r?\n|[^\n])+")
 _CMAKE_COMMAND = lazy_regex(r'#[^\n]*|(?P<command>\w+[ \t]*\((?:"(?:[^"\\]|\\.)*"|#[^\n]*|[^)"#])*+\))', re.DOTALL)
 _COMMENT = lazy_regex(r"(?:^|(?<=\s))#[^\n]*")

@@ -146,7 +146,7 @@ class Search:
         return dict.fromkeys(guilty or suspects, f"with it, {result.cell.title} {reason}")
 
     def _to_device_code(self) -> dict[Edit, str]:
-        """Other architectures change device code, and so do moved lines through `assert`: the original gets both."""
+        """Other architectures change device code, and so do moved lines through `__LINE__`: the original gets both."""
         retargeting = [edit for edit in self.edits if edit.retargets]
         shifting = [
             Edit(rule="", name="", title="", unit=unit, sites=[[Spelling(text.shifts)]])

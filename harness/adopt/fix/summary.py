@@ -56,7 +56,7 @@ def summarise(search: Search, limits: Sequence[str], why_not_run: str, *, whole_
 
 
 def status_of(search: Search, summary: Summary) -> ExitStatus:
-    if summary.still_broken or summary.left_out:
+    if summary.still_broken or any(edit.retargets for edit, _ in search.left_out):
         return ExitStatus.PROBLEM
     results = [*search.patched.values(), *search.ran.values()]
     is_whole = any(each.observed.build for each in results) and all(

@@ -134,18 +134,19 @@ def test_the_constants_of_cufft_and_vectors_whose_deprecation_is_an_error(projec
     assert {edit["rule"] for edit in said["edits"]} == {"renamed-constants", "vector-alignment"}
 
 
+@pytest.mark.full
 def test_errors_behind_errors_in_a_makefile_and_its_source(project):
     """The architecture hides the header, that hides the standard, that the names, and those the library."""
     files = {
-        "a.cu": "#include <nvToolsExt.h>\n#include <cuda/std/cstddef>\n#include <memory>\n"
-        "__global__ void k() {}\nint main() { uint32_t n = 0; cudaThreadSynchronize(); return n; }\n",
+        "a.cu": "#include <nvToolsExt.h>\n#include <cuda/std/cstddef>\n"
+        "__global__ void k() {}\nint main() { cudaThreadSynchronize(); }\n",
         "Makefile": "# once -arch=sm_60\napp:\n\tnvcc -arch=sm_60 -std=c++14 a.cu -lnvToolsExt -o app\n",
         "README.md": "A GTX 1080 is sm_60.\n\n    $ nvcc -arch=sm_60 -std=c++14 a.cu -lnvToolsExt\n",
     }
     said, files = fix(project, files, 'build = { system = "make", program = "app" }')
     assert files["Makefile"] == "# once -arch=sm_60\napp:\n\tnvcc -arch=sm_75 -std=c++17 a.cu -ldl -o app\n"
     assert files["README.md"] == "A GTX 1080 is sm_60.\n\n    $ nvcc -arch=sm_75 -std=c++17 a.cu -ldl\n"
-    assert files["a.cu"].startswith("#include <nvtx3/nvToolsExt.h>\n") and "#include <cstdint>\n" in files["a.cu"]
+    assert files["a.cu"].startswith("#include <nvtx3/nvToolsExt.h>\n") and "cudaDeviceSynchronize" in files["a.cu"]
     assert "that the commands in README.md work, since no case runs them" in said["not_proven"]
 
 

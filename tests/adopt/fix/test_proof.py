@@ -70,6 +70,15 @@ def test_nothing_is_offered_where_a_declared_toolkit_cannot_be_had(project):
     assert fix(project).status == 3
 
 
+def test_an_error_that_another_hides_is_fixed_too(project):
+    write(project, "#include <memory>\nuint32_t n;\n#include <surface_functions.h>\n" + SYNCHRONIZES)
+    assert fix(project, "--apply").status == 0
+    assert (project.root / "a.cpp").read_text() == (
+        "#include <memory>\n#include <cstdint>\nuint32_t n;\n#include <cuda_runtime.h>\n"
+        + SYNCHRONIZES.replace("Thread", "Device")
+    )
+
+
 def test_a_linked_file_is_edited_once_under_its_own_name(project):
     write(project, SYNCHRONIZES, '[case.b]\nsources = ["link.cpp"]')
     (project.root / "link.cpp").symlink_to("a.cpp")
