@@ -11,6 +11,7 @@ from harness.cli.checking import add_build_options, options_of
 from harness.cli.selecting import selection_of
 from harness.machine.toolkits.headers import header_lookup
 from harness.model.verdicts import Stage
+from harness.pipeline.coverage import uncompiled_sources
 from harness.pipeline.machine import workspace
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, matching_cases
@@ -56,8 +57,9 @@ def run(args: argparse.Namespace) -> int:
     if args.apply:
         checkout.write(files)
 
+    uncompiled = uncompiled_sources(project, list(search.original.values()))
     why_not_run = "no GPU is present" if options.reaches(Stage.RUN) else options.why_stopped
-    summary = summarise(search, list(_limits(project, selection)), why_not_run, whole_project=not selection.cases)
+    summary = summarise(search, list(_limits(project, selection)), why_not_run, uncompiled)
     patch = b"".join(unified_diff(name, checkout.data(name), data) for name, data in files.items())
     if not args.apply and args.json != "-":
         sys.stdout.buffer.write(patch)

@@ -102,7 +102,7 @@ class Checkout:
                 path.mkdir(parents=True, exist_ok=True)
             elif os.access(original, os.R_OK) and (name in needed or original.stat().st_size <= _LARGEST_SOURCE):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(original, path)
+                shutil.copy2(original, path)
         return copy
 
     def _under_every_name(self, files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:

@@ -93,7 +93,7 @@ def _rename_header(source: Source, span: range, header: str, to: Rename, guard: 
         path = directive.child_by_field_name("path")
         if path is None or source.spell(path)[1:-1] != header:
             continue
-        site = [Spelling([Splice(path.start_byte + 1, path.end_byte - 1, to.both[1:-1])])]
+        site = [Spelling([Splice(path.start_byte + 1, path.end_byte - 1, to.both[1:-1])])] if to.both else []
         if to.new:
             lines = by_version(guard, [f"#include {to.new}"], [f"#include {source.spell(path)}"])
             site.append(

@@ -8,10 +8,11 @@ from harness.adopt.fix import calls, names, properties, scripts
 from harness.adopt.fix.checkout import Checkout
 from harness.adopt.fix.edits import Edit, Site, start_of
 from harness.adopt.fix.scripts import Command
-from harness.adopt.fix.syntax import Source
+from harness.adopt.fix.syntax import Source, span_of_line
 from harness.adopt.tree import Tree
 from harness.judge.diagnosis import Diagnosis
 from harness.model.settings import Case
+from harness.pipeline.coverage import is_excluded
 from harness.readers.notebook import split_cell_name
 from harness.stages.building.builders import builder_for
 
@@ -37,7 +38,7 @@ ARCHITECTURE = "architecture"
 class Proposals:
     """`edits` are those in play. A site is proposed once, so the search ends though some edits are turned down."""
 
-    def __init__(self, checkout: Checkout, oldest_architecture: int) -> None:
+    def __init__(self, checkout: Checkout, oldest_architecture: int, exclude: Sequence[str]) -> None:
         self.edits: list[Edit] = []
         self._checkout = checkout
         self._oldest = oldest_architecture
@@ -47,7 +48,9 @@ class Proposals:
             name
             for name in checkout.names
             if (scripts.is_script(name) or scripts.is_document(name)) and checkout.editable(name) == name
-            if not vendored(checkout.root / name) and not re.search(r"(?:^|/)\.", name)
+            if not vendored(checkout.root / name)
+            and not re.search(r"(?:^|/)\.", name)
+            and not is_excluded(name, exclude)
         ]
 
     def for_architectures(self, cases: Iterable[Case] | None) -> None:
@@ -65,6 +68,7 @@ class Proposals:
         if kind == ARCHITECTURE:
             for unit, command in options:
                 self._add_architectures(unit, scripts.named_architectures(command, self._oldest))
+            self._add_refused_architecture(diagnosis)
         if kind in OPTION_EDITS:
             for unit, command in [*options, *self._commands_for(case, files)]:
                 self._add(diagnosis, unit, OPTION_EDITS[kind](command))
@@ -88,7 +92,7 @@ class Proposals:
             return
         for unit in self._editable([diagnosis.file or ""]):
             source = self._checkout.source(unit)
-            line = source.span_of_line(diagnosis.line)
+            line = span_of_line(source.text, diagnosis.line)
             yield [(unit, line)]
             places, followed = [(unit, source.widened(line))], set[str]()
             while places:
@@ -127,6 +131,18 @@ class Proposals:
 
     def _options(self, unit: str, case: Case) -> list[Command]:
         return scripts.options_of_case(self._checkout.text(unit), case.name)
+
+    def _add_refused_architecture(self, diagnosis: Diagnosis) -> None:
+        """In a command that the search for them passed over, such as one in a source's heading."""
+        unit = self._checkout.editable(diagnosis.file or "")
+        if unit is None or not diagnosis.line:
+            return
+        text = self._checkout.text(unit)
+        line = span_of_line(text, diagnosis.line)
+        if not any(each == unit and start in line for each, start, _ in self._seen):
+            command = (line.start, text[line.start : line.stop])
+            sites = list(scripts.architectures(command, self._oldest))
+            self._add_architectures(unit, sites or scripts.named_architectures(command, self._oldest))
 
     def _add_architectures(self, unit: str, sites: Iterable[Site]) -> None:
         title = f"a declared toolkit builds for nothing older than sm_{self._oldest}"

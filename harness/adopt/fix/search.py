@@ -1,5 +1,6 @@
 """Edit, build, and edit again until no error gives a new edit and no edit fails its proof."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -33,7 +34,7 @@ class Search:
         self.checkout = checkout
         self._trials = trials
         self._lookup = lookup
-        self._proposals = Proposals(checkout, trials.oldest_architecture())
+        self._proposals = Proposals(checkout, trials.oldest_architecture(), trials.project.settings.exclude)
         self._reads: dict[str, set[str]] = defaultdict(set)
         self.left_out: list[tuple[Edit, str]] = []
         self.original = self._noted(trials.build([]))
@@ -50,11 +51,6 @@ class Search:
 
     def touching(self, case: str) -> list[Edit]:
         return [edit for edit in self.edits if split_cell_name(edit.unit)[0] in self._reads[case]]
-
-    def files_of_no_case(self) -> list[str]:
-        read = {name for names in self._reads.values() for name in names}
-        programs = (name for name in self.checkout.names if name.endswith((".cu", ".ipynb")) and "/." not in f"/{name}")
-        return [name for name in programs if self.checkout.editable(name) not in read]
 
     def complete(self, *, whole_project: bool) -> None:
         cases = [result.cell.case for result in self.original.values()]
@@ -140,10 +136,10 @@ class Search:
         return self._trials.build(edits, [key])[key].verdict is Verdict.FAILED
 
     def _blame(self, result: CellResult, reason: str, goes_wrong: Callable[[list[Edit]], bool]) -> dict[Edit, str]:
-        """Each suspect is tried alone. Where none does harm alone, they do it together."""
-        suspects = self.touching(result.cell.case.name) or list(self.edits)
-        guilty = [edit for edit in suspects if len(suspects) > 1 and goes_wrong([edit])]
-        return dict.fromkeys(guilty or suspects, f"with it, {result.cell.title} {reason}")
+        """Bisects for the edit with which it goes wrong. Later edits go first, since they may complete earlier ones."""
+        suspects = (self.touching(result.cell.case.name) or self.edits)[::-1]
+        first = bisect_left(range(len(suspects) - 1), True, key=lambda last: goes_wrong(suspects[: last + 1]))
+        return {suspects[first]: f"with it, {result.cell.title} {reason}"}
 
     def _to_device_code(self) -> dict[Edit, str]:
         """Other architectures change device code, and so do moved lines through `__LINE__`: the original gets both."""

@@ -38,14 +38,14 @@ class Summary(Struct, kw_only=True):
     still_broken: list[Entry]
 
 
-def summarise(search: Search, limits: Sequence[str], why_not_run: str, *, whole_project: bool) -> Summary:
+def summarise(search: Search, limits: Sequence[str], why_not_run: str, uncompiled: list[str]) -> Summary:
     """`limits` say what the command line left out of the proof."""
     touched = [result for result in search.patched.values() if search.touching(result.cell.case.name)]
     not_proven = list(_unbuilt(search.patched.values()))
     if search.edits:
         not_proven += [*_not_proven(search, touched, why_not_run), *limits]
-    if whole_project and (unread := search.files_of_no_case()):
-        not_proven.append(f"anything of {_listed(unread, 'file')}, which no case builds")
+    if uncompiled:
+        not_proven.append(f"anything of {_listed(uncompiled, 'source')}, which no case compiles")
     return Summary(
         edits=sorted((_entry(search, edit) for edit in search.edits), key=lambda entry: (entry.file, entry.lines)),
         proven=list(_proven(search, touched)),

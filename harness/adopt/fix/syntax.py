@@ -45,14 +45,6 @@ class Source:
     def spell(self, node: Node | None) -> str:
         return self.text[node.start_byte : node.end_byte] if node else ""
 
-    def line_of(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
-
-    def span_of_line(self, line: int) -> range:
-        start = sum(len(each) + 1 for each in self.text.split("\n")[: line - 1])
-        end = self.text.find("\n", start)
-        return range(start, len(self.text) if end < 0 else end)
-
     @cached_property
     def tokens(self) -> list[Node]:
         """In order, without comments. A string is one token."""
@@ -122,6 +114,12 @@ class Source:
                 line = _REST_OF_LINE.match(self.text, token.end_byte)
                 offsets.append((line.end() if line else token.end_byte, directive))
         return offsets
+
+
+def span_of_line(text: str, line: int) -> range:
+    start = sum(len(each) + 1 for each in text.split("\n")[: line - 1])
+    end = text.find("\n", start)
+    return range(start, len(text) if end < 0 else end)
 
 
 def overlaps(node: Node, span: range) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness.adopt.fix.checkout import Checkout
 from harness.adopt.fix.edits import Edit
+from harness.adopt.shipped import with_refusals
 from harness.errors import HarnessError
 from harness.machine.toolkits.provide import provide
 from harness.model.compatibility import capability
@@ -20,6 +21,8 @@ from harness.pipeline.machine import Options, open_machine
 from harness.progress import Progress
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, plan
+from harness.stages.building.probes import Prober
+from harness.stages.registry import stages_of
 
 # By the keys of their cells.
 Checked = dict[str, CellResult]
@@ -31,7 +34,7 @@ class Trials:
     ) -> None:
         self.options = options
         self.root = project.root
-        self._project = project
+        self.project = project
         self._selection = selection
         self._checkout = checkout
         self._progress = progress
@@ -57,13 +60,13 @@ class Trials:
 
     def oldest_architecture(self) -> int:
         """The number of the oldest that every toolkit's own compiler lists."""
-        cells = {cell.toolkit: cell for cell in plan(self._project, self._selection) if cell.toolkit}
+        cells = {cell.toolkit: cell for cell in plan(self.project, self._selection) if cell.toolkit}
         oldest = [0]
         with open_machine(self.options, self._progress) as machine:
             for spec, cell in cells.items():
                 # The cells of a toolkit that cannot be had say so.
                 with suppress(HarnessError):
-                    toolkit = provide(spec, (), machine.runner_for(cell), self._project.root, self._progress)
+                    toolkit = provide(spec, (), machine.runner_for(cell), self.project.root, self._progress)
                     listed = filter(None, map(capability, toolkit.architectures))
                     oldest.append(min((major * 10 + minor for major, minor in listed), default=0))
         return max(oldest)
@@ -71,13 +74,19 @@ class Trials:
     def _check(
         self, edits: Sequence[Edit], keys: Collection[str] | None, options: Options, baselines: Mapping[str, Evidence]
     ) -> Checked:
-        project = load_project(self._checkout.copy_with(edits, self.needed)) if edits else self._project
+        project = load_project(self._checkout.copy_with(edits, self.needed)) if edits else self.project
         self.root = project.root
-        cells = [cell for cell in plan(project, self._selection) if cell.toolkit and (keys is None or cell.key in keys)]
+        compiled = (cell for cell in plan(project, self._selection) if Stage.BUILD in stages_of(cell.case))
+        cells = [cell for cell in compiled if keys is None or cell.key in keys]
         with open_machine(options, self._progress) as machine:
             jobs = prepare(project, cells, machine, required=False)
             for job in jobs:
                 job.baseline = baselines.get(job.cell.key, Evidence())
                 self.needed.update(job.data, [job.cell.case.file], *(each.files for each in job.inputs.values()))
             site = Site(root=project.root, limits=project.settings.limits, reports=machine.work / "profiles")
-            return {result.cell.key: result for result in execute(jobs, site, machine)}
+            results = execute(jobs, site, machine)
+            if keys is None:
+                # As in `release`, a toolkit must also take the repository's own commands.
+                prober = Prober(project.root, machine.runner_for, machine.work, self._progress)
+                results = with_refusals(project, results, prober)
+        return {result.cell.key: result for result in results}

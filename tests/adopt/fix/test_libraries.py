@@ -10,8 +10,8 @@ pytestmark = pytest.mark.compiler
 
 REDUCTION = """\
 #include <cub/warp/warp_reduce.cuh>
-__global__ void k(float *p) {
-  using W = cub::WarpReduce<float>;
+__global__ void k(int *p) {
+  using W = cub::WarpReduce<int>;
   __shared__ W::TempStorage t;
   p[0] = W(t).Reduce(p[0], cub::Sum());
   p[1] = cub::LaneId();
@@ -48,10 +48,10 @@ USES = {
 RULES = {rule.id: rule for rule in known_breaks().rules}
 
 
-def fix(project, files, case='sources = ["a.cu"]', toolkits=("12.6", "13.0")):
+def fix(project, files, case='sources = ["a.cu"]', toolkits=("12.6", "13.0"), target="t4"):
     for name, text in files.items():
         project.write(name, text)
-    project.write("harness.toml", f'toolkits = {list(toolkits)}\ntargets = ["t4"]\n[case.a]\n{case}\n')
+    project.write("harness.toml", f'toolkits = {list(toolkits)}\ntargets = ["{target}"]\n[case.a]\n{case}\n')
     outcome = project.run("fix", "--apply", "--runner", "host", "--json", "-")
     assert outcome.status == 0, outcome
     assert "the patched tree builds: " + "; ".join(f"a with {each}" for each in toolkits) in outcome.json["proven"]
@@ -60,8 +60,8 @@ def fix(project, files, case='sources = ["a.cu"]', toolkits=("12.6", "13.0")):
 
 @pytest.mark.full
 def test_a_spelling_that_changes_the_device_code_gives_way_to_a_guard(project):
-    """CUB 2 reduces with other instructions for cub::Sum than for any other addition."""
-    said, files = fix(project, {"a.cu": REDUCTION})
+    """From sm_80 on, CUB 2 has one instruction for cub::Sum of a warp, and for no other addition."""
+    said, files = fix(project, {"a.cu": REDUCTION}, target="h100")
     assert "Reduce(p[0], COMPAT_cub_Sum());" in files["a.cu"] and "#define COMPAT_cub_Sum cub::Sum" in files["a.cu"]
     assert "p[1] = cuda::ptx::get_sreg_laneid();" in files["a.cu"]
     assert "the device code is the original's: a with 12.6" in said["proven"]

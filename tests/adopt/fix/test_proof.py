@@ -79,6 +79,15 @@ def test_an_error_that_another_hides_is_fixed_too(project):
     )
 
 
+def test_a_command_that_release_refuses_is_edited_wherever_it_stands(project):
+    write(project, "// Build: nvcc -arch=sm_60 a.cpp -o a\nint main() {}\n")
+    project.write("README.md", "Build it:\n\n    nvcc -arch=sm_52 a.cpp -o a\n")
+    assert project.run("release", "--build-only", "--runner", "host").status == 1
+    assert fix(project, "--apply").status == 0
+    assert project.run("release", "--build-only", "--runner", "host").status == 0
+    assert "-arch=sm_75" in (project.root / "README.md").read_text()
+
+
 def test_a_linked_file_is_edited_once_under_its_own_name(project):
     write(project, SYNCHRONIZES, '[case.b]\nsources = ["link.cpp"]')
     (project.root / "link.cpp").symlink_to("a.cpp")

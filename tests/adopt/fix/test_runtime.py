@@ -114,7 +114,7 @@ int main(int argc, char **) {
   cudaGetDeviceProperties(&earlier, other);
   other = 2;
   Own own{7};
-  printf("values %d %d %d\\n", card.clockRate, earlier.clockRate, speed(&card));
+  printf("values %d %d %d\\n", card.clockRate, earlier.clockRate, speed(&earlier));
   printf("own %d, next %d\\n", own.clockRate, next);
 }"""
 PRINTED = """\
@@ -125,7 +125,7 @@ prefetch: GPU 1, stream 0x20
 prefetch: GPU 2, stream (nil)
 prefetch: GPU 3, stream (nil)
 advise: CPU, stream (nil)
-values 103 101 203
+values 103 101 201
 own 7, next 4
 """
 SAVED = MAIN.replace("\n", "\r\n").encode("latin-1")
