@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from harness.adopt.fix.edits import Helper, Site, Spelling, Splice, by_version, include
 from harness.adopt.fix.syntax import Source, ancestors, overlaps
 from harness.judge.breaks import Blame, Rename, Rule
@@ -20,6 +22,13 @@ def rename(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
     for start, end in _mentions(source, span, name):
         portable = Spelling([Splice(start, end, to.both)], [include(to.header)] if to.header else [])
         yield [*([portable] if to.both else []), *([_guarded(start, end, name, to, rule.guard)] if to.new else [])]
+
+
+def vector(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
+    """The old and the new type do not convert, so every mention in the file changes, and so does what makes one."""
+    kind = diagnosis.name.removeprefix("make_")
+    for name in (kind, f"make_{kind}"):
+        yield from rename(source, range(len(source.text)), replace(diagnosis, name=name))
 
 
 def base(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:

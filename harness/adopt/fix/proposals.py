@@ -23,6 +23,7 @@ SOURCE_EDITS: dict[str, Callable[[Source, range, Diagnosis], Iterator[Site]]] = 
     "no-call": calls.no_call,
     "property": properties.device_property,
     "rename": names.rename,
+    "vector": names.vector,
     "base": names.base,
     "include": names.add_include,
     "nvtx": names.nvtx_header,
