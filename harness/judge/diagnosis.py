@@ -7,7 +7,7 @@ from itertools import count, takewhile
 from msgspec import Struct
 
 from harness.judge.breaks import Blame, Rule, known_breaks
-from harness.judge.missing import HeaderLookup, History, includes, missing_names, standard_header
+from harness.judge.missing import HeaderLookup, History, include_rule, includes, missing_names, standard_header
 from harness.model.records import Diagnostic
 from harness.readers.source import without_comments
 from harness.text import lazy_regex, shorten
@@ -151,7 +151,8 @@ class _Explainer:
                 if name in (rule.details or rule.names or [name]):
                     return rule, name
         if standard := standard_header(error.message, error.missing, error.statement):
-            candidates = [(_missing_include(*standard), standard[0])]
+            rule = include_rule(MISSING_INCLUDE, "a standard header", Blame.HOST_COMPILER, *standard)
+            candidates = [(rule, standard[0])]
         else:
             rules = ((History(name, self._version, self._lookup).rule(), name) for name in error.missing)
             candidates = [(rule, name) for rule, name in rules if rule]
@@ -210,14 +211,3 @@ class _Explainer:
             history=str(History(name, self._version, self._lookup)) if name in error.missing else "",
             fixable=rule if rule.edit else None,
         )
-
-
-def _missing_include(name: str, header: str) -> Rule:
-    return Rule(
-        id=MISSING_INCLUDE,
-        title="a standard header is not included",
-        blame=Blame.HOST_COMPILER,
-        replacement="add #include <$detail> for $name",
-        details={name: header},
-        edit="include",
-    )

@@ -78,6 +78,12 @@ def standard_header(message: str, names: list[str], statement: str) -> tuple[str
     return next(((name, header) for header, declared in tables.items() if name in declared.split()), None)
 
 
+def include_rule(rule: str, kind: str, blame: Blame, name: str, header: str) -> Rule:
+    advice = "add #include <$detail> for $name"
+    title = f"{kind} is not included"
+    return Rule(id=rule, title=title, blame=blame, replacement=advice, details={name: header}, edit="include")
+
+
 def includes(text: str, header: str) -> bool:
     return re.search(rf'^\s*#\s*include\s*[<"]{re.escape(header)}[>"]', text, re.MULTILINE) is not None
 
@@ -113,14 +119,7 @@ class History:
             header = self._here.header
             if name.startswith("<") or re.search(r"(?:^|/)(?:crt/|detail/|__)", header):
                 return None
-            return Rule(
-                id=NOT_INCLUDED,
-                title="a CUDA header is not included",
-                blame=Blame.SOURCE,
-                replacement="add #include <$detail> for $name",
-                details={name: header},
-                edit="include",
-            )
+            return include_rule(NOT_INCLUDED, "a CUDA header", Blame.SOURCE, name, header)
         if self._older:
             guard = version_guard(self._next)
             replacement = f"keep $name under the #else of {guard}, and do without it from there on"

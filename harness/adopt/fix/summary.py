@@ -1,5 +1,6 @@
 """What `fix` changed, what it proved and did not, and what it leaves to a person."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,6 +15,7 @@ from harness.model.verdicts import RUN_STAGES, Stage, Verdict
 from harness.text import count, in_words, visible
 
 _MOST_NAMED = 3
+_BARE_RETURNS = "lines of this file end in a carriage return alone; convert them, and `fix` can edit it"
 
 
 class Entry(Struct, kw_only=True):
@@ -178,7 +180,9 @@ def _still_broken(search: Search) -> list[Entry]:
     groups = defaultdict(list)
     for failure in search.failures:
         found = failure.diagnosis
-        advice = "; ".join(filter(None, (found.replacement, found.history)))
+        unit = search.checkout.editable(found.file or "") if found.fixable else None
+        obstacle = _BARE_RETURNS if unit and re.search(r"\r(?!\n)", search.checkout.text(unit)) else ""
+        advice = "; ".join(filter(None, (found.replacement, found.history, obstacle)))
         groups[found.file, found.line, found.rule, found.title, advice].append(failure.result)
     for result in search.ran.values():
         for stage in RUN_STAGES:

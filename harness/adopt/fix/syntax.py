@@ -10,7 +10,9 @@ from tree_sitter import Language, Node, Parser
 
 from harness.text import lazy_regex
 
-_DEFINITION = lazy_regex(r"#\s*define\s+(?P<name>\w+)(?:\([^)]*\))?(?P<body>(?:\\\r?\n|/\*.*?\*/|[^\n])*)", re.DOTALL)
+_DEFINITION = lazy_regex(
+    r"#\s*define\s+(?P<name>\w+)(?:\([^)]*\))?(?P<body>(?:\\[ \t]*\r?\n|/\*.*?\*/|[^\n])*)", re.DOTALL
+)
 _INCLUDE_GUARD = lazy_regex(r"#\s*pragma\s+once.*\n|#\s*ifndef\s+(\w+).*\n\s*#\s*define\s+\1\b.*\n")
 _REST_OF_LINE = lazy_regex(r"(?:/\*.*?\*/|[^\n])*\n?", re.DOTALL)
 # A macro's body is parsed as that of a function, written over the text before it.
@@ -38,7 +40,7 @@ class Source:
         self.macros = [Macro(match["name"], match.start(), match.start("body"), match.end()) for match in matches]
         self.nodes = [node for node in nodes if not any(m.body <= node.start_byte < m.end for m in self.macros)]
         for macro in self.macros:
-            body = re.sub(r"\\(?=\r?\n)", " ", text[macro.body : macro.end])
+            body = re.sub(r"\\(?=[ \t]*\r?\n)", " ", text[macro.body : macro.end])
             root = parser.parse(f"{_OPENING.ljust(macro.body)}{body}\n;}}".encode("latin-1")).root_node
             self.nodes += [node for node in _walk(root) if macro.body <= node.start_byte < macro.end]
 
