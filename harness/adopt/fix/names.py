@@ -16,7 +16,14 @@ _EXPORTED = ' __attribute__((visibility("default")))'
 def rename(source: Source, span: range, diagnosis: Diagnosis) -> Iterator[Site]:
     rule, name = _rule(diagnosis), diagnosis.name
     if name.startswith("<"):
-        yield from _rename_header(source, span, name[1:-1], rule.names[name], rule.guard)
+        # A compiler stops at the first header that it misses, so those beside it are taken in the same round.
+        parents = [directive.parent for directive in source.find("preproc_include", span)]
+        for directive in (each for parent in parents if parent for each in parent.children):
+            header = source.spell(directive.child_by_field_name("path"))[1:-1]
+            if lost := rule.names.get(f"<{header}>"):
+                yield from _rename_header(
+                    source, range(directive.start_byte, directive.end_byte), header, lost, rule.guard
+                )
         return
     to = rule.names[name]
     for start, end in _mentions(source, span, name):

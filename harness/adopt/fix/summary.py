@@ -154,6 +154,9 @@ def _unbuilt(results: Iterable[CellResult]) -> Iterator[str]:
 def _not_proven(search: Search, touched: Sequence[CellResult], why_not_run: str) -> Iterator[str]:
     failing = (each for each in touched if each.verdict is Verdict.FAILED)
     yield from _line("that the edits build where other errors remain", failing)
+    compared = {each.cell.case.name for each in touched if _is_compared(search, each)}
+    if alone := _cases(each for each in touched if each.cell.case.name not in compared):
+        yield f"that device code and results are the original's, which no toolkit builds: {alone}"
     unrun = defaultdict(list)
     for result in touched:
         key = result.cell.key

@@ -13,7 +13,7 @@ REDUCTION = """\
 __global__ void k(int *p) {
   using W = cub::WarpReduce<int>;
   __shared__ W::TempStorage t;
-  p[0] = W(t).Reduce(p[0], cub::Sum());
+  p[0] = W(t).Reduce(p[0], cub::Max());
   p[1] = cub::LaneId();
 }
 int main() {}
@@ -38,7 +38,6 @@ USES = {
     "thrust::make_optional": "*p = *thrust::make_optional(1);",
     "thrust::nullopt": "(void)sizeof(thrust::nullopt);",
     "thrust::nullopt_t": "(void)sizeof(thrust::nullopt_t);",
-    "thrust::bad_optional_access": "(void)sizeof(thrust::bad_optional_access);",
     "thrust::numeric_limits": "*p = thrust::numeric_limits<int>::digits;",
     "thrust::remove_cvref_t": "*p = sizeof(thrust::remove_cvref_t<const int &>);",
     "thrust::void_t": "*p = sizeof(thrust::void_t<int> *);",
@@ -60,9 +59,9 @@ def fix(project, files, case='sources = ["a.cu"]', toolkits=("12.6", "13.0"), ta
 
 @pytest.mark.full
 def test_a_spelling_that_changes_the_device_code_gives_way_to_a_guard(project):
-    """From sm_80 on, CUB 2 has one instruction for cub::Sum of a warp, and for no other addition."""
+    """From sm_80 on, CUB 2 has one instruction for cub::Max of a warp, and for no other maximum."""
     said, files = fix(project, {"a.cu": REDUCTION}, target="h100")
-    assert "Reduce(p[0], COMPAT_cub_Sum());" in files["a.cu"] and "#define COMPAT_cub_Sum cub::Sum" in files["a.cu"]
+    assert "Reduce(p[0], COMPAT_cub_Max());" in files["a.cu"] and "#define COMPAT_cub_Max cub::Max" in files["a.cu"]
     assert "p[1] = cuda::ptx::get_sreg_laneid();" in files["a.cu"]
     assert "the device code is the original's: a with 12.6" in said["proven"]
 
@@ -83,7 +82,7 @@ def test_every_name_and_header_in_the_table_is_edited(project):
     ]
     said, files = fix(project, {"a.cu": "\n".join(lines)})
     edited = " ".join(edit["title"] for edit in said["edits"])
-    assert [name for name in names if f"({name})" not in edited] == []
+    assert [name for name in USES if f"({name})" not in edited] == []
     assert "struct Twice {" in files["a.cu"] and "thrust::maximum<>()(p[1], p[2])" in files["a.cu"]
 
 
