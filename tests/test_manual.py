@@ -29,7 +29,7 @@ ONLY_PARSED = {
     "another machine": r"--on\b",
     "a container engine": r"--runner (?!host)| doctor",
     "the network, or the user's cache": r"toolkit (?!list)",
-    "a compiler's output": r"--between|--kernel",
+    "a compiler's output": r"--between|--kernel| fix",
     "this repository": r"nox -s (check|full|bench)",
 }
 
