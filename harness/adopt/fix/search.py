@@ -111,11 +111,11 @@ class Search:
                 objections.setdefault(edit, f"with it, {failure.result.cell.title} fails: {_words(failure.diagnosis)}")
         if objections:
             return objections
-        failure = next((each for each in self.failures if not self._was_broken(each.result)), None)
-        if failure is None:
+        newly = next((each for each in self.failures if not self._was_broken(each.result)), None)
+        if newly is None:
             return {}
-        key, reason = failure.result.cell.key, f"fails: {_words(failure.diagnosis)}"
-        return self._blame(failure.result, reason, lambda edits: self._fails(edits, key))
+        key, reason = newly.result.cell.key, f"fails: {_words(newly.diagnosis)}"
+        return self._blame(newly.result, reason, lambda edits: self._fails(edits, key))
 
     def _culprit(self, failure: Failure) -> Edit | None:
         """The edit whose own error stays, or else one that wrote the line of an error that is new."""

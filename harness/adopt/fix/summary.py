@@ -43,7 +43,7 @@ class Summary(Struct, kw_only=True):
 def summarise(search: Search, limits: Sequence[str], why_not_run: str, uncompiled: list[str]) -> Summary:
     """`limits` say what the command line left out of the proof."""
     touched = [result for result in search.patched.values() if search.touching(result.cell.case.name)]
-    not_proven = list(_unbuilt(search.patched.values()))
+    not_proven = list(_unbuilt(search.patched.values())) if search.patched else ["anything, since no case is compiled"]
     if search.edits:
         not_proven += [*_not_proven(search, touched, why_not_run), *limits]
     if uncompiled:
