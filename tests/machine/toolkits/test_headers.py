@@ -33,7 +33,7 @@ NO_INTERFACE = (
     r"|THRUST_(?:OPTIONAL|DEFINE|\w+_FUNCTOR_VOID)_\w+|CUB_(?:CAT_|COMP_DEPR_\w+|TE?MP_\w+)|NVTX_V2_\w+|WIN32_\w+"
     r"|cub::(?:(?:Make)?BinaryFlip|EmptyKernel|IterateThreadStore|ValueCache|va_printf)"
     r"|disable_sized_sentinel_for|proclaims_copyable_arguments|ATOMIC_\w+|(?:cuda::std::)?\w+_semaphore"
-    r"|cuda::std::(?:man[hl]?|sign|release|(?:try_)?acquire\w*)|(?:\w+_(?:st|v1)|cudaLaunchParams)::\w+"
+    r"|cuda::std::(?:iter_move|man[hl]?|sign|release|(?:try_)?acquire\w*)|(?:\w+_(?:st|v1)|cudaLaunchParams)::\w+"
 )
 
 
