@@ -84,7 +84,7 @@ STUB_FROM_CPP = {
     "kernel.cu": "template <class T> __global__ void k(T) {}\ntemplate __global__ void k<int>(int);",
 }
 OPERATOR_TRAIT = "thrust/type_traits/is_operator_plus_function_object.h"
-RESULT_TYPE = "#include <thrust/functional.h>\nthrust::plus<int>::result_type x;"
+RESULT_TYPE = "#include <thrust/functional.h>\nthrust::square<int>::result_type x;"
 RESOURCE = "#include <cuda/memory_resource>\nusing cuda::mr::cuda_memory_resource;"
 EXPERIMENTAL = "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE"
 
@@ -106,7 +106,7 @@ CASES = [
     case("missing-include", "#include <string>\n#include <memory>\nuint32_t x;", FRONT_END, "12.6", "13.0"),
     case("runtime-headers", "#include <surface_functions.h>", ("-E", "-o", "out"), "12.6", "13.0"),
     case("thrust-async", "#include <thrust/async/copy.h>", ("-E", "-o", "out"), "12.6", "13.0", full=True),
-    case("cccl-macros", "#include <cub/config.cuh>\nint x = CUB_IS_HOST_CODE;", FRONT_END, "12.6", "13.0", full=True),
+    case("cccl-macros", "#include <cub/config.cuh>\nint x = CUB_HOST_COMPILER;", FRONT_END, "12.6", "13.0", full=True),
     case("cccl-too-new", "#include <cuda/functional>\nusing cuda::maximum;", FRONT_END, "13.0", "12.6", full=True),
     case("split-flags", "#include <cuda.h>\nCUdevSmResourceSplit_flags flags;", FRONT_END, "13.0", "13.2"),
     case("ptx-cache-variants", "#include <cuda/ptx>\nusing cuda::ptx::ld_L2_64B;", FRONT_END, "13.0", "13.2"),
