@@ -26,6 +26,7 @@ def register(root: Path) -> None:
     for target in _target_names(root):
         _add(root, f"verify-{target}", ["verify", "--target", target], f"Check on a {target}, which must be present.")
         _add(root, f"record-{target}", ["record", "--target", target], f"Record baselines on a {target}.")
+    _add(root, "against", ["verify", "--against"], "Fail on what is worse than at a git revision: -- REV.")
     _add(root, "record", ["record"], "Record the baselines that this machine can.")
     _add(root, "regenerate", ["regenerate"], "Record again what a new driver or an edit outdated.")
     _add(root, "accept", ["accept"], "Keep what the last verify saw.")

@@ -28,24 +28,33 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--runner", choices=RUNNER_NAMES, default="auto", help="where to build and run (default: auto)")
     parser.add_argument("--jobs", "-j", type=_jobs, metavar="N", help="builds at once (default: one for each core)")
     parser.add_argument("--no-cache", action="store_true", help="build everything again")
-    parser.set_defaults(until=LAST_STAGE, deny=None)
+    parser.set_defaults(until=LAST_STAGE, deny=None, against=None, every=False)
 
 
-def add_check_options(parser: argparse.ArgumentParser) -> None:
-    add_build_options(parser)
+def add_stage_options(parser: argparse.ArgumentParser) -> None:
     stop = parser.add_mutually_exclusive_group()
     stop.add_argument(
         "--build-only", dest="until", action="store_const", const=Stage.INSPECT, help="build and inspect; run nothing"
     )
     stop.add_argument("--until", type=Stage, choices=list(Stage), help="leave out the stages after this one")
     parser.add_argument("--deny", action="append", metavar="FEATURE", help="do not run cases that need this feature")
+    parser.set_defaults(until=LAST_STAGE)
+
+
+def add_check_options(parser: argparse.ArgumentParser) -> None:
+    add_build_options(parser)
+    add_stage_options(parser)
     parser.add_argument("--on", metavar="PLACE", help="build here, and run on ssh://[USER@]HOST[:PORT] or slurm")
     parser.add_argument("--far-runner", choices=RUNNER_NAMES, help="the runner there (default: that of --runner)")
     parser.add_argument(
         "--results", type=writable_file, metavar="FILE", help="write all that was seen, for accept and report"
     )
     add_report_options(parser)
-    parser.set_defaults(until=LAST_STAGE)
+
+
+def add_against_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--against", metavar="REV", help="build this git revision too, and fail only on what is worse")
+    parser.add_argument("--force", dest="every", action="store_true", help="with --against, check untouched cases too")
 
 
 def add_bundle_option(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +71,8 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
     words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *(args.deny or ())]))
     with located("--deny or CUDA_EVIDENCE_DENY"):
         deny = frozenset(map(spell_feature, words))
+    if args.every and not args.against:
+        raise UsageError("--force is for --against", "leave it out")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Options(
         command=command,
@@ -70,6 +81,8 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
         use_cache=not args.no_cache,
         until=args.until,
         deny=deny,
+        against=args.against,
+        force=args.every,
     )
 
 
@@ -95,7 +108,7 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
         )
     if command == "release":
         results.cells = _with_own_commands(project, results, options)
-    if command in ("verify", "release"):
+    if command in ("verify", "release") and not args.against:
         _note_what_is_unseen(project, results)
     source_line, lookup = source_reader(project.root), header_lookup(project.root)
     results.cells = [with_diagnoses(result, source_line, lookup) for result in results.cells]
@@ -129,9 +142,12 @@ def check_bundled(args: argparse.Namespace, command: str) -> Results:
 
     if args.on is not None or args.far_runner:
         raise UsageError("--bundle runs on this machine", "leave it out: --on builds and sends a bundle of its own")
+    if args.against:
+        raise UsageError("a bundle brings its own baselines", "give --against to pack instead")
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     results = check_bundle(args.bundle, selection_of(args), options_of(args, command), terminal_progress(), reports)
     if args.results:
         write_results(args.results, results)
+    if args.results and not any(result.against for result in results.cells):
         results.notes.append(f"in the checkout, keep these with: cuda-evidence accept --results {args.results.name}")
     return results

@@ -22,6 +22,7 @@ COMMANDS = {
     "regenerate": ("regenerate", "record again what a new driver or edit outdated, where its facts held"),
     "diff": ("diff", "look at what the last verify saw, or compare stored evidence"),
     "accept": ("accept", "keep what the last verify saw as the baseline"),
+    "bisect": ("bisect", "find the first commit that made a case worse"),
     "list": ("list_cells", "show the plan"),
     "doctor": ("doctor", "say what this machine can do, and how to fix the rest"),
     "prune": ("prune", "remove the evidence of cases that no longer exist"),

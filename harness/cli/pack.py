@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from harness.cli.checking import add_build_options, options_of
+from harness.cli.checking import add_against_options, add_build_options, options_of
 from harness.cli.reporting import add_report_options, finish
 from harness.cli.selecting import selection_of
 from harness.errors import UsageError
@@ -23,6 +23,7 @@ EXAMPLES = (
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=_bundle_file, required=True, metavar="BUNDLE", help="the file to write")
     add_build_options(parser)
+    add_against_options(parser)
     add_report_options(parser)
 
 

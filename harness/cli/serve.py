@@ -34,4 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _options_for(request: Request) -> Options:
     """As if the request had been typed here, so that this machine's CUDA_EVIDENCE_DENY applies too."""
-    return options_of(argparse.Namespace(no_cache=False, **msgspec.structs.asdict(request)), request.command)
+    return options_of(
+        argparse.Namespace(no_cache=False, against=None, every=False, **msgspec.structs.asdict(request)),
+        request.command,
+    )

@@ -1,8 +1,9 @@
-"""Evidence as git revisions have it."""
+"""Calling git, and evidence as its revisions have it."""
 
+import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,16 +20,16 @@ class Commit(NamedTuple):
     subject: str
 
 
-def git(root: Path, *args: str, stdin: bytes = b"") -> bytes:
+def git(root: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
     argv = ["git", "-C", str(root), "--literal-pathspecs", *args]
     try:
-        done = subprocess.run(argv, input=stdin, capture_output=True, check=False)
+        done = subprocess.run(argv, input=stdin, env={**os.environ, **(env or {})}, capture_output=True, check=False)
     except FileNotFoundError as error:
-        raise UsageError("git is not installed", "install it to read earlier evidence") from error
+        raise UsageError("git is not installed", "install it to read earlier revisions") from error
     if done.returncode:
         raise UsageError(
             f"git: {decode_output(done.stderr).strip()}",
-            "earlier evidence is read from a revision of the project's git repository",
+            "this needs a revision of the project's git repository",
         )
     return done.stdout
 

@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from harness.judge.judgement import Move
+from harness.model.results import Amounts
 from harness.text import count
 
 # Copies and host code differ by up to 30% between machines with the same GPU, however steady they are on each.
@@ -85,6 +86,7 @@ def find_move(
         message=f"{label} {show(old)}{suffix} → {show(new)}{suffix} (recorded {recorded}, {runs})",
         factor=_factor(old, new, step),
         confirmed=confirmed,
+        amounts=Amounts(quantity=label.strip('"'), old=old, new=new, unit=unit),
     )
 
 

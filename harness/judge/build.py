@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.judge.judgement import Ending, Judgement, check_expectations
+from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
 from harness.model.records import Build, Diagnostic
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict
@@ -13,7 +13,10 @@ from harness.text import count
 _ERRORS_SHOWN = 5
 
 
-def judge_build(build: Build, baseline: Build | None, expectations: Sequence[Expectation]) -> Judgement:
+def judge_build(
+    build: Build, baseline: Build | None, expectations: Sequence[Expectation], *, only_worse: bool = False
+) -> Judgement:
+    """With `only_worse`, a warning that is gone, or a build that works again, is a mere remark."""
     judgement = Judgement(Stage.BUILD)
     if expectations and build.exit is not None:
         errors = [error.message for error in build.errors] if build.exit else []
@@ -24,10 +27,12 @@ def judge_build(build: Build, baseline: Build | None, expectations: Sequence[Exp
         _add_errors(judgement, build.errors)
     if baseline is None or judgement.verdict is Verdict.FAILED:
         return judgement
+    others = []
     if (build.exit == 0) != (baseline.exit == 0):
-        judgement.add_changes(["it builds now, and did not before" if build.exit == 0 else "it no longer builds"])
+        others = ["it builds now, and did not before" if build.exit == 0 else "it no longer builds"]
     elif build.exit == 0:
-        _compare_warnings(judgement, baseline.warnings, build.warnings)
+        others = _compare_warnings(judgement, baseline.warnings, build.warnings)
+    judgement.add_comparison(Comparison(notes=others) if only_worse and build.exit == 0 else Comparison(changes=others))
     return judgement
 
 
@@ -43,11 +48,12 @@ def _add_errors(judgement: Judgement, errors: Sequence[Diagnostic]) -> None:
         judgement.add(None, f"and {count(len(errors) - _ERRORS_SHOWN, 'more error')}")
 
 
-def _compare_warnings(judgement: Judgement, before: Sequence[Diagnostic], now: Sequence[Diagnostic]) -> None:
+def _compare_warnings(judgement: Judgement, before: Sequence[Diagnostic], now: Sequence[Diagnostic]) -> list[str]:
+    """Adds the new ones, and gives those that are gone."""
     for warning in _beyond(now, before):
         judgement.facts_differ = True
         judgement.add(Verdict.CHANGED, f"new warning: {spell(warning)}", warning.file, warning.line)
-    judgement.add_changes(f"warning gone: {spell(warning)}" for warning in _beyond(before, now))
+    return [f"warning gone: {spell(warning)}" for warning in _beyond(before, now)]
 
 
 def _beyond(warnings: Sequence[Diagnostic], others: Sequence[Diagnostic]) -> list[Diagnostic]:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.judge import causes
+from harness.judge.against import judge_code_against
 from harness.judge.build import judge_build
 from harness.judge.claims import check_claims, unchecked_claim
 from harness.judge.device_code import compare_device_code
@@ -41,6 +42,8 @@ class Observation(Struct, kw_only=True):
     # Why the baselines of the GPU stages do not apply to this GPU, if they do not.
     claims_only_reason: str | None = None
     recording: bool = False
+    # The git revision whose build and runs are the baseline, if it is no stored one.
+    against: str | None = None
 
     @property
     def toolkit_version(self) -> str | None:
@@ -49,7 +52,7 @@ class Observation(Struct, kw_only=True):
     @property
     def baseline_lacks_trace(self) -> bool:
         """Runs that were recorded with no trace stay valid, so nothing about a trace may hold them up."""
-        return self.baseline.run is not None and self.baseline.trace is None
+        return self.baseline.run is not None and self.baseline.trace is None and not self.against
 
     @property
     def kernel_band(self) -> float | None:
@@ -71,6 +74,7 @@ def judge_cell(seen: Observation) -> CellResult:
         observed=replace(seen.observed, **met),
         baseline=seen.baseline,
         claims_only=bool(seen.claims_only_reason),
+        against=seen.against,
     )
     _add_claims(seen, judgements, result)
     for stage in ALL_STAGES:
@@ -80,8 +84,9 @@ def judge_cell(seen: Observation) -> CellResult:
             result.stages[stage] = judgements[stage].result()
             result.findings += judgements[stage].findings
             result.unchecked += judgements[stage].unchecked
-    _mark_stale(seen, result)
-    _add_cause(seen, result)
+    if not seen.against:
+        _mark_stale(seen, result)
+        _add_cause(seen, result)
     return result
 
 
@@ -107,7 +112,10 @@ def _judge_stage(seen: Observation, stage: Stage) -> Judgement:
     no_baseline_reason = seen.claims_only_reason if stage in RUN_STAGES or not is_declared else None
     baseline = Evidence() if no_baseline_reason else seen.baseline
     judgement = _JUDGES[stage](seen, baseline)
-    if baseline.get(stage) is None and judgement.verdict is Verdict.SAME:
+    if seen.against and not no_baseline_reason:
+        # Times are compared in turns, afterwards. What the builds printed at different moments says little.
+        judgement.moves = [move for move in judgement.moves if not move.timed]
+    elif baseline.get(stage) is None and judgement.verdict is Verdict.SAME:
         if stage is Stage.TRACE and baseline.run and not seen.recording:
             judgement.add(Verdict.SKIPPED, _NO_TRACE)
         else:
@@ -143,13 +151,18 @@ def _only_the_host_differs(seen: Observation, judgements: Mapping[Stage, Judgeme
 
 def _build(seen: Observation, baseline: Evidence) -> Judgement:
     assert seen.observed.build
-    return judge_build(seen.observed.build, baseline.build, seen.expectations(Stage.BUILD))
+    return judge_build(
+        seen.observed.build, baseline.build, seen.expectations(Stage.BUILD), only_worse=bool(seen.against)
+    )
 
 
 def _inspect(seen: Observation, baseline: Evidence) -> Judgement:
     judgement, before, now = Judgement(Stage.INSPECT), baseline.inspect, seen.observed.inspect
     if now and not now.embedded and (seen.cell.case.gpu or not seen.cell.case.runs):
         judgement.unchecked.append("device code: what was built holds none to inspect")
+    if before and now and seen.against:
+        cell = seen.cell
+        return judge_code_against(before, now, cell.target.arch if cell.target else None, cell.case.budget)
     if before and now:
         judgement.add_comparison(compare_device_code(before, now, same_inputs=not causes.explains_a_move(before, now)))
     return judgement

@@ -15,6 +15,9 @@ from harness.model.results import ClaimResult
 from harness.model.settings import Claim
 from harness.model.verdicts import Stage
 from harness.readers.kernel_names import select_kernels
+from harness.text import count
+
+_EVERY = "*"
 
 
 def check_claims(
@@ -27,7 +30,7 @@ def check_claims(
         holds, numbers = None, ""
         if all(_observed(stage, evidence) for stage in stages):
             try:
-                holds, numbers = _check(expression, values, evidence, arch)
+                holds, numbers = _check_each(expression, values, evidence, arch)
             except UsageError as error:
                 holds, numbers = False, str(error)
         results.append(
@@ -48,10 +51,35 @@ def _observed(stage: Stage, evidence: Evidence) -> bool:
     return evidence.get(stage) is not None
 
 
-def _check(expression: Expression, sources: Sources, evidence: Evidence, arch: str | None) -> tuple[bool, str]:
+def _check_each(expression: Expression, sources: Sources, evidence: Evidence, arch: str | None) -> tuple[bool, str]:
+    """A claim with "*" is made of every kernel in turn, and each "*" in it means the same one."""
+    kernels = {
+        "resource": [kernel.name for kernel in evidence.inspect.kernels if kernel.resources]
+        if evidence.inspect
+        else [],
+        "metric": [kernel.name for kernel in evidence.profile.kernels] if evidence.profile else [],
+        "trace": [kernel.name for kernel in evidence.trace.kernels()] if evidence.trace else [],
+    }
+    known = [set(kernels[lookup.function]) for lookup in expression.lookups if lookup.kernel == _EVERY]
+    if not known:
+        return _check(expression, sources, evidence, arch, _EVERY)
+    if not (names := sorted(set.intersection(*known))):
+        raise UsageError('there is no kernel for "*" to stand for')
+    checked = [_check(expression, sources, evidence, arch, name) for name in names]
+    if broken := [numbers for holds, numbers in checked if not holds]:
+        return False, broken[0] + (f", and in {count(len(broken) - 1, 'more kernel')}" if broken[1:] else "")
+    return True, checked[0][1] if len(names) == 1 else f"all {len(names):,} kernels"
+
+
+def _check(
+    expression: Expression, sources: Sources, evidence: Evidence, arch: str | None, every: str
+) -> tuple[bool, str]:
     """Whether the claim holds in every run, with the numbers of the first run in which it does not."""
-    looked_up = {lookup: _look_up(lookup, evidence, arch) for lookup in expression.lookups}
-    shown_lookups = [f"{lookup.kernel}: {lookup.name} = {number:,.10g}" for lookup, number in looked_up.items()]
+    meant = {
+        lookup: lookup._replace(kernel=every) if lookup.kernel == _EVERY else lookup for lookup in expression.lookups
+    }
+    looked_up = {lookup: _look_up(each, evidence, arch) for lookup, each in meant.items()}
+    shown_lookups = [f"{each.kernel}: {each.name} = {looked_up[lookup]:,.10g}" for lookup, each in meant.items()]
     read = {name: read_samples(name, sources, evidence) for name in expression.values}
     series = {name: _series(name, values) for name, values in read.items()}
     units = CONSTANT_UNITS | {name: values[0].unit for name, values in read.items()}

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from harness.judge.judgement import Comparison
 from harness.model.records import Inspect, Kernel
+from harness.model.results import Amounts
 from harness.readers.device_symbols import DATA
 from harness.readers.kernel_names import function_name, short_name, unqualified
 from harness.readers.listings import REMAINDER, UNREACHED, without_line_numbers
@@ -38,12 +39,13 @@ class ResourceChange(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         name = shorten(short_name(self.kernel), _NAME_WIDTH)
-        return f"{name} ({self.arch}): {_moved(self.resource, self.before, self.after)}"
+        return f"{name} ({self.arch}): {spell_move(self.resource, self.before, self.after)}"
 
 
 def compare_device_code(baseline: Inspect, candidate: Inspect, *, same_inputs: bool) -> Comparison:
     """`same_inputs` says that the two builds differ in nothing but comments and blank lines."""
-    changes = []
+    comparison = Comparison()
+    changes = comparison.changes
     # Kernels of an architecture that came or went are not listed one by one.
     moved = set(baseline.embedded) ^ set(candidate.embedded)
     if moved:
@@ -51,15 +53,43 @@ def compare_device_code(baseline: Inspect, candidate: Inspect, *, same_inputs: b
         changes.append(f"embedded code {before} → {after}")
     if baseline.ptx_version and candidate.ptx_version and baseline.ptx_version != candidate.ptx_version:
         changes.append(f"PTX version {baseline.ptx_version} → {candidate.ptx_version}")
-
-    pairs, removed, added = _pair(baseline.kernels, candidate.kernels, [lambda kernel: (kernel.name, kernel.arch)])
-    label = _labeller([*baseline.kernels, *candidate.kernels])
+    pairs, removed, added = pair_kernels(baseline, candidate)
+    label = labeller([*baseline.kernels, *candidate.kernels])
     for old, new in pairs:
-        if differences := _differences(old, new, same_inputs):
+        renamed = [f"was {shorten(old.name, _NAME_WIDTH)}"] if old.name != new.name else []
+        if differences := renamed + _differences(old, new, same_inputs):
             changes.append(f"{label(new)}: {'; '.join(differences)}")
+            first = next((resource_amounts(new, *change) for change in moved_resources(old, new)), None)
+            comparison.amounts[changes[-1]] = first or Amounts(kernel=new.name)
     for kernels, verb in ((removed, "removed"), (added, "added")):
-        changes += [f"{label(kernel)}: {_noun(kernel)}{verb}" for kernel in kernels if kernel.arch not in moved]
-    return Comparison(changes=changes)
+        for kernel in (kernel for kernel in kernels if kernel.arch not in moved):
+            used = ", ".join(f"{_WORDS.get(name, name)} {n:,}" for name, n in kernel.resources.items() if n)
+            changes.append(
+                f"{label(kernel)}: {_noun(kernel)}{verb}" + (f" ({used})" if used and verb == "added" else "")
+            )
+            comparison.amounts[changes[-1]] = Amounts(kernel=kernel.name)
+    return comparison
+
+
+def pair_kernels(before: Inspect, now: Inspect) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
+    """Each kernel with its predecessor, whose signature or name may have been another; then those gone and come."""
+    keys: list[_Key] = [
+        lambda kernel: (kernel.name, kernel.arch),
+        lambda kernel: (short_name(kernel.name), kernel.arch),
+        lambda kernel: (function_name(kernel.name), kernel.arch),
+        lambda kernel: (kernel.code or kernel.name, kernel.arch, kernel.name == UNREACHED),
+    ]
+    pairs, gone, come = _pair(before.kernels, now.kernels, keys)
+    # Where one kernel went and one came, it is taken to be a rename with an edit.
+    if len({kernel.name for kernel in gone} - {UNREACHED}) == len({kernel.name for kernel in come} - {UNREACHED}) == 1:
+        renamed, gone, come = _pair(gone, come, [lambda kernel: (kernel.arch, kernel.name == UNREACHED)])
+        pairs += renamed
+    return pairs, gone, come
+
+
+def resource_amounts(kernel: Kernel, resource: str, before: int, after: int) -> Amounts:
+    unit = "byte" if resource in _WORDS else ""
+    return Amounts(kernel=kernel.name, quantity=resource, old=before, new=after, unit=unit)
 
 
 def listing_diff(baseline: Inspect, candidate: Inspect) -> list[str]:
@@ -81,7 +111,7 @@ def resource_changes(earlier: Inspect, later: Inspect) -> list[ResourceChange]:
         ResourceChange(kernel=new.name, arch=new.arch, resource=resource, before=before, after=after)
         for old, new in _match(earlier, later)[0]
         if old.arch == new.arch
-        for resource, before, after in _moved_resources(old, new)
+        for resource, before, after in moved_resources(old, new)
         if resource in _RELEASE_RESOURCES
     ]
 
@@ -124,7 +154,7 @@ def _pair(
     return pairs, old, new
 
 
-def _labeller(kernels: list[Kernel]) -> Callable[[Kernel], str]:
+def labeller(kernels: list[Kernel]) -> Callable[[Kernel], str]:
     """Names kernels as briefly as tells them apart."""
     overloads = Counter(short_name(name) for name in {kernel.name for kernel in kernels})
     several_architectures = len({kernel.arch for kernel in kernels}) > 1
@@ -142,7 +172,7 @@ def _noun(kernel: Kernel) -> str:
 
 
 def _differences(old: Kernel, new: Kernel, same_inputs: bool) -> list[str]:
-    differences = [_moved(*change) for change in _moved_resources(old, new)]
+    differences = [spell_move(*change) for change in moved_resources(old, new)]
     if (old.code, old.mix, old.listing) == (new.code, new.mix, new.listing):
         return differences
     if same_inputs and not differences and _only_lines_moved(old, new):
@@ -159,21 +189,21 @@ def _only_lines_moved(old: Kernel, new: Kernel) -> bool:
     )
 
 
-def _moved_resources(old: Kernel, new: Kernel) -> Iterator[tuple[str, int, int]]:
+def moved_resources(old: Kernel, new: Kernel) -> Iterator[tuple[str, int, int]]:
     """A count that one side lacks was not observed there: spills are known only from a verbose build."""
     for resource, before in old.resources.items():
         if (after := new.resources.get(resource, before)) != before:
             yield resource, before, after
 
 
-def _moved(resource: str, before: int, after: int) -> str:
+def spell_move(resource: str, before: int, after: int) -> str:
     return f"{_WORDS.get(resource, resource)} {before:,} → {after:,}"
 
 
 def _mix_differences(old: dict[str, int], new: dict[str, int]) -> Iterator[str]:
     before, after = sum(old.values()), sum(new.values())
     if before != after:
-        yield _moved("instructions", before, after)
+        yield spell_move("instructions", before, after)
     steps = {opcode: new.get(opcode, 0) - old.get(opcode, 0) for opcode in old | new}
     moved = sorted((opcode for opcode in steps if steps[opcode]), key=lambda opcode: (-abs(steps[opcode]), opcode))
     if moved:

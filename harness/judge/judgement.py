@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.model.results import Finding, StageResult
+from harness.model.results import Amounts, Finding, StageResult
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict, worst
 from harness.text import shorten
@@ -20,6 +20,7 @@ class Move(Struct, frozen=True, kw_only=True):
     confirmed: bool
     # A time, a rate or a ratio of them, which a slower host would move too. Any other number may be a wrong result.
     timed: bool = False
+    amounts: Amounts | None = None
 
 
 class Comparison(Struct, kw_only=True):
@@ -30,6 +31,8 @@ class Comparison(Struct, kw_only=True):
     unchecked: list[str] = []
     # Remarks that decide nothing.
     notes: list[str] = []
+    # The numbers in some of the changes, by their messages.
+    amounts: dict[str, Amounts] = {}
     # Some fact was steady in the baseline and varies among the candidates: only a case setting may excuse that.
     unsteady: bool = False
 
@@ -48,8 +51,18 @@ class Judgement(Struct):
     # The expectation that was met, in words.
     expected: str | None = None
 
-    def add(self, verdict: Verdict | None, message: str, file: str | None = None, line: int | None = None) -> None:
-        self.findings.append(Finding(stage=self.stage, verdict=verdict, message=message, file=file, line=line))
+    def add(
+        self,
+        verdict: Verdict | None,
+        message: str,
+        file: str | None = None,
+        line: int | None = None,
+        *,
+        amounts: Amounts | None = None,
+    ) -> None:
+        self.findings.append(
+            Finding(stage=self.stage, verdict=verdict, message=message, file=file, line=line, amounts=amounts)
+        )
 
     def add_changes(self, messages: Iterable[str]) -> None:
         for message in messages:
@@ -57,7 +70,9 @@ class Judgement(Struct):
             self.add(Verdict.CHANGED, message)
 
     def add_comparison(self, comparison: Comparison, prefix: str = "") -> None:
-        self.add_changes(prefix + message for message in comparison.changes)
+        for message in comparison.changes:
+            self.facts_differ = True
+            self.add(Verdict.CHANGED, prefix + message, amounts=comparison.amounts.get(message))
         self.unchecked += [prefix + text for text in comparison.unchecked]
         self.unsteady |= comparison.unsteady
         self.moves += [replace(move, message=prefix + move.message) for move in comparison.moves]
@@ -69,7 +84,8 @@ class Judgement(Struct):
         for move in self.moves:
             if move.confirmed:
                 self.facts_differ |= not move.timed
-                self.add(Verdict.CHANGED if explained or move.factor > CHANGE_FACTOR else Verdict.DRIFT, move.message)
+                verdict = Verdict.CHANGED if explained or move.factor > CHANGE_FACTOR else Verdict.DRIFT
+                self.add(verdict, move.message, amounts=move.amounts)
 
     @property
     def verdict(self) -> Verdict:

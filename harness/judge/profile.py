@@ -12,6 +12,7 @@ from harness.judge.counters import SHORT_KERNEL_NS, band_of, is_circumstantial, 
 from harness.judge.judgement import Comparison
 from harness.model.metrics import DERIVED, WORDS, usual_name
 from harness.model.records import ALTERNATIVE, KernelProfile, Metric, Profile
+from harness.model.results import Amounts
 from harness.readers.kernel_names import short_name
 from harness.text import count, lazy_regex, shorten
 
@@ -110,17 +111,21 @@ def _compare_metrics(label: str, before: KernelProfile, after: KernelProfile, co
 def _compare_metric(label: str, name: str, kernel: KernelProfile, new: Metric, comparison: Comparison) -> None:
     old = kernel.metrics[name]
     title, exact_name = (f"{label}: {WORDS[name]}", f" [{name}]") if name in WORDS else (f"{label}: {name}", "")
+    amounts = Amounts(
+        kernel=kernel.name, quantity=name, old=median(old.samples), new=median(new.samples), unit=old.unit
+    )
     if old.unit and new.unit and old.unit != new.unit:
         comparison.changes.append(f"{title}: its unit was {old.unit}, and is {new.unit}")
     elif _fact_differs(name, old, new):
         comparison.changes.append(f"{title} {_show(old.samples[0])} → {_show(median(new.samples))}{exact_name}")
+        comparison.amounts[comparison.changes[-1]] = amounts
     elif not band_of(name, old, kernel).holds(median(new.samples)):
         unit = old.unit if old.unit in ("%", "ns", "byte") or "/" in old.unit else ""
         if move := find_move(title, old.samples, new.samples, unit=unit, show=_show):
             timed = (
                 old.unit in ("ns", "cycle") or "/" in old.unit or "pct_of_peak" in name or "throughput" in name.lower()
             )
-            comparison.moves.append(replace(move, message=move.message + exact_name, timed=timed))
+            comparison.moves.append(replace(move, message=move.message + exact_name, amounts=amounts, timed=timed))
     if is_steady(name, old) and len(set(new.samples)) > 1 and old.samples[0] in new.samples:
         comparison.unchecked.append(f"{title} was steady in the baseline and varies now, so it is held to a band")
 

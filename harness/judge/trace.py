@@ -12,8 +12,9 @@ from harness.errors import UsageError, perhaps
 from harness.judge.bands import DEVIATIONS, Band, band_of, find_move
 from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
 from harness.model.records import Activity, FailedCall, Inspect, Trace
+from harness.model.results import Amounts
 from harness.model.settings import Expectation
-from harness.model.tracing import DIRECTIONS, DURATION, call_key, error_name, is_fact, is_failure, likely_cause
+from harness.model.tracing import DIRECTIONS, DURATION, call_key, error_name, is_fact, is_failure, likely_cause, unit_of
 from harness.model.verdicts import Stage, Verdict
 from harness.readers.kernel_names import select_kernels, short_name
 from harness.readers.listings import UNREACHED
@@ -136,12 +137,20 @@ def _compare_facts(label: str, before: Activity, now: Activity, comparison: Comp
         for quantity in before.numbers | now.numbers
         if is_fact(before, quantity)
     }
+    for quantity, messages in found.items():
+        comparison.amounts |= dict.fromkeys(messages, _amounts(before, now, quantity))
     # The total of threads stands in for what the launches and shapes do not show.
     threads = found.pop("threads", [])
     changes = [change for each in found.values() for change in each]
     if before.shapes and now.shapes and all(len(set(counts)) == 1 for counts in before.shapes.values()):
         changes += _shape_changes(label, before, now, counted=bool(changes))
     comparison.changes += changes or threads
+
+
+def _amounts(before: Activity, now: Activity, quantity: str) -> Amounts:
+    old, new = (median(side.numbers.get(quantity, [0])) for side in (before, now))
+    kernel, name = (before.name, quantity) if before.kind == "kernel" else (None, f"{before.name} {quantity}")
+    return Amounts(kernel=kernel, quantity=name, old=old, new=new, unit=unit_of(quantity))
 
 
 def _shape_changes(label: str, before: Activity, now: Activity, *, counted: bool) -> Iterator[str]:
@@ -178,8 +187,8 @@ def _compare_measurements(label: str, before: Activity, now: Activity, band: flo
         old, new = before.numbers.get(DURATION), now.numbers.get(DURATION)
         if not (old and new):
             to.unchecked.append(f"{label}: it had not ended when the program did, so it has no time")
-        elif move := find_move(f"{label}: GPU time", old, new, width=_width(old, band), unit="µs", show=_microseconds):
-            to.moves.append(replace(move, timed=True))
+        elif move := find_move(f"{label}: GPU time", old, new, width=_width(old, band), unit="µs", show=microseconds):
+            to.moves.append(replace(replace(move, timed=True), amounts=_amounts(before, now, DURATION)))
     elif before.kind == "unified memory":
         for quantity in before.numbers | now.numbers:
             old, new = before.numbers.get(quantity, [0]), now.numbers.get(quantity, [0])
@@ -187,7 +196,7 @@ def _compare_measurements(label: str, before: Activity, now: Activity, band: flo
                 to.moves.append(move)
 
 
-def _microseconds(nanoseconds: float) -> str:
+def microseconds(nanoseconds: float) -> str:
     return f"{nanoseconds / 1000:,.0f}" if nanoseconds >= 1e6 else f"{nanoseconds / 1000:.4g}"
 
 
@@ -207,7 +216,7 @@ def lost_time(baseline: Trace, trace: Trace, band: float | None) -> str | None:
             if allowed and time > allowed.high:
                 lost = (time - median(before.numbers[DURATION])) * median(kernel.numbers["launches"])
                 slower.append(
-                    f"{shorten(short_name(kernel.name), 120)}, which took {_microseconds(lost)} µs more in all"
+                    f"{shorten(short_name(kernel.name), 120)}, which took {microseconds(lost)} µs more in all"
                 )
     return f"the time was lost in one kernel: {slower[0]}" if len(slower) == 1 else None
 

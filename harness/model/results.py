@@ -1,11 +1,36 @@
 """Judged cells and their exit status: what reports show, `accept` stores, and another machine sends back."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from harness.errors import ExitStatus, gravest
 from harness.model.cell import Cell
 from harness.model.records import Evidence
 from harness.model.verdicts import Stage, Verdict, worst
+
+
+class Amounts(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a finding's message says of one number, for programs."""
+
+    kernel: str | None = None
+    quantity: str | None = None
+    old: float | None = None
+    new: float | None = None
+    unit: str | None = None
+
+
+class Timing(Struct, frozen=True, kw_only=True):
+    """One kernel in two builds that took turns. Times are in ns, and `low` to `high` is the interval of `ratio`."""
+
+    kernel: str
+    outcome: Literal["slower", "faster", "same", "undecided"]
+    old: float
+    new: float
+    ratio: float
+    low: float
+    high: float
+    rounds: int
 
 
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -16,6 +41,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: Verdict | None = None
     file: str | None = None
     line: int | None = None
+    amounts: Amounts | None = None
 
 
 class StageResult(Struct, kw_only=True, omit_defaults=True):
@@ -55,6 +81,9 @@ class CellResult(Struct, kw_only=True, omit_defaults=True):
     observed: Evidence = field(default_factory=Evidence)
     baseline: Evidence = field(default_factory=Evidence)
     stored: list[Stage] = field(default_factory=list)
+    # The git revision that stood in for the baseline, and the kernels that were timed against it.
+    against: str | None = None
+    timings: list[Timing] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:

@@ -146,6 +146,18 @@ class ValueSource(Table, frozen=True, kw_only=True):
         return ", ".join(filter(None, (self.label, self.row, self.column, self.path, self.pattern, self.formula)))
 
 
+class Budget(Table, frozen=True, kw_only=True):
+    """How much worse a kernel may get in `verify --against`, and how long its timing may take."""
+
+    slowdown: Annotated[float, Meta(gt=0, le=1e6)] = 0.02
+    seconds: Seconds = 30
+    spill_bytes: Annotated[int, Meta(ge=0)] = 0
+    stack_bytes: Annotated[int, Meta(ge=0)] = 0
+    # With no number, any rise passes that leaves the occupancy as it was.
+    registers: Annotated[int, Meta(ge=0)] | None = None
+    shared_bytes: Annotated[int, Meta(ge=0)] | None = None
+
+
 class ExternalBuild(Table, frozen=True, kw_only=True):
     """A Make or CMake build of `folder`, which must leave `program` behind."""
 
@@ -209,6 +221,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     claims: dict[str, Claim] = field(default_factory=dict)
     expect: tuple[Expectation, ...] = ()
     compare: CompareSettings = CompareSettings()
+    budget: Budget = Budget()
     seeds: Literal["pinned", "free"] | None = None
     trace: TraceSettings | None = TraceSettings()
     profile: ProfileSettings | None = None

@@ -48,14 +48,15 @@ class CellCheck:
             observed=replace(job.built),
             missed=dict(job.missed),
             claims_only_reason=claims_only_reason(job, None),
+            against=job.against,
             recording=purpose_of(machine.options.command).full_samples,
         )
         self._gpu = self._admit(targets)
-        self._launch = self._make_launch(site) if self._pending() else None
+        self.launch = self._make_launch(site) if self._pending() else None
 
     def proceed(self) -> CellResult | None:
         """None where the last run must wait for the clock's next second; call again then."""
-        result = self._observe(self._launch) if self._launch else judge_cell(self._seen)
+        result = self._observe(self.launch) if self.launch else judge_cell(self._seen)
         if result is None:
             return None
         result.runner = self._runner
@@ -106,7 +107,7 @@ class CellCheck:
 
     def _observe(self, launch: Launch) -> CellResult | None:
         full = {stage: STAGES[stage].samples(launch.cell.case) for stage in self._stages if STAGES[stage].repeatable}
-        with _holding_the_machine(launch):
+        with holding_the_machine(launch):
             if self._pending():
                 self._first_pass(launch)
             while more := self._wanted(result := judge_cell(self._seen), full):
@@ -197,7 +198,7 @@ class CellCheck:
 
 
 @contextmanager
-def _holding_the_machine(launch: Launch) -> Iterator[None]:
+def holding_the_machine(launch: Launch) -> Iterator[None]:
     """Keeps other timed programs off the GPU, and clears the scratch folder afterwards."""
     with ExitStack() as stack:
         if launch.sandbox.gpu:

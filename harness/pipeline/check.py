@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
@@ -13,6 +14,7 @@ from harness.model.results import CellResult, Results, purpose_of
 from harness.model.scope import unmet_capability
 from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, Stage
+from harness.pipeline.against import paired_jobs
 from harness.pipeline.execute import execute
 from harness.pipeline.injection import Injector
 from harness.pipeline.job import Job, Site, missed_by
@@ -40,7 +42,7 @@ def check_project(project: Project, selection: Selection, options: Options, prog
             state_folder(project.root)
         site = Site(root=project.root, limits=project.settings.limits, reports=project.root / STATE_FOLDER / "profiles")
         checked = execute(jobs, site, machine)
-    return Results(command=options.command, cells=checked, notes=notes + undeclared_gpu_notes(checked))
+    return Results(command=options.command, cells=checked, notes=notes + machine.notes + undeclared_gpu_notes(checked))
 
 
 def plan_jobs(
@@ -58,11 +60,19 @@ def plan_jobs(
         cells = [cell for cell in cells if cell.key in keys]
     elif not selection.targets and (undeclared := _undeclared_targets(project, cells, machine)):
         cells = plan(project, selection, undeclared)
-    return prepare(project, cells, machine, required=bool(selection.targets), elsewhere=elsewhere)
+    return jobs_for(project, cells, machine, required=bool(selection.targets), elsewhere=elsewhere)
+
+
+def jobs_for(
+    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool
+) -> list[Job]:
+    """With their baselines, which are stored ones or another revision's."""
+    build = partial(prepare, machine=machine, required=required, elsewhere=elsewhere)
+    return paired_jobs(project, cells, machine, build) if machine.options.against else build(project, cells)
 
 
 def undeclared_gpu_notes(cells: Sequence[CellResult]) -> list[str]:
-    runs = (result.observed.run for result in cells if result.claims_only)
+    runs = (result.observed.run for result in cells if result.claims_only and not result.against)
     gpus = {(gpu.product, gpu.arch) for run in runs if run and (gpu := run.provenance.gpu)}
     return [
         f'to keep baselines for this GPU, declare it: [target.NAME] with arch = "{arch}" and gpu = "{product}"'
@@ -87,7 +97,13 @@ def prepare(
     cases = {cell.case.name: cell.case for cell in cells}
     data = {name: _checked_files(project, case) for name, case in cases.items()}
     jobs = [
-        Job(cell=cell, baseline=_baseline(store, cell), data=data[cell.case.name], required=required) for cell in cells
+        Job(
+            cell=cell,
+            baseline=Evidence() if machine.options.against else _baseline(store, cell),
+            data=data[cell.case.name],
+            required=required,
+        )
+        for cell in cells
     ]
     for job in jobs:
         _rule_out(job, machine)

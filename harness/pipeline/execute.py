@@ -11,6 +11,7 @@ from harness.model.results import CellResult
 from harness.pipeline.cell_check import CellCheck
 from harness.pipeline.job import Job, Site
 from harness.pipeline.machine import Machine
+from harness.pipeline.pair_check import check_pair
 from harness.stages.building.builders import builder_for
 from harness.text import lazy_regex
 
@@ -31,17 +32,23 @@ def execute(
     waiting: list[CellCheck] = []
     with machine.progress.task("checking", len(jobs)) as advance:
 
+        def finish(result: CellResult) -> None:
+            results[result.cell.key] = result
+            advance(1)
+            if on_result:
+                on_result(result)
+
         def proceed(cell_check: CellCheck) -> None:
             if result := cell_check.proceed():
-                results[result.cell.key] = result
-                advance(1)
-                if on_result:
-                    on_result(result)
+                finish(result)
             else:
                 waiting.append(cell_check)
 
         def begin(job: Job) -> None:
-            proceed(CellCheck(job, site, machine, targets))
+            if job.before:
+                finish(check_pair(job, site, machine, targets))
+            else:
+                proceed(CellCheck(job, site, machine, targets))
 
         together = {job.cell.key: job for job in jobs if machine.options.jobs > 1 and _untimed(job)}
         _side_by_side(begin, _lanes(together.values()), machine)

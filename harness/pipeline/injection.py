@@ -1,6 +1,7 @@
 """Giving each job the libraries that will be injected into its program, and choosing whether its seeds are pinned."""
 
 import shutil
+import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -83,8 +84,7 @@ class Injector:
             spec = next((spec for spec in self._project.toolkits if spec.kind == "locked"), _DEFAULT_TOOLKIT)
             toolkit = provide(spec, (), runner, self._project.root, self._machine.progress)
         # Every container sees the working folder.
-        folder = self._machine.work / f"injected-{len(self._folders)}"
-        folder.mkdir()
+        folder = Path(tempfile.mkdtemp(prefix="injected-", dir=self._machine.work))
         for file in build(toolkit, runner):
             shutil.copy(file, folder)
         return str(folder)

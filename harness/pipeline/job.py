@@ -43,6 +43,11 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     injected: dict[str, str] = field(default_factory=dict)
     # For a command that names toolkits: what makes the cell's the machine's CUDA.
     toolkit_env: dict[str, str] = field(default_factory=dict)
+    # With `verify --against`: the revision, and its job for this cell if it has one.
+    against: str | None = None
+    before: "Job | None" = None
+    # Where that job's project lies.
+    root: str | None = None
 
 
 def missed_by(error: HarnessError) -> StageResult:

@@ -37,6 +37,9 @@ class Options(Struct, frozen=True, kw_only=True):
     # The last stage to observe.
     until: Stage = LAST_STAGE
     deny: frozenset[str] = frozenset()
+    # The git revision that is the baseline, and whether to check the cells that it has no other inputs for.
+    against: str | None = None
+    force: bool = False
 
     def reaches(self, stage: Stage) -> bool:
         return ALL_STAGES.index(stage) <= ALL_STAGES.index(self.until)
@@ -53,6 +56,8 @@ class Machine:
         self.options = options
         self.progress = progress
         self.work = work
+        # Remarks on the whole command, gathered along the way.
+        self.notes: list[str] = []
         # The only part of it that a program may write in.
         self.runs = work / "runs"
         self._stack = stack

@@ -57,6 +57,8 @@ def _likeness(job: Job, gpu: Gpu) -> tuple[bool, bool]:
 def claims_only_reason(job: Job, gpu: Gpu | None) -> str | None:
     """Why claims alone can judge this cell, if so."""
     target = job.cell.target
+    if job.against:
+        return None if job.before else f"{job.against} has no such cell, so claims decide"
     if target and not target.declared:
         return f"{target.gpu} is none of the project's targets, so claims decide"
     recorded = job.baseline.run.provenance.gpu if job.baseline.run else None

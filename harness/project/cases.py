@@ -32,7 +32,7 @@ def tidy_case(table: object) -> RawTable:
     if not isinstance(table, dict):
         raise UsageError("a case must be a table", "write [case.NAME], with its keys below it")
     case = tidy(table)
-    for key in ("build", "compare", "trace", "profile"):
+    for key in ("budget", "build", "compare", "trace", "profile"):
         if isinstance(case.get(key), dict):
             case[key] = tidy(case[key])
         if key in ("trace", "profile") and isinstance(case.get(key), bool):

@@ -1,7 +1,7 @@
 """What there is to say about results, whatever the medium: problems, their next commands, and what went unchecked."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -65,10 +65,10 @@ def blocks(results: Results, *, verbose: bool = False) -> list[Block]:
     groups: dict[tuple[Verdict, tuple[str, ...], str], list[CellResult]] = defaultdict(list)
     for result in results.cells:
         verdict = result.verdict
-        said = () if verdict in QUIET else tuple(messages(result, verbose=verbose))
+        # Against a revision, what is better or merely different passes, and is the point of the report.
+        said = () if verdict in QUIET and not result.against else tuple(messages(result, verbose=verbose))
         if said or verbose:
-            alone = verbose or verdict in (Verdict.CHANGED, Verdict.DRIFT)
-            groups[verdict, said, result.cell.key if alone else ""].append(result)
+            groups[verdict, said, result.cell.key if verbose else ""].append(result)
     found = (
         Block(verdict, titles([result.cell for result in group]), said, next_steps(group, results.purpose))
         for (verdict, said, _), group in groups.items()
@@ -130,6 +130,9 @@ def next_steps(results: Sequence[CellResult], purpose: Purpose) -> list[str]:
     first, selected = results[0], _selecting([result.cell for result in results])
     if first.verdict in QUIET or purpose.packs:
         return []
+    if first.against:
+        worse = first.verdict in (Verdict.FAILED, Verdict.CHANGED)
+        return [f"again: cuda-evidence verify{selected} --against {shlex.quote(first.against)}"] * worse
     if first.verdict is Verdict.FAILED:
         return [f"again: cuda-evidence verify{selected}"]
     if first.verdict is Verdict.INCOMPLETE:
@@ -153,6 +156,10 @@ def remarks(results: Results, *, verbose: bool = False) -> Iterator[str]:
             f"unchecked: {count(len(unchecked), 'item')} in {_case_names([cell for cell, _ in unchecked])}, "
             f"such as {shorten(unchecked[0][1], 100)}; --verbose lists them"
         )
+    if timings := [timing for result in results.cells for timing in result.timings]:
+        outcomes = Counter(timing.outcome for timing in timings)
+        counted = ", ".join(f"{n:,} {outcome}" for outcome, n in outcomes.items())
+        yield f"{count(len(timings), 'kernel')} timed in turns: {counted}"
     if stale := [result for result in results.cells if result.stale]:
         # A failed or changed cell has its own next command.
         refresh = any(result.verdict not in (Verdict.FAILED, Verdict.CHANGED) for result in stale)

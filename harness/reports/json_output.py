@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from harness.files import writable_file, write_atomically
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Results
+from harness.model.results import Amounts, CellResult, Results
 from harness.model.verdicts import Verdict
 from harness.reports.ci_log import inert
 
@@ -80,6 +82,7 @@ def _cell(result: CellResult) -> dict[str, object]:
                 "verdict": each.verdict,
                 "file": each.file,
                 "line": each.line,
+                **asdict(each.amounts or Amounts()),
             }
             for each in result.findings
         ],
@@ -91,4 +94,6 @@ def _cell(result: CellResult) -> dict[str, object]:
         "cause": result.cause,
         "stale": result.stale,
         "stored": result.stored,
+        "against": result.against,
+        "timings": list(map(asdict, result.timings)),
     }

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from tabulate import tabulate
 
 from harness.errors import ExitStatus
+from harness.judge.against import spell_timing
 from harness.model.results import CellResult, Purpose, Results, exit_status
+from harness.model.verdicts import Verdict
+from harness.readers.kernel_names import short_name
 from harness.reports import digest
 from harness.reports.digest import GLYPHS, caveats, matrix_of
 from harness.text import shorten, visible
@@ -14,7 +17,7 @@ from harness.text import shorten, visible
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM_FOR_PROBLEMS = 35_000
 _ROOM_FOR_REMARKS = 8_000
-_ROOM_FOR_TABLE = 18_000
+_ROOM_FOR_TABLE = 9_000
 _LONGEST_LINE = 300
 _LINES_OF_A_BLOCK = 40
 # Character references mean the same in a table, in a heading and in HTML; backslashes do not.
@@ -26,12 +29,15 @@ _MEANINGS = {ExitStatus.PROBLEM: "Something is wrong or has changed.", ExitStatu
 def render(results: Results, *, strict: bool) -> str:
     status = exit_status(results, strict=strict)
     subject = "recorded baselines" if results.purpose.from_evidence else _escape(results.command)
+    if against := next((result.against for result in results.cells if result.against), None):
+        subject += f" against {_code(against)}"
     problems = (_problem(block, results.purpose) for block in digest.blocks(results))
     remarks = (_escape(shorten(remark, 2 * _LONGEST_LINE)) for remark in digest.remarks(results))
     parts = [
         f"## cuda-evidence: {subject}",
         f"**{digest.summary(results)}.** {_MEANINGS.get(status, '')}".strip(),
         *_within(_ROOM_FOR_PROBLEMS, problems, "problems"),
+        _timings(results),
         _table(results),
         _preformatted(_within(_ROOM_FOR_REMARKS, remarks, "remarks")),
     ]
@@ -72,7 +78,10 @@ def _problem(block: digest.Block, purpose: Purpose) -> str:
 
 
 def _table(results: Results) -> str:
-    columns, rows = matrix_of(results.cells)
+    # Of a pull request, only the cells that it touched.
+    columns, rows = matrix_of(
+        [each for each in results.cells if not (each.against and each.verdict is Verdict.SKIPPED)]
+    )
     if not rows:
         return ""
     body = [
@@ -80,9 +89,25 @@ def _table(results: Results) -> str:
         for case, row in rows.items()
     ]
     headers = ["case", *(_escape(column.title) for column in columns)]
+    return _bounded_table(body, headers, "cases")
+
+
+def _timings(results: Results) -> str:
+    """What changed most comes first."""
+    timed = [(result.cell, timing) for result in results.cells for timing in result.timings]
+    body = [
+        [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), spell_timing(each), each.outcome]
+        for cell, each in sorted(timed, key=lambda pair: (pair[1].outcome == "same", -pair[1].ratio))
+    ]
+    return (
+        _bounded_table(body, ["cell", "kernel", "GPU time and ratio (interval)", "outcome"], "kernels") if body else ""
+    )
+
+
+def _bounded_table(body: list[list[str]], headers: list[str], noun: str) -> str:
     table = tabulate(body, headers, tablefmt="github", disable_numparse=True)
     # One long name would pad every row.
-    lines = _within(_ROOM_FOR_TABLE, re.sub(" {2,}", " ", table).split("\n"), "cases")
+    lines = _within(_ROOM_FOR_TABLE, re.sub(" {2,}", " ", table).split("\n"), noun)
     return "\n".join(line if line.startswith("|") else f"\n{line}" for line in lines)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from harness.cli.main import run_command
 from tests.pipeline.test_gpus import H100
+from tests.repositories import commit
 from tests.traces import TRACES
 
 OTHER = replace(H100, uuid="GPU-double-9")
@@ -113,3 +114,22 @@ def test_pages_and_the_table_show_traces(check, project):
     assert project.run("docs").status == 0
     assert "| `spin<0>` | grid 1, block 128 | 5 | 225.1 µs |" in page.read_text(encoding="utf-8")
     assert 'trace,trace,duration,"spin<0>(float *, int)",,0,225104' in project.run("export").stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "expected", "outcome"),
+    [
+        ("ok", "slower", (1, "changed"), "slower"),
+        ("slower", "ok", (0, "same"), "faster"),
+        ("ok", "ok-2", (0, "same"), "same"),
+    ],
+)
+def test_two_revisions_take_turns(check, project, before, now, expected, outcome):
+    project.write("run.sh", SCRIPT.replace("$LOG", str(TRACES / f"{before}.log")))
+    commit(project.root)
+    project.write("run.sh", SCRIPT)
+    assert check("verify", "--against", "HEAD", log=now) == expected
+    timings = {each["kernel"]: each for each in check.cell["timings"]}
+    assert (timings["spin<0>(float *, int)"]["outcome"], timings["spin<0>(float *, int)"]["rounds"]) == (outcome, 3)
+    assert check("verify", "--against", "HEAD", log="bad-launch") == (1, "failed")
+    assert check("verify", "--against", "HEAD", log="quick-exit") == (3, "incomplete")

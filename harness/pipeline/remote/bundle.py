@@ -19,7 +19,7 @@ from harness.judge.cell import Observation, judge_cell
 from harness.model.records import FORMAT, Evidence, Versioned
 from harness.model.results import PACK, CellResult, Results
 from harness.model.settings import Limits
-from harness.pipeline.check import prepare, undeclared_gpu_notes
+from harness.pipeline.check import jobs_for, undeclared_gpu_notes
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Site, missed_by, padding
 from harness.pipeline.machine import Options, open_machine
@@ -76,6 +76,10 @@ def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) ->
 
 
 def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
+    if before := job.before:
+        top = posixpath.normpath(f"before/{padding([*before.data, before.cell.case.start_folder])}")
+        sources |= {posixpath.normpath(f"{top}/{name}"): Path(before.root or "", name) for name in before.data}
+        job = replace(job, before=replace(_pack_job(before, sources, needed), root=top))
     injected = {name: sorted(Path(folder).iterdir()) for name, folder in job.injected.items()}
     job = replace(job, injected={name: _pack_files("injected", files, sources) for name, files in injected.items()})
     if job.toolkit_env:
@@ -193,6 +197,8 @@ def _unpack_job(job: Job, folder: Path, top: str) -> Job:
         check_name(name)
     return replace(
         job,
+        before=job.before and _unpack_job(job.before, folder, job.before.root or top),
+        root=job.root and str(_inside(folder, job.root)),
         program=str(_inside(folder, job.program)) if job.program else None,
         mounts=[],
         injected={name: str(_inside(folder, place)) for name, place in job.injected.items()},
@@ -206,9 +212,9 @@ def pack(
     """The results say how the builds went; baselines are judged where the bundle runs."""
     cells = plan(project, selection)
     with open_machine(options, progress) as machine:
-        jobs = prepare(project, cells, machine, required=bool(selection.targets), elsewhere=True)
+        jobs = jobs_for(project, cells, machine, required=bool(selection.targets), elsewhere=True)
         manifest = write_bundle(path, jobs, project.root, project.settings.limits)
-    return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs])
+    return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs], notes=machine.notes)
 
 
 def _build_result(job: Job) -> CellResult:

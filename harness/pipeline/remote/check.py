@@ -56,7 +56,11 @@ def check_remotely(
                 fault = fault or _deliver(remote, shipment, machine)
                 shipment.give_up(runnable, fault or Unavailable(f"{remote.name} gave no answer for this cell"))
         checked = _account_for(jobs, shipment, machine)
-    return Results(command=options.command, cells=checked, notes=project_notes(project) + undeclared_gpu_notes(checked))
+    return Results(
+        command=options.command,
+        cells=checked,
+        notes=project_notes(project) + machine.notes + undeclared_gpu_notes(checked),
+    )
 
 
 def _open(remote: Remote, progress: Progress) -> Unavailable | None:

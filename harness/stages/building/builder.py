@@ -204,6 +204,10 @@ class Builder(ABC):
         folders = tuple("" if name == "." else f"{name}/" for name in self.source_folders())
         return [name for name in names if name.startswith(folders)]
 
+    def all_inputs(self, root: Path) -> set[Path] | None:
+        """Every file of the project that a build could read; None where only a build can tell."""
+        return None
+
     def notebook_program(self) -> tuple[str, str, int] | None:
         """The notebook, from the project's root, with the program's name and number there."""
         return None

@@ -60,6 +60,9 @@ class NotebookBuilder(SourcesBuilder):
     def written_files(self) -> dict[str, str]:
         return {f"{self._notebook}:{name}": text for name, text in self._texts.items()}
 
+    def all_inputs(self, root: Path) -> set[Path] | None:
+        return None
+
     def notebook_program(self) -> tuple[str, str, int]:
         return self._notebook, self._settings.program, self._settings.nth
 

@@ -76,6 +76,11 @@ class SourcesBuilder(Builder):
         found = survey(root / self.case.folder, self.required_files(), self.case.include_dirs, self.case.flags).files
         return [name for name in names if root / name in found]
 
+    def all_inputs(self, root: Path) -> set[Path] | None:
+        case = self.case
+        found = survey(root / case.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
+        return found.files if found.complete and not assembled_files(found.files) else None
+
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         return _reached(compilation)
 

@@ -1,0 +1,186 @@
+"""`verify --against` and `bisect` with no GPU: real git, and real nvcc where device code is judged."""
+
+import pytest
+
+from tests.projects import cuda_evidence
+from tests.repositories import commit, git
+
+KERNEL = """
+#include "limit.h"
+__global__ void __launch_bounds__(1024, BLOCKS) mix(float* p, int n) {
+    float kept[40];
+    for (int i = 0; i < 40; ++i) kept[i] = p[i * n + threadIdx.x];
+    for (int round = 0; round < n; ++round)
+        for (int i = 0; i < 40; ++i) kept[i] = kept[i] * kept[(i + 1) % 40] + 1;
+    for (int i = 0; i < 40; ++i) p[i * n + threadIdx.x] = kept[i];
+}
+int main() {}
+"""
+COMPILED = """
+toolkits = ["13.0"]
+targets = ["h100"]
+case.mix.sources = ["mix.cu"]
+case.twin = { sources = ["mix.cu"], args = ["2"] }
+case.other.sources = ["other.cu"]
+"""
+SCRIPTS = """
+defaults = { gpu = false, samples = 2 }
+case.sum.command = ["cat", "sum.txt"]
+"""
+
+
+def against(project, *args):
+    return project.run("verify", "--runner=host", "--json", "-", "--against", *args)
+
+
+def verdicts(outcome):
+    return outcome.status, {cell["case"]: cell["verdict"] for cell in outcome.json["cells"]}
+
+
+@pytest.fixture
+def scripts(project):
+    project.write("harness.toml", SCRIPTS)
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    return project
+
+
+def test_added_spills_fail_once_and_removed_spills_pass(project):
+    project.write("harness.toml", COMPILED)
+    project.write("mix.cu", KERNEL)
+    project.write("other.cu", "this is never built")
+    project.write("limit.h", "#define BLOCKS 1\n")
+    commit(project.root)
+    project.write("limit.h", "#define BLOCKS 2\n")
+    index = (project.root / ".git/index").read_bytes()
+    worse = against(project, "HEAD", "--build-only", "--markdown", project.root.parent / "summary.md")
+    assert verdicts(worse) == (1, {"mix": "changed", "twin": "changed", "other": "skipped"})
+    [spills] = (
+        each for each in worse.json["cells"][0]["findings"] if each["verdict"] and each["quantity"] == "spill_stores"
+    )
+    assert (spills["kernel"], spills["old"], spills["new"] > 0, spills["unit"]) == (
+        "mix(float *, int)",
+        0,
+        True,
+        "byte",
+    )
+    assert worse.stderr.count("worse: mix: spill-store bytes") == 1
+    assert "against <code>HEAD</code>" in (project.root.parent / "summary.md").read_text(encoding="utf-8")
+    assert ((project.root / ".git/index").read_bytes(), git(project.root, "status", "-s")) == (index, "M limit.h")
+
+    commit(project.root)
+    project.write("limit.h", "#define BLOCKS 1\n")
+    # Two blocks' worth of registers is what the spills bought.
+    assert "lowers occupancy" in against(project, "HEAD", "--build-only").stderr
+    project.write("harness.toml", COMPILED + "defaults.budget.registers = 32\n")
+    better = against(project, "HEAD", "mix", "--build-only")
+    assert (verdicts(better), "spill-store bytes" in better.stderr) == ((0, {"mix": "same"}), True)
+
+
+def test_a_changed_result_fails_with_no_evidence_here_and_through_a_bundle(scripts, tmp_path):
+    scripts.write("sum.txt", "sum 43\n")
+    assert verdicts(against(scripts, "HEAD")) == (1, {"sum": "changed"})
+    assert scripts.run("pack", "--against", "HEAD", "-o", tmp_path / "b").status == 0
+    far = cuda_evidence("verify", "--bundle", tmp_path / "b", cwd=tmp_path)
+    assert (far.status, '"sum 42" → "sum 43"' in far.text, scripts.evidence()) == (1, True, {})
+
+
+def test_what_is_untouched_is_counted_and_not_run(scripts):
+    scripts.write("README.md", "prose")
+    (scripts.root / "sum.txt").touch()
+    untouched = against(scripts, "HEAD")
+    assert (verdicts(untouched), "inputs are the same as at HEAD" in untouched.stderr) == (
+        (0, {"sum": "skipped"}),
+        True,
+    )
+    assert verdicts(against(scripts, "HEAD", "--force")) == (0, {"sum": "same"})
+    scripts.write("imported.py", "")
+    assert verdicts(against(scripts, "HEAD")) == (0, {"sum": "same"})
+
+
+def test_cases_on_one_side_only(scripts):
+    scripts.replace("harness.toml", "case.sum", "case.total")
+    outcome = against(scripts, "HEAD")
+    assert (verdicts(outcome), "only HEAD has sum" in outcome.stderr) == ((0, {"total": "new"}), True)
+    scripts.write("sum.txt", "FAILED\n")
+    assert against(scripts, "HEAD").status == 1
+
+
+def test_a_revision_that_failed_is_no_baseline(scripts):
+    scripts.write("sum.txt", "FAILED\n")
+    commit(scripts.root)
+    scripts.write("sum.txt", "sum 1\n")
+    outcome = against(scripts, "HEAD")
+    assert (outcome.status, "nothing was run to compare with" in outcome.cell["unchecked"][0]) == (0, True)
+
+
+def test_ignored_data_serves_both_sides(scripts):
+    git(scripts.root, "rm", "--cached", "sum.txt")
+    scripts.write(".gitignore", "sum.txt\n")
+    commit(scripts.root)
+    outcome = against(scripts, "HEAD", "--force")
+    assert (verdicts(outcome), outcome.cell["unchecked"]) == ((0, {"sum": "same"}), [])
+
+
+def test_a_submodule_is_at_its_earlier_commit(scripts, tmp_path):
+    library = tmp_path / "library"
+    library.mkdir()
+    (library / "sum.txt").write_text("sum 1\n")
+    commit(library)
+    git(scripts.root, "submodule", "add", str(library), "library")
+    scripts.replace("harness.toml", "sum.txt", "library/sum.txt")
+    commit(scripts.root)
+    assert verdicts(against(scripts, "HEAD")) == (0, {"sum": "skipped"})
+    scripts.write("library/sum.txt", "sum 2\n")
+    commit(scripts.root / "library")
+    assert '"sum 1" → "sum 2"' in against(scripts, "HEAD").stderr
+
+
+def test_a_missing_revision_and_a_broken_one_are_explained(scripts, tmp_path):
+    scripts.write("harness.toml", "[case")
+    commit(scripts.root)
+    scripts.write("harness.toml", SCRIPTS)
+    for revision, words in (("HEAD", "at HEAD: harness.toml"), ("nowhere", "no revision 'nowhere'")):
+        outcome = scripts.run("verify", "--against", revision)
+        assert (outcome.status, words in outcome.text) == (2, True)
+    commit(scripts.root)
+    git(tmp_path, "clone", "--depth=1", scripts.root.as_uri(), "shallow")
+    assert "fetch-depth" in cuda_evidence("verify", "--against", "HEAD~1", cwd=tmp_path / "shallow").text
+
+
+def history(project, texts):
+    """One commit for each; None is one whose project file does not load."""
+    commits = []
+    for text in texts:
+        project.write("harness.toml", SCRIPTS if text else "[case")
+        project.write("sum.txt", text or "")
+        commits.append(commit(project.root))
+    return commits
+
+
+def test_bisect_finds_a_commit_among_16_and_passes_over_broken_ones(scripts):
+    commits = history(scripts, ["sum 42"] * 7 + [None] * 2 + ["sum 42"] * 2 + ["sum 43"] * 5)
+    found = scripts.run("bisect", "sum", "--good", commits[0], "--json", "-")
+    assert (found.status, found.json["commit"]) == (0, commits[11])
+    assert "skip" in [step["verdict"] for step in found.json["steps"]]
+    assert (git(scripts.root, "rev-parse", "HEAD"), list(scripts.root.glob(".git/BISECT*"))) == (commits[-1], [])
+
+
+def test_bisect_names_no_commit_where_it_cannot_be_sure(scripts):
+    commits = history(scripts, ["sum 42", "sum 42", None, "sum 43", "sum 43"])
+    unsure = scripts.run("bisect", "sum", "--good", commits[0], "--json", "-")
+    assert (unsure.status, unsure.json["commit"], unsure.json["suspects"]) == (3, None, [commits[3], commits[2]])
+    assert "nothing to find" in scripts.run("bisect", "sum", "--good", commits[3]).text
+    assert scripts.run("bisect", "sum", "--good", "HEAD", "--bad", commits[0]).status == 2
+
+
+@pytest.mark.full
+def test_bisect_finds_planted_spills_among_commits_that_do_not_all_build(project):
+    project.write("harness.toml", COMPILED)
+    project.write("mix.cu", KERNEL)
+    commits = []
+    for blocks in [1] * 7 + ["oops"] * 2 + [1] * 2 + [2] * 5:
+        project.write("limit.h", f"#define BLOCKS {blocks}\n")
+        commits.append(commit(project.root))
+    found = project.run("bisect", "mix", "--good", commits[0], "--build-only", "--runner=host", "--json", "-")
+    assert found.json["commit"] == commits[11]

@@ -1,0 +1,116 @@
+import math
+import random
+
+import pytest
+
+from harness.judge.against import judge_code_against
+from harness.judge.claims import check_claims
+from harness.judge.device_code import compare_device_code
+from harness.judge.paired import _t_quantile, timings_of
+from harness.model.occupancy import resident_warps
+from harness.model.records import Activity, Evidence, Inspect, Kernel, Trace
+from harness.model.settings import Budget, Claim
+
+USUAL = {"registers": 30, "shared": 0, "stack": 0, "spill_stores": 0}
+
+
+def built(*names, embedded=("sm_90",), **resources):
+    kernels = [Kernel(name=name, arch="sm_90", code=name, resources=USUAL | resources) for name in names or ["k()"]]
+    return Inspect(embedded=list(embedded), kernels=kernels)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "budget", "verdict"),
+    [
+        ({}, {"spill_stores": 4}, {}, "changed"),
+        ({"spill_stores": 1696}, {}, {}, "same"),
+        ({}, {"spill_stores": 4, "stack": 8}, {"spill_bytes": 8}, "same"),
+        ({}, {"stack": 8}, {}, "changed"),
+        ({}, {"registers": 32}, {}, "same"),
+        ({}, {"registers": 33}, {}, "changed"),
+        ({}, {"registers": 32}, {"registers": 1}, "changed"),
+        ({"registers": 128}, {"registers": 128, "shared": 48 << 10}, {}, "same"),
+        ({}, {"shared": 48 << 10}, {}, "changed"),
+        ({"embedded": ["sm_90", "compute_90"]}, {}, {}, "changed"),
+        ({}, {"embedded": ["sm_90", "compute_90"]}, {}, "same"),
+    ],
+)
+def test_only_worse_code_fails_and_every_difference_is_told(before, now, budget, verdict):
+    judgement = judge_code_against(built(**before), built(**now), "sm_90", Budget(**budget))
+    assert (judgement.verdict, bool(judgement.findings)) == (verdict, True)
+
+
+def test_occupancy_follows_the_architecture():
+    assert [resident_warps(arch, 64, 0) for arch in ("sm_75", "sm_86", "sm_90", "gfx90a")] == [32, 32, 32, None]
+    assert [resident_warps(arch, 40, 0) for arch in ("sm_75", "sm_86", "sm_90a")] == [32, 48, 48]
+
+
+@pytest.mark.parametrize("name", ["k(int)", "k<2>()", "renamed()"])
+def test_a_new_signature_or_name_does_not_hide_spills(name):
+    judgement = judge_code_against(built("k()", "other()"), built(name, "other()", stack=8), "sm_90", Budget())
+    assert {each.amounts.kernel for each in judgement.findings if each.verdict} == {name, "other()"}
+
+
+def test_an_added_kernel_shows_its_resources():
+    changes = compare_device_code(built("k()"), built("k()", "more()"), same_inputs=False).changes
+    assert changes == ["more: kernel added (registers 30)"]
+
+
+def test_a_star_is_every_kernel():
+    def check(inspect):
+        [result] = check_claims({"c": Claim(check='resource("*", "stack") == 0')}, {}, Evidence(inspect=inspect), None)
+        return result.holds, result.numbers
+
+    mixed = built("a()", "b()", "c()")
+    assert check(mixed) == (True, "all 3 kernels")
+    mixed.kernels[1].resources["stack"] = 8
+    assert check(mixed) == (False, "b(): stack = 8")
+    assert check(Inspect())[0] is False
+
+
+def trace(**kernels):
+    numbers = {name: {"duration": [round(time)], "launches": [launches]} for name, (time, launches) in kernels.items()}
+    activities = [Activity(kind="kernel", name=name, numbers=each) for name, each in numbers.items()]
+    return Trace(runs=1, processes=1, activities=activities)
+
+
+def outcome(ratio, noise=0.002, rounds=6, time=100_000, launches=10, seed=0):
+    chance = random.Random(seed)
+    pairs = [
+        (trace(k=(time, 10)), trace(k=(time * ratio * math.exp(chance.gauss(0, noise)), launches)))
+        for _ in range(rounds)
+    ]
+    return timings_of(pairs, {}, {"k"}, 0.02)[0].outcome
+
+
+def test_each_outcome():
+    assert [outcome(ratio) for ratio in (1.03, 0.97, 1.0, 1.01, 1.02)] == [
+        "slower",
+        "faster",
+        "same",
+        "same",
+        "undecided",
+    ]
+    assert (outcome(1.0, noise=0.05), outcome(2.0, rounds=2), outcome(1.03, time=1000)) == (
+        "undecided",
+        "undecided",
+        "same",
+    )
+
+
+def test_work_that_is_split_into_other_launches_is_not_slower():
+    assert (outcome(2.0, launches=5), outcome(1.0, launches=20), outcome(2.5, launches=5)) == ("same", "same", "slower")
+
+
+def test_noise_alone_is_seldom_called_slower():
+    assert sum(outcome(1.0, noise=0.05, rounds=3, seed=seed) == "slower" for seed in range(300)) <= 1
+
+
+def test_a_noisy_control_keeps_a_steady_kernel_undecided():
+    pairs = [(trace(k=(1e5, 1), c=(1e5, 1)), trace(k=(1.03e5, 1), c=(time, 1))) for time in (0.9e5, 1.1e5, 1e5)]
+    assert [timings_of(pairs, {}, controls, 0.02)[0].outcome for controls in ((), {"c"})] == ["slower", "undecided"]
+
+
+def test_students_t_matches_the_tables():
+    found = [_t_quantile(risk, freedom) for risk, freedom in ((0.05, 1), (0.05, 2), (0.01, 5), (0.001, 30))]
+    assert found == pytest.approx([12.706, 4.303, 4.032, 3.646], abs=0.001)
