@@ -23,6 +23,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is its base
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -44,6 +46,14 @@ jobs:
       - name: Build with every toolkit
         shell: bash # with pipefail, so that tee cannot hide a failure
         run: cuda-evidence release --build-only --runner host --json release.json | tee release.txt
+      - name: Fail on what the pull request made worse
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+        run: cuda-evidence verify --against HEAD^ --build-only --runner host --markdown "$GITHUB_STEP_SUMMARY"
+      - name: Check the evidence and the pages
+        if: ${{ !cancelled() && hashFiles('evidence/**') != '' }}
+        run: |
+          cuda-evidence verify --build-only --runner host
+          cuda-evidence docs --check
       # Saved by a step of its own, because a red release check must not cost the next run its toolkits.
       - name: Save the toolkits
         if: ${{ !cancelled() && steps.toolkits.outcome == 'success' && steps.toolkits.outputs.cache-hit != 'true' }}

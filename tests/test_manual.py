@@ -20,6 +20,7 @@ from harness.project.json_schema import project_schema
 from harness.project.load import load_project
 from tests.projects import REPOSITORY, Project, environment
 from tests.readers.test_notebook import notebook
+from tests.repositories import git
 
 MANUAL = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(REPOSITORY.glob("cuda/**/README.md"))]
@@ -30,6 +31,7 @@ ONLY_PARSED = {
     "a container engine": r"--runner (?!host)| doctor",
     "the network, or the user's cache": r"toolkit (?!list)",
     "a compiler's output": r"--between|--kernel| fix",
+    "a history with a project file": r"against| bisect ",
     "this repository": r"nox -s (check|full|bench)",
 }
 
@@ -67,11 +69,6 @@ def parser_of(command):
     MODULES[command].configure(parser)
     parser.add_argument("--debug", action="store_true")
     return parser
-
-
-def git(root, *args):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    subprocess.run(["git", *identity, *args], cwd=root, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")

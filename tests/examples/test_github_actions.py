@@ -13,6 +13,7 @@ from harness.machine.packages import conda
 from harness.machine.packages.install import install
 from harness.progress import Progress
 from tests.projects import REPOSITORY
+from tests.repositories import commit
 
 WORKFLOW = REPOSITORY / "examples" / "github-actions.yml"
 JOBS = yaml.safe_load(WORKFLOW.read_text())["jobs"]
@@ -47,6 +48,20 @@ def test_a_break_turns_the_build_job_red(project, tmp_path):
     adopt(project, "cudaThreadSynchronize")
     assert Runner(project, tmp_path).run("build", "Build with every toolkit").returncode == 1
     assert "Broke in 13.0" in (project.root / "release.txt").read_text()
+
+
+def test_the_gate_fails_on_a_new_warning_and_the_evidence_is_checked(project, tmp_path):
+    adopt(project, "cudaDeviceSynchronize")
+    project.replace("harness.toml", '"12.6", ', "")
+    runner = Runner(project, tmp_path, GITHUB_STEP_SUMMARY=tmp_path / "summary")
+    assert project.run("record", "--build-only", "--runner=host").status == 0
+    assert runner.run("build", "Check the evidence and the pages").returncode == 0
+    commit(project.root)
+    project.replace("a.cu", "k() {}", "k() { int idle; }")
+    commit(project.root)
+    assert runner.run("build", "Fail on what the pull request made worse").returncode == 1
+    assert "new warning" in (tmp_path / "summary").read_text(encoding="utf-8")
+    assert runner.run("build", "Check the evidence and the pages").returncode == 1
 
 
 def test_an_unset_source_stops_the_job_before_pip_guesses(project, tmp_path):

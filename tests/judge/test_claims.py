@@ -66,7 +66,7 @@ def test_a_claim_holds_and_its_negation_does_not(expression, stage):
         ('metric("tiled", "conflict") > 0', "perhaps you meant 'conflicts'"),
         ('metric("tiled", "conflicts", 5) > 0', "launch 5"),
         ('metric("other", "conflicts") > 0', "no kernel matches"),
-        ('resource("*", "registers") > 0', "matches 2 kernels"),
+        ('resource("*ed", "registers") > 0', "matches 2 kernels"),
         ('resource("tiled", "regs") > 0', "no resource regs"),
     ],
 )

@@ -31,9 +31,13 @@ def test_a_change_names_the_kernel_and_what_moved():
 
 
 def test_overloads_are_named_in_full_when_they_come_and_go():
-    assert changes(kernel("EXIT"), kernel("EXIT", name="k(float *)")) == [
+    assert changes(kernel("EXIT"), kernel("EXIT", name="k(float *)")) == ["k(float *): was k(int *)"]
+    after = program(kernel("EXIT", name="k(float *)"), kernel("EXIT", name="k(char *)"))
+    found = compare_device_code(program(kernel("EXIT")), after, same_inputs=False).changes
+    assert [change.partition(" (")[0] for change in found] == [
         "k(int *): kernel removed",
         "k(float *): kernel added",
+        "k(char *): kernel added",
     ]
 
 

@@ -89,6 +89,9 @@ class Steering(Struct, frozen=True, kw_only=True):
 
 
 class Toolchain(ABC):
+    # The inspecting program that is slow, and whose answer depends only on the file that it is given last.
+    disassembler: str | None = None
+
     @abstractmethod
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         """One command, run from the case's folder, that builds its sources with `code` embedded."""

@@ -2,13 +2,15 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
 from harness.errors import HarnessError, Unavailable
-from harness.machine.runners.base import Sandbox
+from harness.files import sha256_file, write_atomically
+from harness.machine.runners.base import Completed, Sandbox
+from harness.machine.toolkits.compiler import short_hash
 from harness.stages.building.builder import Compilation
 from harness.stages.building.builders import builder_for
 from harness.stages.building.cache import BuildCache, CacheEntry, Disk
@@ -45,7 +47,7 @@ class CachingCompiler:
             if program and self._lacks_inspection(compilation, entry):
                 try:
                     with self._scratch() as scratch:
-                        run = partial(compilation.run, sandbox=sandbox, scratch=scratch)
+                        run = partial(self._inspect_with, compilation, sandbox, scratch)
                         loaded = [program.with_name(name) for name in entry.loaded]
                         entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run, loaded)
                     entry.log = ""
@@ -75,6 +77,20 @@ class CachingCompiler:
                 if not attempt.disturbed:
                     return entry_of(attempt, compilation, scratch)
         raise Unavailable("the sources kept changing during the build", "run again once they are at rest")
+
+    def _inspect_with(
+        self, compilation: Compilation, sandbox: Sandbox, scratch: Path, argv: Sequence[str]
+    ) -> Completed:
+        """Code is disassembled once a command, however many programs or revisions hold it."""
+        if argv[0] != compilation.toolchain.disassembler:
+            return compilation.run(argv, sandbox=sandbox, scratch=scratch)
+        listing = self._work / "listings" / short_hash(compilation.toolkit.identity, sha256_file(Path(argv[-1])))
+        if listing.is_file():
+            return Completed(exit=0, stdout=listing.read_bytes())
+        done = compilation.run(argv, sandbox=sandbox, scratch=scratch)
+        if done.exit == 0:
+            write_atomically(listing, done.stdout)
+        return done
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:

@@ -146,3 +146,15 @@ def test_a_damaged_entry_is_rebuilt(project, answer, tmp_path):
     data[len(data) // 2] ^= 1
     entry.write_bytes(data)
     assert [answer(), answer()] == [(7, False), (7, True)]
+
+
+def test_equal_device_code_is_disassembled_once(builder, project):
+    project.write("main.cu", KERNEL)
+    cells = [cell(name, flags=(f"-DHOST_ONLY={name}",)) for name in "abc"]
+    built = builder.all(project.root, cells, inspect=True)
+    assert [each.inspect.kernels for each in built] == [built[0].inspect.kernels] * 3
+    # The first two are built side by side.
+    assert (builder.runner.compilations, sum(argv[0] == "nvdisasm" for argv in builder.runner.commands) <= 2) == (
+        3,
+        True,
+    )

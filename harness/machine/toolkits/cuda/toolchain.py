@@ -28,6 +28,8 @@ _USUAL_HOME = lazy_regex(rb"/(?:usr/local|opt)/cuda(?:-[\d.]+)?(?![\w.-])")
 
 
 class Cuda(Toolchain):
+    disassembler = "nvdisasm"
+
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = _without_native(case.flags)
         argv = [toolkit.compiler, *_host_option(flags, toolkit), *flags, *toolkit.compile_flags]
