@@ -8,11 +8,11 @@ from tests.repositories import commit, git
 KERNEL = """
 #include "limit.h"
 __global__ void __launch_bounds__(1024, BLOCKS) mix(float* p, int n) {
-    float kept[28];
-    for (int i = 0; i < 28; ++i) kept[i] = p[i * n + threadIdx.x];
+    float kept[32];
+    for (int i = 0; i < 32; ++i) kept[i] = p[i * 1024 + threadIdx.x];
     for (int round = 0; round < n; ++round)
-        for (int i = 0; i < 28; ++i) kept[i] = kept[i] * kept[(i + 1) % 28] + 1;
-    for (int i = 0; i < 28; ++i) p[i * n + threadIdx.x] = kept[i];
+        for (int i = 0; i < 32; ++i) kept[i] = kept[i] * kept[(i + 1) % 32] + 1;
+    for (int i = 0; i < 32; ++i) p[i * 1024 + threadIdx.x] = kept[i];
 }
 int main() {}
 """
