@@ -122,7 +122,8 @@ def _choices_at(kind: type, path: str) -> list[str]:
 
     def present(info: Any) -> Any:
         kinds = getattr(info, "types", [info])
-        return next(each for each in kinds if not isinstance(each, inspect.NoneType))
+        # Of a text or a table, only the table has keys to get wrong.
+        return next(each for each in reversed(kinds) if not isinstance(each, inspect.NoneType))
 
     info = present(inspect.type_info(kind))
     for name in re.findall(r"\[[^]]*\]|\.(\w+)", path):

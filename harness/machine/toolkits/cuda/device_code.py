@@ -67,6 +67,8 @@ def _modules(file: Path, scratch: Path, run: RunTool) -> list[_Module]:
     if _NO_DEVICE_CODE in usage.stderr + usage.stdout and _ANY_CODE not in usage.stdout:
         return []
     listing = tool_output("cuobjdump", usage, _REMEDY)
+    if not listing.strip():
+        raise Unavailable(f"cuobjdump listed no code for {file.name}", _REMEDY)
     if entries := read_entries(listing):
         files = _extract(file, entries, scratch, run)
     elif start.startswith(b"!<arch>"):
