@@ -41,6 +41,7 @@ FUNCTIONS = {
     "nvml": "nvmlInit",
     "driver": "cuInit",
     "openmp": "omp_get_max_threads",
+    "gtest": "testing::UnitTest::GetInstance",
 }
 NEED_A_DRIVER = {"nvml", "driver"}
 

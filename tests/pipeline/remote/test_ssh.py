@@ -11,6 +11,7 @@ from harness.pipeline.remote.ssh import ssh_command
 from tests.engines import eventually
 from tests.pipeline.remote.cases import QUICK, Trap, case, outcome_of, reason, started, verdicts
 from tests.pipeline.remote.servers import private_sshd, write_far_command
+from tests.repositories import commit
 from tests.stages.profile.replay import Replay, recorded
 
 
@@ -190,3 +191,18 @@ def test_the_runner_carries_over(project, far, tmp_path, option):
     project.write("harness.toml", QUICK)
     outcome = project.run("verify", option, "apptainer", *far.on, env=far(PATH=tmp_path))
     assert (outcome.status, "apptainer" in reason(outcome, "quick").lower()) == (3, True), outcome
+
+
+@pytest.mark.full
+def test_both_revisions_run_on_the_far_machine(project, far):
+    project.write("harness.toml", '[case.data]\ncommand = ["cat", "sum.txt"]\ngpu = false\n')
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    outcome = project.run("verify", "--against", "HEAD", "--force", *far.on, env=far())
+    assert (outcome.status, verdicts(outcome)) == (0, {"data": "same"}), outcome
+
+    project.write("sum.txt", "sum 43\n")
+    outcome = project.run("verify", "--against", "HEAD", *far.on, env=far())
+    assert (outcome.status, verdicts(outcome), project.evidence()) == (1, {"data": "changed"}, {})
+    assert '"sum 42" → "sum 43"' in reason(outcome, "data")
+    assert far.is_clean()
