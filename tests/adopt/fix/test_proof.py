@@ -137,3 +137,18 @@ def test_a_notebook_keeps_every_byte_but_those_of_the_edit(project):
     assert markdown == cells[0] and command["source"] == "!nvcc -arch=sm_75 a.cpp -o a\n!./a"
     assert code["source"][:2] == cells[1]["source"][:2]
     assert "cudaMemPrefetchAsync(0, 4, " in code["source"][-2] and code["source"][-2] != cells[1]["source"][-2]
+
+
+@pytest.mark.full
+def test_cmake_gets_an_architecture_and_a_standard_that_both_toolkits_take(project):
+    lists = (
+        "cmake_minimum_required(VERSION 3.24)\nproject(p CUDA)\nset(CMAKE_CUDA_STANDARD {})\n"
+        "add_executable(a a.cu)\nset_target_properties(a PROPERTIES CUDA_ARCHITECTURES {})\n"
+    )
+    project.write("CMakeLists.txt", lists.format(14, '"70;75"'))
+    project.write("a.cu", "#include <cub/warp/warp_reduce.cuh>\n__global__ void k(int* p) { *p = 1; }\nint main() {}\n")
+    project.write("harness.toml", SETTINGS + '[case.a]\nbuild = { system = "cmake", program = "a" }\n')
+    outcome = fix(project, "--apply")
+    assert (outcome.status, outcome.json["files"]) == (0, ["CMakeLists.txt"]), outcome
+    assert (project.root / "CMakeLists.txt").read_text() == lists.format(17, '"75"')
+    assert project.run("release", "--build-only", "--runner", "host").status == 0
