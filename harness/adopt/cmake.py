@@ -62,6 +62,10 @@ class CMakeProjects:
         wanted = (target for target in reversed(self.targets) if target.is_library == libraries)
         return {source: target for target in wanted for source in target.sources}
 
+    def owners(self) -> dict[Path, Target]:
+        """Each source's program, or else its library."""
+        return self.by_source(libraries=True) | self.by_source(libraries=False)
+
 
 @dataclass
 class _Scope:

@@ -20,8 +20,7 @@ class Origins:
 
     @cached_property
     def _targets(self) -> dict[Path, Target]:
-        projects = read_cmake(self._tree)
-        return projects.by_source(libraries=True) | projects.by_source(libraries=False)
+        return read_cmake(self._tree).owners()
 
     def shown(self, source: Path, origin: Path, toolchain: ToolchainName) -> str:
         """All that the file's commands for the source hold of what `init` would copy."""

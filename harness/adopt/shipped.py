@@ -67,8 +67,7 @@ class _Shipped:
 
     @cached_property
     def _targets(self) -> dict[Path, Target]:
-        projects = read_cmake(self._tree)
-        return projects.by_source(libraries=True) | projects.by_source(libraries=False)
+        return read_cmake(self._tree).owners()
 
     def judged(self, result: CellResult) -> CellResult:
         outcome, build = result.stages.get(Stage.BUILD), result.observed.build

@@ -188,7 +188,7 @@ def _compare_measurements(label: str, before: Activity, now: Activity, band: flo
         if not (old and new):
             to.unchecked.append(f"{label}: it had not ended when the program did, so it has no time")
         elif move := find_move(f"{label}: GPU time", old, new, width=_width(old, band), unit="µs", show=microseconds):
-            to.moves.append(replace(replace(move, timed=True), amounts=_amounts(before, now, DURATION)))
+            to.moves.append(replace(move, timed=True, amounts=_amounts(before, now, DURATION)))
     elif before.kind == "unified memory":
         for quantity in before.numbers | now.numbers:
             old, new = before.numbers.get(quantity, [0]), now.numbers.get(quantity, [0])

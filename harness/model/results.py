@@ -90,6 +90,12 @@ class CellResult(Struct, kw_only=True, omit_defaults=True):
         return worst(stage.verdict for stage in self.stages.values())
 
     @property
+    def reason(self) -> str:
+        """That of the first stage which has the cell's verdict."""
+        verdict = self.verdict
+        return next((stage.reason for stage in self.stages.values() if stage.verdict is verdict), "")
+
+    @property
     def stale(self) -> bool:
         return any(stage.stale for stage in self.stages.values())
 

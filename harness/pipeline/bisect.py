@@ -116,8 +116,7 @@ class _Judge:
 def _verdict(cells: Sequence[CellResult]) -> Literal["good", "bad", "skip"]:
     """A commit that does not build is passed over. A fault of the machine would mislead at every step."""
     if fault := next((cell for cell in cells if cell.verdict is Verdict.INCOMPLETE), None):
-        reason = next(each.reason for each in fault.stages.values() if each.verdict is Verdict.INCOMPLETE)
-        raise Unavailable(f"{fault.cell.title} could not be checked: {reason}")
+        raise Unavailable(f"{fault.cell.title} could not be checked: {fault.reason}")
     built = [cell for cell in cells if not (cell.observed.build and cell.observed.build.exit != 0)]
     if any(cell.verdict in (Verdict.FAILED, Verdict.CHANGED) for cell in built):
         return "bad"

@@ -39,8 +39,7 @@ def check_pair(job: Job, site: Site, machine: Machine, targets: Sequence[Target]
     ran = baseline.stages.get(Stage.RUN)
     if ran is None or ran.verdict is not Verdict.NEW:
         verdict = Verdict.INCOMPLETE if baseline.verdict is Verdict.INCOMPLETE else None
-        reason = next((each.reason for each in baseline.stages.values() if each.verdict is baseline.verdict), "")
-        return _uncompared(_finish(today), verdict, reason if verdict or not ran else ran.reason)
+        return _uncompared(_finish(today), verdict, baseline.reason if verdict or not ran else ran.reason)
     today = CellCheck(replace(job, baseline=baseline.observed), site, machine, targets)
     result = _finish(today)
     traced = result.stages.get(Stage.TRACE)

@@ -170,10 +170,7 @@ class Search:
         for edit in self.edits:
             results = [each for each in self.patched.values() if edit in self.touching(each.cell.case.name)]
             if unchecked := [each for each in results if each.verdict is Verdict.INCOMPLETE]:
-                reason = next(
-                    stage.reason for stage in unchecked[0].stages.values() if stage.verdict is Verdict.INCOMPLETE
-                )
-                objections[edit] = f"{unchecked[0].cell.title} could not be checked: {reason}"
+                objections[edit] = f"{unchecked[0].cell.title} could not be checked: {unchecked[0].reason}"
             elif results and not any(passed(each, Stage.BUILD) for each in results):
                 objections[edit] = "no toolkit builds a case that uses it, so nothing proves it"
         return objections
@@ -188,7 +185,7 @@ class Search:
         has_gpu = any(each.cell.case.gpu for each in touched) and self._trials.has_gpu()
         if not (keys := [each.cell.key for each in touched if has_gpu or not each.cell.case.gpu]):
             return {}
-        self.recorded = self._trials.record([], [key for key in keys if passed(self.original[key], Stage.BUILD)])
+        self.recorded = self._trials.record([key for key in keys if passed(self.original[key], Stage.BUILD)])
         self.ran = self._trials.run(self.edits, keys, self.recorded)
         for key, before in self.recorded.items():
             if difference := next(run_changes(before, self.ran[key]), None):

@@ -46,9 +46,9 @@ class Trials:
         options = replace(self.options, until=Stage.INSPECT, use_cache=self.options.use_cache or bool(edits))
         return self._check(edits, keys, options, {})
 
-    def record(self, edits: Sequence[Edit], keys: Collection[str]) -> Checked:
-        """With as many samples as a baseline has. Nothing is stored."""
-        return self._check(edits, keys, replace(self.options, command="record", use_cache=True), {})
+    def record(self, keys: Collection[str]) -> Checked:
+        """The original, with as many samples as a baseline has. Nothing is stored."""
+        return self._check([], keys, replace(self.options, command="record", use_cache=True), {})
 
     def run(self, edits: Sequence[Edit], keys: Collection[str], against: Checked) -> Checked:
         baselines = {key: result.observed.only(RUN_STAGES) for key, result in against.items()}

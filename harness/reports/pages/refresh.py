@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.evidence.store import EvidenceStore
 from harness.files import EVIDENCE_FOLDER, PROJECT_FILE, read_bytes, write_atomically
 from harness.model.verdicts import Stage
+from harness.pipeline.coverage import recorded_builds
 from harness.project.checks import expand_glob
 from harness.project.load import Project
 from harness.project.tables import located
@@ -137,11 +137,8 @@ def page_names(project: Project) -> list[str]:
 
 def _built_files(project: Project) -> set[str]:
     """Only a recorded build knows the headers, and the sources of Make and CMake."""
-    store = EvidenceStore(project.root)
-    compiled = {name for name, case in project.cases.items() if Stage.BUILD in stages_of(case)}
-    one_of_each = {case: key for key in store.keys() if (case := key.partition("/")[0]) in compiled}  # noqa: SIM118
-    builds = (store.read(key).build for key in one_of_each.values())
-    return {name for build in builds if build for name in build.inputs.files}
+    compiled = [name for name, case in project.cases.items() if Stage.BUILD in stages_of(case)]
+    return {name for build in recorded_builds(project, compiled).values() for name in build.inputs.files}
 
 
 def _markdown_files(root: Path) -> Iterator[Path]:
