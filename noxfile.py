@@ -57,7 +57,18 @@ import harness  # noqa: E402
 harness.register_sessions()
 
 IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile")
-QUICK = ("adopt", "frozen", "judge", "model", "project", "properties", "readers", "reports", "test_architecture.py")
+QUICK = (
+    "adopt",
+    "frozen",
+    "judge",
+    "model",
+    "project",
+    "properties",
+    "readers",
+    "release",
+    "reports",
+    "test_architecture.py",
+)
 
 
 def python(session, *args, env=None):

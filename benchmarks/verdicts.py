@@ -17,8 +17,8 @@ from tabulate import tabulate
 from benchmarks.plants import NUMBER, SLOWDOWN, Planter, Transcript
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
+from harness.judge.output.transcript import judge_transcripts
 from harness.judge.run import compare_runs
-from harness.judge.transcript import judge_transcripts
 from harness.model.records import Provenance, Run, Sample
 from harness.model.settings import Case, CompareSettings
 from harness.model.verdicts import Verdict

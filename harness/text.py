@@ -26,6 +26,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+COLOUR = lazy_regex(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _CONTROL = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
@@ -53,6 +54,10 @@ def split_lines(text: str) -> list[str]:
 def last_line(text: str) -> str:
     """The last line that is not blank, where a tool usually says why it failed."""
     return text.strip().rpartition("\n")[2]
+
+
+def strip_colour(text: str) -> str:
+    return COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def visible(text: str) -> str:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness.model.results import PURPOSES
+from harness.model.results import POLICIES
 from tests.projects import REPOSITORY
 
 PACKAGE = REPOSITORY / "harness"
@@ -46,7 +46,7 @@ def test_nothing_below_the_command_line_compares_a_commands_name():
         return (
             isinstance(node, ast.Compare)
             and "command" in ast.unparse(node.left)
-            and any(re.search(rf"\b{name}\b", ast.unparse(node), re.IGNORECASE) for name in PURPOSES)
+            and any(re.search(rf"\b{name}\b", ast.unparse(node), re.IGNORECASE) for name in POLICIES)
         )
 
     assert compares(ast.parse("options.command == 'record'", mode="eval").body)

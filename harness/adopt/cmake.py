@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.adopt.cmake_script import LISTS, Script, Statement, architectures_in, statements
+from harness.adopt.cmake_script import LISTS, CMakeCommand, Script, architectures_in, statements
 from harness.adopt.recipe import UNKNOWN, Recipe, read_arguments
 from harness.adopt.tree import Tree, is_file, joined
 from harness.project.libraries import LIBRARIES
@@ -126,7 +126,7 @@ class _Reader:
             target.libraries = list(dict.fromkeys(self._linked))
         return list(self._targets.values())
 
-    def _declare(self, statement: Statement, arguments: list[str], lists: Path, scope: _Scope) -> None:
+    def _declare(self, statement: CMakeCommand, arguments: list[str], lists: Path, scope: _Scope) -> None:
         name, folder, (first, *rest) = statement.name, lists.parent, arguments
         if name == "include_directories":
             scope.include_dirs += tuple(joined(folder, word) for word in arguments)

@@ -10,14 +10,14 @@ from harness.errors import Unavailable
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.settings import Case, ExternalBuild
 from harness.readers.diagnostics import read_diagnostics
-from harness.stages.building.probes import Prober
+from harness.stages.building.probes import FlagProbe
 from harness.text import lazy_regex
 
 _KINDS = ("EXECUTABLE", "STATIC_LIBRARY", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _ARCHITECTURE = lazy_regex(r"\b(?:sm|compute)_(\d+)")
 
 
-def ask_cmake(tree: Tree, prober: Prober, toolkit: ToolkitSpec, args: Sequence[str]) -> CMakeProjects:
+def ask_cmake(tree: Tree, prober: FlagProbe, toolkit: ToolkitSpec, args: Sequence[str]) -> CMakeProjects:
     """Each outermost project is configured once."""
     folders, found = project_folders(tree), CMakeProjects()
     for folder in (each for each in folders if not set(each.parents) & set(folders)):

@@ -27,7 +27,7 @@ _MOST_STEPS = 50_000
 _LONGEST_VALUE = 1 << 20
 
 
-class Statement(Struct, frozen=True):
+class CMakeCommand(Struct, frozen=True):
     name: str
     text: str
     file: Path
@@ -37,19 +37,19 @@ class Statement(Struct, frozen=True):
     conditional: bool
 
 
-def statements(tree: Tree, path: Path) -> list[Statement]:
+def statements(tree: Tree, path: Path) -> list[CMakeCommand]:
     return _parse(tree.text(path), path)
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(text: str, path: Path) -> list[Statement]:
+def _parse(text: str, path: Path) -> list[CMakeCommand]:
     code = _COMMENT.sub(lambda comment: comment[1] or "\n" * comment[0].count("\n"), text)
     found, conditions, line, position = [], 0, 1, 0
     for match in _COMMAND.finditer(code):
         name = match[1].lower()
         conditions += {"if": 1, "endif": -1}.get(name, 0)
         line, position = line + code.count("\n", position, match.start(2)), match.start(2)
-        found.append(Statement(name, match[2], path, line, conditions > 0))
+        found.append(CMakeCommand(name, match[2], path, line, conditions > 0))
     return found
 
 
@@ -66,7 +66,7 @@ class Script:
     def __init__(self, tree: Tree, variables: dict[str, str]) -> None:
         self.variables = variables
         self._tree = tree
-        self._functions: dict[str, tuple[list[str], Sequence[Statement]]] = {}
+        self._functions: dict[str, tuple[list[str], Sequence[CMakeCommand]]] = {}
         self._steps = 0
 
     def copy(self) -> "Script":
@@ -74,12 +74,12 @@ class Script:
         inner._functions = self._functions
         return inner
 
-    def run(self, lists: Path) -> Iterator[tuple[Statement, list[str]]]:
+    def run(self, lists: Path) -> Iterator[tuple[CMakeCommand, list[str]]]:
         """Each command that would be carried out, with its arguments."""
         self.variables |= dict.fromkeys(["CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"], str(lists.parent))
         return self._run(statements(self._tree, lists), lists.parent, 0)
 
-    def _run(self, block: Sequence[Statement], folder: Path, depth: int) -> Iterator[tuple[Statement, list[str]]]:
+    def _run(self, block: Sequence[CMakeCommand], folder: Path, depth: int) -> Iterator[tuple[CMakeCommand, list[str]]]:
         remaining = iter(block if depth < _DEEPEST_CALL else ())
         for statement in remaining:
             self._steps += 1
@@ -96,8 +96,8 @@ class Script:
                 yield statement, arguments
 
     def _entered(
-        self, statement: Statement, arguments: list[str], body: Sequence[Statement], folder: Path
-    ) -> Iterator[Sequence[Statement]]:
+        self, statement: CMakeCommand, arguments: list[str], body: Sequence[CMakeCommand], folder: Path
+    ) -> Iterator[Sequence[CMakeCommand]]:
         """The blocks that a command runs, each with its variables set."""
         if statement.name == "foreach":
             for item in self._items(arguments[1:]):
@@ -127,7 +127,7 @@ class Script:
         items = (item for word in expanded for item in word[:_LONGEST_VALUE].split(";"))
         return [item for item in items if item and item not in _KEYWORDS]
 
-    def _assign(self, statement: Statement, arguments: list[str], folder: Path) -> None:
+    def _assign(self, statement: CMakeCommand, arguments: list[str], folder: Path) -> None:
         variables = self.variables
         match statement.name, *arguments:
             case "project", name, *_:
@@ -160,7 +160,7 @@ class Script:
                 yield str(path.relative_to(base) if base and path.is_relative_to(base) else path)
 
 
-def _body(kind: str, remaining: Iterator[Statement]) -> list[Statement]:
+def _body(kind: str, remaining: Iterator[CMakeCommand]) -> list[CMakeCommand]:
     body, depth = [], 1
     for statement in remaining:
         depth += {kind: 1, f"end{kind}": -1}.get(statement.name, 0)

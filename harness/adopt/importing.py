@@ -25,7 +25,7 @@ from harness.project.axes import targets_of
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
 from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
-from harness.readers.statements import Statement, read_statements
+from harness.readers.statements import RunStatement, read_statements
 from harness.stages.building.builders import builder_for
 from harness.stages.building.mirror import project_files
 from harness.stages.inputs import build_inputs, data_files, fingerprint, run_inputs
@@ -35,7 +35,7 @@ _DAY_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y")
 _MONTH_FORMATS = ("%Y %m", "%b %Y")
 
 
-class Given(NamedTuple):
+class StatedOptions(NamedTuple):
     """What the command line states. It outweighs any comment."""
 
     gpu: str | None = None
@@ -43,9 +43,9 @@ class Given(NamedTuple):
     date: str | None = None
 
 
-class Stated(NamedTuple):
+class StatedInFile(NamedTuple):
     file: str
-    statement: Statement
+    statement: RunStatement
 
     @property
     def place(self) -> str:
@@ -58,12 +58,12 @@ class Import(NamedTuple):
     result: CellResult
     run: Run
     files: list[KeptFile]
-    stated: Stated | None
+    stated: StatedInFile | None
     stored: bool
 
 
 def import_transcripts(
-    project: Project, selection: Selection, names: Sequence[str], given: Given, *, force: bool
+    project: Project, selection: Selection, names: Sequence[str], given: StatedOptions, *, force: bool
 ) -> Import:
     cells = plan(project, selection)
     case = cells[0].case
@@ -97,7 +97,7 @@ def import_transcripts(
     return Import(result, run, files, stated, is_sound)
 
 
-def _statements(project: Project, cell: Cell, files: Sequence[KeptFile]) -> Iterator[Stated]:
+def _statements(project: Project, cell: Cell, files: Sequence[KeptFile]) -> Iterator[StatedInFile]:
     """The nearest to the output come first: the transcripts', the sources', and then a README's beside those."""
     builder = builder_for(cell.case)
     sources = builder.source_files() or [
@@ -109,7 +109,7 @@ def _statements(project: Project, cell: Cell, files: Sequence[KeptFile]) -> Iter
         for name in (*sources, *readmes)
         if len(name) < 256 and (project.root / name).is_file()
     }
-    return (Stated(name, statement) for name, text in texts.items() for statement in read_statements(text))
+    return (StatedInFile(name, statement) for name, text in texts.items() for statement in read_statements(text))
 
 
 def _suits(cell: Cell, gpu: str) -> bool:
@@ -123,7 +123,7 @@ def _spellings(name: str) -> set[str]:
     return {name, name.replace(" ", ""), name.replace(" ", "-")}
 
 
-def _one_cell(cells: Sequence[Cell], statements: Sequence[Stated], given: Given) -> Cell:
+def _one_cell(cells: Sequence[Cell], statements: Sequence[StatedInFile], given: StatedOptions) -> Cell:
     """What the command line leaves open, the author's statement may settle."""
     gpus = [given.gpu] if given.gpu else [each.statement.gpu for each in statements]
     cells = [cell for cell in cells if any(_suits(cell, gpu) for gpu in gpus)] or cells
@@ -139,7 +139,7 @@ def _one_cell(cells: Sequence[Cell], statements: Sequence[Stated], given: Given)
     return cells[0]
 
 
-def _statement_for(cell: Cell, statements: Sequence[Stated], given: Given) -> Stated | None:
+def _statement_for(cell: Cell, statements: Sequence[StatedInFile], given: StatedOptions) -> StatedInFile | None:
     stated = next((each for each in statements if _suits(cell, each.statement.gpu)), None)
     target = cell.target.name if cell.target else ""
     if given.gpu and not _suits(cell, given.gpu):
@@ -152,8 +152,8 @@ def _statement_for(cell: Cell, statements: Sequence[Stated], given: Given) -> St
     return stated
 
 
-def _provenance(cell: Cell, stated: Stated | None, given: Given) -> Provenance:
-    said = stated.statement if stated else Statement(0, "", None, None, None)
+def _provenance(cell: Cell, stated: StatedInFile | None, given: StatedOptions) -> Provenance:
+    said = stated.statement if stated else RunStatement(0, "", None, None, None)
     target, date = cell.target, given.date or said.date
     product = given.gpu or said.gpu or (target and cell.case.gpu and (target.gpu or target.name))
     return Provenance(

@@ -9,7 +9,7 @@ from msgspec import Struct
 from harness.adopt.obstacles import obstacle
 from harness.adopt.recipe import read_arguments
 from harness.adopt.tree import Tree, joined
-from harness.adopt.unit import Unit, read_unit
+from harness.adopt.unit import TranslationUnit, read_unit
 from harness.project.notebooks import flags_of
 from harness.readers.notebook import NotebookProgram, read_notebook, texts_of
 
@@ -17,7 +17,7 @@ from harness.readers.notebook import NotebookProgram, read_notebook, texts_of
 class CellProgram(Struct, frozen=True):
     notebook: Path
     program: NotebookProgram
-    units: list[Unit]
+    units: list[TranslationUnit]
 
     @property
     def obstacle(self) -> str | None:

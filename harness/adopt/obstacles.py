@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from harness.adopt.symbols import without_literals
-from harness.adopt.unit import Unit, is_from_toolkit
+from harness.adopt.unit import TranslationUnit, is_from_toolkit
 from harness.model.settings import ToolchainName
 from harness.project.packages import package_of
 from harness.text import lazy_regex, shorten
@@ -32,7 +32,7 @@ _ADVICE = {
 _GPU_CODE = lazy_regex(r"<<<|\b(__global__|(cuda|hip|cu|cudnn|nccl|nvrtc)[A-Z]\w+|thrust|cub|cute|cutlass)\b")
 
 
-def obstacle(units: Sequence[Unit], generated: str, *, with_packages: bool) -> str | None:
+def obstacle(units: Sequence[TranslationUnit], generated: str, *, with_packages: bool) -> str | None:
     """`generated` is the text of a build file, which may make the headers that it names."""
     for unit in units:
         if gap := _gap(unit):
@@ -46,14 +46,14 @@ def obstacle(units: Sequence[Unit], generated: str, *, with_packages: bool) -> s
     return None
 
 
-def uses_gpu(units: Sequence[Unit], toolchain: ToolchainName) -> bool:
+def uses_gpu(units: Sequence[TranslationUnit], toolchain: ToolchainName) -> bool:
     headers = (header for unit in units for header in unit.provided)
     return any(is_from_toolkit(header, toolchain) for header in headers) or any(
         _GPU_CODE.search(without_literals(unit.text)) for unit in units
     )
 
 
-def _gap(unit: Unit) -> str | None:
+def _gap(unit: TranslationUnit) -> str | None:
     code = without_literals(unit.code[unit.source])
     marks = (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code))
     # A branch for other toolkits or GPUs may never be compiled.
@@ -65,7 +65,7 @@ def _gap(unit: Unit) -> str | None:
     return shorten(" ".join(line.split()).replace('""', '"…"'), 60)
 
 
-def _is_declared(word: str, unit: Unit, code: str) -> bool:
+def _is_declared(word: str, unit: TranslationUnit, code: str) -> bool:
     """A placeholder that is a macro, a constant or an enumerator compiles."""
     name = re.escape(word)
     return word in unit.macros or bool(re.search(rf"\benum\b[^;]*\b{name}\b|\b(int|auto)\s+{name}\s*=\s*\d", code))

@@ -15,7 +15,7 @@ from harness.adopt.recipe import Recipe, merged
 from harness.adopt.run_lines import Invocation
 from harness.adopt.symbols import symbols_in, symbols_of
 from harness.adopt.tree import Tree, joined, nearest
-from harness.adopt.unit import Unit, read_unit
+from harness.adopt.unit import TranslationUnit, read_unit
 from harness.errors import UsageError
 from harness.model.settings import DEFAULT_FLAGS, ToolchainName
 from harness.project.notebooks import copies_of_cells
@@ -32,7 +32,7 @@ _MOST_CHOICES = 4
 class Program:
     """The first unit is the one with `main`, unless it is not to be run."""
 
-    units: list[Unit]
+    units: list[TranslationUnit]
     toolchain: ToolchainName
     recipe: Recipe
     # Set where the repository's own CMake or Make is to build it.
@@ -52,15 +52,15 @@ class Program:
 
 
 @dataclass
-class Survey:
+class FoundPrograms:
     programs: list[Program] = field(default_factory=list)
     in_notebooks: list[CellProgram] = field(default_factory=list)
     left_out: dict[Path, str] = field(default_factory=dict)
 
 
-def survey(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> Survey:
+def survey(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> FoundPrograms:
     """Only files under one of `within` can be programs; their headers and companions may lie anywhere."""
-    found, finder = Survey(), _Finder(tree, cmake)
+    found, finder = FoundPrograms(), _Finder(tree, cmake)
 
     def asked_for(path: Path) -> bool:
         return any(path.is_relative_to(place) for place in within)
@@ -94,7 +94,7 @@ def _compiled(program: Program) -> list[Path]:
     return [*(path for unit in program.units for path in unit.code), *(program.make.kernels if program.make else ())]
 
 
-def _add_notebooks(found: Survey, tree: Tree, notebooks: Sequence[Path]) -> set[Path]:
+def _add_notebooks(found: FoundPrograms, tree: Tree, notebooks: Sequence[Path]) -> set[Path]:
     """Returns the files that running the notebooks has left behind, which are copies of their cells."""
     used: set[Path] = set()
     for notebook in notebooks:
@@ -114,7 +114,9 @@ def _add_notebooks(found: Survey, tree: Tree, notebooks: Sequence[Path]) -> set[
     return used
 
 
-def _add_libraries(found: Survey, finder: "_Finder", unused: list[Path], is_wanted: Callable[[Path], bool]) -> None:
+def _add_libraries(
+    found: FoundPrograms, finder: "_Finder", unused: list[Path], is_wanted: Callable[[Path], bool]
+) -> None:
     """Each CUDA library of CMake's, and then each kernel file that is still not compiled."""
     libraries = [each for each in finder.libraries(is_wanted) if not finder.obstacle(each)]
     covered = {path for library in libraries for path in _compiled(library)}
@@ -152,7 +154,7 @@ class _Finder:
         self._hints = Hints(tree)
         self._cmake = cmake
         self._executables = cmake.by_source(libraries=False)
-        self._plain_units: dict[Path, Unit] = {}
+        self._plain_units: dict[Path, TranslationUnit] = {}
 
     def read(self, source: Path, *, runs: bool = True) -> tuple[list[Program], str | None]:
         """The source as a program, with the first recipe under which it should build; or else why it is left out."""
@@ -235,7 +237,7 @@ class _Finder:
             program = replace(retried, cmake=None, make=None, remarks=[*program.remarks, remark])
         return None
 
-    def _plain(self, source: Path) -> Unit:
+    def _plain(self, source: Path) -> TranslationUnit:
         """The source as nvcc reads it with no options."""
         if source not in self._plain_units:
             self._plain_units[source] = read_unit(self._tree, source, Recipe(), "cuda")
@@ -318,7 +320,7 @@ class _Finder:
         return definers
 
 
-def _starts(unit: Unit) -> bool:
+def _starts(unit: TranslationUnit) -> bool:
     """Whether it has a `main`, or tests for GoogleTest's."""
     symbols = symbols_of(unit)
     return symbols.has_main or (

@@ -56,7 +56,7 @@ class ProposedCase:
 
 
 @dataclass
-class Proposal:
+class ProposedProject:
     cases: list[ProposedCase]
     left_out: dict[str, str]
     # The CMake files whose text does not tell all their targets.
@@ -65,7 +65,9 @@ class Proposal:
     seen: dict[str, int]
 
 
-def propose(root: Path, within: Sequence[Path] = (), cmake: Callable[[Tree], CMakeProjects] = read_cmake) -> Proposal:
+def propose(
+    root: Path, within: Sequence[Path] = (), cmake: Callable[[Tree], CMakeProjects] = read_cmake
+) -> ProposedProject:
     tree = Tree(root)
     projects, origins = cmake(tree), Origins(tree)
     found = survey(tree, within or [root], projects)
@@ -77,7 +79,7 @@ def propose(root: Path, within: Sequence[Path] = (), cmake: Callable[[Tree], CMa
     cases += [case for each in found.in_notebooks for case in _notebook_cases(tree, next(names), each)]
     for case, name in zip(cases, unique([case.name for case in cases]), strict=True):
         case.name = name
-    return Proposal(
+    return ProposedProject(
         cases,
         left_out={tree.name(path): reason for path, reason in found.left_out.items()},
         unsure=[tree.name(folder / LISTS) for folder in projects.unsure],
@@ -197,7 +199,7 @@ def _shortest_apart(parts: list[list[str]]) -> list[str]:
     return names
 
 
-def project_file(proposal: Proposal) -> str:
+def project_file(proposal: ProposedProject) -> str:
     has_hip = any(case.settings.get("toolchain") == "hip" for case in proposal.cases)
     axes: Settings = {
         "toolkits": ["12.6", "13.0", *(["hip-system"] if has_hip else [])],
@@ -231,7 +233,7 @@ def copied_lines(cases: Sequence[ProposedCase], known: Container[str] = ()) -> l
     copied: dict[str, dict[str, str]] = defaultdict(dict)
     for source, files in (entry for case in cases for entry in case.copied.items() if entry[0] not in known):
         copied[source] |= files
-    return [f"{_key(source)} = {_spell(files)}" for source, files in copied.items()]
+    return [f"{_key(source)} = {_format(files)}" for source, files in copied.items()]
 
 
 def _shared(cases: list[ProposedCase]) -> Settings:
@@ -240,30 +242,30 @@ def _shared(cases: list[ProposedCase]) -> Settings:
     for key in _SHARED_KEYS:
         takers = [case for case in cases if key != "flags" or "notebook" not in case.settings]
         if takers and all(key in case.settings for case in takers):
-            tally = Counter(_spell(case.settings[key]) for case in takers)
+            tally = Counter(_format(case.settings[key]) for case in takers)
             [(commonest, times)] = tally.most_common(1)
-            if times > tally[_spell(list(DEFAULT_FLAGS))] + 2:
-                shared[key] = next(case.settings[key] for case in takers if _spell(case.settings[key]) == commonest)
+            if times > tally[_format(list(DEFAULT_FLAGS))] + 2:
+                shared[key] = next(case.settings[key] for case in takers if _format(case.settings[key]) == commonest)
     return shared
 
 
 def _lines(settings: Settings) -> list[str]:
     lines = []
     for key, value in settings.items():
-        line = f"{key} = {_spell(value)}"
+        line = f"{key} = {_format(value)}"
         if len(line) > _WIDTH and isinstance(value, list):
-            lines += [f"{key} = [", *(f"    {_spell(item)}," for item in value), "]"]
+            lines += [f"{key} = [", *(f"    {_format(item)}," for item in value), "]"]
         else:
             lines.append(line)
     return lines
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _spell(name)
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _format(name)
 
 
-def _spell(value: Value) -> str:
+def _format(value: Value) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(key)} = {_spell(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{_key(key)} = {_format(item)}" for key, item in value.items()) + " }"
     # JSON's strings, numbers and arrays are TOML's too, but for one control character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

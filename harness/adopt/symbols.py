@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from harness.adopt.unit import Unit
+from harness.adopt.unit import TranslationUnit
 from harness.text import lazy_regex
 
 _LITERAL = lazy_regex(r'R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\'(?:\\.[^\'\n]*|[^\'\\\n])\'', re.DOTALL)
@@ -52,7 +52,7 @@ def without_literals(code: str) -> str:
     return _LITERAL.sub('""', code)
 
 
-def symbols_of(unit: Unit) -> Symbols:
+def symbols_of(unit: TranslationUnit) -> Symbols:
     whole = Symbols(words=Counter(re.findall(r"\w+", " ".join(filter(None, unit.macros.values())))))
     for code in unit.code.values():
         part = symbols_in(code)

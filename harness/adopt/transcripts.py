@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.files import read_bytes
+from harness.judge.output.saved_output import CommandOutput, is_ellipsis, output_blocks, read_steps
 from harness.model.records import Sample
 from harness.model.settings import Case
-from harness.readers.saved_output import Step, is_ellipsis, output_blocks, read_steps
 from harness.readers.shell import ASSIGNMENT, simple_commands, without_redirections
 from harness.reports.pages.markers import MARKDOWN_SUFFIXES
 from harness.stages.building.builders import builder_for
@@ -64,7 +64,7 @@ def _read_lines(name: str) -> list[str]:
     return [line.rstrip() for line in split_lines(text if "\n" in text else text.replace("\r", "\n"))]
 
 
-def _steps(name: str, text: Sequence[str], line: int | None) -> list[Step]:
+def _steps(name: str, text: Sequence[str], line: int | None) -> list[CommandOutput]:
     """With `start` counted in the whole file."""
     is_markdown = Path(name).suffix.lower() in MARKDOWN_SUFFIXES
     has_fence = any(each.lstrip().startswith("```") for each in text)
@@ -84,7 +84,7 @@ def _steps(name: str, text: Sequence[str], line: int | None) -> list[Step]:
     ]
 
 
-def _runs(steps: Sequence[Step], case: Case, name: str) -> list[Step]:
+def _runs(steps: Sequence[CommandOutput], case: Case, name: str) -> list[CommandOutput]:
     """The one output, or those of one command that was run several times."""
     steps = [step for step in steps if any(line and not is_ellipsis(line) for line in step.lines)]
     started = [(step, start) for step in steps if step.command and (start := _start_of(step.command, case))]
@@ -133,7 +133,7 @@ def _start_of(command: str, case: Case) -> _Start | None:
     return None
 
 
-def _several(name: str, steps: Sequence[Step]) -> UsageError:
+def _several(name: str, steps: Sequence[CommandOutput]) -> UsageError:
     places = "\n".join(f"{name}:{step.start + 1}  {shorten(step.lines[0].strip(), 60)}" for step in steps[:10])
     return UsageError(f"{name} holds {len(steps)} outputs", f"name the one to import, as one of:\n{places}")
 

@@ -54,7 +54,7 @@ _TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
 
 
 @dataclass
-class Unit:
+class TranslationUnit:
     """`code` has what is compiled from each file; `certain` leaves out what only some toolkits or GPUs compile."""
 
     source: Path
@@ -76,8 +76,8 @@ class Unit:
         return "\n".join([*self.code.values(), *filter(None, self.macros.values())])
 
 
-def read_unit(tree: Tree, source: Path, recipe: Recipe, toolchain: ToolchainName) -> Unit:
-    unit = Unit(source, {**PREDEFINED[toolchain], **recipe.macros})
+def read_unit(tree: Tree, source: Path, recipe: Recipe, toolchain: ToolchainName) -> TranslationUnit:
+    unit = TranslationUnit(source, {**PREDEFINED[toolchain], **recipe.macros})
     _Preprocessor(tree, unit, recipe.include_dirs, toolchain).read(source, certain=True, depth=0)
     return unit
 
@@ -95,7 +95,7 @@ def _pieces(text: str) -> list[tuple[str, str]]:
 @dataclass
 class _Preprocessor:
     tree: Tree
-    unit: Unit
+    unit: TranslationUnit
     search: tuple[Path, ...]
     toolchain: ToolchainName
 

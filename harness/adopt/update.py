@@ -4,7 +4,7 @@ import posixpath
 import re
 from pathlib import PurePosixPath
 
-from harness.adopt.proposal import Proposal, ProposedCase, case_blocks, copied_lines, unique
+from harness.adopt.proposal import ProposedCase, ProposedProject, case_blocks, copied_lines, unique
 from harness.errors import UsageError
 from harness.files import PROJECT_FILE, read_bytes, write_atomically
 from harness.pipeline.coverage import is_excluded, recorded_builds
@@ -12,7 +12,7 @@ from harness.project.load import Project, load_project
 from harness.stages.building.builders import builder_for
 
 
-def new_cases(project: Project, proposal: Proposal) -> Proposal:
+def new_cases(project: Project, proposal: ProposedProject) -> ProposedProject:
     """The proposed cases whose main source is in no existing case, each with an unused name."""
     builders = [builder_for(case) for case in project.cases.values()]
     taken = {name for builder in builders for name in builder.source_files()}
@@ -43,10 +43,10 @@ def new_cases(project: Project, proposal: Proposal) -> Proposal:
         for path, reason in proposal.left_out.items()
         if path not in taken and not is_excluded(path, project.settings.exclude)
     }
-    return Proposal(cases, left_out, proposal.unsure, proposal.seen)
+    return ProposedProject(cases, left_out, proposal.unsure, proposal.seen)
 
 
-def append_cases(project: Project, proposal: Proposal) -> None:
+def append_cases(project: Project, proposal: ProposedProject) -> None:
     """The file is put back as it was if the result does not load."""
     path = project.root / PROJECT_FILE
     before = read_bytes(path)

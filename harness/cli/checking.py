@@ -10,17 +10,17 @@ from harness.cli.reporting import add_report_options
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.files import writable_file
-from harness.judge.release import with_diagnoses
 from harness.machine.runners.choose import RUNNER_NAMES
 from harness.model.results import CellResult, Results
-from harness.model.scope import spell_feature
+from harness.model.scope import normalize_feature
 from harness.model.verdicts import LAST_STAGE, Stage
-from harness.pipeline.keeper import Keeper
 from harness.pipeline.machine import Options, open_machine
+from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import catch_up, earlier_results
 from harness.progress import Progress
 from harness.project.load import Project, load_project, source_reader
 from harness.project.tables import located
+from harness.release.causes import with_diagnoses
 from harness.reports.live import terminal_progress
 
 _MOST_JOBS = 4096
@@ -82,7 +82,7 @@ def _jobs(text: str) -> int:
 def options_of(args: argparse.Namespace, command: str) -> Options:
     words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *(args.deny or ())]))
     with located("--deny or CUDA_EVIDENCE_DENY"):
-        deny = frozenset(map(spell_feature, words))
+        deny = frozenset(map(normalize_feature, words))
     if args.every and not args.against:
         raise UsageError("--force works only with --against", "leave it out, or add --against REV")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -100,14 +100,14 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
 
 def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
     """Check the project that the current folder belongs to, and store the results if the command does."""
-    from harness.machine.toolkits.headers import header_lookup
+    from harness.release.toolkit_headers import header_lookup
 
     if args.far_runner and args.on is None:
         raise UsageError("--far-runner works only with --on", "add --on, or use --runner")
     options, progress = options_of(args, command), terminal_progress()
     project = load_project()
     diagnose = partial(with_diagnoses, source_line=source_reader(project.root), lookup=header_lookup(project.root))
-    keeper = Keeper(
+    keeper = ResultWriter(
         command, progress, results_file=args.results, root=project.root, force=args.force, diagnose=diagnose
     )
     if args.resume:
@@ -122,7 +122,7 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
 
 
 def _observe(
-    args: argparse.Namespace, project: Project, options: Options, progress: Progress, keeper: Keeper
+    args: argparse.Namespace, project: Project, options: Options, progress: Progress, keeper: ResultWriter
 ) -> Results:
     from harness.pipeline.check import check_project
 
@@ -140,12 +140,14 @@ def _observe(
 
 
 def _with_own_commands(project: Project, results: Results, options: Options) -> list[CellResult]:
-    from harness.adopt.shipped import with_refusals
-    from harness.stages.building.probes import Prober
+    from harness.release.own_commands import add_rejected_flags
+    from harness.stages.building.probes import FlagProbe
 
     progress = terminal_progress()
     with open_machine(options, progress) as machine:
-        return with_refusals(project, results.cells, Prober(project.root, machine.runner_for, machine.work, progress))
+        return add_rejected_flags(
+            project, results.cells, FlagProbe(project.root, machine.runner_for, machine.work, progress)
+        )
 
 
 def _note_what_is_unseen(project: Project, results: Results) -> None:
@@ -170,7 +172,7 @@ def check_bundled(args: argparse.Namespace, command: str) -> Results:
         )
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     options, progress = options_of(args, command), terminal_progress()
-    keeper = Keeper(command, progress, results_file=args.results)
+    keeper = ResultWriter(command, progress, results_file=args.results)
     earlier = earlier_results(args.results) if args.resume else None
     with keeper.guarding():
         results = keeper.finish(

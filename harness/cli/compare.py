@@ -9,8 +9,8 @@ from pathlib import Path
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text
 from harness.judge.judgement import Comparison
+from harness.judge.output.transcript import PlainJudgement, judge_comparison, judge_transcripts
 from harness.judge.trace import compare_traces
-from harness.judge.transcript import PlainJudgement, judge_comparison, judge_transcripts
 from harness.model.records import Profile, Trace
 from harness.model.settings import PATTERN_KEYS, CompareSettings
 from harness.model.tracing import merge_traces

@@ -7,7 +7,7 @@ from harness.evidence.store import EvidenceStore
 from harness.project.load import load_project
 from harness.project.selection import matching_cases
 from harness.reports.csv_output import write_csv
-from harness.reports.table import Row, stored_rows
+from harness.reports.table import ExportRow, stored_rows
 
 EXAMPLES = ("cuda-evidence export -o evidence.csv", "cuda-evidence export transpose")
 
@@ -21,5 +21,5 @@ def run(args: argparse.Namespace) -> int:
     project = load_project()
     if not (recorded := EvidenceStore(project.root).cases()):
         raise Unavailable("nothing is selected: no evidence is stored", "record some with `cuda-evidence record`")
-    write_csv(args.output, Row._fields, stored_rows(project, set(matching_cases(recorded, args.cases))))
+    write_csv(args.output, ExportRow._fields, stored_rows(project, set(matching_cases(recorded, args.cases))))
     return 0

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from harness.cli.checking import add_build_options, options_of
 from harness.cli.selecting import selection_of
-from harness.machine.toolkits.headers import header_lookup
 from harness.model.verdicts import Stage
 from harness.pipeline.coverage import uncompiled_sources
 from harness.pipeline.machine import workspace
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, selected_cases
+from harness.release.toolkit_headers import header_lookup
 from harness.reports.ci_log import inert
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
@@ -41,11 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from harness.adopt.fix.checkout import Checkout
-    from harness.adopt.fix.patch import unified_diff
-    from harness.adopt.fix.search import Search
-    from harness.adopt.fix.summary import render, status_of, summarise
-    from harness.adopt.fix.trials import Trials
+    from harness.release.fix.checkout import Checkout
+    from harness.release.fix.patch import unified_diff
+    from harness.release.fix.search import Search
+    from harness.release.fix.summary import render, status_of, summarise
+    from harness.release.fix.trials import Trials
 
     project, selection, options = load_project(), selection_of(args), options_of(args, "release")
     # A patch must hold for every declared toolkit, so --toolkit can only add to them.

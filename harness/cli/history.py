@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
     if args.plot and args.plot.suffix.lower() not in (".svg", ""):
         raise UsageError(f"the plot is SVG, not {args.plot.suffix}", f"name it {args.plot.stem}.svg")
     history = history_of(load_project(), args.case, args.value)
-    _narrow(history, "target", args.target, _spelled_like(plain_name))
-    _narrow(history, "toolkit", args.toolkit, _spelled_like(lambda name: plain_version(name) or name))
+    _narrow(history, "target", args.target, _normalized_like(plain_name))
+    _narrow(history, "toolkit", args.toolkit, _normalized_like(lambda name: plain_version(name) or name))
     _narrow(history, "kernel", args.kernel, select_kernels)
     rows, text = history_rows(history), history_text(history)
     table = list(rows[0]), (list(row.values()) for row in rows)
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 Select = Callable[[str, Iterable[str]], Collection[str]]
 
 
-def _spelled_like(spell: Callable[[str], str]) -> Select:
+def _normalized_like(spell: Callable[[str], str]) -> Select:
     return lambda wanted, names: [name for name in names if spell(name) == spell(wanted)]
 
 

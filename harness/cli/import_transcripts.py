@@ -4,7 +4,7 @@ import argparse
 import shlex
 from collections.abc import Iterator
 
-from harness.adopt.importing import Given, Import, import_transcripts
+from harness.adopt.importing import Import, StatedOptions, import_transcripts
 from harness.errors import ExitStatus
 from harness.model.verdicts import Stage, Verdict
 from harness.project.load import load_project
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     selection = Selection([args.case], [args.toolkit] if args.toolkit else [], [args.target] if args.target else [])
-    given = Given(args.gpu, args.driver, args.date)
+    given = StatedOptions(args.gpu, args.driver, args.date)
     done = import_transcripts(load_project(), selection, args.files, given, force=args.force)
     emit(args.json, _document(done), "\n  ".join(visible(line).replace("\n", "\n    ") for line in _lines(done)))
     is_broken = _problems(done) or any(claim.holds is False for claim in done.result.claims)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.adopt.cmake_query import ask_cmake
 from harness.adopt.origins import changed_origins
-from harness.adopt.proposal import Proposal, project_file, propose
+from harness.adopt.proposal import ProposedProject, project_file, propose
 from harness.adopt.starters import NOTEBOOK, colab_notebook, noxfile
 from harness.adopt.update import append_cases, new_cases
 from harness.errors import ExitStatus, UsageError
@@ -18,7 +18,7 @@ from harness.project.axes import find_toolkit
 from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
-from harness.stages.building.probes import Prober
+from harness.stages.building.probes import FlagProbe
 from harness.text import count, in_words, visible
 
 EXAMPLES = (
@@ -103,13 +103,13 @@ def run(args: argparse.Namespace) -> int:
     return ExitStatus.OK if proposal.cases else ExitStatus.INCOMPLETE
 
 
-def _propose(root: Path, args: argparse.Namespace) -> Proposal:
+def _propose(root: Path, args: argparse.Namespace) -> ProposedProject:
     within = [_inside(root, name) for name in args.paths]
     if not args.ask_cmake:
         return propose(root, within)
     progress = terminal_progress()
     with open_machine(Options(command="init"), progress) as machine:
-        prober = Prober(root, machine.runner_for, machine.work, progress)
+        prober = FlagProbe(root, machine.runner_for, machine.work, progress)
         # The older of the two toolkits that a new project names, which takes the most architectures.
         toolkit = find_toolkit("12.6", {}, root)
         return propose(root, within, lambda tree: ask_cmake(tree, prober, toolkit, args.cmake_arg))
@@ -133,7 +133,7 @@ def _update(args: argparse.Namespace) -> int:
     return ExitStatus.PROBLEM if args.check and (proposal.cases or changed) else ExitStatus.OK
 
 
-def _skeleton(proposal: Proposal) -> list[str]:
+def _skeleton(proposal: ProposedProject) -> list[str]:
     seen = [count(number, f"{kind} file") for kind, number in proposal.seen.items()]
     lines = [f"seen: {in_words(seen) or 'no CUDA source, notebook, Python file or build script'}"]
     return [*lines, "to write harness.toml by hand, start from one of these cases:", "", *_SKELETON.split("\n")]
@@ -148,7 +148,7 @@ def _inside(root: Path, name: str) -> Path:
     return path
 
 
-def _write(root: Path, proposal: Proposal) -> list[str]:
+def _write(root: Path, proposal: ProposedProject) -> list[str]:
     """harness.toml comes last: until it is there, `init` can be run again."""
     texts = {"noxfile.py": noxfile(), "harness.toml": project_file(proposal)}
     absent = [name for name in texts if not os.path.lexists(root / name)]
@@ -164,7 +164,7 @@ def _write_notebook(root: Path) -> str:
     return f"wrote {NOTEBOOK}; push your sources, open it in Colab, {then}run all its cells"
 
 
-def _left_out(proposal: Proposal) -> list[str]:
+def _left_out(proposal: ProposedProject) -> list[str]:
     by_reason = defaultdict(list)
     for path, reason in proposal.left_out.items():
         by_reason[reason].append(path)
@@ -177,7 +177,7 @@ def _left_out(proposal: Proposal) -> list[str]:
     return lines
 
 
-def _summary(root: Path, proposal: Proposal, written: list[str]) -> list[str]:
+def _summary(root: Path, proposal: ProposedProject, written: list[str]) -> list[str]:
     lines = [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
     programs = count(len({case.notebook_program or case.source for case in proposal.cases}), "program")
     lines.append(f"wrote {' and '.join(written)}: {count(len(proposal.cases), 'case')} from {programs}")
@@ -187,7 +187,7 @@ def _summary(root: Path, proposal: Proposal, written: list[str]) -> list[str]:
     return [*lines, "next: cuda-evidence release"]
 
 
-def _document(proposal: Proposal, written: list[str]) -> dict[str, object]:
+def _document(proposal: ProposedProject, written: list[str]) -> dict[str, object]:
     return {
         "written": written,
         "cases": [

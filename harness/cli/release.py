@@ -4,7 +4,7 @@ import argparse
 
 from harness.cli.checking import add_check_options, check
 from harness.cli.reporting import finish_release
-from harness.machine.toolkits.headers import header_lookup
+from harness.release.toolkit_headers import header_lookup
 
 EXAMPLES = (
     "cuda-evidence release",

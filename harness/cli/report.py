@@ -6,13 +6,13 @@ from pathlib import Path
 from harness.cli.reporting import add_report_options, finish, finish_release, root_or_here
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import Unavailable
-from harness.judge.diagnosis import no_headers
 from harness.judge.merge import merge
 from harness.model.results import Results
 from harness.pipeline.recorded import recorded_results
 from harness.pipeline.results_file import read_results
 from harness.project.load import load_project
 from harness.project.selection import Selection, narrow
+from harness.release.diagnosis import no_headers
 
 EXAMPLES = (
     "cuda-evidence report --html evidence.html",
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     selection = selection_of(args)
     results = _merged(args.results, selection) if args.results else recorded_results(load_project(), selection)
     extra = {"source": "results" if args.results else "evidence"}
-    if results.purpose.across_toolkits:
+    if results.policy.across_toolkits:
         return finish_release(args, results, root_or_here(), no_headers, extra)
     return finish(args, results, extra=extra)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.files import writable_file, write_atomically
-from harness.judge.missing import HeaderLookup
 from harness.model.results import Results, exit_status
 from harness.project.load import find_root, source_reader
+from harness.release.missing import HeaderLookup
 from harness.reports.ci_log import on_github
 from harness.reports.json_output import add_json_option, print_output, write_json_file
 from harness.reports.live import wants_colour
@@ -81,9 +81,9 @@ def finish_release(
     extra: Mapping[str, object] | None = None,
 ) -> int:
     """Like `finish`, with the failures grouped by cause and the toolkits compared. The sources are under `root`."""
-    from harness.judge.release import expected_breaks, failures_by_cause
-    from harness.judge.toolkit_changes import changes_between_toolkits, with_changes
-    from harness.reports.release import Release, release_document, release_sections, release_text
+    from harness.release.causes import expected_breaks, failures_by_cause
+    from harness.release.summary import Release, release_document, release_sections, release_text
+    from harness.release.toolkit_changes import changes_between_toolkits, with_changes
 
     cells, source_line = results.cells, source_reader(root)
     failures, expected = failures_by_cause(cells, source_line, lookup), expected_breaks(cells, source_line, lookup)

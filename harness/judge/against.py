@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from harness.judge.device_code import (
     compare_device_code,
+    format_move,
     labeller,
     moved_resources,
     pair_kernels,
     resource_amounts,
-    spell_move,
 )
 from harness.judge.judgement import Judgement
 from harness.judge.paired import Round, timings_of
@@ -54,7 +54,7 @@ def _worse(old: Kernel, new: Kernel, budget: Budget, runs_it: bool) -> Iterator[
     for resource, before, after in moved_resources(old, new):
         if resource not in allowed or after < before:
             continue
-        amounts, words = resource_amounts(new, resource, before, after), spell_move(resource, before, after)
+        amounts, words = resource_amounts(new, resource, before, after), format_move(resource, before, after)
         if (most := allowed[resource]) is not None:
             if after - before > most:
                 yield words + (f", and the budget is {most:,} more" if most else ""), amounts
@@ -89,7 +89,7 @@ def with_timings(result: CellResult, rounds: Sequence[Round]) -> CellResult:
         if timing.outcome != "same":
             verdict = {"slower": Verdict.CHANGED, "undecided": Verdict.DRIFT}.get(timing.outcome)
             advice = f", against a threshold of {threshold:.1%}; budget.seconds gives it more time"
-            message = f"{timing.outcome}: {labels['kernel', timing.kernel]}: {spell_timing(timing)}"
+            message = f"{timing.outcome}: {labels['kernel', timing.kernel]}: {format_timing(timing)}"
             amounts = Amounts(kernel=timing.kernel, quantity="duration", old=timing.old, new=timing.new, unit="ns")
             judgement.add(verdict, message + advice * (verdict is Verdict.DRIFT), amounts=amounts)
     before, now = (reduce(merge_traces, side) for side in zip(*rounds, strict=True))
@@ -113,7 +113,7 @@ def with_findings(result: CellResult, judgement: Judgement) -> CellResult:
     return replace(result, stages=stages, findings=[*result.findings, *judgement.findings])
 
 
-def spell_timing(timing: Timing) -> str:
+def format_timing(timing: Timing) -> str:
     return (
         f"{microseconds(timing.old)} µs → {microseconds(timing.new)} µs, {timing.ratio:.3f}× "
         f"({timing.low:.3f}–{timing.high:.3f}, {count(timing.rounds, 'round')})"

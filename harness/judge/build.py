@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
+from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
 from harness.model.records import Build, Diagnostic
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict
@@ -21,7 +21,7 @@ def judge_build(
     if expectations and build.exit is not None:
         errors = [error.message for error in build.errors] if build.exit else []
         check_expectations(
-            judgement, expectations, [Ending(problem=errors[0] if errors else None, lines=errors, exit=build.exit)]
+            judgement, expectations, [ExitReport(problem=errors[0] if errors else None, lines=errors, exit=build.exit)]
         )
     if judgement.expected is None and build.exit != 0:
         _add_errors(judgement, build.errors)
@@ -36,14 +36,14 @@ def judge_build(
     return judgement
 
 
-def spell(diagnostic: Diagnostic) -> str:
+def format_diagnostic(diagnostic: Diagnostic) -> str:
     place = ":".join(str(part) for part in (diagnostic.file, diagnostic.line) if part)
     return f"{place}: {diagnostic.message}" if place else diagnostic.message
 
 
 def _add_errors(judgement: Judgement, errors: Sequence[Diagnostic]) -> None:
     for error in errors[:_ERRORS_SHOWN] or [Diagnostic(message="the compiler failed without printing an error")]:
-        judgement.add(Verdict.FAILED, spell(error), error.file, error.line)
+        judgement.add(Verdict.FAILED, format_diagnostic(error), error.file, error.line)
     if len(errors) > _ERRORS_SHOWN:
         judgement.add(None, f"and {count(len(errors) - _ERRORS_SHOWN, 'more error')}")
 
@@ -52,8 +52,8 @@ def _compare_warnings(judgement: Judgement, before: Sequence[Diagnostic], now: S
     """Adds a finding for each new warning, and returns a message for each one that is gone."""
     for warning in _not_among(now, before):
         judgement.facts_differ = True
-        judgement.add(Verdict.CHANGED, f"new warning: {spell(warning)}", warning.file, warning.line)
-    return [f"warning gone: {spell(warning)}" for warning in _not_among(before, now)]
+        judgement.add(Verdict.CHANGED, f"new warning: {format_diagnostic(warning)}", warning.file, warning.line)
+    return [f"warning gone: {format_diagnostic(warning)}" for warning in _not_among(before, now)]
 
 
 def _not_among(warnings: Sequence[Diagnostic], others: Sequence[Diagnostic]) -> list[Diagnostic]:

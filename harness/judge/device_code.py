@@ -39,7 +39,7 @@ class ResourceChange(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         name = shorten(short_name(self.kernel), _NAME_WIDTH)
-        return f"{name} ({self.arch}): {spell_move(self.resource, self.before, self.after)}"
+        return f"{name} ({self.arch}): {format_move(self.resource, self.before, self.after)}"
 
 
 def compare_device_code(baseline: Inspect, candidate: Inspect, *, same_inputs: bool) -> Comparison:
@@ -171,7 +171,7 @@ def _noun(kernel: Kernel) -> str:
 
 
 def _differences(old: Kernel, new: Kernel, same_inputs: bool) -> list[str]:
-    differences = [spell_move(*change) for change in moved_resources(old, new)]
+    differences = [format_move(*change) for change in moved_resources(old, new)]
     if (old.code, old.mix, old.listing) == (new.code, new.mix, new.listing):
         return differences
     if same_inputs and not differences and _only_lines_moved(old, new):
@@ -195,14 +195,14 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[tuple[str, int, int]]:
             yield resource, before, after
 
 
-def spell_move(resource: str, before: int, after: int) -> str:
+def format_move(resource: str, before: int, after: int) -> str:
     return f"{_WORDS.get(resource, resource)} {before:,} → {after:,}"
 
 
 def _mix_differences(old: dict[str, int], new: dict[str, int]) -> Iterator[str]:
     before, after = sum(old.values()), sum(new.values())
     if before != after:
-        yield spell_move("instructions", before, after)
+        yield format_move("instructions", before, after)
     steps = {opcode: new.get(opcode, 0) - old.get(opcode, 0) for opcode in old | new}
     moved = sorted((opcode for opcode in steps if steps[opcode]), key=lambda opcode: (-abs(steps[opcode]), opcode))
     if moved:

@@ -31,7 +31,7 @@ def units_named(unit: str) -> Units:
     return [_powers(f"{noun}/s") for noun in ("", "byte", "flop")] if unit == "/s" else [_powers(unit)]
 
 
-def spell(powers: Powers) -> str:
+def format_powers(powers: Powers) -> str:
     above, below = (
         "·".join(symbol for symbol, power in zip(_SYMBOLS, powers, strict=True) for _ in range(power * sign))
         for sign in (1, -1)
@@ -42,7 +42,7 @@ def spell(powers: Powers) -> str:
 def base_unit(units: Units) -> str:
     """The name of the likeliest unit. A rate is preferred, since a time may have been divided by `s`."""
     rates = [powers for powers in units or () if powers[2:] == (0, -1)]
-    return spell((rates or units or [_PLAIN])[0])
+    return format_powers((rates or units or [_PLAIN])[0])
 
 
 class UnitCheck:
@@ -113,5 +113,5 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _has(node: ast.expr, units: list[Powers]) -> str:
-    unit = re.sub("^/", "1/", spell(units[0]))
+    unit = re.sub("^/", "1/", format_powers(units[0]))
     return f"{ast.unparse(node)} {f'is in {unit}' if unit else 'has no unit'}"

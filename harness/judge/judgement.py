@@ -105,7 +105,7 @@ class Judgement(Struct):
         )
 
 
-class Ending(Struct, frozen=True, kw_only=True):
+class ExitReport(Struct, frozen=True, kw_only=True):
     """How a compiler, program or sanitizer ended. `problem` says what went wrong, if anything did."""
 
     problem: str | None
@@ -127,7 +127,9 @@ def unchecked_expectation(expectation: Expectation) -> str:
     return f"expected failure with {describe(expectation)}: the {expectation.stage} stage did not run"
 
 
-def check_expectations(judgement: Judgement, expectations: Sequence[Expectation], endings: Sequence[Ending]) -> None:
+def check_expectations(
+    judgement: Judgement, expectations: Sequence[Expectation], endings: Sequence[ExitReport]
+) -> None:
     """Every ending must meet every expectation."""
     for expectation in expectations:
         if missed := next((ending for ending in endings if not _meets(ending, expectation)), None):
@@ -137,7 +139,7 @@ def check_expectations(judgement: Judgement, expectations: Sequence[Expectation]
     judgement.expected = "; ".join(map(describe, expectations))
 
 
-def _meets(ending: Ending, expectation: Expectation) -> bool:
+def _meets(ending: ExitReport, expectation: Expectation) -> bool:
     error, status, signal = expectation.error, expectation.exit, expectation.signal
     if error is None and status is None and signal is None:
         return ending.problem is not None

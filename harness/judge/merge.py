@@ -11,7 +11,7 @@ from harness.errors import ExitStatus
 from harness.judge.claims import unchecked_claim
 from harness.judge.judgement import unchecked_expectation
 from harness.model.records import Evidence
-from harness.model.results import VERIFY, CellResult, ClaimResult, Finding, Purpose, Results, cell_status
+from harness.model.results import VERIFY, CellResult, ClaimResult, CommandPolicy, Finding, Results, cell_status
 from harness.model.scope import features_in
 from harness.model.verdicts import Stage, Verdict
 from harness.text import in_words
@@ -26,14 +26,14 @@ class _Account(NamedTuple):
     """What one results file says of a cell."""
 
     source: str
-    purpose: Purpose
+    policy: CommandPolicy
     result: CellResult
 
     def lacks_baseline(self, stage: Stage) -> bool:
         """Whether the stage is `new`, and that was not excused where it ran."""
         outcome = self.result.stages[stage]
         alone = replace(self.result, stages={stage: outcome})
-        return outcome.verdict is Verdict.NEW and cell_status(alone, self.purpose, strict=False) is not ExitStatus.OK
+        return outcome.verdict is Verdict.NEW and cell_status(alone, self.policy, strict=False) is not ExitStatus.OK
 
 
 def merge(sources: Mapping[str, Results]) -> Results:
@@ -41,7 +41,7 @@ def merge(sources: Mapping[str, Results]) -> Results:
     accounts: dict[str, list[_Account]] = defaultdict(list)
     for source, results in sources.items():
         for result in results.cells:
-            accounts[result.cell.key].append(_Account(source, results.purpose, result))
+            accounts[result.cell.key].append(_Account(source, results.policy, result))
     notes = [note for results in sources.values() for note in results.notes]
     if len(sources) > 1:
         notes.append(f"merged from {in_words(list(sources))}")
@@ -56,7 +56,7 @@ def _command(sources: Mapping[str, Results], accounts: Mapping[str, Sequence[_Ac
     every = (account for each in accounts.values() for account in each)
     if any(account.lacks_baseline(stage) for account in every for stage in account.result.stages):
         return VERIFY
-    return next((results.command for results in sources.values() if not results.purpose.needs_baseline), VERIFY)
+    return next((results.command for results in sources.values() if not results.policy.needs_baseline), VERIFY)
 
 
 def _precedence(account: _Account, stage: Stage) -> tuple[int, int]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness.judge.failure_words import says_no_script
-from harness.judge.imported import compare_with_imported
-from harness.judge.judgement import Ending, Judgement, check_expectations
-from harness.judge.large_files import compare_files, varies
-from harness.judge.output_format import Samples
-from harness.judge.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
+from harness.judge.judgement import ExitReport, Judgement, check_expectations
+from harness.judge.output.failure_words import says_no_script
+from harness.judge.output.formats.detect import Samples
+from harness.judge.output.imported import compare_with_imported
+from harness.judge.output.large_files import compare_files, varies
+from harness.judge.output.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
 from harness.model.records import Run, Sample
 from harness.model.settings import Case, Expectation
 from harness.model.verdicts import Stage, Verdict
@@ -69,11 +69,11 @@ def is_timed(case: Case, run: Run) -> bool:
     return bool(case.values) or any(has_measurements(texts, case.compare) for _, texts in _streams(run.samples))
 
 
-def _ending(case: Case, sample: Sample) -> Ending:
+def _ending(case: Case, sample: Sample) -> ExitReport:
     files = (file.outline.ends if file.outline else file.lines or [] for file in sample.outputs.values())
     texts = [text for text in (sample.stdout, sample.stderr, *files) if text]
     lines = texts[0] if len(texts) == 1 else [line for text in texts for line in text]
-    return Ending(problem=_problem(case, sample, texts), lines=lines, exit=sample.exit, signal=sample.signal)
+    return ExitReport(problem=_problem(case, sample, texts), lines=lines, exit=sample.exit, signal=sample.signal)
 
 
 def _problem(case: Case, sample: Sample, texts: Samples) -> str | None:
@@ -94,7 +94,7 @@ def _end(sample: Sample) -> str:
     return f"was killed by {sample.signal}" if sample.signal else f"exited with status {sample.exit}"
 
 
-def _add_failure(judgement: Judgement, samples: Sequence[Sample], endings: Sequence[Ending]) -> None:
+def _add_failure(judgement: Judgement, samples: Sequence[Sample], endings: Sequence[ExitReport]) -> None:
     for number, (sample, ending) in enumerate(zip(samples, endings, strict=True), 1):
         if ending.problem:
             judgement.add(Verdict.FAILED, ending.problem + (f", in run {number}" if number > 1 else ""))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.judge.judgement import Ending, Judgement, check_expectations
+from harness.judge.judgement import ExitReport, Judgement, check_expectations
 from harness.model.records import Sanitize, SanitizerError
 from harness.model.results import Finding
 from harness.model.settings import Expectation
@@ -16,7 +16,7 @@ def judge_sanitize(record: Sanitize, baseline: Sanitize | None, expectations: Se
     # A hang or a crash under the sanitizer is not the error that a lesson expects, unless the lesson says so.
     ended_badly = bool(findings) and not any(report.errors for report in record.reports.values())
     if expectations and not (ended_badly and not all(expectation.error for expectation in expectations)):
-        check_expectations(judgement, expectations, [Ending(problem=next(iter(messages), None), lines=messages)])
+        check_expectations(judgement, expectations, [ExitReport(problem=next(iter(messages), None), lines=messages)])
     if not judgement.expected:
         judgement.findings += findings
     elif unexpected := _unexpected(record, expectations):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError, perhaps
 from harness.judge.bands import DEVIATIONS, Band, band_of, find_move
-from harness.judge.judgement import Comparison, Ending, Judgement, check_expectations
+from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
 from harness.model.records import Activity, FailedCall, Inspect, Trace
 from harness.model.results import Amounts
 from harness.model.settings import Expectation
@@ -54,7 +54,7 @@ def judge_trace(
     return judgement
 
 
-def spell_call(call: FailedCall) -> str:
+def format_call(call: FailedCall) -> str:
     kernel = f" of {short_name(call.kernel)}" if call.kernel else ""
     times = f", {max(call.counts):,} times" if max(call.counts, default=0) > 1 else ""
     return f"{call.name}{kernel} failed with {error_name(call.code)}{times}"
@@ -62,10 +62,10 @@ def spell_call(call: FailedCall) -> str:
 
 def _add_failures(judgement: Judgement, trace: Trace, expectations: Sequence[Expectation]) -> None:
     """Every failed call fails the stage, except those that an expectation names."""
-    failures = {spell_call(call): call for call in trace.failed_calls if is_failure(call)}
+    failures = {format_call(call): call for call in trace.failed_calls if is_failure(call)}
     if expectations:
-        lines = list(map(spell_call, trace.failed_calls))
-        check_expectations(judgement, expectations, [Ending(problem=next(iter(failures), None), lines=lines)])
+        lines = list(map(format_call, trace.failed_calls))
+        check_expectations(judgement, expectations, [ExitReport(problem=next(iter(failures), None), lines=lines)])
     unexpected = {
         message: call
         for message, call in failures.items()

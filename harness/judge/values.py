@@ -8,12 +8,21 @@ from typing import NamedTuple
 from harness.errors import UsageError
 from harness.judge.dimensions import UnitCheck, base_unit
 from harness.judge.expressions import CONSTANT_UNITS, Expression, evaluate
-from harness.judge.noise.vocabulary import sounds_measured
+from harness.judge.output.find_value import (
+    LabelError,
+    NumberPosition,
+    after_label,
+    at_path,
+    by_pattern,
+    in_cell,
+    quote,
+    read_number,
+)
+from harness.judge.output.labels import combined
+from harness.judge.output.vocabulary import sounds_measured
 from harness.model.records import Evidence, Sample
 from harness.model.settings import ValueSource
-from harness.readers.labels import combined
 from harness.readers.units import Dimension, unit_named
-from harness.readers.values import LabelError, Place, after_label, at_path, by_pattern, in_cell, quote, read_number
 from harness.text import shorten
 
 # A case's `values`. A string is a label.
@@ -103,7 +112,7 @@ def read_value(given: str | ValueSource, lines: Sequence[str]) -> Value:
     return Value(number, base, sounds_measured(context), field.spelling)
 
 
-def _locate(source: ValueSource, lines: Sequence[str]) -> Place:
+def _locate(source: ValueSource, lines: Sequence[str]) -> NumberPosition:
     if source.row:
         kind, places = "cell", in_cell(source.row, source.column, lines)
     elif source.path:

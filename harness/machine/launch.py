@@ -66,7 +66,7 @@ class Launch(Struct, frozen=True, kw_only=True):
         sandbox = replace(self.sandbox, mounts=(*self.sandbox.mounts, *mounts), profiling=profiling)
         return self.runner.run(command, sandbox)
 
-    def spelled(self, *prefix: str) -> str:
+    def command_line(self, *prefix: str) -> str:
         """The command as evidence shows it, under the tool in `prefix` if there is one."""
         return shlex.join((*prefix, *map(self.scrub, self.command.argv)))
 

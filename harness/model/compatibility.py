@@ -148,7 +148,7 @@ def explain_no_kernel_image(output_lines: Iterable[str], embedded: Sequence[str]
     return f"error 209: one of the program's files or libraries has no code for {arch}"
 
 
-def spell_arch(text: str) -> str | None:
+def normalize_arch(text: str) -> str | None:
     """`SM75` as `sm_75`; None for what is no architecture."""
     word = text.strip().lower()
     if match := _NVIDIA_ARCH.fullmatch(word):

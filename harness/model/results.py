@@ -113,7 +113,7 @@ class CellResult(Struct, kw_only=True, omit_defaults=True):
         return outcome.verdict not in (Verdict.SKIPPED, Verdict.INCOMPLETE)
 
 
-class Purpose(Struct, frozen=True, kw_only=True):
+class CommandPolicy(Struct, frozen=True, kw_only=True):
     """What a command does with its cells. Below the command line, code asks this and never the command's name."""
 
     # A cell with no baseline has not been checked.
@@ -133,20 +133,20 @@ class Purpose(Struct, frozen=True, kw_only=True):
 
 VERIFY, PACK, ACCEPT, REPORT = "verify", "pack", "accept", "report"
 # Results files and requests to other machines hold the name.
-PURPOSES = {
-    VERIFY: Purpose(needs_baseline=True),
-    "record": Purpose(full_samples=True, stores=True),
-    "regenerate": Purpose(full_samples=True, stores=True, only_outdated=True),
-    "release": Purpose(across_toolkits=True),
-    ACCEPT: Purpose(stores=True),
-    PACK: Purpose(packs=True),
-    REPORT: Purpose(needs_baseline=True, from_evidence=True),
+POLICIES = {
+    VERIFY: CommandPolicy(needs_baseline=True),
+    "record": CommandPolicy(full_samples=True, stores=True),
+    "regenerate": CommandPolicy(full_samples=True, stores=True, only_outdated=True),
+    "release": CommandPolicy(across_toolkits=True),
+    ACCEPT: CommandPolicy(stores=True),
+    PACK: CommandPolicy(packs=True),
+    REPORT: CommandPolicy(needs_baseline=True, from_evidence=True),
 }
 
 
-def purpose_of(command: str) -> Purpose:
+def policy_of(command: str) -> CommandPolicy:
     """A later release's command is held to the strictest rule."""
-    return PURPOSES.get(command, PURPOSES[VERIFY])
+    return POLICIES.get(command, POLICIES[VERIFY])
 
 
 class Detail(Struct, frozen=True):
@@ -157,7 +157,7 @@ class Detail(Struct, frozen=True):
     cell: str | None = None
 
 
-class Entry(Struct, frozen=True):
+class SectionItem(Struct, frozen=True):
     """`cells` are the keys of those that it is about."""
 
     text: str
@@ -169,7 +169,7 @@ class Section(Struct, frozen=True):
     """Findings that span cells, such as the causes of a release's failures. It explains cells that have `verdict`."""
 
     title: str
-    entries: list[Entry]
+    entries: list[SectionItem]
     verdict: Verdict | None = None
 
 
@@ -184,20 +184,20 @@ class Results(Struct, kw_only=True):
     sections: list[Section] = field(default_factory=list)
 
     @property
-    def purpose(self) -> Purpose:
-        return purpose_of(self.command)
+    def policy(self) -> CommandPolicy:
+        return policy_of(self.command)
 
 
 def exit_status(results: Results, *, strict: bool) -> ExitStatus:
-    return gravest(cell_status(cell, results.purpose, strict=strict) for cell in results.cells)
+    return gravest(cell_status(cell, results.policy, strict=strict) for cell in results.cells)
 
 
-def cell_status(cell: CellResult, purpose: Purpose, *, strict: bool) -> ExitStatus:
+def cell_status(cell: CellResult, policy: CommandPolicy, *, strict: bool) -> ExitStatus:
     """Every stage counts: a `new` that is excused must not hide a drift under `--strict`."""
     verdicts = {stage.verdict for stage in cell.stages.values()}
     if verdicts & {Verdict.FAILED, Verdict.CHANGED} or (strict and Verdict.DRIFT in verdicts):
         return ExitStatus.PROBLEM
-    lacks_baseline = Verdict.NEW in verdicts and purpose.needs_baseline and not cell.claims_only
+    lacks_baseline = Verdict.NEW in verdicts and policy.needs_baseline and not cell.claims_only
     if Verdict.INCOMPLETE in verdicts or lacks_baseline or (strict and cell.stale):
         return ExitStatus.INCOMPLETE
     return ExitStatus.OK

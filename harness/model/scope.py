@@ -36,16 +36,16 @@ def _names(text: str, toolkit: ToolkitSpec | None, version: str | None) -> bool:
     return version is None or within(parse_version(version), text)
 
 
-def spell_need(text: str) -> str:
+def normalize_need(text: str) -> str:
     word = re.sub(r"\s+", "", text.lower())
     if word.startswith("cc"):
         if re.fullmatch(r"cc([<>=!]=|[<>=])\d{1,2}(\.\d)?", word) and parse_version(word)[0] < 30:
             return word
         raise UsageError(f"{text!r} in needs is not a valid compute capability", 'write it like "cc>=7.5"')
-    return spell_feature(text)
+    return normalize_feature(text)
 
 
-def spell_feature(text: str) -> str:
+def normalize_feature(text: str) -> str:
     word = re.sub(r"[\s_]+", "-", text.strip().lower())
     if word not in FEATURES:
         raise UsageError(f"there is no feature {text!r}", perhaps(word, FEATURES))

@@ -18,7 +18,7 @@ from harness.model.verdicts import Verdict
 from harness.pipeline.against import lend_ignored_data, load_revision, pair_jobs
 from harness.pipeline.check import prepare
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Site
+from harness.pipeline.job import Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.progress import Progress
 from harness.project.load import Project
@@ -26,7 +26,7 @@ from harness.project.selection import Selection, plan
 from harness.text import decode_output
 
 
-class Step(Struct):
+class BisectStep(Struct):
     commit: str
     subject: str
     verdict: Literal["good", "bad", "skip"]
@@ -36,7 +36,7 @@ class Step(Struct):
 class Bisection(Struct):
     """`suspects` has one commit, unless those before it could not be judged; none if the last commit is good."""
 
-    steps: list[Step]
+    steps: list[BisectStep]
     suspects: list[str]
 
 
@@ -66,7 +66,7 @@ def _suspects(clone: Path) -> list[str]:
     return git(clone, "rev-list", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*").decode().split()
 
 
-def _unjudged(clone: Path, steps: Sequence[Step]) -> bool:
+def _unjudged(clone: Path, steps: Sequence[BisectStep]) -> bool:
     judged = {step.commit for step in steps}
     return (
         not judged.issuperset(_suspects(clone))
@@ -92,14 +92,14 @@ class _Judge:
             lend_ignored_data(self._project, earlier, differing_files(self._top, commit))
         return earlier
 
-    def step(self, commit: str) -> Step:
+    def step(self, commit: str) -> BisectStep:
         subject = decode_output(git(self._top, "log", "-1", "--format=%s", "--no-show-signature", commit)).strip()
         try:
             cells = self._check(commit)
         except UsageError as error:
             self._machine.progress.note(f"{commit[:12]} cannot be checked: {error.cause}")
             cells = []
-        step = Step(commit, subject, _verdict(cells), cells)
+        step = BisectStep(commit, subject, _verdict(cells), cells)
         self._machine.progress.note(f"{commit[:12]} {step.verdict}: {subject}")
         return step
 
@@ -110,7 +110,9 @@ class _Judge:
         cells = [replace(cell, case=project.cases[cell.case.name]) for cell in self._cells]
         build = partial(prepare, machine=machine, required=bool(self._selection.targets))
         jobs = pair_jobs(project, self._good, cells, machine.options.against or "", build)
-        return execute(jobs, Site(root=project.root, limits=project.settings.limits, reports=machine.work), machine)
+        return execute(
+            jobs, Workspace(root=project.root, limits=project.settings.limits, reports=machine.work), machine
+        )
 
 
 def _verdict(cells: Sequence[CellResult]) -> Literal["good", "bad", "skip"]:

@@ -20,10 +20,10 @@ from harness.machine.launch import Launch
 from harness.model.cell import Target
 from harness.model.compatibility import explain_no_kernel_image
 from harness.model.records import Provenance, Sample, StageRecord
-from harness.model.results import CellResult, Finding, purpose_of
+from harness.model.results import CellResult, Finding, policy_of
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.injection import pinning_for
-from harness.pipeline.job import Job, Site, make_launch, missed_by
+from harness.pipeline.job import Job, Workspace, make_launch, missed_by
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import claims_only_reason, place
 from harness.stages.inputs import fingerprint
@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.05
 
 
 class CellCheck:
-    def __init__(self, job: Job, site: Site, machine: Machine, targets: Sequence[Target]) -> None:
+    def __init__(self, job: Job, site: Workspace, machine: Machine, targets: Sequence[Target]) -> None:
         """`targets` are all that are being checked, since a GPU belongs to the one that names it most exactly."""
         self._job = job
         self._machine = machine
@@ -51,7 +51,7 @@ class CellCheck:
             missed=dict(job.missed),
             claims_only_reason=claims_only_reason(job, None),
             against=job.against,
-            recording=purpose_of(machine.options.command).full_samples,
+            recording=policy_of(machine.options.command).full_samples,
         )
         self._gpu = self._admit(targets)
         self.launch = self._make_launch(site) if self._pending() else None
@@ -104,10 +104,10 @@ class CellCheck:
         self._seen.features = gpu.features if gpu else frozenset()
         return gpu
 
-    def _make_launch(self, site: Site) -> Launch | None:
+    def _make_launch(self, site: Workspace) -> Launch | None:
         launch = make_launch(self._job, self._gpu, site, self._machine)
         try:
-            pinning = pinning_for(self._job, purpose_of(self._machine.options.command), launch.command.env)
+            pinning = pinning_for(self._job, policy_of(self._machine.options.command), launch.command.env)
         except Unavailable as error:
             self._give_up(error, self._pending())
             return None

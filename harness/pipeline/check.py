@@ -10,17 +10,17 @@ from harness.files import STATE_FOLDER, state_folder
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import Cell, Target
 from harness.model.records import Evidence
-from harness.model.results import CellResult, Results, purpose_of
+from harness.model.results import CellResult, Results, policy_of
 from harness.model.scope import unmet_capability
 from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.against import paired_jobs
 from harness.pipeline.execute import execute
 from harness.pipeline.injection import Injector
-from harness.pipeline.job import Job, Site, missed_by
-from harness.pipeline.keeper import Keeper
+from harness.pipeline.job import Job, Workspace, missed_by
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
+from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, unfinished_cells
 from harness.pipeline.staleness import Probe, outdated_stages, project_notes
 from harness.progress import Progress
@@ -39,18 +39,20 @@ def check_project(
     selection: Selection,
     options: Options,
     progress: Progress,
-    keeper: Keeper | None = None,
+    keeper: ResultWriter | None = None,
     *,
     resume: bool = False,
 ) -> Results:
-    cells, keeper = plan(project, selection), keeper or Keeper(options.command, progress)
+    cells, keeper = plan(project, selection), keeper or ResultWriter(options.command, progress)
     notes = project_notes(project)
     with open_machine(options, progress) as machine:
         due = due_cells(project, cells, machine, lambda: machine.probed, resume=resume)
         jobs = plan_jobs(project, selection, cells, machine, due)
         if any(job.cell.case.gpu for job in jobs) and options.reaches(Stage.TRACE) and machine.gpus:
             state_folder(project.root)
-        site = Site(root=project.root, limits=project.settings.limits, reports=project.root / STATE_FOLDER / "profiles")
+        site = Workspace(
+            root=project.root, limits=project.settings.limits, reports=project.root / STATE_FOLDER / "profiles"
+        )
         keeper.begin([job.cell for job in jobs])
         checked = execute(jobs, site, machine, keeper.take)
     notes += resume_notes(len(cells) - len(checked) if resume else 0)
@@ -63,7 +65,7 @@ def due_cells(
     """The keys of the cells to check, for a command that passes over the others."""
     if resume:
         return unfinished_cells(project, cells, machine.options.reaches, probe)
-    return set(outdated_stages(project, cells, probe)) if purpose_of(machine.options.command).only_outdated else None
+    return set(outdated_stages(project, cells, probe)) if policy_of(machine.options.command).only_outdated else None
 
 
 def plan_jobs(
@@ -161,8 +163,8 @@ def _lend_toolkit(job: Job, toolkits: Toolkits) -> Toolkit | None:
 def _baseline(store: EvidenceStore, cell: Cell, machine: Machine) -> Evidence:
     if cell.target and not cell.target.declared:
         return Evidence()
-    purpose = purpose_of(machine.options.command)
-    return store.read(cell.key, unmerged_ok=purpose.stores and not purpose.only_outdated)
+    policy = policy_of(machine.options.command)
+    return store.read(cell.key, unmerged_ok=policy.stores and not policy.only_outdated)
 
 
 def _checked_files(project: Project, case: Case) -> list[str]:
@@ -193,7 +195,7 @@ def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str,
         return {}
     options = machine.options
     # What is to become a baseline is read afresh.
-    verified = () if purpose_of(options.command).stores else jobs
+    verified = () if policy_of(options.command).stores else jobs
     outcomes = build_cells(
         [job.cell for job in jobs],
         root=project.root,

@@ -12,7 +12,7 @@ from harness.model.cell import Target
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage
 from harness.pipeline.cell_check import CellCheck
-from harness.pipeline.job import Job, Site
+from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine
 from harness.pipeline.pair_check import check_pair
 from harness.pipeline.placement import place
@@ -28,7 +28,7 @@ _RUNS_CODE = lazy_regex(
 
 
 def execute(
-    jobs: Sequence[Job], site: Site, machine: Machine, on_result: Callable[[CellResult], None] | None = None
+    jobs: Sequence[Job], site: Workspace, machine: Machine, on_result: Callable[[CellResult], None] | None = None
 ) -> list[CellResult]:
     """Programs that time nothing run side by side; after them, each of the others has the machine to itself."""
     machine.runs.mkdir(exist_ok=True)

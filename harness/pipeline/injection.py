@@ -13,7 +13,7 @@ from harness.machine.toolkits.locked import platform_has_locks
 from harness.machine.toolkits.provide import provide
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
-from harness.model.results import Purpose
+from harness.model.results import CommandPolicy
 from harness.model.verdicts import Stage
 from harness.pipeline.job import Job, missed_by
 from harness.pipeline.machine import Machine
@@ -90,12 +90,12 @@ class Injector:
         return str(folder)
 
 
-def pinning_for(job: Job, purpose: Purpose, env: Mapping[str, str]) -> dict[str, str]:
+def pinning_for(job: Job, policy: CommandPolicy, env: Mapping[str, str]) -> dict[str, str]:
     """What to add to the program's environment `env` to pin its seeds; nothing where they are to be free."""
     case, recorded = job.cell.case, job.baseline.run
     # Results that were steady by chance with free seeds need not hold with pinned ones, so only `record` moves on.
     stays_free = recorded and recorded.seeds == "free" and not case.seeds
-    if not case.pins_seeds or (stays_free and (purpose.only_outdated or not purpose.full_samples)):
+    if not case.pins_seeds or (stays_free and (policy.only_outdated or not policy.full_samples)):
         return {}
     if (folder := job.injected.get(SEEDS_NAME)) is None:
         if case.seeds or (recorded and recorded.seeds == "pinned"):

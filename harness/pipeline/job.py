@@ -59,7 +59,7 @@ def missed_by(error: HarnessError) -> StageResult:
     )
 
 
-class Site(Struct, frozen=True, kw_only=True):
+class Workspace(Struct, frozen=True, kw_only=True):
     """Where jobs' files lie: a checkout, or an unpacked bundle."""
 
     root: Path
@@ -74,7 +74,7 @@ def padding(names: Iterable[str]) -> str:
     return "/".join(["_"] * max((name.split("/").count("..") for name in names), default=0)) or "."
 
 
-def make_launch(job: Job, gpu: Gpu | None, site: Site, machine: Machine) -> Launch:
+def make_launch(job: Job, gpu: Gpu | None, site: Workspace, machine: Machine) -> Launch:
     case, builder = job.cell.case, builder_for(job.cell.case)
     scratch = machine.runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
     staged, cwd = None, site.root / case.start_folder

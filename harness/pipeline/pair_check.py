@@ -15,7 +15,7 @@ from harness.model.cell import Target
 from harness.model.results import CellResult, StageResult
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.cell_check import CellCheck, holding_the_machine
-from harness.pipeline.job import Job, Site, missed_by
+from harness.pipeline.job import Job, Workspace, missed_by
 from harness.pipeline.machine import Machine
 from harness.stages.trace.stage import TraceStage
 
@@ -23,7 +23,7 @@ from harness.stages.trace.stage import TraceStage
 _MOST_ROUNDS = 200
 
 
-def check_pair(job: Job, site: Site, machine: Machine, targets: Sequence[Target]) -> CellResult:
+def check_pair(job: Job, site: Workspace, machine: Machine, targets: Sequence[Target]) -> CellResult:
     before = job.before
     assert before
     today = CellCheck(job, site, machine, targets)

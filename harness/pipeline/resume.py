@@ -28,7 +28,7 @@ def earlier_results(path: Path | None) -> list[CellResult]:
         return []
     results = read_results(path)
     # Going on from a check would store what it found changed, with nobody having accepted that.
-    if not results.purpose.full_samples or results.purpose.only_outdated:
+    if not results.policy.full_samples or results.policy.only_outdated:
         raise UsageError(
             f"{path} holds the results of {results.command}, and --resume goes on only from those of record",
             "name another file, or leave out --resume",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.errors import UsageError, perhaps
 from harness.model.cell import NO_AXIS, Target, ToolkitSpec
-from harness.model.compatibility import capability, spell_arch
+from harness.model.compatibility import capability, normalize_arch
 from harness.model.settings import TargetSettings, ToolkitSettings
 from harness.model.versions import plain_version
 from harness.project.locks import locked_versions
@@ -57,7 +57,7 @@ def find_target(text: str, declared: Mapping[str, TargetSettings]) -> Target:
             return _declared_target(name, settings)
     if plain_name(text) in BUILT_IN:
         return _declared_target(text, TargetSettings())
-    if (arch := spell_arch(text)) and not arch.startswith("compute"):
+    if (arch := normalize_arch(text)) and not arch.startswith("compute"):
         return Target(name=arch, arch=arch, gpu="")
     raise UsageError(
         f"there is no target {text!r}",
@@ -73,7 +73,7 @@ def _declared_target(name: str, settings: TargetSettings) -> Target:
     if built_in := BUILT_IN.get(plain_name(name)):
         name = plain_name(name)
     known_arch, known_gpu = built_in or ("", "")
-    arch = spell_arch(settings.arch or known_arch)
+    arch = normalize_arch(settings.arch or known_arch)
     if arch is None or arch.startswith("compute"):
         raise UsageError(f"[target.{name}] has no valid arch", 'give one, like arch = "sm_89"')
     return Target(name=name, arch=arch, gpu=settings.gpu or known_gpu, slurm=settings.slurm)

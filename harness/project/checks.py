@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from harness.errors import UsageError, perhaps
 from harness.judge.expressions import Expression
 from harness.judge.values import check_values
-from harness.model.compatibility import spell_arch
-from harness.model.scope import spell_need
+from harness.model.compatibility import normalize_arch
+from harness.model.scope import normalize_need
 from harness.model.settings import Case, Claim, Expectation, Scoped
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.model.versions import is_range, plain_version
@@ -60,7 +60,7 @@ def checked(case: Case, root: Path, names: Names) -> Case:
         code=tuple(map(_code, case.code)),
         libraries=tuple(map(_library, case.libraries)),
         packages=tuple(map(checked_spec, case.packages)),
-        needs=tuple(map(spell_need, case.needs)),
+        needs=tuple(map(normalize_need, case.needs)),
         claims={sentence: _claim(sentence, claim, case, names) for sentence, claim in case.claims.items()},
         expect=tuple(_expectation(expectation, case, names) for expectation in case.expect),
     )
@@ -154,7 +154,7 @@ def files_among(paths: Iterable[Path], folder: Path, pattern: str) -> list[Path]
 
 
 def _code(text: str) -> str:
-    if arch := spell_arch(text):
+    if arch := normalize_arch(text):
         return arch
     raise UsageError(
         f"{text!r} in code is not an architecture", 'write machine code like "sm_90" and PTX like "compute_90"'
@@ -206,7 +206,7 @@ def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
             )
         if Stage.INSPECT in stages and not case.compiled:
             raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove the claim")
-        return replace(_scoped(claim, names), needs=tuple(map(spell_need, claim.needs)))
+        return replace(_scoped(claim, names), needs=tuple(map(normalize_need, claim.needs)))
 
 
 def _expectation(expectation: Expectation, case: Case, names: Names) -> Expectation:

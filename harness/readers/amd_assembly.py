@@ -5,8 +5,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from harness.readers.code_object import CodeObject, Symbol
-from harness.readers.device_symbols import DATA, Definition, Kind, describe_data, operand_name, quote
+from harness.readers.code_object import CodeObject, CodeObjectSymbol
+from harness.readers.device_symbols import DATA, Definition, SymbolKind, describe_data, operand_name, quote
 from harness.text import lazy_regex
 
 _INSTRUCTION = lazy_regex(r"^[ \t]+(\S.*?)// ([0-9A-Fa-f]+):", re.MULTILINE)
@@ -46,7 +46,7 @@ def read_assembly(code: CodeObject, text: str) -> list[Definition]:
     return list(module.definitions.values())
 
 
-def _body(symbol: Symbol, instructions: list[_Instruction]) -> list[_Instruction]:
+def _body(symbol: CodeObjectSymbol, instructions: list[_Instruction]) -> list[_Instruction]:
     first, last = (bisect_left(instructions, (at,)) for at in (symbol.address, symbol.address + symbol.size))
     body = instructions[first:last]
     if not body or any(one.text.startswith("<unknown>") for one in body):
@@ -85,15 +85,21 @@ class _Module:
         self._symbols = sorted([*named, *_unnamed_data(code, named, wanted)], key=lambda symbol: symbol.address)
         self.definitions = {symbol: self._define(symbol) for symbol in self._symbols}
 
-    def _define(self, symbol: Symbol) -> Definition:
-        kind = Kind.KERNEL if symbol.name in self._code.kernels else Kind.FUNCTION if symbol.is_function else Kind.DATA
+    def _define(self, symbol: CodeObjectSymbol) -> Definition:
+        kind = (
+            SymbolKind.KERNEL
+            if symbol.name in self._code.kernels
+            else SymbolKind.FUNCTION
+            if symbol.is_function
+            else SymbolKind.DATA
+        )
         return Definition(symbol.name, kind, local=bool(_FILE_LOCAL.match(symbol.name)))
 
-    def list_code(self, definition: Definition, symbol: Symbol, body: list[_Instruction]) -> None:
+    def list_code(self, definition: Definition, symbol: CodeObjectSymbol, body: list[_Instruction]) -> None:
         inside = range(symbol.address, symbol.address + symbol.size)
         targets = {at for one in body for at in (_branch_target(one), one.refers_to) if at is not None and at in inside}
         labels = {address: f".L{number}" for number, address in enumerate(sorted(targets))}
-        if definition.kind is Kind.KERNEL:
+        if definition.kind is SymbolKind.KERNEL:
             definition.lines += self._code.kernels[symbol.name].directives
         for one in body:
             if one.address in labels:
@@ -104,7 +110,7 @@ class _Module:
             definition.lines.append(text)
             definition.mix[re.sub(r"_e(?:32|64)$", "", text.partition(" ")[0])] += 1
 
-    def list_data(self, definition: Definition, symbol: Symbol) -> None:
+    def list_data(self, definition: Definition, symbol: CodeObjectSymbol) -> None:
         if _LITERAL.match(symbol.name):
             return
         places = sorted(place for place in self._code.pointers if 0 <= place - symbol.address < symbol.size)
@@ -125,19 +131,19 @@ class _Module:
         user.uses.append(self.definitions[symbol])
         return self._name(symbol) + (f"+{address - symbol.address:#x}" if address != symbol.address else "")
 
-    def _name(self, symbol: Symbol) -> str:
+    def _name(self, symbol: CodeObjectSymbol) -> str:
         if _LITERAL.match(symbol.name):
             return quote(self._code.content(symbol.address, symbol.size))
         return operand_name(symbol.name)
 
 
-def _holder(symbols: list[Symbol], address: int) -> Symbol | None:
+def _holder(symbols: list[CodeObjectSymbol], address: int) -> CodeObjectSymbol | None:
     """`symbols` are in order of address."""
     index = bisect_right(symbols, address, key=lambda symbol: symbol.address) - 1
     return symbols[index] if index >= 0 and address < symbols[index].address + symbols[index].size else None
 
 
-def _unnamed_data(code: CodeObject, named: list[Symbol], wanted: set[int]) -> Iterator[Symbol]:
+def _unnamed_data(code: CodeObject, named: list[CodeObjectSymbol], wanted: set[int]) -> Iterator[CodeObjectSymbol]:
     """A linker may drop the names of strings and tables. Each is taken to last until the next thing starts."""
     named = sorted(named, key=lambda symbol: symbol.address)
     ends = [start + len(data) for start, data in code.sections.items()]
@@ -146,4 +152,4 @@ def _unnamed_data(code: CodeObject, named: list[Symbol], wanted: set[int]) -> It
         if not _holder(named, address) and code.content(address, 1):
             data = code.content(address, bounds[bisect_right(bounds, address)] - address).rstrip(b"\0")
             is_text = re.fullmatch(rb"[\t-\r -~]{2,}", data)
-            yield Symbol(".str" if is_text else _UNNAMED, address, len(data) or 1)
+            yield CodeObjectSymbol(".str" if is_text else _UNNAMED, address, len(data) or 1)

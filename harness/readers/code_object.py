@@ -33,7 +33,7 @@ _ENTRY = struct.Struct("<QQQ")
 _NOT_PADDING = lazy_regex(rb"[^\0]")
 
 
-class Symbol(Struct, frozen=True):
+class CodeObjectSymbol(Struct, frozen=True):
     name: str
     address: int
     size: int
@@ -50,7 +50,7 @@ class CodeObject(Struct, frozen=True, kw_only=True):
 
     arch: str
     sections: dict[int, bytes]
-    symbols: list[Symbol]
+    symbols: list[CodeObjectSymbol]
     pointers: dict[int, int]
     kernels: dict[str, KernelNeeds]
 
@@ -83,13 +83,13 @@ def _content(sections: dict[int, bytes], address: int, size: int) -> bytes:
     return b""
 
 
-def _symbols(elf: Any) -> Iterator[Symbol]:
+def _symbols(elf: Any) -> Iterator[CodeObjectSymbol]:
     table = elf.get_section_by_name(".symtab")
     if table is None:
         raise ValueError("it has no symbol table")
     for symbol in table.iter_symbols():
         if (kind := symbol["st_info"]["type"]) in ("STT_FUNC", "STT_OBJECT") and symbol["st_size"]:
-            yield Symbol(symbol.name, symbol["st_value"], symbol["st_size"], is_function=kind == "STT_FUNC")
+            yield CodeObjectSymbol(symbol.name, symbol["st_value"], symbol["st_size"], is_function=kind == "STT_FUNC")
 
 
 def _kernel_metadata(elf: Any) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ _SIZED_ATTRIBUTE = 4
 _LAUNCH_ATTRIBUTES = {0x05: ".maxntid", 0x10: ".reqntid", 0x3D: ".reqnctapercluster"}
 
 
-class Symbol(Struct, frozen=True, eq=False):
+class CubinSymbol(Struct, frozen=True, eq=False):
     name: str
     section: str
     offset: int
@@ -28,7 +28,7 @@ class Symbol(Struct, frozen=True, eq=False):
 
 
 class Relocation(Struct, frozen=True):
-    target: Symbol
+    target: CubinSymbol
     addend: int = 0
 
 
@@ -36,13 +36,13 @@ class Cubin(Struct):
     """`relocations` is keyed by section, then by the offset that is patched."""
 
     sections: dict[str, bytes]
-    symbols: list[Symbol] = field(default_factory=list)
+    symbols: list[CubinSymbol] = field(default_factory=list)
     relocations: dict[str, dict[int, Relocation]] = field(default_factory=dict)
 
-    def content(self, symbol: Symbol) -> bytes:
+    def content(self, symbol: CubinSymbol) -> bytes:
         return self.sections.get(symbol.section, b"")[symbol.offset : symbol.offset + symbol.size]
 
-    def pointers(self, symbol: Symbol) -> list[Relocation]:
+    def pointers(self, symbol: CubinSymbol) -> list[Relocation]:
         patched = sorted(self.relocations.get(symbol.section, {}).items())
         return [relocation for offset, relocation in patched if 0 <= offset - symbol.offset < symbol.size]
 
@@ -83,9 +83,9 @@ def read_cubin(image: bytes) -> Cubin:
     return cubin
 
 
-def _read_symbols(table: bytes, strings: bytes, section_names: list[str]) -> list[Symbol]:
+def _read_symbols(table: bytes, strings: bytes, section_names: list[str]) -> list[CubinSymbol]:
     return [
-        Symbol(
+        CubinSymbol(
             name=strings[name : strings.index(0, name)].decode("utf-8", "backslashreplace"),
             section=section_names[section] if section < len(section_names) else "",
             offset=offset,

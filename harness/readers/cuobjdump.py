@@ -25,7 +25,7 @@ _IDENTIFIER_AT, _IDENTIFIER_SIZE = 32, 8
 _SMALLEST_ENTRY_HEADER = 64
 
 
-class Entry(Struct, frozen=True):
+class EmbeddedModule(Struct, frozen=True):
     """One cubin (`sm_90a`) or PTX module (`compute_90`). `resources` is keyed by mangled name."""
 
     arch: str
@@ -37,7 +37,7 @@ class Entry(Struct, frozen=True):
         return self.arch.startswith("compute_")
 
 
-def read_entries(text: str) -> list[Entry]:
+def read_entries(text: str) -> list[EmbeddedModule]:
     """The output of `cuobjdump -res-usage`, in the program's order."""
     parts = _ENTRY.split(text)
     entries = []
@@ -45,19 +45,19 @@ def read_entries(text: str) -> list[Entry]:
         arch, version = _ARCH.search(body), _VERSION.search(body)
         if kind in ("elf", "ptx") and arch and version:
             prefix = "sm" if kind == "elf" else "compute"
-            entries.append(Entry(f"{prefix}_{arch[1]}", ".".join(version.groups()), _resources_by_name(body)))
+            entries.append(EmbeddedModule(f"{prefix}_{arch[1]}", ".".join(version.groups()), _resources_by_name(body)))
     return entries
 
 
-def read_cubin_entry(names: str, usage: str) -> list[Entry]:
+def read_cubin_entry(names: str, usage: str) -> list[EmbeddedModule]:
     """The one entry of a bare cubin, from `cuobjdump -lelf` and `-res-usage`."""
-    return [Entry(arch, "", _resources_by_name(usage)) for arch in _CUBIN_NAME.findall(names)[:1]]
+    return [EmbeddedModule(arch, "", _resources_by_name(usage)) for arch in _CUBIN_NAME.findall(names)[:1]]
 
 
-def read_ptx_header(text: str) -> Entry | None:
+def read_ptx_header(text: str) -> EmbeddedModule | None:
     """The entry that a PTX file would be."""
     header = _PTX_HEADER.search(text)
-    return Entry(f"compute_{header[2]}", header[1], {}) if header else None
+    return EmbeddedModule(f"compute_{header[2]}", header[1], {}) if header else None
 
 
 def _resources_by_name(text: str) -> dict[str, dict[str, int]]:

@@ -38,7 +38,7 @@ _LONGEST = 1 << 17
 _STACK_SIZE_LOCK = threading.Lock()
 
 
-class Kind(Enum):
+class SymbolKind(Enum):
     KERNEL = auto()
     FUNCTION = auto()
     DATA = auto()
@@ -48,7 +48,7 @@ class Definition(Struct, eq=False):
     """`symbol` is the mangled name. A `local` one belongs to its file, so another file may use the same name."""
 
     symbol: str
-    kind: Kind
+    kind: SymbolKind
     local: bool = False
     lines: list[str] = field(default_factory=list)
     mix: Counter[str] = field(default_factory=Counter)

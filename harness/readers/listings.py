@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from harness.model.records import Kernel
-from harness.readers.device_symbols import Definition, Kind, digest, operand_name, readable_name
+from harness.readers.device_symbols import Definition, SymbolKind, digest, operand_name, readable_name
 from harness.readers.kernel_names import short_name
 from harness.text import lazy_regex
 
@@ -45,7 +45,7 @@ def renumber_labels(lines: Sequence[str], label: re.Pattern[str]) -> list[str]:
 
 def is_own(definition: Definition) -> bool:
     """False for what linking with -rdc brings in from the device runtime."""
-    if definition.kind is Kind.KERNEL:
+    if definition.kind is SymbolKind.KERNEL:
         return "_cuda_device_runtime_" not in definition.symbol
     return not _DEVICE_RUNTIME.search(definition.symbol)
 
@@ -57,7 +57,7 @@ def list_kernel(kernel: Definition, arch: str, resources: dict[str, int]) -> Ker
 def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel | None:
     left: list[Definition] = []
     for definitions in modules:
-        reached = set(_reachable(definition for definition in definitions if definition.kind is Kind.KERNEL))
+        reached = set(_reachable(definition for definition in definitions if definition.kind is SymbolKind.KERNEL))
         left += [definition for definition in definitions if definition not in reached and is_own(definition)]
     return _record(UNREACHED, arch, {}, left) if left else None
 
@@ -92,22 +92,22 @@ def _reachable(roots: Iterable[Definition]) -> list[Definition]:
     seen = set(reached)
     for definition in reached:
         for used in definition.uses:
-            if used not in seen and used.kind is not Kind.KERNEL:
+            if used not in seen and used.kind is not SymbolKind.KERNEL:
                 seen.add(used)
                 reached.append(used)
     return reached
 
 
 def _record(name: str, arch: str, resources: dict[str, int], parts: list[Definition]) -> Kernel:
-    def lines_of(kind: Kind) -> list[str]:
+    def lines_of(kind: SymbolKind) -> list[str]:
         blocks = [
-            [f"{operand_name(part.symbol)}:", *part.lines] if kind is Kind.FUNCTION else part.lines
+            [f"{operand_name(part.symbol)}:", *part.lines] if kind is SymbolKind.FUNCTION else part.lines
             for part in parts
             if part.kind is kind
         ]
         return [line for block in sorted(blocks) for line in block]
 
-    lines = [*lines_of(Kind.DATA), *lines_of(Kind.KERNEL), *lines_of(Kind.FUNCTION)]
+    lines = [*lines_of(SymbolKind.DATA), *lines_of(SymbolKind.KERNEL), *lines_of(SymbolKind.FUNCTION)]
     mix = sum((part.mix for part in parts), Counter[str]())
     limit = _LIBRARY_LINE_LIMIT if name.startswith(_LIBRARIES) or name == UNREACHED else _LINE_LIMIT
     return Kernel(

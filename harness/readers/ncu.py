@@ -7,8 +7,7 @@ from harness.readers.ncu_csv import KERNEL_COLUMNS, read_csv
 from harness.readers.ncu_text import read_text
 from harness.readers.ncu_values import NumberStyle, PrintedLaunch
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage
-from harness.readers.transcript import strip_colour
-from harness.text import lazy_regex
+from harness.text import lazy_regex, strip_colour
 
 _MESSAGE = lazy_regex(r"==(PROF|WARNING|ERROR)== ?(.*)")
 # Every page holds one of these. `compare` asks about each transcript, and a long one is slow to read by lines.

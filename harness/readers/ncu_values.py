@@ -8,7 +8,7 @@ from decimal import Decimal
 from msgspec import Struct, field
 
 from harness.errors import UsageError
-from harness.readers.profile_page import Reading
+from harness.readers.profile_page import MetricValue
 from harness.text import lazy_regex
 
 # Spaces of any width, a Swiss apostrophe, or a no-break space of a legacy code page as `decode_file` spells it.
@@ -76,23 +76,23 @@ class NumberStyle:
         self._mark = marks.pop() if len(marks) == 1 else None
         self.doubts: list[str] = []
 
-    def read(self, metric: PrintedMetric) -> Reading:
+    def read(self, metric: PrintedMetric) -> MetricValue:
         text = _bare(metric.value)
         factor, unit = base_unit(metric.unit)
         if text.lower() in _ABSENT:
-            return Reading(None, unit)
+            return MetricValue(None, unit)
         if _NOT_FINITE.fullmatch(text):
-            return Reading(math.nan, unit)
+            return MetricValue(math.nan, unit)
         ways = _interpretations(text)
         if not ways:
-            return Reading(metric.value.strip(), unit)
+            return MetricValue(metric.value.strip(), unit)
         if len(set(ways.values())) == 1:
             number = next(iter(ways.values()))
         elif self._mark:
             number = ways[self._mark]
         else:
             number = self._settle(metric, ways, counted=factor == 1 and unit != "%")
-        return Reading(plain_number(number * factor), unit)
+        return MetricValue(plain_number(number * factor), unit)
 
     def _settle(self, metric: PrintedMetric, ways: dict[str, Decimal], *, counted: bool) -> Decimal:
         """ncu never prints three decimals, but a spreadsheet may, so only a count can safely be read as whole."""

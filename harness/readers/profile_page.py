@@ -5,7 +5,7 @@ import math
 from msgspec import Struct, field
 
 
-class Reading(Struct, frozen=True):
+class MetricValue(Struct, frozen=True):
     """One metric in base units. `value` is None where the profiler printed `n/a` or nothing, and may be NaN."""
 
     value: float | str | None
@@ -18,7 +18,7 @@ class ProfiledLaunch(Struct, kw_only=True):
     name: str
     grid: str = ""
     block: str = ""
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: dict[str, MetricValue] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
 
     @property
@@ -27,7 +27,7 @@ class ProfiledLaunch(Struct, kw_only=True):
         values = ((name, reading.value) for name, reading in self.readings.items())
         return {name: value for name, value in values if isinstance(value, int | float) and math.isfinite(value)}
 
-    def add(self, name: str, reading: Reading, section: str = "") -> None:
+    def add(self, name: str, reading: MetricValue, section: str = "") -> None:
         """Sections reuse labels: `Memory Throughput` is a share in one and a rate in another. The first keeps it."""
         base = f"{name} ({section})" if section else name
         key, number = name, 1

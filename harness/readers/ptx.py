@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from harness.readers.device_symbols import (
     DATA,
     Definition,
-    Kind,
+    SymbolKind,
     describe_data,
     digest,
     is_literal,
@@ -58,7 +58,7 @@ def read_ptx(text: str) -> list[Definition]:
 
     module = _Module()
     for header, _ in functions:
-        kind = Kind.KERNEL if header["kind"] == "entry" else Kind.FUNCTION
+        kind = SymbolKind.KERNEL if header["kind"] == "entry" else SymbolKind.FUNCTION
         module.definitions[header["name"]] = Definition(header["name"], kind, local=not header["linkage"])
     for variable in variables:
         module.add_variable(variable)
@@ -81,7 +81,7 @@ class _Module:
         if is_literal(symbol):
             self.literals[symbol] = quote(content)
             return
-        definition = self.definitions[symbol] = Definition(symbol, Kind.DATA)
+        definition = self.definitions[symbol] = Definition(symbol, SymbolKind.DATA)
         name = operand_name(symbol)
         if content:
             # PTX leaves out the zeros at the end.

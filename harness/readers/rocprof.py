@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from harness.errors import UsageError
 from harness.readers.device_symbols import readable_name
-from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
+from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.text import lazy_regex, shorten
 
 CALLS = "Calls"
@@ -108,7 +108,7 @@ def _dispatch(rows: list[_Row]) -> ProfiledLaunch:
     grid, block = _sizes(first)
     launch = ProfiledLaunch(name=_kernel_name(first.text(*_NAMES) or ""), grid=grid, block=block)
     if (duration := first.duration) is not None:
-        launch.add(DURATION, Reading(duration, "ns"))
+        launch.add(DURATION, MetricValue(duration, "ns"))
     for name, spellings in _RESOURCES.items():
         if first.text(*spellings):
             launch.add(name, _reading(name, first.number(*spellings)))
@@ -159,9 +159,9 @@ def _calls(rows: list[_Row]) -> Iterator[ProfiledLaunch]:
         yield ProfiledLaunch(name=function, readings={name: _reading(name, value) for name, value in values.items()})
 
 
-def _reading(name: str, value: float | None) -> Reading:
+def _reading(name: str, value: float | None) -> MetricValue:
     unit, scale = next(((unit, scale) for names, unit, scale in _UNITS if names.fullmatch(name)), ("", 1))
-    return Reading(None if value is None else value * scale, unit)
+    return MetricValue(None if value is None else value * scale, unit)
 
 
 def _kernel_name(printed: str) -> str:

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from harness.readers.cubin import Cubin, Relocation, Symbol
-from harness.readers.device_symbols import Definition, Kind, describe_data, is_literal, operand_name, quote
+from harness.readers.cubin import Cubin, CubinSymbol, Relocation
+from harness.readers.device_symbols import Definition, SymbolKind, describe_data, is_literal, operand_name, quote
 from harness.readers.listings import renumber_labels
 from harness.text import lazy_regex
 
@@ -50,7 +50,7 @@ class _Module:
     def __init__(self, cubin: Cubin) -> None:
         self.cubin = cubin
         self.table = cubin.relocations.get(_ADDRESS_TABLE, {})
-        self.variables: defaultdict[str, list[Symbol]] = defaultdict(list)
+        self.variables: defaultdict[str, list[CubinSymbol]] = defaultdict(list)
         for symbol in cubin.symbols:
             if symbol.is_data:
                 self.variables[symbol.section].append(symbol)
@@ -60,23 +60,23 @@ class _Module:
             if (kind := self._kind(symbol))
         }
 
-    def _kind(self, symbol: Symbol) -> Kind | None:
+    def _kind(self, symbol: CubinSymbol) -> SymbolKind | None:
         if symbol.is_function and symbol.section == f".text.{symbol.name}":
-            return Kind.KERNEL if symbol.is_kernel else Kind.FUNCTION
+            return SymbolKind.KERNEL if symbol.is_kernel else SymbolKind.FUNCTION
         if symbol.is_data and not is_literal(symbol.name):
-            return Kind.DATA if any(self.cubin.content(symbol)) or self.cubin.pointers(symbol) else None
+            return SymbolKind.DATA if any(self.cubin.content(symbol)) or self.cubin.pointers(symbol) else None
         return None
 
-    def describe(self, symbol: Symbol, definition: Definition) -> None:
+    def describe(self, symbol: CubinSymbol, definition: Definition) -> None:
         pointers = [self._address(pointer, definition) for pointer in self.cubin.pointers(symbol)]
         definition.lines = [describe_data(operand_name(symbol.name), self.cubin.content(symbol), pointers)]
 
-    def constants(self, function: Symbol) -> list[str]:
+    def constants(self, function: CubinSymbol) -> list[str]:
         """The bank where ptxas keeps a function's jump tables and the constants too wide for an instruction."""
         content = self.cubin.sections.get(f".nv.constant2.{function.name}")
         return [describe_data("c[0x2]", content)] if content else []
 
-    def instructions(self, function: Symbol, body: str) -> list[str]:
+    def instructions(self, function: CubinSymbol, body: str) -> list[str]:
         user = self.definitions[function]
         relocations = self.cubin.relocations.get(function.section, {})
         lines = []
@@ -136,7 +136,7 @@ class _Module:
     def _address(self, relocation: Relocation, user: Definition) -> str:
         return f"&{self._name(relocation.target, user)}" + (f"+{relocation.addend:#x}" if relocation.addend else "")
 
-    def _name(self, symbol: Symbol, user: Definition) -> str:
+    def _name(self, symbol: CubinSymbol, user: Definition) -> str:
         if symbol.is_data and is_literal(symbol.name):
             return quote(self.cubin.content(symbol))
         if used := self.definitions.get(symbol):

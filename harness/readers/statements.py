@@ -28,7 +28,7 @@ _DATE = lazy_regex(
 _LONGEST = 6
 
 
-class Statement(NamedTuple):
+class RunStatement(NamedTuple):
     """`line` counts from 1. `date` is as it was written."""
 
     line: int
@@ -38,7 +38,7 @@ class Statement(NamedTuple):
     date: str | None
 
 
-def read_statements(lines: Sequence[str]) -> list[Statement]:
+def read_statements(lines: Sequence[str]) -> list[RunStatement]:
     """Each runs to the end of its paragraph or comment, and names a GPU."""
     found = []
     for index, line in enumerate(lines):
@@ -58,7 +58,7 @@ def read_statements(lines: Sequence[str]) -> list[Statement]:
         if gpu := _GPU.search(text):
             driver, cuda, date = (pattern.search(text) for pattern in (_DRIVER, _CUDA, _DATE))
             found.append(
-                Statement(index + 1, gpu[0], driver and (driver[1] or driver[2]), cuda and cuda[1], date and date[0])
+                RunStatement(index + 1, gpu[0], driver and (driver[1] or driver[2]), cuda and cuda[1], date and date[0])
             )
     return found
 

@@ -63,11 +63,11 @@ class TraceSums:
             kind=kind,
             name=name,
             numbers={quantity: [number] for quantity, number in numbers.items()},
-            shapes={f"grid {_spell(sides[:3])}, block {_spell(sides[3:])}": [count] for sides, count in shapes},
+            shapes={f"grid {_format(sides[:3])}, block {_format(sides[3:])}": [count] for sides, count in shapes},
         )
 
 
-def _spell(sides: Sequence[int]) -> str:
+def _format(sides: Sequence[int]) -> str:
     return "x".join(map(str, sides)).removesuffix("x1").removesuffix("x1")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from harness.errors import ExitStatus
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Finding, Purpose, Results, cell_status
+from harness.model.results import CellResult, CommandPolicy, Finding, Results, cell_status
 from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
 from harness.text import count, decode_file, shorten, split_lines, visible
@@ -41,12 +41,12 @@ def annotations(results: Results, root: Path, workspace: Path, *, strict: bool) 
     sources, lines = _Sources(root), []
     by_level: dict[str, list[CellResult]] = {"error": [], "warning": []}
     for result in sorted(results.cells, key=lambda result: RANK[result.verdict]):
-        if cell_status(result, results.purpose, strict=strict) is not ExitStatus.OK:
+        if cell_status(result, results.policy, strict=strict) is not ExitStatus.OK:
             by_level["error"].append(result)
         elif result.stale or result.verdict is Verdict.DRIFT:
             by_level["warning"].append(result)
     for level, cells in by_level.items():
-        found = _collect(cells, results.purpose, level, sources)
+        found = _collect(cells, results.policy, level, sources)
         shown = list(found)[: _MOST - (len(found) > _MOST)]
         lines += [_command(each, found[each], root, workspace) for each in shown]
         if len(found) > _MOST:
@@ -56,22 +56,22 @@ def annotations(results: Results, root: Path, workspace: Path, *, strict: bool) 
 
 
 def _collect(
-    cells: list[CellResult], purpose: Purpose, level: str, sources: "_Sources"
+    cells: list[CellResult], policy: CommandPolicy, level: str, sources: "_Sources"
 ) -> dict[_Annotation, list[Cell]]:
     """Cells with the same message at one place share an annotation. It stops once there are too many to show."""
     found: dict[_Annotation, list[Cell]] = defaultdict(list)
     for result in cells:
         if len(found) > _MOST:
             break
-        for annotation in _of_cell(result, purpose, level, sources):
+        for annotation in _of_cell(result, policy, level, sources):
             found[annotation].append(result.cell)
     return found
 
 
-def _of_cell(result: CellResult, purpose: Purpose, level: str, sources: "_Sources") -> Iterator[_Annotation]:
+def _of_cell(result: CellResult, policy: CommandPolicy, level: str, sources: "_Sources") -> Iterator[_Annotation]:
     declared = sources.declaration(result.cell)
     said: dict[Place, list[str]] = defaultdict(list)
-    for group in digest.grouped_findings(result, purpose):
+    for group in digest.grouped_findings(result, policy):
         if group[0].verdict:
             said[sources.place(result, group) or declared] += [finding.message for finding in group]
     for place, messages in said.items():

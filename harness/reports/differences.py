@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any
 
-from harness.judge.build import spell
+from harness.judge.build import format_diagnostic
 from harness.judge.causes import differences_since, provenance_differences
 from harness.judge.device_code import compare_device_code, listing_diff
+from harness.judge.output.transcript import compare_transcripts, describe
 from harness.judge.profile import compare_profiles
 from harness.judge.trace import compare_traces, labels_of
-from harness.judge.transcript import compare_transcripts, describe
 from harness.model.records import Build, Evidence, Inspect, Profile, Run, Sanitize, Trace
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import PerStage, Stage
@@ -70,7 +70,9 @@ def _lone(before: Evidence, now: Evidence) -> list[Stage]:
 
 
 def _diagnostics(build: Build) -> list[str]:
-    texts = [f"error: {spell(each)}" for each in build.errors] + [f"warning: {spell(each)}" for each in build.warnings]
+    texts = [f"error: {format_diagnostic(each)}" for each in build.errors] + [
+        f"warning: {format_diagnostic(each)}" for each in build.warnings
+    ]
     return [line for text in texts for line in text.split("\n")]
 
 

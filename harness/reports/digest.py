@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harness.errors import ExitStatus
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Finding, Purpose, Results, Section, cell_status, exit_status
+from harness.model.results import CellResult, CommandPolicy, Finding, Results, Section, cell_status, exit_status
 from harness.model.verdicts import RANK, Stage, Verdict
 from harness.reports.labels import GLYPHS, IMPORTED_BASELINE, Label, caveats, label_of, rests_on_import
 from harness.reports.next_steps import next_steps
@@ -22,7 +22,7 @@ _IMPORTED_NOTE = "the baseline is imported: it is the author's own transcript, w
 
 
 def tally(results: Results) -> dict[Label, int]:
-    numbers, order = Counter(label_of(result, results.purpose) for result in results.cells), list(GLYPHS)
+    numbers, order = Counter(label_of(result, results.policy) for result in results.cells), list(GLYPHS)
     return dict(sorted(numbers.items(), key=lambda each: (order.index(each[0].tone), each[0].word)))
 
 
@@ -30,9 +30,9 @@ def summary(results: Results, paint: Callable[[str, Label], str] = lambda text, 
     """One line, such as `4 cells: 2 same, 2 built only; 2 ran on h100, and nothing ran on t4`."""
     counts = ", ".join(paint(f"{number:,} {label.word}", label) for label, number in tally(results).items())
     parts = [f"{count(len(results.cells), 'cell')}: {counts or 'nothing to do'}"]
-    if results.purpose.stores:
+    if results.policy.stores:
         parts.append(f"{sum(bool(result.stored) for result in results.cells):,} stored")
-    if imported := sum(IMPORTED_BASELINE in caveats(each, results.purpose) for each in results.cells if each.imported):
+    if imported := sum(IMPORTED_BASELINE in caveats(each, results.policy) for each in results.cells if each.imported):
         parts.append(f"{imported:,} with an imported baseline")
     return "; ".join(filter(None, [*parts, what_ran(results)]))
 
@@ -62,7 +62,7 @@ def headline(results: Results, *, strict: bool) -> str:
     ran = what_ran(results, f" of {count(len(results.cells), 'cell')}")
     if status is not ExitStatus.OK:
         return "Something is wrong or has changed" if status is ExitStatus.PROBLEM else "Not everything was checked"
-    if results.purpose.from_evidence:
+    if results.policy.from_evidence:
         return f"Recorded baselines: {ran}" if ran else "Recorded baselines"
     if verdicts <= {Verdict.SKIPPED}:
         return "Nothing was checked"
@@ -76,10 +76,10 @@ def headline(results: Results, *, strict: bool) -> str:
 def subject(results: Results, spell: Callable[[str], str] = str) -> str:
     """What the report is of, such as `verify against main`. `spell` marks up the revision."""
     against = next((f" against {spell(result.against)}" for result in results.cells if result.against), "")
-    return "recorded baselines" if results.purpose.from_evidence else re.sub(r"\W", " ", results.command) + against
+    return "recorded baselines" if results.policy.from_evidence else re.sub(r"\W", " ", results.command) + against
 
 
-class Block(Struct, frozen=True):
+class CellGroup(Struct, frozen=True):
     """Cells that have the same findings, and are reported together."""
 
     verdict: Verdict
@@ -89,18 +89,18 @@ class Block(Struct, frozen=True):
     next_steps: Sequence[str]
 
 
-def blocks(results: Results, *, verbose: bool = False) -> list[Block]:
+def blocks(results: Results, *, verbose: bool = False) -> list[CellGroup]:
     """The most severe first. Cells with no findings are left out, unless `verbose`."""
     groups: dict[tuple[Verdict, Label, tuple[str, ...], str], list[CellResult]] = defaultdict(list)
     for result in _outside_sections(results):
         # Against a revision, what is better or merely different passes, and is the point of the report.
-        is_news = result.against or not _is_quiet(result, results.purpose)
-        said = tuple(messages(result, results.purpose, verbose=verbose)) if is_news else ()
+        is_news = result.against or not _is_quiet(result, results.policy)
+        said = tuple(messages(result, results.policy, verbose=verbose)) if is_news else ()
         if said or verbose:
-            label = label_of(result, results.purpose)
+            label = label_of(result, results.policy)
             groups[result.verdict, label, said, result.cell.key if verbose else ""].append(result)
     found = (
-        Block(verdict, label, titles([result.cell for result in group]), said, next_steps(group, results))
+        CellGroup(verdict, label, titles([result.cell for result in group]), said, next_steps(group, results))
         for (verdict, label, said, _), group in groups.items()
     )
     return sorted(found, key=lambda block: RANK[block.verdict])
@@ -112,13 +112,13 @@ def problems(results: Results) -> list[CellResult]:
         result
         for result in _outside_sections(results)
         if result.verdict not in _QUIET
-        if result.verdict is not Verdict.NEW or cell_status(result, results.purpose, strict=False) is not ExitStatus.OK
+        if result.verdict is not Verdict.NEW or cell_status(result, results.policy, strict=False) is not ExitStatus.OK
     ]
     return sorted(found, key=lambda result: RANK[result.verdict])
 
 
-def _is_quiet(result: CellResult, purpose: Purpose) -> bool:
-    return result.verdict in _QUIET or (result.verdict is Verdict.NEW and purpose.across_toolkits)
+def _is_quiet(result: CellResult, policy: CommandPolicy) -> bool:
+    return result.verdict in _QUIET or (result.verdict is Verdict.NEW and policy.across_toolkits)
 
 
 def _outside_sections(results: Results) -> list[CellResult]:
@@ -133,11 +133,11 @@ def section_lines(section: Section) -> Iterator[str]:
         yield from (("    " if detail.kind == "output" else "  ") + detail.text for detail in entry.details)
 
 
-def grouped_findings(result: CellResult, purpose: Purpose) -> list[list[Finding]]:
+def grouped_findings(result: CellResult, policy: CommandPolicy) -> list[list[Finding]]:
     """The most severe first, without the cause. A remark, such as a program's last lines, stays with its finding."""
     groups: list[list[Finding]] = []
     # A failed cell cannot be recorded, and a release needs no baseline, so there it is no news that one is missing.
-    hides_new = result.verdict is Verdict.FAILED or purpose.across_toolkits
+    hides_new = result.verdict is Verdict.FAILED or policy.across_toolkits
     for finding in result.findings:
         if finding.message == result.cause or (hides_new and finding.verdict is Verdict.NEW):
             continue
@@ -148,10 +148,10 @@ def grouped_findings(result: CellResult, purpose: Purpose) -> list[list[Finding]
     return sorted(groups, key=lambda group: RANK[group[0].verdict or Verdict.SKIPPED])
 
 
-def messages(result: CellResult, purpose: Purpose, *, verbose: bool = False) -> list[str]:
+def messages(result: CellResult, policy: CommandPolicy, *, verbose: bool = False) -> list[str]:
     """Each finding once, after the stages that it was made in; then the cause."""
     stages: dict[str, list[str]] = defaultdict(list)
-    for group in grouped_findings(result, purpose):
+    for group in grouped_findings(result, policy):
         for finding in group:
             stages[finding.message].append(finding.stage)
     said = [f"{', '.join(dict.fromkeys(names))}: {message}" for message, names in stages.items()]

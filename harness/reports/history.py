@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
     cells: dict[str, Evidence]
 
 
-class Subject(NamedTuple):
+class SeriesKey(NamedTuple):
     """What one line of a history follows."""
 
     target: str | None
@@ -42,7 +42,7 @@ class Subject(NamedTuple):
     arch: str | None
 
 
-class Step(Struct, frozen=True):
+class Recording(Struct, frozen=True):
     """One recording. `position` orders the steps of all series; `causes` are what differs from the one before."""
 
     position: int
@@ -57,7 +57,7 @@ class History(Struct):
     case: str
     name: str
     kind: str
-    series: dict[Subject, list[Step]]
+    series: dict[SeriesKey, list[Recording]]
     notes: list[str] = field(default_factory=list)
 
 
@@ -72,7 +72,7 @@ def history_of(project: Project, case: str, name: str) -> History:
     settings = project.cases.get(case) or CaseSettings()
     known: set[str] = set()
     for kind in KINDS:
-        series: dict[Subject, list[Step]] = defaultdict(list)
+        series: dict[SeriesKey, list[Recording]] = defaultdict(list)
         for position, key, evidence, record in _recordings(snapshots, kind):
             for quantity in KINDS[kind].quantities(evidence, settings):
                 known.add(quantity.name)
@@ -80,7 +80,7 @@ def history_of(project: Project, case: str, name: str) -> History:
                     steps = series[_subject(key, quantity)]
                     causes = _causes(steps[-1].record, record) if steps else []
                     commit = snapshots[position].commit
-                    steps.append(Step(position, commit, record, quantity.unit, quantity.samples, causes))
+                    steps.append(Recording(position, commit, record, quantity.unit, quantity.samples, causes))
         if series:
             return History(case, name, kind, dict(series), notes)
     if name in known:
@@ -109,9 +109,9 @@ def _recordings(snapshots: Sequence[Snapshot], kind: str) -> Iterator[tuple[int,
                 yield position, key, evidence, record
 
 
-def _subject(key: str, quantity: Quantity) -> Subject:
+def _subject(key: str, quantity: Quantity) -> SeriesKey:
     _, target, toolkit = axes_of(key)
-    return Subject(target, toolkit, quantity.kernel, quantity.launch, quantity.arch)
+    return SeriesKey(target, toolkit, quantity.kernel, quantity.launch, quantity.arch)
 
 
 def _causes(before: StageRecord, now: StageRecord) -> list[str]:
@@ -124,7 +124,7 @@ def _causes(before: StageRecord, now: StageRecord) -> list[str]:
     return causes
 
 
-def series_title(subject: Subject, others: Collection[Subject]) -> str:
+def series_title(subject: SeriesKey, others: Collection[SeriesKey]) -> str:
     """The cell and the kernel, with only as much detail as is needed to tell it from the others."""
     parts = [subject.target, subject.toolkit]
     if subject.kernel:
@@ -138,7 +138,7 @@ def series_title(subject: Subject, others: Collection[Subject]) -> str:
     return " · ".join(filter(None, parts))
 
 
-def commit_name(step: Step) -> str:
+def commit_name(step: Recording) -> str:
     return step.commit.short if step.commit else UNCOMMITTED
 
 
@@ -182,24 +182,24 @@ def history_rows(history: History) -> list[dict[str, object]]:
     ]
 
 
-def _pairs(steps: Sequence[Step]) -> Iterator[tuple[Step | None, Step]]:
+def _pairs(steps: Sequence[Recording]) -> Iterator[tuple[Recording | None, Recording]]:
     return zip([None, *steps], steps, strict=False)
 
 
-def _change(step: Step, before: Step | None) -> float | None:
+def _change(step: Recording, before: Recording | None) -> float | None:
     """Of the median, as a fraction of the one before."""
     if before is None or before.unit != step.unit or not (old := median(before.samples)):
         return None
     return round((median(step.samples) - old) / abs(old), 6)
 
 
-def _cells(step: Step, before: Step | None) -> list[str]:
+def _cells(step: Recording, before: Recording | None) -> list[str]:
     middle, low, high = median(step.samples), min(step.samples), max(step.samples)
     scale, change, made = scale_for(middle, step.unit), _change(step, before), step.record.provenance
     return [
         commit_name(step),
         f"{made.date} (imported)".strip() if made.imported else made.date,
-        scale.spell(middle),
+        scale.format(middle),
         f"{scale.number(low)} to {scale.number(high)}" if low != high else "",
         "" if change is None else f"{change:+.1%}",
         made.driver or "",

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.reports.history import History, Step, commit_name, series_title
+from harness.reports.history import History, Recording, commit_name, series_title
 from harness.reports.quantities import scale_for
 from harness.text import shorten, visible
 
@@ -63,12 +63,12 @@ def _ticks(low: float, high: float) -> list[float]:
 class _Chart:
     """All panels have the same scale and the same commits, so that they can be compared."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Recording]) -> None:
         samples = [sample for step in steps for sample in step.samples]
         self.scale = scale_for(max(map(abs, samples)), steps[-1].unit)
         self.svg = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
         self._ticks = _ticks(min(samples), max(samples))
-        self._commits: dict[int, list[Step]] = {}
+        self._commits: dict[int, list[Recording]] = {}
         for step in sorted(steps, key=lambda step: step.position):
             self._commits.setdefault(step.position, []).append(step)
         with_causes = [position for position, steps in self._commits.items() if any(step.causes for step in steps)]
@@ -96,7 +96,7 @@ class _Chart:
             notes.append("A hollow point is imported from the author's transcript; the harness did not observe it.")
         return notes
 
-    def draw_panel(self, box: _Box, steps: Sequence[Step], title: str) -> None:
+    def draw_panel(self, box: _Box, steps: Sequence[Recording], title: str) -> None:
         width = (box.right - box.left) / len(self._commits)
         xs = {position: box.left + (index + 0.5) * width for index, position in enumerate(self._commits)}
         self._draw_title(box, title)
@@ -112,7 +112,7 @@ class _Chart:
             self.add("line", x1=x, x2=x, y1=low, y2=high, stroke=_BLUE, stroke_width=2)
             fill = "white" if step.record.provenance.imported else _BLUE
             point = self.add("circle", cx=x, cy=y, r=4, fill=fill, stroke=_BLUE, stroke_width=1.5)
-            SubElement(point, "title").text = visible(f"{title}: {self.scale.spell(median(step.samples))}")
+            SubElement(point, "title").text = visible(f"{title}: {self.scale.format(median(step.samples))}")
         x, y = points[-1]
         self.text(x, y - 9, self.scale.number(median(steps[-1].samples)), text_anchor="middle", fill=_BLUE)
 
@@ -125,7 +125,7 @@ class _Chart:
             if line:
                 self.text(left, y, line, room, font_weight="bold")
 
-    def _draw_axes(self, box: _Box, xs: dict[int, float], steps: Sequence[Step]) -> None:
+    def _draw_axes(self, box: _Box, xs: dict[int, float], steps: Sequence[Recording]) -> None:
         for tick in self._ticks:
             y = self._y(box, tick)
             self.add("line", x1=box.left, x2=box.right, y1=y, y2=y, stroke="#dddddd" if tick else _GREY)

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from harness.model.results import CellResult, Entry, Purpose, Results
+from harness.model.results import CellResult, CommandPolicy, Results, SectionItem
 from harness.model.verdicts import Verdict
 from harness.reports import digest, labels
 from harness.reports.matrix import Matrix, matrix_of
@@ -69,15 +69,15 @@ def _cases(matrix: Matrix) -> Iterator[_Case]:
         yield _Case(name, views, charts(views))
 
 
-def _marks(result: CellResult, purpose: Purpose) -> list[str]:
+def _marks(result: CellResult, policy: CommandPolicy) -> list[str]:
     """What the filters can select a cell by, besides its label."""
-    return list(dict.fromkeys(labels.caveats(result, purpose) + [labels.NOT_RUN] * (not result.ran)))
+    return list(dict.fromkeys(labels.caveats(result, policy) + [labels.NOT_RUN] * (not result.ran)))
 
 
 def _mark_tally(results: Results) -> dict[str, int]:
     """There is no button for what did not run where that is every cell, or those of one label."""
-    numbers = Counter(mark for result in results.cells for mark in _marks(result, results.purpose))
-    tones = {labels.label_of(result, results.purpose).tone for result in results.cells if not result.ran}
+    numbers = Counter(mark for result in results.cells for mark in _marks(result, results.policy))
+    tones = {labels.label_of(result, results.policy).tone for result in results.cells if not result.ran}
     if numbers[labels.NOT_RUN] == len(results.cells) or tones in ({labels.BUILT_ONLY.tone}, {Verdict.SKIPPED}):
         del numbers[labels.NOT_RUN]
     return numbers
@@ -88,7 +88,7 @@ def _first_finding(result: CellResult) -> str:
     return shorten(next(said, result.reason).partition("\n")[0], 240)
 
 
-def _fixes(results: Results, result: CellResult) -> list[Entry]:
+def _fixes(results: Results, result: CellResult) -> list[SectionItem]:
     """For a build that failed as expected. Any other failure has its fix among its findings."""
     if not (result.observed.build and result.observed.build.expected):
         return []
@@ -118,11 +118,11 @@ def _environment(results: Results) -> jinja2.Environment:
     )
     environment.globals |= {
         "glyphs": labels.GLYPHS,
-        "label_of": partial(labels.label_of, purpose=results.purpose),
-        "stage_label": partial(labels.stage_label, purpose=results.purpose),
-        "caveats": partial(labels.caveats, purpose=results.purpose),
-        "marks": partial(_marks, purpose=results.purpose),
-        "grouped_findings": partial(digest.grouped_findings, purpose=results.purpose),
+        "label_of": partial(labels.label_of, policy=results.policy),
+        "stage_label": partial(labels.stage_label, policy=results.policy),
+        "caveats": partial(labels.caveats, policy=results.policy),
+        "marks": partial(_marks, policy=results.policy),
+        "grouped_findings": partial(digest.grouped_findings, policy=results.policy),
         "closing_lines": digest.closing_lines,
         "next_steps": lambda result: next_steps([result], results),
         "first_finding": _first_finding,

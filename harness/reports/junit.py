@@ -6,7 +6,7 @@ It keeps to junit-10.xsd, the schema of Jenkins' xUnit plugin, which refuses any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.errors import ExitStatus
-from harness.model.results import CellResult, Purpose, Results, cell_status
+from harness.model.results import CellResult, CommandPolicy, Results, cell_status
 from harness.model.verdicts import Stage, Verdict
 from harness.reports import digest
 from harness.reports.labels import BUILT_ONLY, caveats, label_of, stage_label
@@ -32,28 +32,28 @@ def render(results: Results, *, strict: bool) -> str:
 
 def _test(result: CellResult, results: Results, strict: bool) -> Element:
     test = Element("testcase", classname=visible(result.cell.case.name), name=visible(result.cell.title))
-    said = [*digest.messages(result, results.purpose, verbose=True), *next_steps([result], results)]
-    if outcome := _outcome(result, results.purpose, strict):
+    said = [*digest.messages(result, results.policy, verbose=True), *next_steps([result], results)]
+    if outcome := _outcome(result, results.policy, strict):
         tag, kind, reason = outcome
         attributes = {"message": visible(shorten(reason.partition("\n")[0], 500))}
         if tag != "skipped":
             attributes["type"] = kind
         SubElement(test, tag, attributes).text = visible("\n".join(said))
         said = []
-    SubElement(test, "system-out").text = visible("\n".join([*_stages(result, results.purpose), *said]))
+    SubElement(test, "system-out").text = visible("\n".join([*_stages(result, results.policy), *said]))
     return test
 
 
-def _outcome(result: CellResult, purpose: Purpose, strict: bool) -> tuple[str, str, str] | None:
+def _outcome(result: CellResult, policy: CommandPolicy, strict: bool) -> tuple[str, str, str] | None:
     """The element's tag, the kind of problem and its reason; None for a pass."""
-    status, verdict = cell_status(result, purpose, strict=strict), result.verdict
+    status, verdict = cell_status(result, policy, strict=strict), result.verdict
     if status is ExitStatus.OK:
         reason = _why_skipped(result)
         return ("skipped", verdict, reason) if reason else None
     if status is ExitStatus.PROBLEM:
         verdict = verdict if verdict in (Verdict.FAILED, Verdict.CHANGED) else Verdict.DRIFT
         return "failure", verdict, _reason(result, verdict)
-    if cell_status(result, purpose, strict=False) is ExitStatus.OK:
+    if cell_status(result, policy, strict=False) is ExitStatus.OK:
         return "error", "stale", digest.STALE
     return "error", verdict, _reason(result, verdict)
 
@@ -75,11 +75,11 @@ def _reason(result: CellResult, verdict: Verdict) -> str:
     return next(reasons, verdict)
 
 
-def _stages(result: CellResult, purpose: Purpose) -> list[str]:
+def _stages(result: CellResult, policy: CommandPolicy) -> list[str]:
     """The cell's label and every stage, so that a pass also tells what it left out."""
-    lines = [", ".join([label_of(result, purpose).word, *caveats(result, purpose)])]
+    lines = [", ".join([label_of(result, policy).word, *caveats(result, policy)])]
     for stage, each in result.stages.items():
-        label = stage_label(result, stage, purpose)
+        label = stage_label(result, stage, policy)
         reason = f": {each.reason}" if each.reason and label.tone == each.verdict else ""
         lines.append(f"{stage}: {label.word}{' (stale)' if each.stale else ''}{reason}")
     return lines + [f"unchecked: {text}" for text in result.unchecked]

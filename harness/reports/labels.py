@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from harness.judge.release import Standing, standing_of
-from harness.model.results import CellResult, Purpose
+from harness.model.milestones import Milestone, milestone_of
+from harness.model.results import CellResult, CommandPolicy
 from harness.model.verdicts import Stage, Verdict
 
 # Each tone has a shape of its own, so that none depends on colour. Summaries count them in this order.
@@ -37,53 +37,53 @@ _EXPECTED = Label("failed as expected", "expected")
 _IMPORTED = Label("imported", "imported")
 NOT_RUN, IMPORTED_BASELINE = "not run", "imported baseline"
 _STANDING_TONES = {
-    Standing.BUILD_FAILED: Verdict.FAILED,
-    Standing.EXPECTED: _EXPECTED.tone,
-    Standing.RAN: Verdict.SAME,
-    Standing.BUILT: BUILT_ONLY.tone,
+    Milestone.BUILD_FAILED: Verdict.FAILED,
+    Milestone.EXPECTED: _EXPECTED.tone,
+    Milestone.RAN: Verdict.SAME,
+    Milestone.BUILT: BUILT_ONLY.tone,
 }
 
 
-def label_of(result: CellResult, purpose: Purpose) -> Label:
+def label_of(result: CellResult, policy: CommandPolicy) -> Label:
     """A cell that passed is called the same only if it ran."""
-    if purpose.across_toolkits:
-        standing = standing_of(result)
+    if policy.across_toolkits:
+        standing = milestone_of(result)
         return Label(standing.value, str(_STANDING_TONES.get(standing, standing)))
     if result.verdict is not Verdict.SAME:
-        return _plain_label(result.verdict, purpose)
-    if purpose.packs:
+        return _plain_label(result.verdict, policy)
+    if policy.packs:
         return Label("packed", BUILT_ONLY.tone)
     if result.observed.run and result.observed.run.provenance.imported:
         return _IMPORTED
     if any(record.expected for record in result.observed.records().values()):
         return _EXPECTED
-    return _plain_label(Verdict.SAME, purpose) if result.ran else BUILT_ONLY
+    return _plain_label(Verdict.SAME, policy) if result.ran else BUILT_ONLY
 
 
-def stage_label(result: CellResult, stage: Stage, purpose: Purpose) -> Label:
+def stage_label(result: CellResult, stage: Stage, policy: CommandPolicy) -> Label:
     """A stage is called the same only if there was a baseline to compare it with."""
     verdict, record = result.stages[stage].verdict, result.observed.get(stage)
-    if record and (verdict is Verdict.SAME or (verdict is Verdict.NEW and purpose.across_toolkits)):
+    if record and (verdict is Verdict.SAME or (verdict is Verdict.NEW and policy.across_toolkits)):
         if record.provenance.imported:
             return _IMPORTED
         if record.expected:
             return _EXPECTED
-        if not purpose.from_evidence and result.baseline.get(stage) is None:
+        if not policy.from_evidence and result.baseline.get(stage) is None:
             return Label("passed", Verdict.SAME.value)
         if result.against:
             return Label("no worse", Verdict.SAME.value)
-    return _plain_label(verdict, purpose)
+    return _plain_label(verdict, policy)
 
 
-def _plain_label(verdict: Verdict, purpose: Purpose) -> Label:
+def _plain_label(verdict: Verdict, policy: CommandPolicy) -> Label:
     """Stored evidence was compared with nothing, so it cannot be called the same."""
-    words = {Verdict.SAME: "recorded", Verdict.SKIPPED: "never recorded"} if purpose.from_evidence else {}
+    words = {Verdict.SAME: "recorded", Verdict.SKIPPED: "never recorded"} if policy.from_evidence else {}
     return Label(words.get(verdict, verdict.value), verdict.value)
 
 
-def caveats(result: CellResult, purpose: Purpose) -> list[str]:
+def caveats(result: CellResult, policy: CommandPolicy) -> list[str]:
     """What a cell's label leaves unsaid."""
-    label = label_of(result, purpose)
+    label = label_of(result, policy)
     found = {
         "drift": result.verdict is Verdict.DRIFT and label.tone != Verdict.DRIFT,
         NOT_RUN: not result.ran and label.tone in (Verdict.CHANGED, Verdict.NEW, Verdict.DRIFT),

@@ -6,8 +6,8 @@ from itertools import chain
 
 from tabulate import tabulate
 
-from harness.judge.against import spell_timing
-from harness.model.results import CellResult, Purpose, Results, Section
+from harness.judge.against import format_timing
+from harness.model.results import CellResult, CommandPolicy, Results, Section
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import short_name
 from harness.reports import digest
@@ -72,7 +72,7 @@ def _within(room: int, parts: Iterable[str], noun: str) -> list[str]:
     return kept
 
 
-def _problem(block: digest.Block) -> str:
+def _problem(block: digest.CellGroup) -> str:
     lines = [line for message in block.messages for line in message.replace("\n", "\n  ").split("\n")]
     if len(lines) > _LINES_OF_A_BLOCK:
         lines[_LINES_OF_A_BLOCK - 2 : -1] = ["…"]
@@ -99,7 +99,7 @@ def _table(results: Results) -> str:
     if not rows:
         return ""
     body = [
-        [_code(case), *(_entry(row[column], results.purpose) if column in row else "" for column in columns)]
+        [_code(case), *(_entry(row[column], results.policy) if column in row else "" for column in columns)]
         for case, row in rows.items()
     ]
     headers = ["case", *(_escape(column.title) for column in columns)]
@@ -108,7 +108,7 @@ def _table(results: Results) -> str:
 
 def _timings(results: Results) -> str:
     body = [
-        [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), spell_timing(each), each.outcome]
+        [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), format_timing(each), each.outcome]
         for cell, each in by_change(results.cells)
     ]
     return (
@@ -123,7 +123,7 @@ def _bounded_table(body: list[list[str]], headers: list[str], noun: str) -> str:
     return "\n".join(line if line.startswith("|") else f"\n{line}" for line in lines)
 
 
-def _entry(result: CellResult, purpose: Purpose) -> str:
-    label = label_of(result, purpose)
+def _entry(result: CellResult, policy: CommandPolicy) -> str:
+    label = label_of(result, policy)
     word = f"**{label.word}**" if label.tone in _PROBLEM_TONES else label.word
-    return ", ".join([f"{label.glyph} {word}", *caveats(result, purpose)])
+    return ", ".join([f"{label.glyph} {word}", *caveats(result, policy)])

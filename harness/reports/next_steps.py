@@ -14,9 +14,9 @@ _MOST_NAMES = 4
 def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
     """For cells of `results` that share a verdict. Each command follows a word for what it does."""
     first, cells = group[0], [result.cell for result in group]
-    if first.verdict in (Verdict.SAME, Verdict.SKIPPED) or results.purpose.packs:
+    if first.verdict in (Verdict.SAME, Verdict.SKIPPED) or results.policy.packs:
         return []
-    command = "release" if results.purpose.across_toolkits else "verify"
+    command = "release" if results.policy.across_toolkits else "verify"
     again = f"again: cuda-evidence {command}{_roughly(cells)}"
     if first.against:
         is_worse = first.verdict in (Verdict.FAILED, Verdict.CHANGED)
@@ -26,7 +26,7 @@ def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
     if first.verdict is Verdict.INCOMPLETE:
         return ["more: cuda-evidence doctor"]
     # A release check is not saved, so diff and accept would act on an earlier verify.
-    if first.stored or first.claims_only or results.purpose.across_toolkits:
+    if first.stored or first.claims_only or results.policy.across_toolkits:
         return []
     selections = _exactly(group, results)
     keep = [f"cuda-evidence accept{each}" for each in selections]
@@ -43,7 +43,7 @@ def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
 def _roughly(cells: Sequence[Cell]) -> str:
     """Arguments that select these cells and perhaps more, for a command that stores nothing."""
     names = _names(cells)
-    return _spell(names if len(names) <= _MOST_NAMES else [], toolkits=_toolkits(cells) if len(cells) == 1 else [])
+    return _format(names if len(names) <= _MOST_NAMES else [], toolkits=_toolkits(cells) if len(cells) == 1 else [])
 
 
 def _exactly(group: Sequence[CellResult], results: Results) -> list[str]:
@@ -51,13 +51,13 @@ def _exactly(group: Sequence[CellResult], results: Results) -> list[str]:
     cells = [result.cell for result in group]
     names, targets, toolkits = _names(cells), _targets(cells), _toolkits(cells)
     if len(names) > _MOST_NAMES and not any(_others_at_stake(group, results)):
-        return [_spell([], targets, toolkits)]
+        return [_format([], targets, toolkits)]
     if len(cells) == len(names) * max(len(targets), 1) * max(len(toolkits), 1):
-        return [_spell(names, targets, toolkits)]
+        return [_format(names, targets, toolkits)]
     columns = defaultdict(list)
     for cell in cells:
         columns[cell.target, cell.toolkit].append(cell)
-    return [_spell(_names(each), _targets(each), _toolkits(each)) for each in columns.values()]
+    return [_format(_names(each), _targets(each), _toolkits(each)) for each in columns.values()]
 
 
 def _others_at_stake(group: Sequence[CellResult], results: Results) -> Iterator[CellResult]:
@@ -86,7 +86,7 @@ def _toolkits(cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(cell.toolkit.name for cell in cells if cell.toolkit))
 
 
-def _spell(names: Iterable[str], targets: Iterable[str] = (), toolkits: Iterable[str] = ()) -> str:
+def _format(names: Iterable[str], targets: Iterable[str] = (), toolkits: Iterable[str] = ()) -> str:
     words = [*names, *(word for name in targets for word in ("--target", name))]
     words += [word for name in toolkits for word in ("--toolkit", name)]
     return f" {shlex.join(words)}" if words else ""

@@ -26,7 +26,7 @@ class Scale(NamedTuple):
         scaled = value / self.size
         return f"{scaled:,.0f}" if 10 ** (_DIGITS - 1) <= abs(scaled) < 1e18 else f"{scaled:.{_DIGITS}g}"
 
-    def spell(self, value: float) -> str:
+    def format(self, value: float) -> str:
         return f"{self.number(value)}{'' if self.unit in ('', '%', 'x') else ' '}{self.unit}"
 
 
@@ -38,4 +38,4 @@ def scale_for(value: float, unit: str) -> Scale:
 
 
 def quantity(value: float, unit: str) -> str:
-    return scale_for(value, unit).spell(value)
+    return scale_for(value, unit).format(value)

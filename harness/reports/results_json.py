@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from harness.model.results import Amounts, CellResult, Purpose, Results
+from harness.model.results import Amounts, CellResult, CommandPolicy, Results
 from harness.model.verdicts import Verdict
 from harness.reports import digest
 from harness.reports.json_output import cell_axes
@@ -15,7 +15,7 @@ def results_document(results: Results) -> dict[str, object]:
     verdicts = Counter(result.verdict for result in results.cells)
     return {
         "command": results.command,
-        "cells": [_cell(result, results.purpose) for result in results.cells],
+        "cells": [_cell(result, results.policy) for result in results.cells],
         "summary": {verdict: verdicts[verdict] for verdict in Verdict if verdicts[verdict]},
         "labels": {label.word: number for label, number in digest.tally(results).items()},
         "ran": sum(result.ran for result in results.cells),
@@ -24,12 +24,12 @@ def results_document(results: Results) -> dict[str, object]:
     }
 
 
-def _cell(result: CellResult, purpose: Purpose) -> dict[str, object]:
+def _cell(result: CellResult, policy: CommandPolicy) -> dict[str, object]:
     return {
         **cell_axes(result.cell),
         "runner": result.runner,
         "verdict": result.verdict,
-        "label": label_of(result, purpose).word,
+        "label": label_of(result, policy).word,
         "ran": result.ran,
         "imported": result.imported,
         "stages": {

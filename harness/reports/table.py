@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.evidence.store import EvidenceStore
-from harness.judge.transcript import describe
+from harness.judge.output.transcript import describe
 from harness.judge.values import named_values
 from harness.model.cell import NO_AXIS
 from harness.model.records import Evidence
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 RESOURCES_IN_BYTES = frozenset({"shared", "stack", "local", "spill_stores", "spill_loads"})
 
 
-class Row(NamedTuple):
+class ExportRow(NamedTuple):
     """These columns are public: more may be added at the end, and none may change its meaning."""
 
     case: str
@@ -119,7 +119,7 @@ def axes_of(key: str) -> tuple[str, str | None, str | None]:
     return case, None if target == NO_AXIS else target, None if toolkit == NO_AXIS else toolkit
 
 
-def stored_rows(project: Project, cases: Collection[str] | None = None) -> Iterator[Row]:
+def stored_rows(project: Project, cases: Collection[str] | None = None) -> Iterator[ExportRow]:
     """Of these cases or of all that have evidence, whether or not the project still declares them."""
     store = EvidenceStore(project.root)
     for key in store.keys():  # noqa: SIM118
@@ -128,7 +128,7 @@ def stored_rows(project: Project, cases: Collection[str] | None = None) -> Itera
             yield from _rows(key, store.read(key), project.cases.get(name) or CaseSettings())
 
 
-def _rows(key: str, evidence: Evidence, case: CaseSettings) -> Iterator[Row]:
+def _rows(key: str, evidence: Evidence, case: CaseSettings) -> Iterator[ExportRow]:
     axes = axes_of(key)
     for kind, (stage, quantities) in KINDS.items():
         if (record := evidence.get(stage)) is None:
@@ -136,7 +136,7 @@ def _rows(key: str, evidence: Evidence, case: CaseSettings) -> Iterator[Row]:
         made, gpu = record.provenance, record.provenance.gpu
         for quantity in quantities(evidence, case):
             for sample, value in enumerate(quantity.samples):
-                yield Row(
+                yield ExportRow(
                     *axes,
                     stage=stage.value,
                     kind=kind,
@@ -163,6 +163,6 @@ def data_frame(project: Project) -> "pandas.DataFrame":
     """The types of its columns are the same whatever it holds."""
     import pandas
 
-    types = dict.fromkeys(Row._fields, "string")
+    types = dict.fromkeys(ExportRow._fields, "string")
     types |= {"launch": "Int64", "sample": "int64", "value": "float64", "date": "datetime64[s]", "imported": "bool"}
-    return pandas.DataFrame(list(stored_rows(project)), columns=list(Row._fields)).astype(types)
+    return pandas.DataFrame(list(stored_rows(project)), columns=list(ExportRow._fields)).astype(types)

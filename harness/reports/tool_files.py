@@ -8,11 +8,11 @@ from statistics import median
 
 import msgspec
 
-from harness.judge.trace import labels_of, spell_call
+from harness.judge.trace import format_call, labels_of
 from harness.model.metrics import DURATION, derive
 from harness.model.records import ActivityKind, SanitizerError, Trace
 from harness.model.tracing import unit_of
-from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
+from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.readers.sanitizer import SanitizerLog, fold
 from harness.reports.quantities import quantity
 from harness.text import count, shorten, visible
@@ -91,7 +91,7 @@ def _place(error: SanitizerError, others: set[int]) -> str:
     return f"{error.file}:{error.line}{also}" if error.file else ""
 
 
-def _metric(reading: Reading) -> dict[str, object]:
+def _metric(reading: MetricValue) -> dict[str, object]:
     unknown = isinstance(reading.value, float) and not math.isfinite(reading.value)
     return {"value": None if unknown else reading.value, "unit": reading.unit}
 
@@ -150,6 +150,6 @@ def trace_text(trace: Trace) -> str:
     for each in sorted(trace.activities, key=lambda each: each.kind != "kernel"):
         numbers = (f"{name.replace('_', ' ')} {quantity(n[0], unit_of(name))}" for name, n in each.numbers.items())
         lines += [f"{labels[each.kind, each.name]}: {', '.join(numbers)}", *(f"  {shape}" for shape in each.shapes)]
-    lines += map(spell_call, trace.failed_calls)
+    lines += map(format_call, trace.failed_calls)
     lines += [f"the trace is incomplete: {trace.gap}"] if trace.gap else []
     return "\n".join(map(visible, lines)) or "the report holds no CUDA activity"

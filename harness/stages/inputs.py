@@ -41,12 +41,12 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
         "flags": shlex.join(case.flags),
         "include folders": shlex.join(case.include_dirs),
         "libraries": shlex.join(case.libraries),
-        "packages": _spell_packages(cell, root),
+        "packages": _format_packages(cell, root),
         "run": "" if case.runs or leaves_no_program(case.flags) or case.build else "false",
         "code": shlex.join(cell.code),
-        "build environment": _spell_env(case.build_env),
+        "build environment": _format_env(case.build_env),
         "build": msgspec.json.encode(case.build).decode() if case.build else "",
-        "toolkit": _spell_toolkit(cell.toolkit, root) if cell.toolkit else "",
+        "toolkit": _format_toolkit(cell.toolkit, root) if cell.toolkit else "",
     }
     hashes = {name: _hash(root / name, compiled=True) for name in files if ".ipynb:" not in name}
     for name, text in builder_for(case).written_files().items():
@@ -59,7 +59,7 @@ def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]
     settings = {
         "command": shlex.join(case.command),
         "arguments": shlex.join(case.args),
-        "environment": _spell_env(case.env),
+        "environment": _format_env(case.env),
         "passed environment": shlex.join(case.pass_env),
         "working folder": "" if case.workdir == "." else case.workdir,
         "stdin": case.stdin or "",
@@ -112,17 +112,17 @@ def _extend(inputs: Inputs, files: Mapping[str, str], settings: Mapping[str, str
     return Inputs(files=dict(sorted({**inputs.files, **files}.items())), settings=inputs.settings | given)
 
 
-def _spell_env(env: Mapping[str, str]) -> str:
+def _format_env(env: Mapping[str, str]) -> str:
     return shlex.join(f"{name}={value}" for name, value in sorted(env.items()))
 
 
-def _spell_toolkit(spec: ToolkitSpec, root: Path) -> str:
+def _format_toolkit(spec: ToolkitSpec, root: Path) -> str:
     if spec.kind != "locked":
         return spec.image or spec.name
     return f"CUDA {spec.name}, lock {lock_digest(spec.name, root)}"
 
 
-def _spell_packages(cell: Cell, root: Path) -> str:
+def _format_packages(cell: Cell, root: Path) -> str:
     if not (cell.toolkit and (specs := cell.case.packages)):
         return ""
     return f"{shlex.join(specs)}, lock {digest(locked_packages(packages_lock_path(specs, cell.toolkit, root)))}"

@@ -46,7 +46,7 @@ class RunStage(StageDefinition[Launch]):
         return Run(
             samples=[*earlier, sample],
             seeds="pinned" if subject.pinning else "free",
-            provenance=Provenance(commands=[subject.spelled()]),
+            provenance=Provenance(commands=[subject.command_line()]),
         )
 
 

@@ -54,7 +54,7 @@ def _check_all(launch: Launch, sanitizer: Tool) -> Sanitize:
     whole_paths = ("--strip-paths", "no") if sanitizer.release >= _STRIPS_PATHS_SINCE else ()
     for tool in dict.fromkeys(launch.cell.case.sanitize):
         options = ("--tool", tool, *whole_paths, *_OPTIONS)
-        record.provenance.commands.append(launch.spelled(sanitizer.name, *options))
+        record.provenance.commands.append(launch.command_line(sanitizer.name, *options))
         try:
             record.reports[tool] = _check(launch, sanitizer, options)
         except Unavailable as error:

@@ -1,11 +1,11 @@
 from copy import deepcopy
 
 from harness.judge.cell import Observation, judge_cell
-from harness.judge.release import with_diagnoses
-from harness.judge.toolkit_changes import changes_between_toolkits, with_changes
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Build, Diagnostic, Evidence, Run, Sample
 from harness.model.settings import Case, Expectation
+from harness.release.causes import with_diagnoses
+from harness.release.toolkit_changes import changes_between_toolkits, with_changes
 
 
 def observation(version, observed, **settings):

@@ -5,13 +5,15 @@ from msgspec.structs import replace
 
 from harness.judge.device_code import compare_device_code, listing_diff, resource_changes
 from harness.model.records import Inspect, Kernel
-from harness.readers.device_symbols import Definition, Kind
+from harness.readers.device_symbols import Definition, SymbolKind
 from harness.readers.listings import list_kernel
 
 
 def kernel(*lines, name="k(int *)", arch="sm_75", **resources):
     mix = Counter(line.split()[0].split(".")[0] for line in lines if not line.startswith("."))
-    return replace(list_kernel(Definition("k", Kind.KERNEL, lines=list(lines), mix=mix), arch, resources), name=name)
+    return replace(
+        list_kernel(Definition("k", SymbolKind.KERNEL, lines=list(lines), mix=mix), arch, resources), name=name
+    )
 
 
 def program(*kernels):

@@ -1,10 +1,10 @@
 import pytest
 
 from harness.errors import UsageError
+from harness.judge.output.find_value import LabelError
 from harness.judge.values import check_values, label_errors, named_values, read_value
 from harness.model.records import Evidence, OutputFile, Run, Sample
 from harness.model.settings import ValueSource
-from harness.readers.values import LabelError
 
 
 @pytest.mark.parametrize(

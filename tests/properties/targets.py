@@ -10,7 +10,10 @@ from functools import cache
 from harness.adopt.importing import possible_dates
 from harness.errors import HarnessError
 from harness.evidence.codec import STAGE_FILES, decode_cell, encode_record, transcript_of
-from harness.judge.transcript import compare_transcripts, describe, failures_in
+from harness.judge.output.fields import parse_line
+from harness.judge.output.labels import contexts, headings
+from harness.judge.output.saved_output import output_blocks
+from harness.judge.output.transcript import compare_transcripts, describe, failures_in
 from harness.judge.values import read_value
 from harness.model.settings import CompareSettings, ValueSource
 from harness.readers import cuobjdump, device_symbols, kernel_names, listings
@@ -20,8 +23,6 @@ from harness.readers.code_object import bundled_images, read_bundles, read_code_
 from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
-from harness.readers.headers import read_declarations
-from harness.readers.labels import contexts, headings
 from harness.readers.ncu import read_ncu
 from harness.readers.notebook import read_notebook
 from harness.readers.nsys import read_nsys
@@ -31,15 +32,14 @@ from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass
-from harness.readers.saved_output import output_blocks
 from harness.readers.shell import compiler_options, simple_commands, without_redirections
 from harness.readers.source import as_compiled, normalised_code, uses_managed_memory, without_stamps
 from harness.readers.statements import read_statements
 from harness.readers.trace_log import read_trace_logs
-from harness.readers.transcript import parse_line
+from harness.release.declarations import read_declarations
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
-from tests.judge.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
+from tests.judge.output.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
 from tests.readers import test_diagnostics, test_headers, test_notebook
 from tests.stages.profile import rocprof_files
 from tests.stages.profile.replay import RECORDED

@@ -5,9 +5,9 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.readers.labels import contexts, headings
+from harness.judge.output.fields import parse_line
+from harness.judge.output.labels import contexts, headings
 from harness.readers.source import normalised_code, without_stamps
-from harness.readers.transcript import parse_line
 
 UNITS = st.sampled_from(
     [

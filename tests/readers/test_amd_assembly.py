@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.errors import Unavailable
 from harness.readers.amd_assembly import read_assembly
 from harness.readers.code_object import read_bundles, read_code_object
-from harness.readers.device_symbols import Kind
+from harness.readers.device_symbols import SymbolKind
 from harness.readers.listings import list_kernel, list_unreached, without_line_numbers
 from tests.stages.profile.replay import RECORDED, recorded
 
@@ -23,7 +23,7 @@ def code():
 
 
 def kernels_of(code, assembly=ASSEMBLY):
-    definitions = [one for one in read_assembly(code, assembly) if one.kind is Kind.KERNEL]
+    definitions = [one for one in read_assembly(code, assembly) if one.kind is SymbolKind.KERNEL]
     kernels = [list_kernel(one, code.arch, code.kernels[one.symbol].resources) for one in definitions]
     return {kernel.name: kernel for kernel in kernels}
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from harness.errors import UsageError
 from harness.readers.ncu import read_ncu
-from harness.readers.profile_page import Reading
+from harness.readers.profile_page import MetricValue
 from tests.stages.profile.replay import recorded
 
 DETAILS = recorded("ncu/with_program_output.csv")
@@ -34,15 +34,15 @@ def rewritten(text, change=lambda row: row, **dialect):
 def test_every_page_gives_base_units(name, duration, read):
     first, second = read_ncu(recorded(f"ncu/{name}")).launches
     assert (first.grid, first.block) == ("(64, 64, 1)", "(32, 8, 1)")
-    assert first.readings["gpu__time_duration.sum"] == Reading(duration, "ns")
-    assert first.readings["dram__bytes_read.sum"] == Reading(read, "byte")
+    assert first.readings["gpu__time_duration.sum"] == MetricValue(duration, "ns")
+    assert first.readings["dram__bytes_read.sum"] == MetricValue(read, "byte")
     assert "1>" in second.name
 
 
 def test_the_text_details_page():
     first, _ = read_ncu(TEXT).launches
     assert first.name == "void tiled<0>(const float *, float *)"
-    assert first.readings["Theoretical Occupancy"] == Reading(100, "%")
+    assert first.readings["Theoretical Occupancy"] == MetricValue(100, "%")
     assert first.readings["SM Frequency"].unit == "hz"
     assert first.advice
     assert all("  " not in advice and advice.endswith(".") for advice in first.advice)
@@ -67,8 +67,8 @@ def test_the_older_text_layout():
 def test_a_label_with_two_meanings_keeps_both():
     text = DETAILS.replace("dram__bytes_read.sum", "Throughput").replace("gpu__time_duration.sum", "Throughput")
     assert read_ncu(text).launches[0].readings == {
-        "Throughput": Reading(16786688, "byte"),
-        "Throughput (Command line profiler metrics)": Reading(24960, "ns"),
+        "Throughput": MetricValue(16786688, "byte"),
+        "Throughput (Command line profiler metrics)": MetricValue(24960, "ns"),
     }
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from harness.errors import UsageError
 from harness.readers.ncu_values import NumberStyle, PrintedMetric
-from harness.readers.profile_page import Reading
+from harness.readers.profile_page import MetricValue
 
 LOCALES = [("", "."), (",", "."), (".", ","), (" ", ","), ("\u00a0", ","), ("\u202f", ","), ("'", "."), ("", ",")]
 
@@ -55,18 +55,18 @@ def test_what_is_not_finite_is_nan(text):
 @pytest.mark.parametrize(
     ("unit", "expected"),
     [
-        ("usecond", Reading(2500, "ns")),
-        ("us", Reading(2500, "ns")),
-        ("msecond", Reading(2_500_000, "ns")),
-        ("s", Reading(2_500_000_000, "ns")),
-        ("Mbyte", Reading(2_500_000, "byte")),
-        ("Kbyte/block", Reading(2500, "byte/block")),
-        ("Gbyte/second", Reading(2_500_000_000, "byte/s")),
-        ("Mhz", Reading(2_500_000, "hz")),
-        ("cycle/nsecond", Reading(2_500_000_000, "hz")),
-        ("sector/us", Reading(2_500_000, "sector/s")),
-        ("sector", Reading(2.5, "sector")),
-        ("SM", Reading(2.5, "SM")),
+        ("usecond", MetricValue(2500, "ns")),
+        ("us", MetricValue(2500, "ns")),
+        ("msecond", MetricValue(2_500_000, "ns")),
+        ("s", MetricValue(2_500_000_000, "ns")),
+        ("Mbyte", MetricValue(2_500_000, "byte")),
+        ("Kbyte/block", MetricValue(2500, "byte/block")),
+        ("Gbyte/second", MetricValue(2_500_000_000, "byte/s")),
+        ("Mhz", MetricValue(2_500_000, "hz")),
+        ("cycle/nsecond", MetricValue(2_500_000_000, "hz")),
+        ("sector/us", MetricValue(2_500_000, "sector/s")),
+        ("sector", MetricValue(2.5, "sector")),
+        ("SM", MetricValue(2.5, "SM")),
     ],
 )
 def test_units_become_base_units(unit, expected):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.readers.profile_page import Reading
+from harness.readers.profile_page import MetricValue
 from harness.readers.rocprof import read_rocprof
 from tests.stages.profile import rocprof_files as files
 from tests.stages.profile.replay import RECORDED
@@ -20,19 +20,19 @@ def test_a_trace_is_in_launch_order_with_exact_durations_and_grids_in_blocks():
         "LDS_Block_Size": 4608,
         "Scratch_Size": 0,
     }
-    assert second.readings["Duration"] == Reading(100003, "ns")
+    assert second.readings["Duration"] == MetricValue(100003, "ns")
 
 
 def test_the_older_tool_gives_the_same_names():
     [older], current = read_rocprof(files.OLDER_TRACE).launches, read_rocprof(files.KERNEL_TRACE).launches[1]
     assert (older.name, older.readings) == (current.name, current.readings)
     assert (older.grid, older.block) == ("(16384)", "(256)")
-    assert read_rocprof(files.OLDER_COUNTERS).launches[0].readings["LDSBankConflict"] == Reading(1.25, "%")
+    assert read_rocprof(files.OLDER_COUNTERS).launches[0].readings["LDSBankConflict"] == MetricValue(1.25, "%")
 
 
 def test_the_rows_of_a_dispatch_are_one_launch_in_base_units():
     first, second = read_rocprof(files.COUNTERS).launches
-    assert first.readings["FETCH_SIZE"] == Reading(65536.5 * 1024, "byte")
+    assert first.readings["FETCH_SIZE"] == MetricValue(65536.5 * 1024, "byte")
     assert (first.numbers["LDSBankConflict"], second.numbers["LDSBankConflict"]) == (1.25, 0)
 
 

@@ -22,7 +22,7 @@ NOBODY = 65534
 PROGRAM = '#include <cstdio>\nint main() { std::printf("sum %d\\n", 6 * 7); }\n'
 # Between them, these use every dependency.
 TESTS_OF_DEPENDENCIES = (
-    "adopt/fix/test_edits.py cli/test_read.py frozen judge/test_claims.py judge/test_variation.py machine/gpu "
+    "release/fix/test_edits.py cli/test_read.py frozen judge/test_claims.py judge/output/test_variation.py machine/gpu "
     "machine/runners/test_docker.py machine/toolkits/test_install.py project readers reports stages/profile "
     "test_sessions.py"
 )

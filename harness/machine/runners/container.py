@@ -14,7 +14,7 @@ from harness.machine.gpu.device import Gpu
 from harness.machine.runners.base import Command, Completed, Mount, Runner, RunnerClosed, Sandbox
 from harness.machine.runners.base_image import base_tag
 from harness.machine.runners.engine import Bind, Connection, ContainerSpec, Engine, GpuRoute
-from harness.machine.runners.pool import Pool
+from harness.machine.runners.pool import ContainerPool
 from harness.machine.runners.supervisor import ContainerLost, run_supervised, supervisor_argv
 from harness.progress import Progress
 from harness.text import decode_output, last_line
@@ -39,7 +39,7 @@ class ContainerRunner(Runner):
         self.name = engine.name
         self._engine = engine
         self._progress = progress
-        self._pool = Pool()
+        self._pool = ContainerPool()
         self._default_image = os.environ.get(IMAGE_VARIABLE) or base_tag()
         self._images: dict[str, str | Unavailable] = {}
         self._images_lock = threading.Lock()

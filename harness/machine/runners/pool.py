@@ -11,7 +11,7 @@ from harness.machine.runners.engine import Connection
 MOST_IDLE = max(6, os.cpu_count() or 1)
 
 
-class Pool:
+class ContainerPool:
     def __init__(self) -> None:
         self.closed = False
         self._changed = threading.Condition()

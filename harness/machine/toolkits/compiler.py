@@ -20,7 +20,7 @@ _QUESTIONS_EDITION = 1
 _Answer = TypeVar("_Answer")
 
 
-class Description(msgspec.Struct, frozen=True, kw_only=True):
+class CompilerDescription(msgspec.Struct, frozen=True, kw_only=True):
     """See the fields of the same names in `Toolkit`."""
 
     version: str
@@ -77,7 +77,7 @@ class Vendor(Protocol):
     def environment(self, home: Path) -> dict[str, str]:
         """What the compiler and the builds that call it need, beside PATH."""
 
-    def describe(self, compiler: str, shell: CompilerShell) -> Description: ...
+    def describe(self, compiler: str, shell: CompilerShell) -> CompilerDescription: ...
 
     def lacks_header(self, compiler: str, header: str, shell: CompilerShell) -> bool: ...
 

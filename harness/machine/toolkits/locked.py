@@ -14,7 +14,7 @@ from harness.files import cache_folder
 from harness.machine.packages import manifest
 from harness.machine.packages.install import install, installed_prefixes, prefix_for, uninstall
 from harness.machine.runners.base import Mount, Runner, Sandbox
-from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerShell, Description, remembered
+from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerDescription, CompilerShell, remembered
 from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
@@ -90,7 +90,7 @@ def locked_toolkit(
     compiler = str(core / "bin" / nvcc.PROGRAM)
     env = {"PATH": f"{core / 'bin'}:{SYSTEM_PATH}", **nvcc.environment(core)}
     shell = CompilerShell(runner, Sandbox(mounts=(Mount(core),)), env)
-    description = remembered(digest(lock[CORE]), Description, functools.partial(nvcc.describe, compiler, shell))
+    description = remembered(digest(lock[CORE]), CompilerDescription, functools.partial(nvcc.describe, compiler, shell))
     trees = [prefix / CUDA_TREE for prefix in extras]
     return Toolkit(
         spec=spec,
@@ -161,7 +161,7 @@ def tool_folder(program: Path) -> Path:
     return next(folder for folder in program.parents if folder.parent == cache_folder() / "toolkits")
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class LockedToolkit(msgspec.Struct, frozen=True, kw_only=True):
     version: str
     digest: str
     nvcc: str | None
@@ -175,10 +175,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     installed: list[str]
 
 
-def survey_installed(version: str, root: Path) -> Entry:
+def survey_installed(version: str, root: Path) -> LockedToolkit:
     lock = toolkit_lock(version, root)
     versions = {package.name: package.version for package in lock[CORE]}
-    return Entry(
+    return LockedToolkit(
         version=version,
         digest=lock_digest(version, root),
         nvcc=versions.get("cuda-nvcc-impl") or versions.get("nvidia-cuda-nvcc"),

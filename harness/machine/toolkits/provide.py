@@ -10,7 +10,14 @@ from pathlib import Path
 from harness.errors import NotApplicable, Unavailable
 from harness.files import sha256_file
 from harness.machine.runners.base import Runner, Sandbox
-from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerShell, Description, Vendor, remembered, short_hash
+from harness.machine.toolkits.compiler import (
+    SYSTEM_PATH,
+    CompilerDescription,
+    CompilerShell,
+    Vendor,
+    remembered,
+    short_hash,
+)
 from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.cuda.toolchain import Cuda
 from harness.machine.toolkits.extras import with_packages, with_prefix
@@ -110,7 +117,7 @@ def _described(
     runtime_dirs: tuple[Path, ...] = (),
 ) -> Toolkit:
     key = (contents, compiler, dict(shell.env))
-    description = remembered(key, Description, functools.partial(vendor.describe, compiler, shell))
+    description = remembered(key, CompilerDescription, functools.partial(vendor.describe, compiler, shell))
     for name, library in libraries.items():
         remembered((key, name), bool, functools.partial(_require, spec, vendor, compiler, shell, name, library))
     return Toolkit(

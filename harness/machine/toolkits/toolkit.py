@@ -74,7 +74,7 @@ def tool_output(tool: str, completed: Completed, remedy: str) -> str:
     raise Unavailable(f"{tool} failed: {reason}", remedy)
 
 
-class Steering(Struct, frozen=True, kw_only=True):
+class BuildOverrides(Struct, frozen=True, kw_only=True):
     """What leads a Make or CMake project to a toolkit's compiler and a cell's architecture."""
 
     # Shell scripts to put on PATH, by their paths.
@@ -133,6 +133,6 @@ class Toolchain(ABC):
         """Its name and version, where the case chooses another than the toolkit's."""
         return None
 
-    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
+    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
         """`shims` is first on the build's PATH, and has the host compilers `gcc` and `g++`."""
         raise NotApplicable(f"Make and CMake builds are not supported with {case.toolchain}")

@@ -21,10 +21,10 @@ from harness.model.results import PACK, CellResult, Results
 from harness.model.settings import Limits
 from harness.pipeline.check import jobs_for, undeclared_gpu_notes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, Site, missed_by, padding
-from harness.pipeline.keeper import Keeper
+from harness.pipeline.job import Job, Workspace, missed_by, padding
 from harness.pipeline.machine import Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
+from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, still_current, unfinished_jobs
 from harness.progress import Progress
 from harness.project.cases import check_name
@@ -236,7 +236,7 @@ def check_bundle(
     options: Options,
     progress: Progress,
     reports: Path,
-    keeper: Keeper,
+    keeper: ResultWriter,
     earlier: Sequence[CellResult] | None = None,
 ) -> Results:
     """`earlier` are the results to go on from, for `record --resume`."""
@@ -244,7 +244,7 @@ def check_bundle(
         manifest = open_bundle(path, machine.work / "bundle")
         selected = _selected(manifest.jobs, selection)
         jobs = selected if earlier is None else unfinished_jobs(selected, earlier, machine)
-        site = Site(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         warn_of_old_driver([job.cell for job in jobs], selection, machine, ["--bundle", str(path)])
         keeper.carry(still_current(manifest.jobs, earlier or ()))
         keeper.begin([job.cell for job in jobs])

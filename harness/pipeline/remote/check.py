@@ -11,13 +11,13 @@ from harness.model.results import CellResult, Results
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.check import due_cells, plan_jobs, undeclared_gpu_notes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, Site, missed_by
-from harness.pipeline.keeper import Keeper
+from harness.pipeline.job import Job, Workspace, missed_by
 from harness.pipeline.machine import Machine, Options, open_machine
+from harness.pipeline.remote.jobs import Remote, RemoteJobs
 from harness.pipeline.remote.messages import Request
-from harness.pipeline.remote.shipment import Remote, Shipment
 from harness.pipeline.remote.slurm import Slurm
 from harness.pipeline.remote.ssh import Ssh
+from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes
 from harness.pipeline.staleness import project_notes
 from harness.progress import Progress
@@ -41,7 +41,7 @@ def check_remotely(
     options: Options,
     request: Request,
     progress: Progress,
-    keeper: Keeper,
+    keeper: ResultWriter,
     *,
     resume: bool,
 ) -> Results:
@@ -60,7 +60,7 @@ def check_remotely(
         keeper.begin([job.cell for job in jobs])
         runnable = [job for job in jobs if _can_run(job, options)]
         with progress.task(f"checking on {remote.name}", len(runnable)) as advance:
-            shipment = Shipment(project, runnable, request, progress, advance, keeper.take)
+            shipment = RemoteJobs(project, runnable, request, progress, advance, keeper.take)
             if runnable:
                 fault = fault or _deliver(remote, shipment, machine)
                 shipment.give_up(runnable, fault or Unavailable(f"{remote.name} gave no answer for this cell"))
@@ -79,7 +79,7 @@ def _open(remote: Remote, progress: Progress) -> Unavailable | None:
     return None
 
 
-def _deliver(remote: Remote, shipment: Shipment, machine: Machine) -> Unavailable | None:
+def _deliver(remote: Remote, shipment: RemoteJobs, machine: Machine) -> Unavailable | None:
     try:
         remote.deliver(shipment, machine.work)
     except Unavailable as fault:
@@ -106,7 +106,7 @@ def _can_run(job: Job, options: Options) -> bool:
     return not (job.built.build and ends_the_cell(seen, Stage.BUILD))
 
 
-def _account_for(jobs: Sequence[Job], shipment: Shipment, machine: Machine, keeper: Keeper) -> list[CellResult]:
+def _account_for(jobs: Sequence[Job], shipment: RemoteJobs, machine: Machine, keeper: ResultWriter) -> list[CellResult]:
     """Jobs that were not sent or not answered have nothing left to run, and their builds are judged here."""
     jobs = [job for job in jobs if job.cell.key not in shipment.up_to_date]
     rest = [job for job in jobs if job.cell.key not in shipment.results]
@@ -114,7 +114,7 @@ def _account_for(jobs: Sequence[Job], shipment: Shipment, machine: Machine, keep
         if error := shipment.given_up.get(job.cell.key):
             _miss_the_runs(job, error, machine.options)
     project = shipment.project
-    site = Site(root=project.root, limits=project.settings.limits, reports=machine.work)
+    site = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work)
     results = shipment.results | {result.cell.key: result for result in execute(rest, site, machine, keeper.take)}
     return [results[job.cell.key] for job in jobs]
 

@@ -20,7 +20,7 @@ from harness.model.records import Evidence
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, Site
+from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine, workspace
 from harness.pipeline.remote.bundle import open_bundle
 from harness.pipeline.remote.messages import (
@@ -141,7 +141,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
     with open_machine(options, _Relay(send)) as machine:
         manifest = open_bundle(bundle, machine.work / "bundle")
         reports = machine.work / "profiles"
-        site = Site(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         jobs = [job for job in manifest.jobs if job.cell.key not in request.answered]
         in_doubt = (job for job in jobs if job.cell.key in request.if_driver_differs)
         current = {job.cell.key for job in in_doubt if _is_up_to_date(job, machine)}

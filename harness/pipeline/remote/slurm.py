@@ -18,9 +18,9 @@ from harness.model.cell import Target
 from harness.model.settings import SlurmSettings
 from harness.pipeline.job import Job
 from harness.pipeline.remote import slurm_queue
+from harness.pipeline.remote.jobs import Remote, RemoteJobs, with_last_lines
 from harness.pipeline.remote.messages import Done, Hello, frame, take_message
 from harness.pipeline.remote.serve import ANSWERS, BUNDLE, REQUEST
-from harness.pipeline.remote.shipment import Remote, Shipment, with_last_lines
 from harness.pipeline.remote.slurm_queue import Status
 from harness.progress import Progress
 from harness.text import count
@@ -109,7 +109,7 @@ class Slurm(Remote):
     def open(self) -> None:
         slurm_queue.require_slurm()
 
-    def deliver(self, shipment: Shipment, work: Path) -> None:
+    def deliver(self, shipment: RemoteJobs, work: Path) -> None:
         batches, left_out = plan_batches(shipment.jobs, shipment.project.targets)
         shipment.give_up(left_out, NotApplicable("its target has no slurm table, though other targets have one"))
         folder = self._folder = _shared_folder(shipment.project.root)
@@ -145,7 +145,7 @@ class Slurm(Remote):
             slurm_queue.cancel(f"--name={self._folder.name}")
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _submit(self, batch: Batch, bundle: Path, shipment: Shipment) -> None:
+    def _submit(self, batch: Batch, bundle: Path, shipment: RemoteJobs) -> None:
         folder = Path(tempfile.mkdtemp(prefix="job-", dir=bundle.parent))
         (folder / BUNDLE).symlink_to(bundle)
         (folder / REQUEST).write_bytes(frame(shipment.request_for(batch.jobs)))
@@ -159,7 +159,7 @@ class Slurm(Remote):
         self._submitted[job_id] = _Submitted(job_id, batch, bundle, folder)
         self._progress.note(f"submitted Slurm job {job_id} with {count(len(shipment.unanswered(batch.jobs)), 'cell')}")
 
-    def _read(self, job: _Submitted, shipment: Shipment) -> None:
+    def _read(self, job: _Submitted, shipment: RemoteJobs) -> None:
         # Opened anew each time, which is what makes NFS look for more.
         with (job.folder / ANSWERS).open("rb") as answers:
             answers.seek(job.read)
@@ -174,7 +174,7 @@ class Slurm(Remote):
                 if isinstance(message, Done):
                     self._submitted.pop(job.id, None)
 
-    def _look(self, shipment: Shipment) -> None:
+    def _look(self, shipment: RemoteJobs) -> None:
         for job_id, status in slurm_queue.statuses(self._submitted).items():
             job = self._submitted[job_id]
             # Of several partitions, the reason may concern only one.
@@ -190,7 +190,7 @@ class Slurm(Remote):
                 self._progress.note(f"{job.name} is waiting ({status.reason})")
             job.status = status
 
-    def _retry(self, job: _Submitted, status: Status, shipment: Shipment) -> None:
+    def _retry(self, job: _Submitted, status: Status, shipment: RemoteJobs) -> None:
         batch, cause = job.batch, f"{job.name} {status.ending}"
         if not (rest := shipment.unanswered(batch.jobs)):
             return

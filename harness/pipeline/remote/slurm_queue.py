@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from harness.errors import Unavailable
 from harness.model.settings import SlurmSettings
-from harness.pipeline.remote.shipment import with_last_lines
+from harness.pipeline.remote.jobs import with_last_lines
 
 _PROGRAMS = ("sbatch", "srun", "squeue", "scancel")
 _SECONDS_TO_ANSWER = 120

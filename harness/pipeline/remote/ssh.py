@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.errors import Unavailable, UsageError
+from harness.pipeline.remote.jobs import Remote, RemoteJobs, with_last_lines
 from harness.pipeline.remote.messages import Channel, Chunk, Closed, Done, Hello
-from harness.pipeline.remote.shipment import Remote, Shipment, with_last_lines
 from harness.progress import Progress
 from harness.text import lazy_regex
 
@@ -84,7 +84,7 @@ class Ssh(Remote):
             raise self._why_no_hello(error) from error
         self._hello, self.gpus = hello, hello.gpus
 
-    def deliver(self, shipment: Shipment, work: Path) -> None:
+    def deliver(self, shipment: RemoteJobs, work: Path) -> None:
         shipment.receive(self._hello, shipment.jobs, self.name)
         shipment.pack(shipment.jobs, work / "bundle")
         # A far end that stopped listening may have said why.

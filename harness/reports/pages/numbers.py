@@ -102,7 +102,7 @@ def _median_and_range(value: NamedValue | None, otherwise: str = "not printed") 
     if low == high and not value.measurement:
         return [plain(f"{middle:,.15g} {value.unit}"), _NOTHING]
     scale = scale_for(middle, value.unit)
-    return [plain(scale.spell(middle)), plain(f"{scale.number(low)} to {scale.spell(high)}")]
+    return [plain(scale.format(middle)), plain(f"{scale.number(low)} to {scale.format(high)}")]
 
 
 def metrics(reference: Reference) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from harness.errors import UsageError
 from harness.evidence.codec import transcript_of
-from harness.judge.build import spell
+from harness.judge.build import format_diagnostic
 from harness.judge.claims import check_claims
-from harness.judge.noise.rows import collapse_spaces
+from harness.judge.output.rows import collapse_spaces
 from harness.model.records import Run
 from harness.model.results import ClaimResult
 from harness.model.scope import claims_for, features_in
@@ -33,7 +33,7 @@ def transcript(reference: Reference) -> list[str]:
         return framed(
             recorded,
             [Stage.BUILD],
-            fenced(map(spell, build.errors)),
+            fenced(map(format_diagnostic, build.errors)),
             caption("The build fails, as it is meant to,", build),
         )
     return reference.absent(Stage.RUN)

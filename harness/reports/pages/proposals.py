@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from harness.evidence.codec import transcript_of
 from harness.files import read_bytes, write_atomically
-from harness.judge.imported import best_place
-from harness.judge.noise.rows import collapse_spaces
+from harness.judge.output.fields import parse_line
+from harness.judge.output.imported import best_place
+from harness.judge.output.rows import collapse_spaces
+from harness.judge.output.saved_output import CodeBlock, CommandOutput, is_ellipsis, output_blocks, read_steps
 from harness.model.cell import Cell
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
-from harness.readers.saved_output import Block, Step, is_ellipsis, output_blocks, read_steps
-from harness.readers.transcript import parse_line
 from harness.reports.pages.markers import Page, find_regions
 from harness.reports.pages.output import line_with
 from harness.reports.pages.reference import Recorded, Reference, StoredCells
@@ -26,11 +26,11 @@ from harness.text import split_lines
 _ALIKE = 0.8
 
 
-class Proposal(NamedTuple):
+class ProposedMarker(NamedTuple):
     """`first` indexes the block's first line of output. The lines before it are commands, and stay the author's."""
 
     page: Page
-    block: Block
+    block: CodeBlock
     first: int
     marker: str
 
@@ -46,14 +46,14 @@ class _Match(NamedTuple):
     excerpt: dict[str, str]
 
 
-def propose_markers(project: Project) -> list[Proposal]:
+def propose_markers(project: Project) -> list[ProposedMarker]:
     stored = StoredCells(project)
     cells = [stored.read(cell) for cell in plan(project, Selection())]
     pages = (Page.decode(name, read_bytes(project.root / name)) for name in page_names(project))
     return [proposal for page in pages if page.is_markdown for proposal in _proposals(page, stored, cells)]
 
 
-def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> Iterator[Proposal]:
+def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> Iterator[ProposedMarker]:
     regions = find_regions(page)
     nearby = {case.name for case in Reference(stored, page.name, {}).nearby_cases()}
     for block in output_blocks(page.text):
@@ -73,10 +73,10 @@ def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> It
         else:
             continue
         words = " ".join(f"{key}={shlex.quote(value)}" for key, value in options.items())
-        yield Proposal(page, block, output.start, f"<!-- evidence: transcript {words} -->")
+        yield ProposedMarker(page, block, output.start, f"<!-- evidence: transcript {words} -->")
 
 
-def _is_closed(page: Page, block: Block) -> bool:
+def _is_closed(page: Page, block: CodeBlock) -> bool:
     return block.end - block.start == len(block.lines) + 2 and block.end <= len(page.lines)
 
 
@@ -117,7 +117,7 @@ def _excerpt(lines: Sequence[str], first: int, last: int) -> dict[str, str]:
     return {"lines": f"{first + 1}-{last + 1}"}
 
 
-def _unrecorded_case(block: Block, output: Step, cells: Sequence[Recorded]) -> str | None:
+def _unrecorded_case(block: CodeBlock, output: CommandOutput, cells: Sequence[Recorded]) -> str | None:
     """With no run to compare it with, the block must say whose it is: by its command, or as the page's output."""
     cases = {each.cell.case.name: each.cell.case for each in cells if each.cell.case.runs}
     if output.command:
@@ -129,7 +129,7 @@ def _unrecorded_case(block: Block, output: Step, cells: Sequence[Recorded]) -> s
     return names[0] if len(names) == 1 and not has_run else None
 
 
-def apply_proposals(project: Project, proposals: Sequence[Proposal]) -> None:
+def apply_proposals(project: Project, proposals: Sequence[ProposedMarker]) -> None:
     """Only lines are added: the author's text stays until `docs` has evidence to put there."""
     for page, group in groupby(proposals, lambda proposal: proposal.page):
         lines = list(page.lines)

@@ -24,25 +24,25 @@ _CELL = ("case", "target", "toolkit")
 _FOREIGN_SIGNS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", PROJECT_FILE)
 
 
-class Kind(NamedTuple):
+class RegionKind(NamedTuple):
     render: Callable[[Reference], list[str]]
     options: Collection[str]
 
 
 IN_MARKDOWN = {
-    "transcript": Kind(output.transcript, (*_CELL, "from", "to", "lines")),
-    "command": Kind(output.command, _CELL),
-    "value": Kind(numbers.value, (*_CELL, "of", "digits")),
-    "values": Kind(numbers.values, (*_CELL, "names", "derived")),
-    "trace": Kind(numbers.trace, (*_CELL, "kernels")),
-    "metrics": Kind(numbers.metrics, (*_CELL, "names", "kernels")),
-    "resources": Kind(numbers.resources, (*_CELL, "names", "kernels")),
-    "claims": Kind(output.claims, _CELL),
-    "grid": Kind(stamp.grid, _CELL),
-    "stamp": Kind(stamp.stamp, _CELL),
-    "snippet": Kind(snippets.snippet, ("file", "name")),
+    "transcript": RegionKind(output.transcript, (*_CELL, "from", "to", "lines")),
+    "command": RegionKind(output.command, _CELL),
+    "value": RegionKind(numbers.value, (*_CELL, "of", "digits")),
+    "values": RegionKind(numbers.values, (*_CELL, "names", "derived")),
+    "trace": RegionKind(numbers.trace, (*_CELL, "kernels")),
+    "metrics": RegionKind(numbers.metrics, (*_CELL, "names", "kernels")),
+    "resources": RegionKind(numbers.resources, (*_CELL, "names", "kernels")),
+    "claims": RegionKind(output.claims, _CELL),
+    "grid": RegionKind(stamp.grid, _CELL),
+    "stamp": RegionKind(stamp.stamp, _CELL),
+    "snippet": RegionKind(snippets.snippet, ("file", "name")),
 }
-IN_SOURCES = {"stamp": Kind(stamp.comment_stamp, _CELL)}
+IN_SOURCES = {"stamp": RegionKind(stamp.comment_stamp, _CELL)}
 
 
 def _render(region: Region, reference: Reference, *, markdown: bool) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.judge.trace import spell_call
+from harness.judge.trace import format_call
 from harness.model.records import Evidence, GpuIdentity, StageRecord
 from harness.model.results import CellResult
 from harness.model.verdicts import RUN_STAGES, PerStage, Stage, Verdict
@@ -12,10 +12,10 @@ from harness.reports.views import device
 from harness.reports.views.gpu_work import Breakdown, breakdowns
 from harness.reports.views.numbers import Reading
 from harness.reports.views.ratios import Ratios, ratios
-from harness.reports.views.transcript import Row, Transcript, transcripts
+from harness.reports.views.transcript import DiffRow, Transcript, transcripts
 
 
-class Entry(NamedTuple):
+class ProvenanceRow(NamedTuple):
     name: str
     recorded: str
     now: str
@@ -25,9 +25,9 @@ class Entry(NamedTuple):
         return self.name != "date" and bool(self.recorded and self.now) and self.recorded != self.now
 
 
-def provenance(before: Evidence, now: Evidence, stages: Collection[Stage]) -> list[Entry]:
+def provenance(before: Evidence, now: Evidence, stages: Collection[Stage]) -> list[ProvenanceRow]:
     old, new = _described(before.only(stages)), _described(now.only(stages))
-    return [Entry(name, old.get(name, ""), new.get(name, "")) for name in new | old]
+    return [ProvenanceRow(name, old.get(name, ""), new.get(name, "")) for name in new | old]
 
 
 def _described(evidence: Evidence) -> dict[str, str]:
@@ -53,14 +53,14 @@ def _circumstances(record: StageRecord) -> dict[str, str | None]:
         "host compiler": made.host_compiler,
         "image": made.image,
         "runner": made.runner,
-        "GPU": _spell_gpu(gpu) if gpu else None,
+        "GPU": _format_gpu(gpu) if gpu else None,
         "card": gpu.uuid_hash if gpu else None,
         "driver": made.driver,
         "tools": made.tool,
     }
 
 
-def _spell_gpu(gpu: GpuIdentity) -> str:
+def _format_gpu(gpu: GpuIdentity) -> str:
     """An imported record does not know the number of multiprocessors."""
     return (
         f"{gpu.product} ({gpu.arch}, {gpu.multiprocessors} SMs)"
@@ -74,7 +74,7 @@ class CellView:
     result: CellResult
     # The stages that are shown beside a baseline. The others are shown as a baseline of their own would be.
     compared: set[Stage]
-    provenance: list[Entry]
+    provenance: list[ProvenanceRow]
     transcripts: list[Transcript] = field(default_factory=list)
     gpu_work: list[Breakdown] = field(default_factory=list)
     ratios: Ratios | None = None
@@ -82,7 +82,7 @@ class CellView:
     failed_calls: list[str] = field(default_factory=list)
     launches: list[device.LaunchCounters] = field(default_factory=list)
     kernels: list[device.Resources] = field(default_factory=list)
-    code_diff: list[Row] = field(default_factory=list)
+    code_diff: list[DiffRow] = field(default_factory=list)
 
     @property
     def baseline_name(self) -> str:
@@ -118,7 +118,7 @@ def _trace(view: CellView, before: Evidence, now: Evidence) -> None:
     # Against a revision no band applies: times are judged by their ratios, and other differences are only remarks.
     if not view.result.against:
         view.traced = device.traced(before.trace, now.trace, settings.band if settings else None)
-    view.failed_calls = [spell_call(call) for call in now.trace.failed_calls if not call.library]
+    view.failed_calls = [format_call(call) for call in now.trace.failed_calls if not call.library]
 
 
 def _profile(view: CellView, before: Evidence, now: Evidence) -> None:

@@ -11,7 +11,7 @@ from harness.model.records import Inspect, KernelProfile, Metric, Profile, Trace
 from harness.model.tracing import unit_of
 from harness.readers.kernel_names import short_name
 from harness.reports.views.numbers import Reading, finite
-from harness.reports.views.transcript import Piece, Row
+from harness.reports.views.transcript import DiffRow, Piece
 from harness.text import count
 
 _DIFF_LINES_SHOWN = 600
@@ -102,14 +102,14 @@ def resources(before: Inspect | None, now: Inspect) -> list[Resources]:
     return sorted(found, key=lambda kernel: not kernel.differs)
 
 
-def code_diff(before: Inspect, now: Inspect) -> list[Row]:
+def code_diff(before: Inspect, now: Inspect) -> list[DiffRow]:
     lines = listing_diff(before, now) if before.kernels != now.kernels else []
     rows = []
     for line in lines[:_DIFF_LINES_SHOWN]:
         if line.startswith(("--- ", "+++ ", "@@")):
-            rows.append(Row("gap", [Piece(line, "fact")]))
+            rows.append(DiffRow("gap", [Piece(line, "fact")]))
         else:
-            rows.append(Row(_DIFF_KINDS[line[0]], [Piece(line[1:], "fact")]))
+            rows.append(DiffRow(_DIFF_KINDS[line[0]], [Piece(line[1:], "fact")]))
     if (more := len(lines) - _DIFF_LINES_SHOWN) > 0:
-        rows.append(Row("gap", [Piece(f"{count(more, 'more line')}: see cuda-evidence diff", "fact")]))
+        rows.append(DiffRow("gap", [Piece(f"{count(more, 'more line')}: see cuda-evidence diff", "fact")]))
     return rows

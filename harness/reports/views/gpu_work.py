@@ -8,7 +8,7 @@ from harness.judge.trace import labels_of
 from harness.model.records import Activity, Trace
 from harness.model.tracing import DURATION
 from harness.reports.quantities import quantity
-from harness.reports.views.numbers import spell_change
+from harness.reports.views.numbers import format_change
 from harness.text import count
 
 # The style sheet has a colour for each.
@@ -76,7 +76,7 @@ def _breakdown(title: str, note: str, unit: str, amounts: Mapping[str, Sequence[
     totals = _totals([values for _, values in rows])
     parts = []
     for number, (label, values) in enumerate(rows, 1):
-        last = spell_change(*values) if len(values) > 1 else f"{values[0] / totals[0]:.1%}"
+        last = format_change(*values) if len(values) > 1 else f"{values[0] / totals[0]:.1%}"
         parts.append(Part(number, label, [*(quantity(value, unit) if value else "none" for value in values), last]))
     sides = [
         Side(

@@ -12,7 +12,7 @@ PLOT_WIDTH = 220
 _MARGIN = 8
 
 
-def spell_change(old: float, new: float) -> str:
+def format_change(old: float, new: float) -> str:
     if old == new:
         return "="
     if old == 0:
@@ -64,13 +64,13 @@ class Reading:
 
     @property
     def change(self) -> str:
-        return spell_change(median(self.recorded), median(self.observed)) if self.recorded and self.observed else ""
+        return format_change(median(self.recorded), median(self.observed)) if self.recorded and self.observed else ""
 
-    def spell(self, value: float) -> str:
-        return quantity(value, self.unit) if self.in_base_units else Scale(1, self.unit).spell(value)
+    def format(self, value: float) -> str:
+        return quantity(value, self.unit) if self.in_base_units else Scale(1, self.unit).format(value)
 
     def middle(self, samples: Sequence[float]) -> str:
-        return self.spell(median(samples)) if samples else "n/a"
+        return self.format(median(samples)) if samples else "n/a"
 
     @property
     def plot(self) -> Plot | None:

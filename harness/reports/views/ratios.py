@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness.judge.against import spell_timing
+from harness.judge.against import format_timing
 from harness.judge.paired import same_within
 from harness.model.cell import Cell
 from harness.model.results import CellResult, Timing
@@ -65,7 +65,7 @@ def ratios(cells: Sequence[CellResult]) -> Ratios | None:
             cell=cell,
             timing=timing,
             name=shorten(short_name(timing.kernel), 80),
-            text=spell_timing(timing),
+            text=format_timing(timing),
             tone=_TONES[timing.outcome],
             at=place(_log(timing.ratio)),
             interval=span(_log(timing.low), _log(timing.high)),

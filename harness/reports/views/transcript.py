@@ -9,12 +9,12 @@ from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 from harness.judge.bands import Band
-from harness.judge.noise.description import Line, SpanKind
-from harness.judge.output_format import Samples
-from harness.judge.transcript import compare_transcripts, describe
+from harness.judge.output.description import Line, SpanKind
+from harness.judge.output.fields import Field, ParsedLine, parse_line
+from harness.judge.output.formats.detect import Samples
+from harness.judge.output.transcript import compare_transcripts, describe
 from harness.model.records import Run
 from harness.model.settings import CompareSettings
-from harness.readers.transcript import Field, ParsedLine, parse_line
 from harness.reports.views.numbers import Reading, finite
 from harness.text import count, shorten
 
@@ -82,7 +82,7 @@ class Piece(NamedTuple):
     kind: str
 
 
-class Row(NamedTuple):
+class DiffRow(NamedTuple):
     """`kind` is same, moved, removed, added, or gap for lines that are not shown."""
 
     kind: str
@@ -96,7 +96,7 @@ class Transcript:
     name: str
     runs: int
     shown: int = 1
-    rows: list[Row] = field(default_factory=list)
+    rows: list[DiffRow] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
 
 
@@ -130,12 +130,12 @@ def _transcript(
     name: str, old: Samples | None, new: Samples, settings: CompareSettings, same_facts: bool
 ) -> Transcript:
     if max(map(len, [*(old or ()), *new])) > _LONGEST_ALIGNED:
-        rows = [Row("same", [Piece(line, "fact")]) for line in new[0]]
+        rows = [DiffRow("same", [Piece(line, "fact")]) for line in new[0]]
         return Transcript(f"{name} (too long to compare line by line)", len(new), rows=rows)
     templates = [Template(line) for line in describe(old or new, settings)]
     if old is None:
         readings = [reading for template in templates for reading in _readings(template, []).values()]
-        rows = [Row("same", _recorded_pieces(template)) for template in templates]
+        rows = [DiffRow("same", _recorded_pieces(template)) for template in templates]
         return Transcript(name, len(new), rows=rows, readings=readings)
     number = None if same_facts else first_differing_run(old, new, settings)
     transcript = Transcript(name, len(new), (number or 0) + 1)
@@ -184,17 +184,17 @@ def _in_unit_of(recorded: Field, observed: Field) -> float:
     return observed.value * (observed.unit.scale / recorded.unit.scale if observed.unit and recorded.unit else 1)
 
 
-def _rows(template: Template | None, line: ParsedLine | None, moved: set[int], *, facts_differ: bool) -> list[Row]:
+def _rows(template: Template | None, line: ParsedLine | None, moved: set[int], *, facts_differ: bool) -> list[DiffRow]:
     if line and (not facts_differ or (template and template.fits(line))):
-        return [Row("moved" if moved else "same", _pieces(line, template, moved))]
+        return [DiffRow("moved" if moved else "same", _pieces(line, template, moved))]
     if not facts_differ:
         return []
     rows = []
     if template:
-        rows.append(Row("removed", _mark_differing_words(_recorded_pieces(template), line.text if line else None)))
+        rows.append(DiffRow("removed", _mark_differing_words(_recorded_pieces(template), line.text if line else None)))
     if line:
         rows.append(
-            Row(
+            DiffRow(
                 "added",
                 _mark_differing_words(_pieces(line, template, moved), template.parsed.text if template else None),
             )
@@ -235,7 +235,7 @@ def _mark_differing_words(pieces: list[Piece], other: str | None) -> list[Piece]
     return marked
 
 
-def _folded(rows: Sequence[Row]) -> Iterator[Row]:
+def _folded(rows: Sequence[DiffRow]) -> Iterator[DiffRow]:
     """Of a long transcript, only the lines near a difference and the two ends are kept."""
     loud = [index for index, row in enumerate(rows) if row.kind != "same"]
     near = dict.fromkeys(index + step for index in loud[:_ROWS_SHOWN] for step in range(-_CONTEXT, _CONTEXT + 1))
@@ -245,8 +245,8 @@ def _folded(rows: Sequence[Row]) -> Iterator[Row]:
     for index, row in enumerate(rows):
         if index in shown or index < end or index >= len(rows) - end:
             if hidden:
-                yield Row("gap", [Piece(f"{count(hidden, 'line')} not shown", "fact")])
+                yield DiffRow("gap", [Piece(f"{count(hidden, 'line')} not shown", "fact")])
             hidden = 0
-            yield Row(row.kind, [Piece(shorten(text, _WIDEST), kind) for text, kind in row.pieces if text])
+            yield DiffRow(row.kind, [Piece(shorten(text, _WIDEST), kind) for text, kind in row.pieces if text])
         else:
             hidden += 1

@@ -41,7 +41,7 @@ class Watch(Struct, kw_only=True):
     tree: str | None = None
 
 
-class Disk:
+class FileHashes:
     """One look at the files: each is read at most once."""
 
     def __init__(self, root: Path) -> None:

@@ -14,7 +14,7 @@ from harness.machine.toolkits.compiler import short_hash
 from harness.model.records import Inspect
 from harness.stages.building.builder import Compilation
 from harness.stages.building.builders import builder_for
-from harness.stages.building.cache import BuildCache, CacheEntry, Disk
+from harness.stages.building.cache import BuildCache, CacheEntry, FileHashes
 from harness.stages.building.mirror import digest_of_names, project_files
 from harness.stages.building.outcome import entry_of
 from harness.stages.building.stage import Built
@@ -40,7 +40,7 @@ class CachingCompiler:
         self._cache = cache
         self._use_cache = use_cache
         self._inspect = inspect
-        self._disk = Disk(root)
+        self._disk = FileHashes(root)
 
     def from_cache(self, compilation: Compilation) -> Built | None:
         """None where something has to be run."""

@@ -20,7 +20,7 @@ from harness.readers.source import without_comments
 from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Compilation
 from harness.stages.building.cache import CacheEntry
-from harness.stages.building.survey import source_text
+from harness.stages.building.include_scan import source_text
 from harness.text import lazy_regex, shorten, split_lines
 
 _KILLS = {"SIGHUP": 1, "SIGINT": 2, "SIGKILL": 9, "SIGTERM": 15}

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.machine.runners.base import Runner
-from harness.machine.toolkits.toolkit import Steering, Toolkit
+from harness.machine.toolkits.toolkit import BuildOverrides, Toolkit
 from harness.model.cell import Cell
 from harness.progress import Progress
 from harness.readers.cmake_api import CMakeTarget, read_targets
@@ -33,11 +33,11 @@ class _Configuring(CMakeBuilder):
         (query / "codemodel-v2").touch()
         return super().commands(folder, out, args, targets)[:1]
 
-    def environment(self, steering: Steering) -> dict[str, str]:
+    def environment(self, steering: BuildOverrides) -> dict[str, str]:
         return {"CUDAARCHS": ""}
 
 
-class Prober:
+class FlagProbe:
     """Raises HarnessError if the toolkit is unavailable."""
 
     def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], work: Path, progress: Progress) -> None:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from harness.errors import Unavailable, UsageError
 from harness.machine.runners.base import Sandbox
-from harness.machine.toolkits.toolkit import Steering, Toolchain
+from harness.machine.toolkits.toolkit import BuildOverrides, Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
 from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
-from harness.stages.building.cache import Disk, Watch
+from harness.stages.building.cache import FileHashes, Watch
 from harness.stages.building.dependencies import Call, host_shims, read_calls
+from harness.stages.building.include_scan import source_text
 from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
 from harness.stages.building.prerequisites import (
     MAKE_TRACING,
@@ -24,7 +25,6 @@ from harness.stages.building.prerequisites import (
     is_users,
     outside_paths,
 )
-from harness.stages.building.survey import source_text
 from harness.text import lazy_regex
 
 _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]+)", re.MULTILINE)
@@ -54,7 +54,7 @@ class ProjectBuilder(Builder):
     @abstractmethod
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]: ...
 
-    def environment(self, steering: Steering) -> dict[str, str]:
+    def environment(self, steering: BuildOverrides) -> dict[str, str]:
         return {}
 
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
@@ -81,7 +81,7 @@ class MakeBuilder(ProjectBuilder):
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
         return [["make", *(["-C", folder] if folder != "." else []), *args, *targets]]
 
-    def environment(self, steering: Steering) -> dict[str, str]:
+    def environment(self, steering: BuildOverrides) -> dict[str, str]:
         # These override a Makefile's own assignments, and give way to those in `args`.
         variables = (f"{name}={value}".replace(" ", r"\ ") for name, value in steering.make_variables.items())
         return {"MAKEFLAGS": " ".join([self.case.build_env.get("MAKEFLAGS", ""), MAKE_TRACING, *variables]).strip()}
@@ -261,7 +261,7 @@ class _MirroredBuild:
         outside |= {path for path in foreign if is_users(path) and not f"{path}/".startswith(ours)}
         if any(map(os.path.isdir, outside)):
             return None
-        watch = Disk(compilation.root).watch(
+        watch = FileHashes(compilation.root).watch(
             own=opened | outside, foreign=filter(compilation.may_change, foreign), folders=(), names=set()
         )
         watch.tree = digest_of_names(names)

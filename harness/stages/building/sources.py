@@ -9,9 +9,9 @@ from harness.machine.runners.base import Sandbox
 from harness.model.settings import Case
 from harness.stages.building import dependencies
 from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
-from harness.stages.building.cache import Disk, Watch, last_change
+from harness.stages.building.cache import FileHashes, Watch, last_change
+from harness.stages.building.include_scan import IncludeScan, assembled_files, source_text, survey, without_parent_steps
 from harness.stages.building.prerequisites import is_users
-from harness.stages.building.survey import Survey, assembled_files, source_text, survey, without_parent_steps
 from harness.text import lazy_regex
 
 _HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
@@ -84,14 +84,14 @@ class SourcesBuilder(Builder):
         return _reached(compilation)
 
 
-def _survey(root: Path, case: Case) -> Survey:
+def _survey(root: Path, case: Case) -> IncludeScan:
     return survey(root / case.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
 
 
 class _Reading:
     """The files that a compiler read, separated into the project's and the machine's."""
 
-    def __init__(self, compilation: Compilation, found: Survey, spellings: Iterable[str]) -> None:
+    def __init__(self, compilation: Compilation, found: IncludeScan, spellings: Iterable[str]) -> None:
         self._compilation = compilation
         self._found = found
         # gcc may spell the headers under -isystem by their real paths.
@@ -125,7 +125,7 @@ class _Reading:
         foreign = filter(compilation.may_change, self._foreign)
         folders = {*map(self.name, found.folders), *(() if compilation.sealed else _SYSTEM_FOLDERS)}
         hashed = [*map(self.name, own), *map(str, self.outside)]
-        return Disk(compilation.root).watch(own=hashed, foreign=foreign, folders=folders, names=names)
+        return FileHashes(compilation.root).watch(own=hashed, foreign=foreign, folders=folders, names=names)
 
     def _own_path(self, spelled: str) -> Path | None:
         compilation = self._compilation

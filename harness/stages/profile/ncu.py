@@ -104,7 +104,7 @@ class Ncu(Profiler):
         check_limits(done, settings, tool.name)
         page = _read_log(log, done, launch)
         launches = [_checked(one, request) for one in wanted_launches(page, settings)]
-        command = launch.spelled(tool.name, *options)
+        command = launch.command_line(tool.name, *options)
         return Profile(
             provenance=Provenance(tool=tool.title, commands=[command]),
             kernels=kernel_profiles(launches),

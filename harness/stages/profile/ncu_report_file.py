@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.machine.toolkits.cuda.tools import OVERRIDES, machine_programs
 from harness.readers.ncu import read_ncu
 from harness.readers.ncu_values import plain_number
-from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
+from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.text import decode_output, lazy_regex
 
 _MAGIC = b"NVR\0"
@@ -56,7 +56,7 @@ def _launch(action: Any) -> ProfiledLaunch:
     launch = ProfiledLaunch(name=action.name(action.NameBase_DEMANGLED))
     for name in sorted(action.metric_names()):
         value = action[name].value()
-        launch.add(name, Reading(plain_number(value) if isinstance(value, float) else value, action[name].unit()))
+        launch.add(name, MetricValue(plain_number(value) if isinstance(value, float) else value, action[name].unit()))
     launch.grid, launch.block = _size(launch, "grid"), _size(launch, "block")
     messages = (rule.get("rule_message", {}).get("message", "") for rule in action.rule_results_as_dicts())
     launch.advice = [_LINK.sub(r"\1\2\3", message) for message in messages if message]

@@ -18,7 +18,7 @@ from harness.machine.runners.base import Command, Runner, Sandbox
 from harness.machine.toolkits.hip.hipcc import HOME_VARIABLES, USUAL_HOME
 from harness.model.records import Profile, Provenance
 from harness.model.settings import ProfileSettings
-from harness.readers.profile_page import ProfiledLaunch, ProfilePage, Reading
+from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.readers.rocprof import CALLS, read_rocprof
 from harness.stages.profile.profiler import ProfileFailed, Profiler, check_limits, kernel_profiles, wanted_launches
 from harness.text import decode_file, decode_output, last_line, lazy_regex, shorten
@@ -51,7 +51,7 @@ _RUNTIME_KERNEL = "__amd_rocclr_"
 _SHELL_SAFE = lazy_regex(r"[\w@%+=:,./-]+")
 
 
-class Subject(Enum):
+class ProfilePass(Enum):
     """What one run under the profiler collects."""
 
     KERNELS = auto()
@@ -59,7 +59,7 @@ class Subject(Enum):
     COUNTERS = auto()
 
 
-class Tool(Struct, frozen=True):
+class RocprofProgram(Struct, frozen=True):
     program: str
     # Of the ROCm that it belongs to; empty where that does not say.
     version: str
@@ -76,25 +76,25 @@ class Tool(Struct, frozen=True):
     def is_older(self) -> bool:
         return self.name == _OLDER
 
-    def options(self, subject: Subject, counters: Path, folder: Path) -> list[str]:
+    def options(self, subject: ProfilePass, counters: Path, folder: Path) -> list[str]:
         """`counters` is the file that lists them; the output goes into `folder`."""
         if self.is_older:
-            what = {Subject.KERNELS: ["--timestamp", "on"], Subject.API: ["--hip-trace"]}
+            what = {ProfilePass.KERNELS: ["--timestamp", "on"], ProfilePass.API: ["--hip-trace"]}
             return [*what.get(subject, ["-i", str(counters)]), "-o", str(folder / "run.csv")]
-        what = {Subject.KERNELS: ["--kernel-trace"], Subject.API: ["--hip-runtime-trace"]}
+        what = {ProfilePass.KERNELS: ["--kernel-trace"], ProfilePass.API: ["--hip-runtime-trace"]}
         return [*what.get(subject, ["-i", str(counters)]), "--output-format", "csv", "-d", str(folder), "--"]
 
-    def outputs(self, subject: Subject, folder: Path) -> list[Path]:
+    def outputs(self, subject: ProfilePass, folder: Path) -> list[Path]:
         """rocprofv3 writes a file for each process, in folders that differ between releases."""
         if self.is_older:
-            pattern = "run.hip_stats.csv" if subject is Subject.API else "run.csv"
+            pattern = "run.hip_stats.csv" if subject is ProfilePass.API else "run.csv"
         else:
-            traces = {Subject.KERNELS: "*kernel_trace.csv", Subject.API: "*hip_api_trace.csv"}
+            traces = {ProfilePass.KERNELS: "*kernel_trace.csv", ProfilePass.API: "*hip_api_trace.csv"}
             pattern = traces.get(subject, "*counter_collection.csv")
         return sorted(folder.rglob(pattern))
 
 
-def _find_rocprof(launch: Launch) -> Tool:
+def _find_rocprof(launch: Launch) -> RocprofProgram:
     """It is looked for where the program runs, since it must be of the same ROCm as the program's runtime."""
     sandbox = replace(launch.sandbox, mounts=())
     chosen = os.environ.get(OVERRIDE)
@@ -108,7 +108,7 @@ def _candidates(sandbox: Sandbox) -> Iterator[str]:
 
 
 @cache
-def _locate(runner: Runner, sandbox: Sandbox, candidates: tuple[str, ...]) -> Tool:
+def _locate(runner: Runner, sandbox: Sandbox, candidates: tuple[str, ...]) -> RocprofProgram:
     done = runner.run(Command(argv=("/bin/sh", "-c", _LOCATE, "sh", *candidates), cwd=Path("/")), sandbox)
     if done.exit != 0:
         raise Unavailable(
@@ -119,7 +119,7 @@ def _locate(runner: Runner, sandbox: Sandbox, candidates: tuple[str, ...]) -> To
         )
     program, _, rest = decode_output(done.stdout).partition("\n")
     version = re.match(r"[\d.]+", rest)
-    return Tool(program, version[0] if version else "")
+    return RocprofProgram(program, version[0] if version else "")
 
 
 class Rocprof(Profiler):
@@ -151,13 +151,13 @@ def _add_l2_hit_rate(launch: ProfiledLaunch) -> None:
     """By AMD's own formula for the chips that have the counter."""
     hits, misses = (launch.numbers[name] for name in _L2_COUNTS)
     if hits + misses:
-        launch.add(_L2_HIT_RATE, Reading(100 * hits / (hits + misses), "%"))
+        launch.add(_L2_HIT_RATE, MetricValue(100 * hits / (hits + misses), "%"))
 
 
 class _Session:
     """The runs that make one sample. Their files are kept in the folder `kept`."""
 
-    def __init__(self, tool: Tool, launch: Launch, settings: ProfileSettings, kept: Path) -> None:
+    def __init__(self, tool: RocprofProgram, launch: Launch, settings: ProfileSettings, kept: Path) -> None:
         self.tool = tool
         self.commands: list[str] = []
         self._launch = launch
@@ -168,14 +168,14 @@ class _Session:
     def kernels(self) -> dict[tuple[str, int], ProfiledLaunch]:
         """The wanted launches, by name and number."""
         settings = self._settings
-        traced = _numbered(self._run(Subject.KERNELS, "kernels"))
+        traced = _numbered(self._run(ProfilePass.KERNELS, "kernels"))
         window = {key: one for key, one in traced.items() if 0 <= key[1] - settings.skip < settings.launches}
         page = ProfilePage(launches=list(window.values()), passed_over=[name for name, _ in traced])
         names = {one.name for one in wanted_launches(page, settings)}
         return {key: one for key, one in window.items() if one.name in names}
 
     def add_counters(self, counters: tuple[str, ...], launches: dict[tuple[str, int], ProfiledLaunch]) -> None:
-        counted = _numbered(self._run(Subject.COUNTERS, " ".join(counters)))
+        counted = _numbered(self._run(ProfilePass.COUNTERS, " ".join(counters)))
         for key, launch in launches.items():
             for counter in counters:
                 if key not in counted or counter not in counted[key].numbers:
@@ -188,23 +188,23 @@ class _Session:
 
     def calls(self) -> list[ProfiledLaunch]:
         """Only how often each function was called: its time is mostly spent waiting for the GPU or the driver."""
-        functions = self._run(Subject.API, _API_SECTION)
+        functions = self._run(ProfilePass.API, _API_SECTION)
         if not functions:
             raise Unavailable(f"{self.tool.name} traced no HIP call", "use the rocprof of the program's own ROCm")
         return [replace(one, readings={CALLS: one.readings[CALLS]}) for one in functions]
 
-    def _run(self, subject: Subject, title: str) -> list[ProfiledLaunch]:
+    def _run(self, subject: ProfilePass, title: str) -> list[ProfiledLaunch]:
         tool, launch = self.tool, self._launch
         folder, counters = launch.scratch / "rocprof", launch.scratch / "counters.txt"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        counters.write_text(f"pmc: {title}\n" if subject is Subject.COUNTERS else "", encoding="utf-8")
+        counters.write_text(f"pmc: {title}\n" if subject is ProfilePass.COUNTERS else "", encoding="utf-8")
         options = tool.options(subject, counters, folder)
         if tool.is_older:
             _refuse_shell_words([*options, *launch.command.argv])
         done = launch.start((tool.program, *options), timeout=self._settings.timeout, profiling=True)
         shown = tool.options(subject, Path(f"<{title}>"), Path("<output>"))
-        self.commands.append(" ".join([tool.name, *shown, launch.spelled()]))
+        self.commands.append(" ".join([tool.name, *shown, launch.command_line()]))
         shutil.copytree(folder, self._kept / re.sub(r"[^\w-]", "_", title), dirs_exist_ok=True)
         check_limits(done, self._settings, tool.name)
         if done.exit != 0:

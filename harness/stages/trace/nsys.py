@@ -53,7 +53,7 @@ def trace_with_nsys(launch: Launch, build: Build | None, folder: Path, timeout: 
     shutil.move(report, kept)
     version = _run(nsys, "--version").rpartition(" ")[2].partition("-")[0]
     return replace(
-        trace, provenance=Provenance(tool=f"nsys {version}", commands=[launch.spelled("nsys", *options)])
+        trace, provenance=Provenance(tool=f"nsys {version}", commands=[launch.command_line("nsys", *options)])
     ), done
 
 

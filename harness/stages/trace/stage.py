@@ -71,7 +71,7 @@ def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout
     env = {"CUDA_INJECTION64_PATH": str(libraries / TRACER), "CUDA_EVIDENCE_TRACE": str(folder)}
     done = launch.start(env=env, timeout=timeout)
     trace = read_trace_logs(decode_output(path.read_bytes()) for path in sorted(folder.iterdir()))
-    return replace(trace, provenance=Provenance(tool=f"CUPTI {major}", commands=[launch.spelled()])), done
+    return replace(trace, provenance=Provenance(tool=f"CUPTI {major}", commands=[launch.command_line()])), done
 
 
 def _other_ending(done: Completed, run: Run | None) -> str | None:

@@ -16,7 +16,7 @@ from harness.model.records import Inspect, Kernel
 from harness.model.versions import parse_version
 from harness.readers.cubin import Cubin, read_cubin
 from harness.readers.cuobjdump import (
-    Entry,
+    EmbeddedModule,
     read_cubin_entry,
     read_entries,
     read_extracted,
@@ -24,7 +24,7 @@ from harness.readers.cuobjdump import (
     read_spills,
     without_identifiers,
 )
-from harness.readers.device_symbols import Definition, Kind, source_file
+from harness.readers.device_symbols import Definition, SymbolKind, source_file
 from harness.readers.listings import is_own, list_kernel, list_unreached, with_unique_names
 from harness.readers.ptx import read_ptx, without_debug_lines
 from harness.readers.sass import read_sass
@@ -46,13 +46,13 @@ _Spills = dict[tuple[str, str], dict[str, int]]
 class _Code(Struct, frozen=True):
     """A cubin, or the text of a PTX module."""
 
-    entry: Entry
+    entry: EmbeddedModule
     file: Path
     content: Cubin | str
 
 
 class _Module(Struct, frozen=True):
-    entry: Entry
+    entry: EmbeddedModule
     definitions: list[Definition]
 
 
@@ -138,7 +138,7 @@ def _code_in(file: Path, scratch: Path, run: RunTool, prefix: str) -> list[_Code
     return [_read_code(entry, each) for entry, each in zip(entries, files, strict=True)]
 
 
-def _extract(program: Path, entries: list[Entry], unnamed: Path, run: RunTool) -> list[Path]:
+def _extract(program: Path, entries: list[EmbeddedModule], unnamed: Path, run: RunTool) -> list[Path]:
     """cuobjdump names the modules after `unnamed`, which is written as a copy of the program."""
     unnamed.write_bytes(without_identifiers(program.read_bytes()))
     extracted = run(["cuobjdump", "-xelf", "all", "-xptx", "all", str(unnamed)])
@@ -150,7 +150,7 @@ def _extract(program: Path, entries: list[Entry], unnamed: Path, run: RunTool) -
     return [unnamed.with_name(name) for name in names]
 
 
-def _read_code(entry: Entry, file: Path) -> _Code:
+def _read_code(entry: EmbeddedModule, file: Path) -> _Code:
     return _Code(entry, file, decode_output(file.read_bytes()) if entry.is_ptx else read_cubin(file.read_bytes()))
 
 
@@ -180,7 +180,7 @@ def _worth_listing(modules: list[_Module]) -> Iterator[_Module]:
     symbols = {(module.entry.arch, definition.symbol) for module in modules for definition in module.definitions}
     for module in modules:
         machine = module.entry.arch.replace("compute_", "sm_")
-        kernels = [definition.symbol for definition in module.definitions if definition.kind is Kind.KERNEL]
+        kernels = [definition.symbol for definition in module.definitions if definition.kind is SymbolKind.KERNEL]
         compiled = any(arch == machine for arch, _ in symbols) and all((machine, name) in symbols for name in kernels)
         if not (module.entry.is_ptx and compiled):
             yield module
@@ -192,7 +192,7 @@ def _distinct_kernels(modules: list[_Module], spills: _Spills) -> Iterator[Kerne
     for module in modules:
         arch, found = module.entry.arch, []
         for definition in module.definitions:
-            if definition.kind is not Kind.KERNEL or not is_own(definition):
+            if definition.kind is not SymbolKind.KERNEL or not is_own(definition):
                 continue
             resources = module.entry.resources.get(definition.symbol, {}) | spills.get((definition.symbol, arch), {})
             kernel = list_kernel(definition, arch, resources)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.machine.toolkits.compiler import CompilerShell, Description
+from harness.machine.toolkits.compiler import CompilerDescription, CompilerShell
 
 PROGRAM = "nvcc"
 HOST_PROGRAMS: tuple[str, ...] = ("gcc", "g++")
@@ -20,13 +20,13 @@ def environment(home: Path) -> dict[str, str]:
     return dict.fromkeys(HOME_VARIABLES, str(home))
 
 
-def describe(compiler: str, shell: CompilerShell) -> Description:
+def describe(compiler: str, shell: CompilerShell) -> CompilerDescription:
     release = re.search(r"release (\d+\.\d+), (V[\d.]+)", shell.output(compiler, "--version"))
     if not release:
         raise Unavailable(
             f"{compiler} is not nvcc: its --version shows no CUDA release", "give the path of NVIDIA's nvcc"
         )
-    return Description(
+    return CompilerDescription(
         version=release[1],
         compiler_version=f"nvcc {release[2]}",
         host_compiler_version=_host_compiler(compiler, shell),

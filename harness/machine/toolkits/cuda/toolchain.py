@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.cuda.device_code import inspect_program
-from harness.machine.toolkits.toolkit import RunTool, Steering, Toolchain, Toolkit
+from harness.machine.toolkits.toolkit import BuildOverrides, RunTool, Toolchain, Toolkit
 from harness.model.cell import architecture_number
 from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
@@ -78,7 +78,7 @@ class Cuda(Toolchain):
         done = run([toolkit.compiler, *words, *nvcc.LISTING_MACROS])
         return nvcc.host_compiler_in(decode_output(done.stdout))
 
-    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> Steering:
+    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
         extra = ["-Xptxas", "-v", *(["-lineinfo"] if case.sanitize else [])]
         return steer(toolkit, code, _gencode_flags(code), extra, shims)
 
@@ -107,7 +107,9 @@ def _without_native(flags: Sequence[str]) -> list[str]:
     return kept
 
 
-def steer(toolkit: Toolkit, code: Sequence[str], options: Sequence[str], extra: Sequence[str], shims: Path) -> Steering:
+def steer(
+    toolkit: Toolkit, code: Sequence[str], options: Sequence[str], extra: Sequence[str], shims: Path
+) -> BuildOverrides:
     """`options` embed `code`, for a build that names no architecture; `extra` goes into every call."""
     shim, mark = shims / "nvcc", shims / "nvcc.used"
     known = sorted({architecture_number(name) for name in toolkit.architectures})
@@ -135,7 +137,7 @@ def steer(toolkit: Toolkit, code: Sequence[str], options: Sequence[str], extra: 
         "CUDAARCHS": ";".join(_as_cmake_spells(name) for name in code),
         "SMS": " ".join(map(str, wanted)),
     }
-    return Steering(
+    return BuildOverrides(
         scripts={shim: header + Path(__file__).with_name("nvcc_shim.sh").read_text(encoding="utf-8")},
         env=env | ({"CUDAToolkit_ROOT": home} if home else {}),
         make_variables=dict.fromkeys(_HOME_VARIABLES, home) if home else {},

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.machine.toolkits.compiler import CompilerShell, Description
+from harness.machine.toolkits.compiler import CompilerDescription, CompilerShell
 from harness.text import lazy_regex
 
 PROGRAM = "hipcc"
@@ -26,14 +26,14 @@ def environment(home: Path) -> dict[str, str]:
     return {"HIP_PLATFORM": "amd"}
 
 
-def describe(compiler: str, shell: CompilerShell) -> Description:
+def describe(compiler: str, shell: CompilerShell) -> CompilerDescription:
     said = shell.output(compiler, ANY_ARCHITECTURE, "--version")
     hip, clang = re.search(r"HIP version: ((\d+\.\d+)[\d.]*)", said), re.search(r"clang version ([\d.]+)", said)
     if not hip or not clang:
         raise Unavailable(
             f"{compiler} is not hipcc: its --version shows no HIP version", "give the path of AMD's hipcc"
         )
-    return Description(
+    return CompilerDescription(
         version=hip[2],
         compiler_version=f"hipcc {hip[1]}",
         host_compiler_version=f"clang {clang[1]}",

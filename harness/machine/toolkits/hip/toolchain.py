@@ -13,7 +13,7 @@ from harness.model.records import Diagnostic, Inspect, Kernel
 from harness.model.settings import Case
 from harness.readers.amd_assembly import read_assembly
 from harness.readers.code_object import CodeObject, bundled_images, read_code_object
-from harness.readers.device_symbols import Definition, Kind
+from harness.readers.device_symbols import Definition, SymbolKind
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.listings import list_kernel, list_unreached, with_unique_names
 from harness.readers.shell import leaves_no_program
@@ -106,7 +106,7 @@ def _distinct_kernels(modules: list[_Module]) -> Iterator[Kernel]:
     shared: set[tuple[str, str]] = set()
     for code, definitions in modules:
         for definition in definitions:
-            if definition.kind is Kind.KERNEL:
+            if definition.kind is SymbolKind.KERNEL:
                 kernel = list_kernel(definition, code.arch, code.kernels[definition.symbol].resources)
                 if definition.local or (definition.symbol, kernel.code) not in shared:
                     shared.add((definition.symbol, kernel.code))

@@ -1,0 +1,1 @@
+"""All that is guessed from what a program prints: its facts, its measurements and its failures."""

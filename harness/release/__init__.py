@@ -1,0 +1,1 @@
+"""Moving to a newer toolkit: known breaks, their diagnosis, the author's own commands, and `fix`."""

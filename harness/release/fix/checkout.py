@@ -1,0 +1,130 @@
+"""The user's files as they were when `fix` began, and a scratch copy of them in which edits are tried."""
+
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.files import write_atomically
+from harness.pipeline.job import padding
+from harness.readers.notebook import cell_name, split_cell_name
+from harness.release.fix.edits import Edit, Patched
+from harness.release.fix.notebooks import cells_of, with_cells
+from harness.release.fix.syntax import Source
+from harness.stages.building.cache import last_change
+from harness.stages.building.mirror import LARGEST_SOURCE, project_files
+from harness.text import in_words, lazy_regex
+
+_BEFORE_CODE = lazy_regex(r"\xef\xbb\xbf|(?:[ \t]*(?:#.*)?\n)*+[ \t]*%%.*\n")
+
+
+class Checkout:
+    """Text is held with one character for each byte, so that every encoding and line end comes back as it was."""
+
+    def __init__(self, root: Path, scratch: Path) -> None:
+        self.root = root
+        self._scratch = scratch
+        self._listing = list(project_files(root, scratch))
+        self.names = sorted(name for name in self._listing if name and not name.endswith("/"))
+        self._stamps = {name: last_change(root / name) for name in self.names}
+        self._data: dict[str, bytes] = {}
+        self._sources: dict[str, Source] = {}
+        self._copy: Path | None = None
+        self._written: Mapping[str, bytes] = {}
+
+    def editable(self, unit: str) -> str | None:
+        """The unit by its own name, where links lead to it; None where it is no file of the project."""
+        file, cell = split_cell_name(unit)
+        real = Path(os.path.relpath(os.path.realpath(self.root / file), self.root)).as_posix()
+        if real not in self._stamps or not os.access(self.root / real, os.R_OK):
+            return None
+        return cell_name(real, cell) if cell else real
+
+    def units(self, file: str) -> list[str]:
+        return [cell_name(file, cell) for cell in cells_of(self.data(file))] if file.endswith(".ipynb") else [file]
+
+    def data(self, file: str) -> bytes:
+        if file not in self._data:
+            self._data[file] = (self.root / file).read_bytes()
+        return self._data[file]
+
+    def text(self, unit: str) -> str:
+        file, cell = split_cell_name(unit)
+        return (cells_of(self.data(file)).get(cell, b"") if cell else self.data(file)).decode("latin-1")
+
+    def source(self, unit: str) -> Source:
+        if unit not in self._sources:
+            before = _BEFORE_CODE.match(text := self.text(unit))
+            self._sources[unit] = Source(text, before.end() if before else 0)
+        return self._sources[unit]
+
+    def patched(self, edits: Iterable[Edit]) -> dict[str, Patched]:
+        by_unit = defaultdict(list)
+        for edit in edits:
+            by_unit[edit.unit].append(edit)
+        return {
+            unit: Patched(
+                self.text(unit), own, partial(self.source, unit), is_cuda=bool(re.search(r"\.cuh?$|:cell \d+$", unit))
+            )
+            for unit, own in by_unit.items()
+        }
+
+    def files_with(self, edits: Iterable[Edit]) -> dict[str, bytes]:
+        """The contents of each file that the edits change."""
+        files: dict[str, bytes] = {}
+        for unit, patched in sorted(self.patched(edits).items()):
+            (file, cell), data = split_cell_name(unit), patched.text.encode("latin-1")
+            files[file] = with_cells(files.get(file, self.data(file)), {cell: data.decode()}) if cell else data
+        return {file: data for file, data in files.items() if data != self.data(file)}
+
+    def copy_with(self, edits: Sequence[Edit], needed: Iterable[str]) -> Path:
+        """The root of the scratch copy. `needed` are the files that cases read, of which some may lie above it."""
+        if self._copy is None:
+            self._copy = self._make_copy(set(needed))
+        files = self.files_with(edits)
+        restored = {file: self.data(file) for file in self._written}
+        for name, data in self._under_every_name(restored | files):
+            write_atomically(self._copy / name, data)
+        self._written = files
+        return self._copy
+
+    def _make_copy(self, needed: set[str]) -> Path:
+        copy = Path(os.path.normpath(self._scratch.resolve() / "project" / padding(needed)))
+        for name in dict.fromkeys([*self._listing, *needed]):
+            original, path = self.root / name, Path(os.path.normpath(copy / name))
+            if original.is_dir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif os.access(original, os.R_OK) and (name in needed or original.stat().st_size <= LARGEST_SOURCE):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(original, path)
+        return copy
+
+    def _under_every_name(self, files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        """The copy has a file of its own for each link."""
+        return ((name, files[real]) for name in self.names if (real := self.editable(name)) and real in files)
+
+    def require_unchanged(self, names: Iterable[str]) -> None:
+        changed = {
+            name for name in names if name in self._stamps and self._stamps[name] != last_change(self.root / name)
+        }
+        if changed:
+            raise Unavailable(
+                f"{in_words(sorted(changed))} changed while the patch was being proven, so nothing was written",
+                "run the command again",
+            )
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        """All of the files, or none."""
+        written = []
+        try:
+            for file, data in files.items():
+                write_atomically(self.root / file, data)
+                written.append(file)
+        except BaseException:
+            for file in written:
+                write_atomically(self.root / file, self.data(file))
+            raise

@@ -1,0 +1,239 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.judge.output.failure_text import failure_lines
+from harness.model.settings import CompareSettings
+
+FAILURES = [
+    "Verification: FAILED",
+    "Result = FAIL",
+    "[  FAILED  ] Scan.Large",
+    "\x1b[31mFAIL\x1b[0m",
+    "Test failed!",
+    "tiled: 0.191 ms (FAIL)",
+    "checking results... fail",
+    "GPU 0 failed",
+    "Test 0 FAILED",
+    "kernel 0 failed to launch",
+    "9 passed, 1 failed",
+    "0 errors, 2 failures",
+    "Passed: 9, Failed: 1",
+    "Mismatch at index 7: 1.0 vs 0.0",
+    "Mismatches: 12",
+    "Results mismatch!",
+    "Found 3 mismatches",
+    "Results do not match",
+    "Output doesn't match the reference",
+    "The result is incorrect",
+    "Incorrect result",
+    "Wrong answer at 5",
+    "Correct: NO",
+    "Results match: false",
+    "Sorted? no",
+    "Verification: ✗",
+    "✗ test of the tiled kernel",
+    "Summary: 3 errors",
+    "3 error(s)",
+    "Errors: 3",
+    "Error at 1: expected 2.0, got 0.0",
+    "Error: 1.5 != 2.5",
+    "Error: 0 != 1",
+    "Error: could not open the file",
+    "Error! C[5]=1.0, ref=2.0",
+    "Error opening input.bin",
+    "ERROR: out of range",
+    "Max error: nan",
+    "Max error: 0.5 FAILED",
+    "CUDA error: an illegal memory access was encountered",
+    "CUDA error at scan.cu:40 code=2",
+    "CUDA Error: 700",
+    "GPUassert: invalid device ordinal scan.cu 12",
+    "launch: invalid configuration argument",
+    "no kernel image is available for execution on the device",
+    "cudaMalloc: out of memory",
+    "status cudaErrorLaunchFailure",
+    "cuInit gave CUDA_ERROR_NO_DEVICE",
+    "gemm gave CUBLAS_STATUS_EXECUTION_FAILED",
+    "scan.cu:9: void scan(int *): block: [0,0,0], thread: [3,0,0] Assertion `i < n` failed.",
+    "Failed to allocate memory",
+    "Traceback (most recent call last):",
+    "ValueError: shapes differ",
+    "  - tiled: failed",
+    "1. naive: FAILED",
+    "ERROR SUMMARY: 2 errors",
+    "NaN detected in the output",
+    "Scan without bank conflicts FAILED",
+    "Zero fill test failed",
+    "scan with no checks failed",
+    "Copy to device FAIL",
+    "Matrix A failed verification",
+    "Check failed: expected mean error 1e-3",
+    "Error: 0.5 is above the tolerance",
+    "2. Launch failed with status 9",
+    "- The result is incorrect",
+    "❌ Ergebnis falsch",
+    "   ✗ 验证失败",
+    "max diff: 2.0 ❌",
+    "sum = -nan",
+    "Difference 2.5 exceeds the tolerance 0.01",
+    "Error: 2.5 exceeds 0.01",
+    "Not all tests passed",
+    "Sum mismatch, got 4",
+    "cudaMalloc failure at a.cu:3",
+    "0.5 nan 0.25",
+    "ASSERT in check(): a.cpp:12",
+    "Invalid value at index 7",
+    "run.sh: line 3: nvprof: command not found",
+    "sh: 1: ./scan: not found",
+    "cat: in.bin: No such file or directory",
+    "python3: can't open file 'a.py'",
+    '"verified": false,',
+    "",
+][:-1]
+
+HARMLESS = [
+    "10 passed, 0 failed",
+    "Tests: 10 passed 0 failed",
+    "0 failed",
+    "0/100 mismatches",
+    "0 of 12 tests failed",
+    "Finished with 0 errors",
+    "Failed: 0",
+    "FAILED: 0",
+    "Failed tests: 0",
+    "Passed: 10 Failed: 0 Skipped: 0",
+    "Mismatches: 0",
+    "Mismatches: 0 / 1024",
+    "Mismatches: 0 out of 1024",
+    "Errors found: 0",
+    "errors=0 time=3",
+    "Error: 2.0e-07",
+    "Error: 0",
+    "ERROR: 0.000001",
+    "Shared: 19.05 (Error: 2.00e-07, Time: 0.255 ms)",
+    "Min value (Error: 2.8)",
+    "max error 0.001",
+    "Max error: 1",
+    "MAX ERROR = 3e-5",
+    "GPU error : 1.2e-07",
+    "Relative error: 0.01%",
+    "Status: no error, UserData: done",
+    "CUDA error: no error",
+    "Last error: cudaSuccess",
+    "No errors found",
+    "No mismatches detected",
+    "Completed without errors",
+    "ERROR SUMMARY: 0 errors",
+    "Error handling demo",
+    "=== ERROR HANDLING ===",
+    "Error checking is on",
+    "Error recovery: done",
+    "Testing invalid configuration argument",
+    "- Always check for errors after a launch",
+    "- A failed launch is only reported later",
+    "2. Out of memory errors come from cudaMalloc",
+    "If the check fails, use compute-sanitizer",
+    "The launch failed as expected",
+    "Kernel | Time (ms) | Error",
+    "Kernel  Time  Mismatches",
+    "Name  Pass/Fail",
+    "CUBLAS_STATUS_SUCCESS",
+    "query: cudaErrorNotReady",
+    "Misaligned address: 0.120 ms",
+    "Device has ECC support: No",
+    "Error correction: enabled",
+    "✗ AVOID:",
+    "❌ Strided access",
+    "Verification: PASSED",
+    "Correct: YES",
+    "Page faults: 1024",
+    "Iteration 3 error: 0.25",
+    "Iteration 3 error 0.25",
+    "No tests failed",
+    "The launch did not fail",
+    '"passed": 12, "failed": 0',
+    "No NaN values found",
+    "NaN check: passed",
+    "NaN count: 0",
+    "cudaPeekAtLastError: cudaSuccess",
+    "Error in energy norm: 3.0e-09",
+    "Outputs differ by less than 1e-5",
+    "Error: 2 ULP",
+    "Values outside tolerance: 0",
+    "Total error: 12",
+    "Error (max): 1e-7",
+    "Quantization error: 0.02 per element",
+    "SIZE   TIME(us)   ERROR",
+    "| Suite | Passed | Failed |",
+    "CUDA error: invalid configuration argument (expected)",
+    "Expected error: invalid configuration argument",
+    "- Races can cause incorrect results",
+    "Tensor cores: ✗ not supported",
+    "wrote nan_test.txt",
+    "",
+][:-1]
+
+
+@pytest.mark.parametrize("line", FAILURES)
+def test_a_failure_is_found(line):
+    assert failure_lines(["fine", line], CompareSettings()) == [line]
+
+
+@pytest.mark.parametrize("line", HARMLESS)
+def test_harmless_wording_is_not_a_failure(line):
+    assert failure_lines([line], CompareSettings()) == []
+
+
+def test_settings_add_and_remove_wording():
+    overrides = CompareSettings(failures=("kaputt",), not_failures=("^racy",))
+    lines = ["alles kaputt", "racy version: FAILED", "fixed version: FAILED"]
+    assert failure_lines(lines, overrides) == ["alles kaputt", "fixed version: FAILED"]
+
+
+@pytest.mark.parametrize("filler", ["1", "- ", "a", "error: 1.0 ", "no "])
+def test_a_failure_is_found_after_a_very_long_line(filler):
+    line = "ok " + filler * (100_000 // len(filler)) + " cudaErrorUnknown"
+    assert failure_lines([line], CompareSettings()) == [line]
+
+
+PHRASES = [
+    "without padding",
+    "zero copy",
+    "no atomics",
+    "on GPU",
+    "to host",
+    "if any",
+    "max error 1e-6",
+    "with 0 errors",
+]
+PHRASES += ["timing as expected", "error handling", "never mind", "not tuned", "warm-up PASSED", "mismatches: 0"]
+OPENINGS = ["", "1. ", "- ", "Note: ", "Testing ", "[rank 0] ", "✓ "]
+
+
+@given(st.sampled_from(FAILURES), st.sampled_from(OPENINGS), *[st.lists(st.sampled_from(PHRASES), max_size=2)] * 2)
+@settings(max_examples=400)
+def test_harmless_clauses_never_make_a_failing_line_pass(line, opening, before, after):
+    dressed = (opening if before else "") + "; ".join([*before, line, *after])
+    assert failure_lines([dressed], CompareSettings()) == [dressed]
+
+
+@given(st.sampled_from(["failed", "FAILED", "FAIL", "MISMATCH", "❌", "mismatch at 3", "is nan"]), st.data())
+@settings(max_examples=400)
+def test_harmless_words_beside_a_verdict_never_make_it_pass(verdict, data):
+    before, after = (data.draw(st.lists(st.sampled_from(PHRASES), max_size=2)) for _ in range(2))
+    line = data.draw(st.sampled_from(OPENINGS)) + " ".join(["scan", *before, verdict, *after])
+    assert failure_lines([line], CompareSettings()) == [line]
+
+
+@pytest.mark.parametrize(
+    ("table", "failing"),
+    [
+        ("Size   ERROR\n64   1.5e-07", []),
+        ("| Suite | Passed | Failed |\n|---|---|---|\n| scan | 9 | 0 |\n| sort | 7 | 2 |", ["| sort | 7 | 2 |"]),
+        ("scan   FAILED\nsort   0.12", ["scan   FAILED"]),
+        ("Kernel   FAILED\ndone", ["Kernel   FAILED"]),
+    ],
+)
+def test_a_heading_is_no_verdict_but_the_counts_under_it_are(table, failing):
+    assert failure_lines(table.split("\n"), CompareSettings()) == failing
