@@ -2,7 +2,6 @@
 
 import datetime
 import shutil
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,6 +21,7 @@ from harness.model.compatibility import explain_no_kernel_image
 from harness.model.records import Provenance, Sample, StageRecord
 from harness.model.results import CellResult, Finding, policy_of
 from harness.model.verdicts import Stage, Verdict
+from harness.pipeline import clock
 from harness.pipeline.injection import pinning_for
 from harness.pipeline.job import Job, Workspace, make_launch, missed_by
 from harness.pipeline.machine import Machine
@@ -71,7 +71,7 @@ class CellCheck:
     def finish(self) -> CellResult:
         """Like `proceed`, but waits for the clock if it must."""
         while (result := self.proceed()) is None:
-            time.sleep(_POLL_SECONDS)
+            clock.sleep(_POLL_SECONDS)
         return result
 
     def _pending(self) -> list[Stage]:
@@ -133,7 +133,7 @@ class CellCheck:
 
     def _first_pass(self, launch: Launch) -> None:
         self._sample(launch, Stage.RUN, 1)
-        self._first_second = int(time.time())
+        self._first_second = int(clock.now())
         if self._pending() and (reason := ends_the_cell(self._seen, Stage.RUN)):
             explicable = has_failed(self._seen, Stage.RUN) and not self._hung()
             useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
@@ -185,7 +185,7 @@ class CellCheck:
 
     def _still_in_first_second(self) -> bool:
         """A program that seeds from the clock looks steady until the second in which it first ran is over."""
-        return int(time.time() - _CLOCK_LAG) <= self._first_second <= time.time()
+        return int(clock.now() - _CLOCK_LAG) <= self._first_second <= clock.now()
 
     def _outside_cause(self, stage: Stage) -> HarnessError | None:
         if self._gpu is None or stage not in (Stage.RUN, Stage.TRACE):

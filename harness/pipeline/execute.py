@@ -11,6 +11,7 @@ from harness.judge.run import is_timed
 from harness.model.cell import Target
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage
+from harness.pipeline import clock
 from harness.pipeline.cell_check import CellCheck
 from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine
@@ -76,12 +77,12 @@ class _Waiting:
         began = time.monotonic()
         result = cell_check.proceed()
         if result is None and time.monotonic() - began < _QUICK_SECONDS:
-            self._cells.append((int(time.time()), cell_check))
+            self._cells.append((int(clock.now()), cell_check))
         else:
             self._finish(result or cell_check.finish())
 
     def finish_those_due(self) -> None:
-        while self._cells and self._cells[0][0] != int(time.time()):
+        while self._cells and self._cells[0][0] != int(clock.now()):
             self._finish(self._cells.popleft()[1].finish())
 
     def finish_all(self) -> None:
