@@ -17,11 +17,16 @@ from tabulate import tabulate
 from benchmarks.plants import NUMBER, SLOWDOWN, Planter, Transcript
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
-from harness.judge.output.transcript import judge_transcripts
-from harness.judge.run import compare_runs
-from harness.model.records import Provenance, Run, Sample
+from harness.judge.baseline import baseline_policy, judge_saved
+from harness.judge.judgement import Judgement
+from harness.judge.observation import Observation
+from harness.judge.output.transcript import compare_saved_output
+from harness.judge.stages import RULES
+from harness.model.baseline import Baseline
+from harness.model.cell import Cell
+from harness.model.records import Evidence, Provenance, Run, Sample
 from harness.model.settings import Case, CompareSettings
-from harness.model.verdicts import Verdict
+from harness.model.verdicts import Stage, Verdict
 from harness.text import split_lines
 
 RUNS = 5
@@ -38,7 +43,7 @@ FACT_PLANTS = {
 
 
 def judged(baseline: Runs, candidate: Runs) -> Verdict:
-    return judge_transcripts(baseline, candidate, CompareSettings()).verdict
+    return judge_saved(Stage.RUN, compare_saved_output(baseline, candidate, CompareSettings())).verdict
 
 
 def exact(baseline: Runs, candidate: Runs) -> Verdict:
@@ -109,8 +114,10 @@ def figures(programs: dict[str, tuple[Runs, Runs]], draws: int, seed: int) -> st
 
 def against_import(transcript: Transcript, runs: Runs) -> Verdict:
     imported = Run(samples=[Sample(stdout=transcript)], provenance=Provenance(imported=True))
-    judgement = compare_runs(Case(name="program"), imported, Run(samples=[Sample(stdout=run) for run in runs]))
-    judgement.weigh_moves(explained=False)
+    observed = Evidence(run=Run(samples=[Sample(stdout=run) for run in runs]))
+    seen = Observation(cell=Cell(Case(name="program"), None, None), baseline=Baseline(run=imported), observed=observed)
+    judgement = Judgement(Stage.RUN)
+    baseline_policy(seen, Stage.RUN).weigh(judgement, RULES.run.compare(seen))
     return judgement.verdict
 
 

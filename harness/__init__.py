@@ -27,7 +27,7 @@ def load_evidence(root: str | os.PathLike[str] = ".") -> "pandas.DataFrame":
     """
     from pathlib import Path
 
+    from harness.pipeline.export import data_frame
     from harness.project.load import load_project
-    from harness.reports.table import data_frame
 
     return data_frame(load_project(Path(root).resolve(strict=True)))

@@ -14,7 +14,8 @@ from harness.adopt.transcripts import KeptFile, read_kept_file
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
 from harness.files import cache_folder, read_text
-from harness.judge.cell import Observation, has_failed, judge_cell
+from harness.judge.cell import has_failed, judge_cell
+from harness.judge.observation import Observation
 from harness.machine.launch import scrubber
 from harness.model.cell import Cell
 from harness.model.records import Evidence, GpuIdentity, Inputs, Provenance, Run, Sample
@@ -90,7 +91,7 @@ def import_transcripts(
             fingerprint=fingerprint(inputs),
             provenance=_provenance(cell, stated, given),
         )
-        seen = Observation(cell=cell, baseline=Evidence(), fingerprints={}, observed=replace(stored, run=run))
+        seen = Observation(cell=cell, observed=replace(stored, run=run))
         result, is_sound = judge_cell(seen), not has_failed(seen, Stage.RUN)
         if is_sound:
             store.update(cell.key, {Stage.RUN: result.observed.run})

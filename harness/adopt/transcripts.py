@@ -11,8 +11,8 @@ from harness.files import read_bytes
 from harness.judge.output.saved_output import CommandOutput, is_ellipsis, output_blocks, read_steps
 from harness.model.records import Sample
 from harness.model.settings import Case
+from harness.pages.markers import MARKDOWN_SUFFIXES
 from harness.readers.shell import ASSIGNMENT, simple_commands, without_redirections
-from harness.reports.pages.markers import MARKDOWN_SUFFIXES
 from harness.stages.building.builders import builder_for
 from harness.text import decode_file, has_conflict_markers, in_words, shorten, split_lines
 

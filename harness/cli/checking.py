@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import UsageError
 from harness.files import writable_file
 from harness.machine.runners.choose import RUNNER_NAMES
-from harness.model.results import CellResult, Results
+from harness.model.results import Results
 from harness.model.scope import normalize_feature
 from harness.model.verdicts import LAST_STAGE, Stage
-from harness.pipeline.machine import Options, open_machine
+from harness.pipeline.check import AfterBuilding, ThisMachine, check_project
+from harness.pipeline.machine import Machine, Options
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import catch_up, earlier_results
 from harness.progress import Progress
@@ -98,7 +100,9 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
     )
 
 
-def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
+def check(
+    args: argparse.Namespace, command: str, after_building: AfterBuilding | None = None
+) -> tuple[Project, Results]:
     """Check the project that the current folder belongs to, and store the results if the command does."""
     from harness.release.toolkit_headers import header_lookup
 
@@ -107,47 +111,38 @@ def check(args: argparse.Namespace, command: str) -> tuple[Project, Results]:
     options, progress = options_of(args, command), terminal_progress()
     project = load_project()
     diagnose = partial(with_diagnoses, source_line=source_reader(project.root), lookup=header_lookup(project.root))
-    keeper = ResultWriter(
+    writer = ResultWriter(
         command, progress, results_file=args.results, root=project.root, force=args.force, diagnose=diagnose
     )
     if args.resume:
-        keeper.carry(catch_up(project, earlier_results(args.results)))
-    with keeper.guarding():
-        results = _observe(args, project, options, progress, keeper)
-        if command == "release":
-            results.cells = _with_own_commands(project, results, options)
+        writer.carry(catch_up(project, earlier_results(args.results)))
+    with writer.guarding():
+        results = check_project(
+            project,
+            selection_of(args),
+            options,
+            progress,
+            writer,
+            resume=args.resume,
+            where=_where(args, options, progress),
+            after_building=after_building,
+        )
         if command in ("verify", "release") and not args.against:
             _note_what_is_unseen(project, results)
-        return project, keeper.finish(results)
+        return project, writer.finish(results)
 
 
-def _observe(
-    args: argparse.Namespace, project: Project, options: Options, progress: Progress, keeper: ResultWriter
-) -> Results:
-    from harness.pipeline.check import check_project
-
+def _where(args: argparse.Namespace, options: Options, progress: Progress) -> Callable[[Project, Machine], ThisMachine]:
     if args.on is None:
-        return check_project(project, selection_of(args), options, progress, keeper, resume=args.resume)
-    from harness.pipeline.remote.check import check_remotely, find_remote
+        return ThisMachine
+    from harness.pipeline.remote.check import OtherMachine, find_remote
     from harness.pipeline.remote.messages import Request
 
     runner = args.far_runner or args.runner
     request = Request(
         command=options.command, runner=runner, jobs=args.jobs, until=args.until, deny=sorted(options.deny)
     )
-    remote = find_remote(args.on, progress)
-    return check_remotely(remote, project, selection_of(args), options, request, progress, keeper, resume=args.resume)
-
-
-def _with_own_commands(project: Project, results: Results, options: Options) -> list[CellResult]:
-    from harness.release.own_commands import add_rejected_flags
-    from harness.stages.building.probes import FlagProbe
-
-    progress = terminal_progress()
-    with open_machine(options, progress) as machine:
-        return add_rejected_flags(
-            project, results.cells, FlagProbe(project.root, machine.runner_for, machine.work, progress)
-        )
+    return partial(OtherMachine, find_remote(args.on, progress), request)
 
 
 def _note_what_is_unseen(project: Project, results: Results) -> None:
@@ -172,12 +167,12 @@ def check_bundled(args: argparse.Namespace, command: str) -> Results:
         )
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     options, progress = options_of(args, command), terminal_progress()
-    keeper = ResultWriter(command, progress, results_file=args.results)
+    writer = ResultWriter(command, progress, results_file=args.results)
     earlier = earlier_results(args.results) if args.resume else None
-    with keeper.guarding():
-        results = keeper.finish(
-            check_bundle(args.bundle, selection_of(args), options, progress, reports, keeper, earlier)
+    with writer.guarding():
+        results = writer.finish(
+            check_bundle(args.bundle, selection_of(args), options, progress, reports, writer, earlier)
         )
-    if args.results and not any(result.against for result in results.cells):
+    if args.results and not any(result.baseline.revision for result in results.cells):
         results.notes.append(f"in the checkout, keep these with: cuda-evidence accept --results {args.results.name}")
     return results

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text
-from harness.judge.judgement import Comparison
-from harness.judge.output.transcript import PlainJudgement, judge_comparison, judge_transcripts
+from harness.judge.baseline import judge_saved
+from harness.judge.judgement import Judgement
+from harness.judge.output.transcript import compare_saved_output
+from harness.judge.profile import compare_profiles
 from harness.judge.trace import compare_traces
-from harness.model.records import Profile, Trace
+from harness.model.records import Trace
 from harness.model.settings import PATTERN_KEYS, CompareSettings
 from harness.model.tracing import merge_traces
-from harness.model.verdicts import Verdict
+from harness.model.verdicts import Stage, Verdict
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
 from harness.stages.trace.nsys import load_trace
@@ -66,34 +68,36 @@ def run(args: argparse.Namespace) -> int:
     settings = CompareSettings(**patterns, band=args.band, tolerance=args.tolerance)
     settings.validate()
     judgement = _judge(args.baseline, args.candidate, settings)
+    findings = [each.message for each in sorted(judgement.findings, key=lambda each: each.rank) if each.verdict]
+    notes = [each.message for each in judgement.findings if not each.verdict]
     document = {
         "verdict": judgement.verdict,
-        "findings": [{"message": message} for message in judgement.findings],
+        "findings": [{"message": message} for message in findings],
         "unchecked": judgement.unchecked,
-        "notes": judgement.notes,
+        "notes": notes,
     }
-    lines = [*judgement.findings, *(f"unchecked: {entry}" for entry in judgement.unchecked)]
-    lines += [f"note: {note}" for note in judgement.notes]
+    lines = [*findings, *(f"unchecked: {entry}" for entry in judgement.unchecked), *(f"note: {note}" for note in notes)]
     emit(args.json, document, "\n  ".join([judgement.verdict.upper(), *map(visible, lines)]))
     passes = judgement.verdict is Verdict.SAME or (judgement.verdict is Verdict.DRIFT and not args.strict)
     return ExitStatus.OK if passes else ExitStatus.PROBLEM
 
 
-def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> PlainJudgement:
-    from harness.stages.profile.stage import load_profile
+def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> Judgement:
+    from harness.stages.profile.stage import load_profile, merge_profiles
 
     if traces := _load_traces([*baseline, *candidate]):
         before, now = (reduce(merge_traces, (traces[path] for path in side)) for side in (baseline, candidate))
-        return judge_comparison(compare_traces(before, now, settings.band))
+        return judge_saved(Stage.TRACE, compare_traces(before, now, settings.band))
     # A pipe can be read only once, so it is taken for a transcript.
     profiles = {path: load_profile(path) if path.is_file() else None for path in [*baseline, *candidate]}
     found = {path: profile for path, profile in profiles.items() if profile is not None}
     if not found:
-        return judge_transcripts(*_read_transcripts(baseline, candidate), settings)
+        return judge_saved(Stage.RUN, compare_saved_output(*_read_transcripts(baseline, candidate), settings))
     if other := next((path for path in profiles if path not in found), None):
         read_text(other)
         raise UsageError(f"{next(iter(found))} is a profile, but {other} is not", "compare files of one kind")
-    return judge_comparison(_compare_profiles([found[path] for path in baseline], [found[path] for path in candidate]))
+    old, new = (merge_profiles([found[path] for path in side]) for side in (baseline, candidate))
+    return judge_saved(Stage.PROFILE, compare_profiles(old, new))
 
 
 def _load_traces(paths: list[Path]) -> dict[Path, Trace]:
@@ -108,13 +112,6 @@ def _load_traces(paths: list[Path]) -> dict[Path, Trace]:
                 f"{path} is not a complete trace: {trace.gap or 'it holds no CUDA call'}", "trace it again"
             )
     return traces
-
-
-def _compare_profiles(baseline: list[Profile], candidate: list[Profile]) -> Comparison:
-    from harness.judge.profile import compare_profiles
-    from harness.stages.profile.stage import merge_profiles
-
-    return compare_profiles(merge_profiles(baseline), merge_profiles(candidate))
 
 
 def _read_transcripts(baseline: list[Path], candidate: list[Path]) -> tuple[list[list[str]], list[list[str]]]:

@@ -2,14 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.cli.selecting import add_selection_options, selection_of
 from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
+from harness.judge.diff import diff_evidence, diff_result
 from harness.model.cell import Cell
 from harness.model.records import Evidence
 from harness.model.verdicts import Verdict
@@ -17,7 +18,6 @@ from harness.pipeline.results_file import read_last, read_results
 from harness.project.axes import find_target
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, narrow, plan
-from harness.reports.differences import differences
 from harness.reports.json_output import add_json_option, cell_axes, emit
 from harness.reports.terminal import indented
 from harness.text import count
@@ -30,12 +30,10 @@ EXAMPLES = (
 )
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Diff(NamedTuple):
     cell: Cell
     title: str
-    before: Evidence
-    now: Evidence
+    sections: dict[str, list[str]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,50 +52,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     project, selection = load_project(), selection_of(args)
     if args.between:
-        pairs = list(_between(project, selection, args.between))
+        diffs = _between(project, selection, args.between)
     elif args.rev:
-        pairs = _since(project, selection, args.rev)
+        diffs = _since(project, selection, args.rev)
     else:
-        pairs = _pending(project, selection, args.results)
-    found = [(pair, differences(pair.before, pair.now, pair.cell.case.compare)) for pair in pairs]
-    found = [(pair, sections) for pair, sections in found if sections]
-    lines = []
-    for pair, sections in found:
-        lines += indented(pair.title, "")
+        diffs = _pending(project, selection, args.results)
+    found, lines = [each for each in diffs if each.sections], []
+    for _, title, sections in found:
+        lines += indented(title, "")
         for heading, body in sections.items():
             lines += indented("\n".join([f"{heading}:", *body]))
         lines.append("")
     lines.append(f"{count(len(found), 'cell')} with differences" if found else "no differences")
-    cells = [cell_axes(pair.cell) | {"title": pair.title, "differences": sections} for pair, sections in found]
+    cells = [cell_axes(cell) | {"title": title, "differences": sections} for cell, title, sections in found]
     emit(args.json, {"cells": cells}, "\n".join(lines))
     return 0
 
 
-def _pending(project: Project, selection: Selection, path: Path | None) -> list[_Pair]:
+def _pending(project: Project, selection: Selection, path: Path | None) -> Iterator[_Diff]:
     """Cells that are `same` differ by noise alone, and are shown only when they are asked for by name."""
     results = read_results(path) if path else read_last(project.root)
     store = EvidenceStore(project.root)
     keys = {cell.key for cell in narrow([result.cell for result in results.cells], selection)}
-    pairs = []
     for result in results.cells:
-        if result.cell.key in keys and (selection.cases or result.verdict not in (Verdict.SAME, Verdict.SKIPPED)):
-            before = store.read(result.cell.key).only(result.observed.records())
-            pairs.append(_Pair(result.cell, f"{result.cell.title}: baseline → pending", before, result.observed))
-    return pairs
+        cell = result.cell
+        if cell.key in keys and (selection.cases or result.verdict not in (Verdict.SAME, Verdict.SKIPPED)):
+            stages = result.observed.records()
+            stored, then = store.read(cell.key).only(stages), result.baseline.only(stages)
+            # Evidence may have been stored since the check.
+            is_current = then.revision or stored.records() == then.records()
+            sections = diff_result(result) if is_current else diff_evidence(cell, stored, result.observed)
+            yield _Diff(cell, f"{cell.title}: {then.revision or 'baseline'} → pending", sections)
 
 
-def _since(project: Project, selection: Selection, revision: str) -> list[_Pair]:
+def _since(project: Project, selection: Selection, revision: str) -> Iterator[_Diff]:
     from harness.evidence.git import evidence_at
 
     cells, store = plan(project, selection), EvidenceStore(project.root)
     earlier = evidence_at(project.root, revision, {cell.key for cell in cells})
-    return [
-        _Pair(cell, f"{cell.title}: {revision} → today", earlier.get(cell.key, Evidence()), store.read(cell.key))
-        for cell in cells
-    ]
+    for cell in cells:
+        sections = diff_evidence(cell, earlier.get(cell.key, Evidence()), store.read(cell.key))
+        yield _Diff(cell, f"{cell.title}: {revision} → today", sections)
 
 
-def _between(project: Project, selection: Selection, names: Sequence[str]) -> Iterator[_Pair]:
+def _between(project: Project, selection: Selection, names: Sequence[str]) -> Iterator[_Diff]:
     try:
         find_target(names[0], project.settings.target)
         sides = [plan(project, replace(selection, targets=[name])) for name in names]
@@ -112,6 +110,6 @@ def _between(project: Project, selection: Selection, names: Sequence[str]) -> It
         if second and second.key != first.key:
             before, now = store.read(first.key), store.read(second.key)
             compared += bool(before.records() and now.records())
-            yield _Pair(first, f"{first.title} → {second.title}", before, now)
+            yield _Diff(first, f"{first.title} → {second.title}", diff_evidence(first, before, now))
     if not compared:
         raise Unavailable(f"no selected case has evidence for both {names[0]} and {names[1]}", "record them first")

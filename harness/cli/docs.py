@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from harness.errors import ExitStatus, UsageError
+from harness.pages.proposals import apply_proposals, propose_markers
+from harness.pages.refresh import Revision, revise_pages, write_pages
 from harness.project.load import Project, load_project
 from harness.reports.json_output import add_json_option, emit
-from harness.reports.pages.proposals import apply_proposals, propose_markers
-from harness.reports.pages.refresh import Revision, revise_pages, write_pages
 from harness.text import count, visible
 
 EXAMPLES = ("cuda-evidence docs", "cuda-evidence docs --check", "cuda-evidence docs --propose")

@@ -4,10 +4,10 @@ import argparse
 
 from harness.errors import Unavailable
 from harness.evidence.store import EvidenceStore
+from harness.pipeline.export import ExportRow, stored_rows
 from harness.project.load import load_project
 from harness.project.selection import matching_cases
 from harness.reports.csv_output import write_csv
-from harness.reports.table import ExportRow, stored_rows
 
 EXAMPLES = ("cuda-evidence export -o evidence.csv", "cuda-evidence export transpose")
 

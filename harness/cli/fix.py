@@ -11,7 +11,7 @@ from harness.cli.checking import add_build_options, options_of
 from harness.cli.selecting import selection_of
 from harness.model.verdicts import Stage
 from harness.pipeline.coverage import uncompiled_sources
-from harness.pipeline.machine import workspace
+from harness.pipeline.machine import working_folder
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, selected_cases
 from harness.release.toolkit_headers import header_lookup
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     # Paths become names here, since edits are tried in a copy of the project.
     if selection.cases:
         selection = replace(selection, cases=selected_cases(project.cases, selection.cases, project.root))
-    with workspace() as scratch:
+    with working_folder() as scratch:
         checkout = Checkout(project.root, scratch)
         trials = Trials(project, selection, checkout, options, terminal_progress())
         search = Search(checkout, trials, header_lookup(project.root))

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.files import write_atomically
+from harness.model.history import History
 from harness.model.versions import plain_version
+from harness.pipeline.history import history_of
 from harness.project.axes import plain_name
 from harness.project.load import load_project
 from harness.readers.kernel_names import select_kernels
 from harness.reports.csv_output import write_csv
-from harness.reports.history import History, history_of, history_rows, history_text
+from harness.reports.history import history_rows, history_text
 from harness.reports.history_plot import plot
 from harness.reports.json_output import add_json_option, emit
 

@@ -5,7 +5,7 @@ import argparse
 from harness.cli.checking import add_bundle_option, add_check_options, check, check_bundled
 from harness.cli.reporting import finish
 from harness.errors import UsageError
-from harness.pipeline.keep import mark_as_kept
+from harness.pipeline.keep import as_kept
 
 EXAMPLES = (
     "cuda-evidence record",
@@ -32,6 +32,6 @@ def run(args: argparse.Namespace) -> int:
         if args.force:
             raise UsageError("--force has no effect with --bundle", "give it to `accept` in the checkout instead")
         results = check_bundled(args, "record")
-        mark_as_kept(results.cells)
+        results.cells = list(map(as_kept, results.cells))
         return finish(args, results)
     return finish(args, check(args, "record")[1])

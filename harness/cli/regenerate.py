@@ -5,8 +5,9 @@ import argparse
 from harness.cli.checking import add_check_options, check
 from harness.cli.reporting import finish, text_of
 from harness.errors import UsageError
+from harness.judge.explain import shifts
 from harness.model.results import Results
-from harness.reports.pages.refresh import revise_pages, write_pages
+from harness.pages.refresh import revise_pages, write_pages
 from harness.reports.regenerated import commit_message, large_moves
 
 EXAMPLES = ("cuda-evidence list --stale", "cuda-evidence regenerate", "cuda-evidence regenerate --target t4")
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _report(args: argparse.Namespace, results: Results, pages: list[str]) -> int:
     results.notes += [f"refreshed {name}" for name in pages]
-    message = commit_message(results)
+    message = commit_message(results, lambda each: shifts("measurement", each.baseline, each.observed, each.cell.case))
     text = "\n".join([*large_moves(results), text_of(args, results)]) + (
         f"\n\nfor the commit:\n\n{message}" if message else ""
     )

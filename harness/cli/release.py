@@ -4,6 +4,7 @@ import argparse
 
 from harness.cli.checking import add_check_options, check
 from harness.cli.reporting import finish_release
+from harness.release.own_commands import add_rejected_flags
 from harness.release.toolkit_headers import header_lookup
 
 EXAMPLES = (
@@ -19,5 +20,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project, results = check(args, "release")
+    project, results = check(args, "release", add_rejected_flags)
     return finish_release(args, results, project.root, header_lookup(project.root))

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -27,7 +28,12 @@ REPORTS = {
 
 
 def write_report(name: str, path: Path, results: Results, *, strict: bool) -> None:
-    text: str = importlib.import_module(f"harness.reports.{name}").render(results, strict=strict)
+    render = importlib.import_module(f"harness.reports.{name}").render
+    if name == "html":
+        from harness.judge.explain import explain
+
+        render = partial(render, explain=explain)
+    text: str = render(results, strict=strict)
     write_atomically(path, text.encode("utf-8", "backslashreplace"))
 
 

@@ -5,19 +5,13 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.evidence.codec import STAGE_FILES, decode_cell
 from harness.files import EVIDENCE_FOLDER
+from harness.model.history import Commit
 from harness.model.records import Evidence
 from harness.text import decode_output, split_lines
-
-
-class Commit(NamedTuple):
-    hash: str
-    short: str
-    subject: str
 
 
 def git(root: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:

@@ -1,12 +1,14 @@
-"""The range that a measurement may move in, from its recorded samples."""
+"""The range that a number may move in, from its recorded samples, and how it left that range."""
 
 import math
-from collections.abc import Callable, Sequence
-from statistics import median
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean, median
 
-from harness.judge.judgement import Move
-from harness.model.results import Amounts
+from msgspec.structs import replace
+
+from harness.judge.judgement import Comparison
+from harness.model.numbers import Band, Difference, Number, NumberPair, Severity
+from harness.model.verdicts import Stage
 from harness.text import count
 
 # Copies and host code differ by up to 30% between machines with the same GPU, however steady they are on each.
@@ -16,14 +18,6 @@ DEVIATIONS = 5
 # However noisy the samples, a value this many times beyond them all has moved.
 MOST_FACTOR = 2.0
 CONFIRMING_RUNS = 3
-
-
-class Band(NamedTuple):
-    low: float
-    high: float
-
-    def holds(self, value: float) -> bool:
-        return self.low <= value <= self.high
 
 
 def band_of(
@@ -53,10 +47,13 @@ def is_noisy(samples: Sequence[float], step: float) -> bool:
 def _learned_factor(samples: Sequence[float], step: float, deviations: float) -> float:
     if not is_noisy(samples, step):
         return LEAST_FACTOR
-    import numpy as np
+    return max(LEAST_FACTOR, math.exp(min(log_deviation(samples) * deviations, 10)))
 
-    deviation = float(np.std(np.log(samples), ddof=1))
-    return max(LEAST_FACTOR, math.exp(min(deviation * deviations, 10)))
+
+def log_deviation(samples: Sequence[float]) -> float:
+    """The standard deviation of their logarithms. `statistics.stdev` is exact, and too slow for 100,000 lines."""
+    logs = list(map(math.log, samples))
+    return math.dist(logs, [fmean(logs)] * len(logs)) / math.sqrt(max(len(logs) - 1, 1))
 
 
 def find_move(
@@ -69,25 +66,69 @@ def find_move(
     deviations: float = DEVIATIONS,
     unit: str = "",
     show: Callable[[float], str] = "{:,.6g}".format,
-) -> Move | None:
-    """How the candidate's median left the baseline's band, if it did. All samples must be finite."""
+) -> Difference | None:
+    """How a printed number left the band that its baseline gives, if it did. All samples must be finite."""
     old, new = median(baseline), median(candidate)
     least, most = min(baseline), max(baseline)
     if least <= new <= most or (width is None and least > 0 and old / LEAST_FACTOR < new < old * LEAST_FACTOR):
         return None
-    if band_of(baseline, step=step, width=width, deviations=deviations).holds(new):
+    band = band_of(baseline, step=step, width=width, deviations=deviations)
+    name = label.strip('"')
+    number = Number(stage=Stage.RUN, kind="measurement", name=name, label=label, unit=unit, samples=baseline, band=band)
+    return move_of(NumberPair(number, candidate), show, unit, step=step)
+
+
+def move_of(pair: NumberPair, show: Callable[[float], str], unit: str = "", *, step: float = 0.0) -> Difference | None:
+    """How a measurement's median left its band, if it did. `show` gives a value in `unit`."""
+    if not pair.outside:
         return None
+    number, candidate = pair
+    old, new = median(number.samples), median(candidate)
+    least, most = min(number.samples), max(number.samples)
     agreeing = sum(value > most if new > old else value < least for value in candidate)
     confirmed = agreeing >= max(CONFIRMING_RUNS, len(candidate) * 0.6)
     recorded = show(least) if show(least) == show(most) else f"{show(least)}–{show(most)}"
-    runs = f"{'confirmed' if confirmed else 'seen'} in {count(agreeing, 'run')}"
     suffix = unit if unit in ("", "x", "%") else f" {unit}"
-    return Move(
-        message=f"{label} {show(old)}{suffix} → {show(new)}{suffix} (recorded {recorded}, {runs})",
+    return replace(
+        difference_of(pair, (show(old) + suffix, show(new) + suffix)),
+        detail=f" (recorded {recorded}, {'confirmed' if confirmed else 'seen'} in {count(agreeing, 'run')})",
         factor=_factor(old, new, step),
         confirmed=confirmed,
-        amounts=Amounts(quantity=label.strip('"'), old=old, new=new, unit=unit),
     )
+
+
+def difference_of(pair: NumberPair, shown: tuple[str, str]) -> Difference:
+    number, observed = pair
+    return Difference(
+        what=number.label,
+        severity=Severity.TIME if number.timed and number.unit == "ns" else Severity.WORK,
+        kernel=number.kernel,
+        quantity=number.full_name,
+        old=median(number.samples),
+        new=median(observed),
+        unit=number.unit,
+        # JSON has no infinity.
+        band=number.band if number.band and all(map(math.isfinite, number.band)) else None,
+        place=number.place,
+        shown=shown,
+        timed=number.timed,
+    )
+
+
+def compare_numbers(pairs: Iterable[NumberPair], show: Callable[[float], str] = "{:,.10g}".format) -> Comparison:
+    """Each by its own rule. A fact that had the recorded value in any run is unsteady, and not changed."""
+    comparison = Comparison()
+    for pair in pairs:
+        number, observed = pair
+        if not (number.samples and observed):
+            comparison.add(f"{number.label} is {'new' if observed else 'missing'}", severity=Severity.WORK)
+        elif not number.is_fact:
+            comparison.moves += filter(None, [move_of(pair, show, number.unit)])
+        elif number.samples[0] not in observed:
+            comparison.changes.append(difference_of(pair, (show(number.samples[0]), show(median(observed)))))
+        elif len(set(observed)) > 1:
+            comparison.unchecked.append(f"{number.label} vary from run to run")
+    return comparison
 
 
 def _factor(old: float, new: float, step: float) -> float:

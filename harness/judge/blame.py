@@ -1,7 +1,8 @@
 """Deciding whether a run on a GPU went wrong through no fault of the program."""
 
 from harness.errors import NotApplicable, Unavailable
-from harness.judge.cell import Observation, ends_the_cell, has_failed
+from harness.judge.cell import ends_the_cell, has_failed
+from harness.judge.observation import Observation
 from harness.model.compatibility import Outcome, predict
 from harness.model.machine_errors import machine_fault, printed_errors
 from harness.model.records import Sample

@@ -1,50 +1,13 @@
-"""What differs between the making of a baseline and of an observation."""
+"""What may have caused a difference from a baseline."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from harness.model.compatibility import capability
-from harness.model.records import Conditions, GpuIdentity, Inputs, Provenance, Run, StageRecord
-from harness.text import count, in_words, shorten
-
-_FILES_NAMED = 5
-
-
-def input_differences(before: Inputs, now: Inputs) -> list[str]:
-    files = [name for name in sorted({*before.files, *now.files}) if before.files.get(name) != now.files.get(name)]
-    found = [f"{name} changed" for name in files[:_FILES_NAMED]]
-    if len(files) > _FILES_NAMED:
-        found.append(f"{count(len(files) - _FILES_NAMED, 'more file')} changed")
-    for name in sorted({*before.settings, *now.settings}):
-        old, new = before.settings.get(name), now.settings.get(name)
-        if old != new:
-            found.append(f"{name} {shorten(old or 'none', 80)} → {shorten(new or 'none', 80)}")
-    return found
-
-
-def differences_since(before: StageRecord, now: Inputs) -> list[str]:
-    """An import builds nothing, so it may list other headers than a build does. Only files in both lists count then."""
-    old = before.inputs
-    if before.provenance.imported:
-        shared = old.files.keys() & now.files.keys()
-        old, now = (replace(each, files={name: each.files[name] for name in shared}) for each in (old, now))
-    return input_differences(old, now)
-
-
-def _circumstances(provenance: Provenance) -> dict[str, str | None]:
-    return {
-        "toolkit": provenance.compiler,
-        "host compiler": provenance.host_compiler,
-        "driver": provenance.driver,
-        "GPU": provenance.gpu.product if provenance.gpu and not provenance.imported else None,
-        "tool": provenance.tool,
-    }
-
-
-def provenance_differences(before: Provenance, now: Provenance) -> list[str]:
-    old, new = _circumstances(before), _circumstances(now)
-    return [f"{name} {old[name]} → {new[name]}" for name in old if old[name] and new[name] and old[name] != new[name]]
+from harness.model.provenance import circumstances_of, differences_since, provenance_differences
+from harness.model.records import Conditions, GpuIdentity, Run, StageRecord
+from harness.text import in_words
 
 
 def explains_a_move(before: StageRecord, now: StageRecord) -> bool:
@@ -78,8 +41,8 @@ def cause_of(pairs: Iterable[tuple[StageRecord, StageRecord]]) -> str:
             differences.append("the image changed")
         steady["the source"] &= not differences_since(before, replace(before.inputs, files=now.inputs.files))
         for name in ("toolkit", "driver"):
-            if value := _circumstances(old)[name]:
-                steady[name] = steady.get(name, True) and value == _circumstances(new)[name]
+            if value := circumstances_of(old)[name]:
+                steady[name] = steady.get(name, True) and value == circumstances_of(new)[name]
     if imported and not differences:
         return "no source or flag has changed since the import, but the transcript may be older than they are"
     if not differences:

@@ -6,6 +6,7 @@ from statistics import median
 
 from harness.judge import bands
 from harness.model.metrics import COUNTED, DERIVED, DURATION, THEORETICAL_OCCUPANCY, usual_name
+from harness.model.numbers import Band
 from harness.model.records import KernelProfile, Metric
 from harness.text import lazy_regex
 
@@ -53,14 +54,14 @@ def is_too_short(name: str, metric: Metric, kernel: KernelProfile) -> bool:
     return bool(timed) and duration is not None and duration < SHORT_KERNEL_NS and not is_counted(name)
 
 
-def band_of(name: str, metric: Metric, kernel: KernelProfile | None = None) -> bands.Band:
+def band_of(name: str, metric: Metric, kernel: KernelProfile | None = None) -> Band:
     """The values that raise no alarm. Without its `kernel`, the floors that depend on a kernel's size are left out."""
     if is_steady(name, metric):
-        return bands.Band(metric.samples[0], metric.samples[0])
+        return Band(metric.samples[0], metric.samples[0])
     learned = bands.band_of(metric.samples)
     middle, floor = median(metric.samples), _floor(usual_name(name), metric, kernel)
     low = min(learned.low, middle - floor)
-    return bands.Band(max(low, 0) if min(metric.samples) >= 0 else low, max(learned.high, middle + floor))
+    return Band(max(low, 0) if min(metric.samples) >= 0 else low, max(learned.high, middle + floor))
 
 
 def _floor(name: str, metric: Metric, kernel: KernelProfile | None) -> float:

@@ -4,10 +4,11 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.model.verdicts import Stage
+from harness.model.verdicts import NUMBER_KINDS, Stage
 from harness.text import shorten
 
 _SIZES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
@@ -33,11 +34,13 @@ ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 _LONGEST_CHECK = 1000
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
-_STAGE_READ_BY = {"metric": Stage.PROFILE, "resource": Stage.INSPECT, "trace": Stage.TRACE}
+# A check reads printed numbers by name, and the others with a function named after their kind.
+LOOKUPS = {kind: stage for kind, stage in NUMBER_KINDS.items() if stage is not Stage.RUN}
 _USAGE = {
     "abs": "abs(x)",
     "min": "min(x, y)",
     "max": "max(x, y)",
+    **{kind: f'{kind}("KERNEL", "NAME")' for kind in LOOKUPS},
     "metric": 'metric("KERNEL", "NAME") or metric("KERNEL", "NAME", LAUNCH)',
     "resource": 'resource("KERNEL", "registers")',
     "trace": 'trace("KERNEL", "duration") or trace("host to device", "bytes")',
@@ -45,7 +48,7 @@ _USAGE = {
 
 
 class Lookup(NamedTuple):
-    """A call of `metric`, `resource` or `trace`."""
+    """A call of one of LOOKUPS."""
 
     function: str
     kernel: str
@@ -76,7 +79,7 @@ class Expression:
     @property
     def stages(self) -> list[Stage]:
         """Those that must have been observed before it can be evaluated, in their order."""
-        needed = {_STAGE_READ_BY[lookup.function] for lookup in self.lookups} | ({Stage.RUN} if self.values else set())
+        needed = {LOOKUPS[lookup.function] for lookup in self.lookups} | ({Stage.RUN} if self.values else set())
         return [stage for stage in Stage if stage in needed]
 
     def _error(self, fault: str, remedy: str) -> UsageError:
@@ -133,7 +136,7 @@ class Expression:
             case ("abs", [_]) | ("min" | "max", [_, _, *_]):
                 for argument in arguments:
                     self._number(argument)
-            case ("metric" | "resource" | "trace", [str(kernel), str(name)]):
+            case (_, [str(kernel), str(name)]) if function in LOOKUPS:
                 self.lookups.append(Lookup(function, kernel, name))
             case ("metric", [str(kernel), str(name), int(launch)]):
                 self.lookups.append(Lookup(function, kernel, name, launch))
@@ -156,17 +159,11 @@ def evaluate(expression: Expression, numbers: Mapping[str, float], looked_up: Ma
     """Raises ArithmeticError where there is no real result. A check gives 1 or 0."""
     from simpleeval import SimpleEval
 
-    evaluator = SimpleEval(
-        names={**UNIT_CONSTANTS, **numbers},
-        functions={
-            "abs": abs,
-            "min": min,
-            "max": max,
-            "metric": lambda *arguments: looked_up[Lookup("metric", *arguments)],
-            "resource": lambda *arguments: looked_up[Lookup("resource", *arguments)],
-            "trace": lambda *arguments: looked_up[Lookup("trace", *arguments)],
-        },
-    )
+    def look_up(kind: str, kernel: str, name: str, launch: int | None = None) -> float:
+        return looked_up[Lookup(kind, kernel, name, launch)]
+
+    functions = {"abs": abs, "min": min, "max": max} | {kind: partial(look_up, kind) for kind in LOOKUPS}
+    evaluator = SimpleEval(names={**UNIT_CONSTANTS, **numbers}, functions=functions)
     evaluator.operators = evaluator.operators | {node: _finite(operation) for node, operation in ARITHMETIC.items()}
     try:
         return float(evaluator.eval(expression.text, previously_parsed=expression.tree))

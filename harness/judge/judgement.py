@@ -1,108 +1,77 @@
-"""What a comparison with a baseline finds, and the stage's verdict that follows from it."""
+"""What a comparison with a baseline finds, and what is found of a stage in all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.model.results import Amounts, Finding, StageResult
+from harness.model.numbers import Difference, Severity
+from harness.model.results import Finding
 from harness.model.settings import Expectation
 from harness.model.verdicts import Stage, Verdict, worst
 from harness.text import shorten
 
 
-class Move(Struct, frozen=True, kw_only=True):
-    """A measurement that left its band. `factor` is 1 or more, whichever way it went."""
-
-    message: str
-    factor: float
-    # Enough runs agree for this to be more than one unlucky sample.
-    confirmed: bool
-    # A time, a rate or a ratio of them, which a slower host would move too. Any other number may be a wrong result.
-    timed: bool = False
-    amounts: Amounts | None = None
-
-
 class Comparison(Struct, kw_only=True):
-    """`changes` are facts that differ; `unchecked` is what could not be compared."""
+    """`changes` are facts that differ, `moves` are measurements that left their bands."""
 
-    changes: list[str] = []
-    moves: list[Move] = []
+    changes: list[Difference] = []
+    moves: list[Difference] = []
+    # What could not be compared.
     unchecked: list[str] = []
     # Remarks that decide nothing.
     notes: list[str] = []
-    # The numbers in some of the changes, by their messages.
-    amounts: dict[str, Amounts] = {}
     # Some fact was steady in the baseline and varies among the candidates: only a case setting may allow that.
     unsteady: bool = False
     # Results that vary among the candidates, where the baseline has too few runs to show whether they always did.
     undecided: list[str] = []
 
+    def add(self, *sentences: str, severity: Severity = Severity.RESULT) -> None:
+        """Changes that are not of one number."""
+        self.changes += [Difference(what=sentence, severity=severity) for sentence in sentences]
 
-# A measurement that moves further than this is a change, whatever else is equal.
-CHANGE_FACTOR = 2.0
+    def include(self, other: "Comparison", prefix: str = "") -> None:
+        self.changes += [change.prefixed(prefix) for change in other.changes]
+        self.moves += [move.prefixed(prefix) for move in other.moves]
+        self.unchecked += [prefix + text for text in other.unchecked]
+        self.notes += [prefix + text for text in other.notes]
+        self.undecided += [prefix + text for text in other.undecided]
+        self.unsteady |= other.unsteady
 
 
 class Judgement(Struct):
+    """All that was found of one stage. `judge.verdict.decide` gives it its verdict."""
+
     stage: Stage
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
-    moves: list[Move] = field(default_factory=list)
+    # These four are as in `StageResult`.
     facts_differ: bool = False
     unsteady: bool = False
+    in_doubt: bool = False
+    stale: bool = False
     # The expectation that was met, in words.
     expected: str | None = None
+    # Why the stage was left out.
+    left_out: str | None = None
 
-    def add(
-        self,
-        verdict: Verdict | None,
-        message: str,
-        file: str | None = None,
-        line: int | None = None,
-        *,
-        amounts: Amounts | None = None,
-    ) -> None:
-        self.findings.append(
-            Finding(stage=self.stage, verdict=verdict, message=message, file=file, line=line, amounts=amounts)
-        )
+    def add(self, verdict: Verdict | None, message: str, file: str | None = None, line: int | None = None) -> None:
+        self.findings.append(Finding(stage=self.stage, verdict=verdict, message=message, file=file, line=line))
 
-    def add_changes(self, messages: Iterable[str]) -> None:
-        for message in messages:
-            self.facts_differ = True
-            self.add(Verdict.CHANGED, message)
+    def add_difference(self, verdict: Verdict | None, difference: Difference) -> None:
+        file, line = (difference.place.file, difference.place.line) if difference.place else (None, None)
+        self.add(verdict, str(difference), file, line)
+        self.findings[-1] = replace(self.findings[-1], difference=difference)
 
-    def add_comparison(self, comparison: Comparison, prefix: str = "") -> None:
-        for message in comparison.changes:
-            self.facts_differ = True
-            self.add(Verdict.CHANGED, prefix + message, amounts=comparison.amounts.get(message))
-        self.unchecked += [prefix + text for text in comparison.unchecked]
-        self.unsteady |= comparison.unsteady
-        self.moves += [replace(move, message=prefix + move.message) for move in comparison.moves]
-        for note in comparison.notes:
-            self.add(None, prefix + note)
-
-    def weigh_moves(self, *, explained: bool) -> None:
-        """`explained`: the inputs differ, or the driver does on the same card, so a move is more than a drift."""
-        for move in self.moves:
-            if move.confirmed:
-                self.facts_differ |= not move.timed
-                verdict = Verdict.CHANGED if explained or move.factor > CHANGE_FACTOR else Verdict.DRIFT
-                self.add(verdict, move.message, amounts=move.amounts)
+    def leave_out(self) -> None:
+        """What made the stage incomplete becomes the reason why it is skipped."""
+        self.left_out = next(finding.message for finding in self.findings if finding.verdict)
+        self.findings = [finding for finding in self.findings if not finding.verdict]
 
     @property
     def verdict(self) -> Verdict:
-        return worst((finding.verdict for finding in self.findings if finding.verdict), Verdict.SAME)
-
-    def result(self) -> StageResult:
-        verdict = self.verdict
-        reasons = (finding.message for finding in self.findings if finding.verdict is verdict)
-        return StageResult(
-            verdict=verdict,
-            reason=next(reasons, f"failed as expected: {self.expected}" if self.expected else ""),
-            facts_differ=self.facts_differ,
-            unsteady=self.unsteady,
-            in_doubt=bool(self.moves),
-        )
+        verdicts = (finding.verdict for finding in self.findings if finding.verdict)
+        return worst(verdicts, Verdict.SAME if self.left_out is None else Verdict.SKIPPED)
 
 
 class ExitReport(Struct, frozen=True, kw_only=True):

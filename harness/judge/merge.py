@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from harness.errors import ExitStatus
 from harness.judge.claims import unchecked_claim
-from harness.judge.judgement import unchecked_expectation
+from harness.judge.judgement import Judgement, unchecked_expectation
+from harness.judge.verdict import decide
 from harness.model.records import Evidence
 from harness.model.results import VERIFY, CellResult, ClaimResult, CommandPolicy, Finding, Results, cell_status
 from harness.model.scope import features_in
@@ -64,7 +65,7 @@ def _precedence(account: _Account, stage: Stage) -> tuple[int, int]:
     verdict, last = account.result.stages[stage].verdict, len(_DECISIVENESS)
     if verdict is Verdict.NEW and not account.lacks_baseline(stage):
         # Another variant of a GPU does not make up for the one that could not be checked.
-        rank = last + 2 if account.result.claims_only else last
+        rank = last + 2 if account.result.baseline.unfit else last
     else:
         rank = {Verdict.INCOMPLETE: last + 1, Verdict.SKIPPED: last + 3}.get(verdict) or _DECISIVENESS.index(verdict)
     return rank, -len(account.result.observed.records())
@@ -80,15 +81,16 @@ def _merge_cell(accounts: Sequence[_Account]) -> CellResult:
     speakers = [account.result for account in reversed(chosen.values())]
     merged.runner = next((result.runner for result in speakers if result.runner), None)
     merged.cause = next((result.cause for result in speakers if result.cause), "")
-    merged.against = next((result.against for result in speakers if result.against), None)
+    merged.baseline.revision = next((each.baseline.revision for each in speakers if each.baseline.revision), None)
+    merged.lacks = list(dict.fromkeys(text for result in speakers for text in result.lacks))
     merged.timings = chosen[Stage.TRACE].result.timings if Stage.TRACE in chosen else []
     new = [account for stage, account in chosen.items() if merged.stages[stage].verdict is Verdict.NEW]
-    merged.claims_only = bool(new) and all(account.result.claims_only for account in new)
+    if new and all(account.result.baseline.unfit for account in new):
+        merged.baseline.unfit = new[0].result.baseline.unfit
     unchecked = dict.fromkeys(text for result in speakers for text in result.unchecked)
     settled = _checked_somewhere(merged)
     merged.unchecked = [text for text in unchecked if text not in settled]
-    _demand_one_source(merged, accounts)
-    return merged
+    return decide(merged, _demand_one_source(merged, accounts))
 
 
 def _take_stage(merged: CellResult, stage: Stage, chosen: _Account, having: Sequence[_Account]) -> None:
@@ -130,7 +132,7 @@ def _checked_somewhere(merged: CellResult) -> set[str]:
     return entries
 
 
-def _demand_one_source(merged: CellResult, accounts: Sequence[_Account]) -> None:
+def _demand_one_source(merged: CellResult, accounts: Sequence[_Account]) -> list[Judgement]:
     """A build of one commit and a run of another do not add up to a check of either."""
     hashes: dict[str, set[str]] = defaultdict(set)
     for account in accounts:
@@ -138,15 +140,13 @@ def _demand_one_source(merged: CellResult, accounts: Sequence[_Account]) -> None
             hashes[name].add(digest)
     differing = sorted(name for name, seen in hashes.items() if len(seen) > 1)
     if not differing:
-        return
+        return []
     message = (
         f"{in_words([account.source for account in accounts])} were made from different versions of {differing[0]}"
     )
-    stage = next(iter(merged.stages))
-    passes = merged.verdict not in (Verdict.FAILED, Verdict.CHANGED)
-    if passes:
-        merged.stages[stage] = replace(merged.stages[stage], verdict=Verdict.INCOMPLETE, reason=message)
-    merged.findings.append(Finding(stage=stage, message=message, verdict=Verdict.INCOMPLETE if passes else None))
+    judgement = Judgement(next(iter(merged.stages)))
+    judgement.add(None if merged.verdict in (Verdict.FAILED, Verdict.CHANGED) else Verdict.INCOMPLETE, message)
+    return [judgement]
 
 
 def _files(evidence: Evidence) -> dict[str, str]:

@@ -7,13 +7,11 @@ from typing import Literal
 
 from harness.model.records import Activity, Trace
 from harness.model.results import Timing
-from harness.model.tracing import DURATION
+from harness.model.tracing import DURATION, LEAST_NANOSECONDS, same_within
 
 LEAST_ROUNDS = 3
 # The chance that any kernel of a cell gets a wrong interval, each time that the intervals are computed.
 _RISK = 0.002
-# The GPU's timer steps by 32 ns, so a percentage of a very short kernel's time cannot be measured.
-_LEAST_NANOSECONDS = 100
 
 Round = tuple[Trace, Trace]
 
@@ -36,7 +34,7 @@ def timings_of(
         stdev(logs[name])
         for name, pairs in samples.items()
         if name in same_code and len(pairs) > 1 and all(old.shapes == new.shapes for old, new in pairs)
-        if _time(pairs[0][0]) * threshold > _LEAST_NANOSECONDS
+        if _time(pairs[0][0]) * threshold > LEAST_NANOSECONDS
     ]
     noise, reach = median(controls or [0.0]), _t_quantile(_RISK / max(len(samples), 1), max(len(rounds) - 1, 1))
     return [_timing(name, samples[name], logs[name], noise, reach, threshold) for name in samples]
@@ -61,11 +59,6 @@ def _timing(
         outcome = "same"
     ratio, low, high = (round(math.exp(each), 4) for each in (middle, middle - half, middle + half))
     return Timing(kernel=name, outcome=outcome, old=old, new=new, ratio=ratio, low=low, high=high, rounds=len(logs))
-
-
-def same_within(nanoseconds: float, threshold: float) -> float:
-    """How far from 0 the logarithm of a ratio may be, for a kernel of this time to count as the same."""
-    return math.log1p(max(threshold, _LEAST_NANOSECONDS / nanoseconds))
 
 
 def _find(trace: Trace, name: str) -> Activity | None:

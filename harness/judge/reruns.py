@@ -21,7 +21,7 @@ def samples_wanted(
         return {}
     verdicts = {outcome.verdict for outcome in result.stages.values()}
     # Against an imported transcript, only today's runs can show what varies.
-    unrecorded = not result.claims_only and (recording or Verdict.NEW in verdicts or result.imported)
+    unrecorded = not result.baseline.unfit and (recording or Verdict.NEW in verdicts or result.imported)
     goals = {}
     for stage, baseline_size in full.items():
         if result.observed.get(stage) is None or (outcome := result.stages[stage]).verdict in _NOT_REPEATED:

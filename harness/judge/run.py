@@ -1,25 +1,31 @@
 """Judging a program's runs: how they ended, what they printed, and the files that they wrote."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness.judge.judgement import ExitReport, Judgement, check_expectations
+from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
+from harness.judge.observation import Observation
+from harness.judge.output.description import in_base_unit
 from harness.judge.output.failure_words import says_no_script
 from harness.judge.output.formats.detect import Samples
-from harness.judge.output.imported import compare_with_imported
 from harness.judge.output.large_files import compare_files, varies
-from harness.judge.output.transcript import compare_transcripts, failures_in, has_measurements, unchecked_in
-from harness.model.records import Run, Sample
-from harness.model.settings import Case, Expectation
+from harness.judge.output.streams import STDERR, STDOUT, baseline_streams, file_stream, streams_of
+from harness.judge.output.transcript import compare_transcripts, describe, failures_in, has_measurements, unchecked_in
+from harness.model.compatibility import explain_no_kernel_image
+from harness.model.numbers import Number
+from harness.model.records import Evidence, Run, Sample
+from harness.model.settings import Case, CaseSettings
 from harness.model.verdicts import Stage, Verdict
 from harness.text import shorten
 
 _LAST_LINES = 6
 
 
-def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence[Expectation]) -> Judgement:
-    judgement = Judgement(Stage.RUN)
+def check(seen: Observation) -> Judgement:
+    judgement, case, run = Judgement(Stage.RUN), seen.cell.case, seen.observed.run
+    assert run
     if run.provenance.imported:
         # A transcript does not hold the files that the program wrote.
         case = replace(case, outputs=())
@@ -29,24 +35,60 @@ def judge_run(case: Case, run: Run, baseline: Run | None, expectations: Sequence
         judgement.add(Verdict.SKIPPED, f"the program waived the run with exit status {case.waived}")
         return judgement
     # A hang is never the failure that was expected, whatever was printed before it.
-    if expectations and not any(sample.stopped for sample in run.samples):
+    if (expectations := seen.expectations(Stage.RUN)) and not any(sample.stopped for sample in run.samples):
         check_expectations(judgement, expectations, endings)
     if judgement.expected is None:
         _add_failure(judgement, run.samples, endings)
-    if judgement.verdict is Verdict.FAILED:
-        return judgement
-    if baseline is None:
-        judgement.unchecked = unchecked_results(case, run)
-    else:
-        _compare(judgement, case, baseline, run)
+    if judgement.verdict is Verdict.FAILED and seen.arch:
+        embedded = seen.observed.inspect.embedded if seen.observed.inspect else []
+        if why := explain_no_kernel_image([*run.samples[-1].stdout, *run.samples[-1].stderr], embedded, seen.arch):
+            judgement.add(None, why)
     return judgement
 
 
-def compare_runs(case: Case, baseline: Run, run: Run) -> Judgement:
-    """What differs, whether or not either run failed."""
-    judgement = Judgement(Stage.RUN)
-    _compare(judgement, case, baseline, run)
-    return judgement
+def compare(seen: Observation) -> Comparison:
+    assert seen.baseline.run and seen.observed.run
+    return compare_runs(seen.cell.case, seen.baseline.run, seen.observed.run)
+
+
+def varying(seen: Observation) -> list[str]:
+    assert seen.observed.run
+    return unchecked_results(seen.cell.case, seen.observed.run)
+
+
+def numbers(evidence: Evidence, case: CaseSettings) -> Iterator[Number]:
+    """The measurements that the program printed. A label that recurs is numbered."""
+    assert evidence.run
+    streams = [texts for name, texts in streams_of(evidence.run.samples).items() if name in (STDOUT, STDERR)]
+    seen: Counter[str] = Counter()
+    for each in (each for texts in streams for line in describe(texts, case.compare) for each in line.measurements):
+        seen[each.label] += 1
+        name = each.label if seen[each.label] == 1 else f"{each.label} #{seen[each.label]}"
+        yield replace(in_base_unit(each), name=name)
+
+
+def compare_runs(case: Case, baseline: Run, run: Run) -> Comparison:
+    comparison, before, now = Comparison(), baseline.samples, run.samples
+    imported = baseline.provenance.imported
+    old_texts, comparison.unchecked = baseline_streams(baseline, run)
+    new_texts = streams_of(now)
+    if not imported:
+        ended = dict.fromkeys(map(_end, before))
+        for end in (end for end in dict.fromkeys(map(_end, now)) if end not in ended):
+            comparison.add(f"the program {end}; before, it {next(iter(ended))}")
+    for stream, texts in new_texts.items():
+        if stream in old_texts and (any(texts) or any(old_texts[stream])):
+            found = compare_transcripts(old_texts[stream], texts, case.compare, imported=imported)
+            comparison.include(found, stream.prefix)
+    for name in dict.fromkeys([*before[0].outputs, *now[0].outputs]):
+        if imported:
+            comparison.unchecked.append(f"{name}: an imported transcript holds no files")
+        elif file_stream(name) not in old_texts or file_stream(name) not in new_texts:
+            old, new = ([sample.outputs.get(name) for sample in samples] for samples in (before, now))
+            comparison.include(compare_files(name, old, new, case.compare))
+    # Results that vary because their seeds were set free are no sign of a race.
+    comparison.unsteady &= (baseline.seeds, run.seeds) != ("pinned", "free")
+    return comparison
 
 
 def _waives(sample: Sample, status: int) -> bool:
@@ -56,17 +98,21 @@ def _waives(sample: Sample, status: int) -> bool:
 
 def unchecked_results(case: Case, run: Run) -> list[str]:
     """What varied from run to run, and so cannot be checked."""
-    texts = [
-        prefix + text
-        for prefix, texts in _streams(run.samples)
+    streams = streams_of(run.samples)
+    found = [
+        each.prefix + text
+        for each, texts in streams.items()
         if any(texts)
         for text in unchecked_in(texts, case.compare)
     ]
-    return texts + [varies(name) for name, hashes in _binary_outputs(run.samples).items() if len(hashes) > 1]
+    for name in run.samples[0].outputs:
+        hashes = {sample.outputs[name].sha256 if name in sample.outputs else "" for sample in run.samples}
+        found += [varies(name)] if len(hashes) > 1 and file_stream(name) not in streams else []
+    return found
 
 
 def is_timed(case: Case, run: Run) -> bool:
-    return bool(case.values) or any(has_measurements(texts, case.compare) for _, texts in _streams(run.samples))
+    return bool(case.values) or any(has_measurements(texts, case.compare) for texts in streams_of(run.samples).values())
 
 
 def _ending(case: Case, sample: Sample) -> ExitReport:
@@ -102,48 +148,3 @@ def _add_failure(judgement: Judgement, samples: Sequence[Sample], endings: Seque
             if last and sample.exit != 0 and last != [ending.problem]:
                 judgement.add(None, "its last lines:\n" + "\n".join(map(shorten, last)))
             return
-
-
-def _prefix(name: str) -> str:
-    """The words before a finding about an output file. They also key its text, so they must differ from stderr's."""
-    return "./stderr: " if name == "stderr" else f"{name}: "
-
-
-def _streams(samples: Sequence[Sample]) -> Iterator[tuple[str, list[list[str]]]]:
-    """Each text that the runs gave, with the words that go before a finding about it."""
-    yield "", [sample.stdout for sample in samples]
-    yield "stderr: ", [sample.stderr for sample in samples]
-    for name in samples[0].outputs:
-        texts = [file.lines for sample in samples if (file := sample.outputs.get(name)) and file.lines is not None]
-        if len(texts) == len(samples):
-            yield _prefix(name), texts
-
-
-def _binary_outputs(samples: Sequence[Sample]) -> dict[str, set[str]]:
-    texts = dict(_streams(samples))
-    return {name: _hashes(samples, name) for name in samples[0].outputs if _prefix(name) not in texts}
-
-
-def _hashes(samples: Sequence[Sample], name: str) -> set[str]:
-    return {sample.outputs[name].sha256 if name in sample.outputs else "" for sample in samples}
-
-
-def _compare(judgement: Judgement, case: Case, baseline: Run, run: Run) -> None:
-    if baseline.provenance.imported:
-        compare_with_imported(judgement, case, baseline, run)
-        return
-    before, now = baseline.samples, run.samples
-    ended = dict.fromkeys(map(_end, before))
-    judgement.add_changes(
-        f"the program {end}; before, it {next(iter(ended))}"
-        for end in dict.fromkeys(map(_end, now))
-        if end not in ended
-    )
-    old_texts, new_texts = dict(_streams(before)), dict(_streams(now))
-    for prefix, texts in new_texts.items():
-        if prefix in old_texts and (any(texts) or any(old_texts[prefix])):
-            judgement.add_comparison(compare_transcripts(old_texts[prefix], texts, case.compare), prefix)
-    for name in dict.fromkeys([*before[0].outputs, *now[0].outputs]):
-        if _prefix(name) not in old_texts or _prefix(name) not in new_texts:
-            old, new = ([sample.outputs.get(name) for sample in samples] for samples in (before, now))
-            judgement.add_comparison(compare_files(name, old, new, case.compare))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from harness.judge.judgement import ExitReport, Judgement, check_expectations
+from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
+from harness.judge.observation import Observation
 from harness.model.records import Sanitize, SanitizerError
 from harness.model.results import Finding
 from harness.model.settings import Expectation
@@ -10,7 +11,9 @@ from harness.model.verdicts import Stage, Verdict
 from harness.readers.kernel_names import short_name
 
 
-def judge_sanitize(record: Sanitize, baseline: Sanitize | None, expectations: Sequence[Expectation]) -> Judgement:
+def check(seen: Observation) -> Judgement:
+    record, expectations = seen.observed.sanitize, seen.expectations(Stage.SANITIZE)
+    assert record
     judgement, findings = Judgement(Stage.SANITIZE), sanitizer_findings(record)
     messages = [finding.message for finding in findings]
     # A hang or a crash under the sanitizer is not the error that a lesson expects, unless the lesson says so.
@@ -21,15 +24,19 @@ def judge_sanitize(record: Sanitize, baseline: Sanitize | None, expectations: Se
         judgement.findings += findings
     elif unexpected := _unexpected(record, expectations):
         judgement.findings, judgement.expected = unexpected, None
-    elif baseline and baseline.expected:
-        judgement.add_changes(
-            f"{tool} now finds errors in {kernel}, which had none in the baseline"
-            for tool, kernel in sorted(_faulty_kernels(record) - _faulty_kernels(baseline))
-            if tool in baseline.reports
-        )
-    if baseline and bool(baseline.expected) != bool(judgement.expected) and not (baseline.expected and findings):
-        judgement.add_changes(["the sanitizer finds an error now" if findings else "the sanitizer's error is gone"])
     return judgement
+
+
+def compare(seen: Observation) -> Comparison:
+    comparison, before, now = Comparison(), seen.baseline.sanitize, seen.observed.sanitize
+    assert before and now
+    if bool(before.expected) != (finds := bool(sanitizer_findings(now))):
+        comparison.add("the sanitizer finds an error now" if finds else "the sanitizer's error is gone")
+        return comparison
+    for tool, kernel in sorted(_faulty_kernels(now) - _faulty_kernels(before)):
+        if tool in before.reports:
+            comparison.add(f"{tool} now finds errors in {kernel}, which had none in the baseline")
+    return comparison
 
 
 def _unexpected(record: Sanitize, expectations: Sequence[Expectation]) -> list[Finding]:

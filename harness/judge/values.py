@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.errors import UsageError
@@ -20,8 +20,10 @@ from harness.judge.output.find_value import (
 )
 from harness.judge.output.labels import combined
 from harness.judge.output.vocabulary import sounds_measured
+from harness.model.numbers import Number
 from harness.model.records import Evidence, Sample
-from harness.model.settings import ValueSource
+from harness.model.settings import CaseSettings, ValueSource
+from harness.model.verdicts import Stage
 from harness.readers.units import Dimension, unit_named
 from harness.text import shorten
 
@@ -36,15 +38,6 @@ class Value(NamedTuple):
     unit: str
     measurement: bool
     text: str
-
-
-class NamedValue(NamedTuple):
-    """One sample for each run, in the base unit `unit`."""
-
-    label: str
-    unit: str
-    measurement: bool
-    samples: list[float]
 
 
 def _source(given: str | ValueSource) -> ValueSource:
@@ -191,14 +184,17 @@ def label_errors(values: Sources, evidence: Evidence) -> list[str]:
     return errors
 
 
-def named_values(values: Sources, evidence: Evidence) -> dict[str, NamedValue]:
+def numbers(evidence: Evidence, case: CaseSettings) -> Iterator[Number]:
     """The values that every run printed; `label_errors` explains the others."""
-    found = {}
-    for name, source in values.items():
+    for name, source in case.values.items():
         try:
-            read = read_samples(name, values, evidence)
+            read = read_samples(name, case.values, evidence)
         except LabelError:
             continue
         if read:
-            found[name] = NamedValue(str(source), read[0].unit, read[0].measurement, [value.number for value in read])
-    return found
+            yield value_number(name, str(source), read[0].unit, [each.number for each in read], read[0].measurement)
+
+
+def value_number(name: str, label: str, unit: str, samples: Sequence[float], is_measured: bool) -> Number:
+    """Only a claim checks a named value, so it has no band."""
+    return Number(stage=Stage.RUN, kind="value", name=name, label=label, unit=unit, samples=samples, timed=is_measured)

@@ -136,3 +136,8 @@ def derive(values: Mapping[str, float]) -> dict[str, float]:
             # Counters from different replay passes can put a percentage a little outside its range.
             derived[name] = round(ratio if denominator else min(max(ratio, 0.0), 1.0), 4)
     return derived
+
+
+def shown_unit(unit: str) -> str:
+    """Nothing for the unit of a count, such as "sector", which the metric's name already gives."""
+    return unit if unit in ("%", "ns", "byte") or "/" in unit else ""

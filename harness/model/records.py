@@ -1,7 +1,7 @@
 """What each stage observed. These types are the evidence format: a released field never changes meaning."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -63,9 +63,11 @@ class StageRecord(Record, kw_only=True):
         return None if self.fingerprint else "it has no fingerprint"
 
 
-class Place(Record):
+class Place(Struct, frozen=True):
+    """`file` is named from the project's root."""
+
     file: str
-    line: int
+    line: int | None
 
 
 class Diagnostic(Record, kw_only=True):
@@ -77,6 +79,10 @@ class Diagnostic(Record, kw_only=True):
     tool: str | None = None
     # The includes and templates that led to an error, innermost first. A record keeps only the project's first line.
     reached_from: list[Place] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{place}: {self.message}" if place else self.message
 
 
 class Build(StageRecord, kw_only=True):
@@ -290,7 +296,7 @@ class Evidence(Record, kw_only=True):
         record: StageRecord | None = getattr(self, stage)
         return record
 
-    def only(self, stages: Collection[Stage]) -> "Evidence":
+    def only(self, stages: Collection[Stage]) -> Self:
         return replace(self, **{stage.value: None for stage in ALL_STAGES if stage not in stages})
 
     def records(self) -> dict[Stage, StageRecord]:

@@ -5,19 +5,13 @@ from typing import Literal
 from msgspec import Struct, field
 
 from harness.errors import ExitStatus, gravest
+from harness.model.baseline import Baseline
 from harness.model.cell import Cell
+from harness.model.numbers import Difference, Severity
+from harness.model.quantities import microseconds
 from harness.model.records import Evidence
-from harness.model.verdicts import Stage, Verdict, worst
-
-
-class Amounts(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a finding's message says of one number, for programs."""
-
-    kernel: str | None = None
-    quantity: str | None = None
-    old: float | None = None
-    new: float | None = None
-    unit: str | None = None
+from harness.model.verdicts import RANK, Stage, Verdict, worst
+from harness.text import count
 
 
 class Timing(Struct, frozen=True, kw_only=True):
@@ -32,6 +26,12 @@ class Timing(Struct, frozen=True, kw_only=True):
     high: float
     rounds: int
 
+    def __str__(self) -> str:
+        return (
+            f"{microseconds(self.old)} µs → {microseconds(self.new)} µs, {self.ratio:.3f}× "
+            f"({self.low:.3f}–{self.high:.3f}, {count(self.rounds, 'round')})"
+        )
+
 
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One thing to tell the user. `verdict` is None for a remark that decides nothing."""
@@ -41,10 +41,16 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: Verdict | None = None
     file: str | None = None
     line: int | None = None
-    amounts: Amounts | None = None
+    difference: Difference | None = field(default=None, name="amounts")
+
+    @property
+    def rank(self) -> tuple[int, Severity, float]:
+        """Lowest for the worst."""
+        difference = self.difference or Difference()
+        return RANK[self.verdict or Verdict.SKIPPED], difference.severity, -difference.factor
 
 
-class StageResult(Struct, kw_only=True, omit_defaults=True):
+class StageResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: Verdict
     reason: str = ""
     # The stored stage was recorded from other inputs than today's.
@@ -76,13 +82,12 @@ class CellResult(Struct, kw_only=True, omit_defaults=True):
     unchecked: list[str] = field(default_factory=list)
     # What differs since the baseline, and what does not.
     cause: str = ""
-    # The GPU is not the one that the baseline belongs to: claims decide, and nothing may be stored.
-    claims_only: bool = False
     observed: Evidence = field(default_factory=Evidence)
-    baseline: Evidence = field(default_factory=Evidence)
+    baseline: Baseline = field(default_factory=Baseline)
+    # What the baseline lacks because it is older than a setting, in words that follow "the baseline".
+    lacks: list[str] = field(default_factory=list)
     stored: list[Stage] = field(default_factory=list)
-    # The git revision that stood in for the baseline, and the kernels that were timed against it.
-    against: str | None = None
+    # The kernels that were timed against another build.
     timings: list[Timing] = field(default_factory=list)
 
     @property
@@ -91,9 +96,26 @@ class CellResult(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def reason(self) -> str:
-        """That of the first stage which has the cell's verdict."""
-        verdict = self.verdict
-        return next((stage.reason for stage in self.stages.values() if stage.verdict is verdict), "")
+        return self.headline(self.verdict)[1]
+
+    def headline(self, verdict: Verdict) -> tuple[Stage | None, str]:
+        """Of the stages that have this verdict, the one with the worst finding, and its reason."""
+        findings = sorted((each for each in self.findings if each.verdict is verdict), key=lambda each: each.rank)
+        for stage in (*(finding.stage for finding in findings), *self.stages):
+            if self.stages[stage].verdict is verdict:
+                return stage, self.stages[stage].reason
+        return None, ""
+
+    def ranked_findings(self) -> list[list[Finding]]:
+        """The worst first, and the cause last. A remark, such as a program's last lines, stays with its finding."""
+        groups: list[list[Finding]] = []
+        for finding in self.findings:
+            joins = finding.verdict is None and finding.difference is None and finding.message != self.cause
+            if joins and groups and groups[-1][0].stage is finding.stage:
+                groups[-1].append(finding)
+            else:
+                groups.append([finding])
+        return sorted(groups, key=lambda group: (group[0].message == self.cause, group[0].rank))
 
     @property
     def stale(self) -> bool:
@@ -129,6 +151,16 @@ class CommandPolicy(Struct, frozen=True, kw_only=True):
     from_evidence: bool = False
     # The toolkits are compared with each other, so a cell is described by how far it got.
     across_toolkits: bool = False
+
+    @property
+    def compares(self) -> bool:
+        """If not, a stage is judged only by what is wrong in it."""
+        return not (self.from_evidence or self.packs)
+
+    @property
+    def records_afresh(self) -> bool:
+        """It makes baselines with today's defaults, whatever the old ones had."""
+        return self.full_samples and not self.only_outdated
 
 
 VERIFY, PACK, ACCEPT, REPORT = "verify", "pack", "accept", "report"
@@ -197,7 +229,7 @@ def cell_status(cell: CellResult, policy: CommandPolicy, *, strict: bool) -> Exi
     verdicts = {stage.verdict for stage in cell.stages.values()}
     if verdicts & {Verdict.FAILED, Verdict.CHANGED} or (strict and Verdict.DRIFT in verdicts):
         return ExitStatus.PROBLEM
-    lacks_baseline = Verdict.NEW in verdicts and policy.needs_baseline and not cell.claims_only
+    lacks_baseline = Verdict.NEW in verdicts and policy.needs_baseline and not cell.baseline.unfit
     if Verdict.INCOMPLETE in verdicts or lacks_baseline or (strict and cell.stale):
         return ExitStatus.INCOMPLETE
     return ExitStatus.OK

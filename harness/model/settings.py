@@ -229,6 +229,10 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     profile: ProfileSettings | None = None
     sanitize: tuple[SanitizerName, ...] = ()
 
+    @property
+    def kernel_band(self) -> float | None:
+        return self.trace.band if self.trace else None
+
 
 class Case(CaseSettings, frozen=True, kw_only=True):
     """A case with defaults and its sweep applied. `folder` and `file` are relative to the project's root."""

@@ -1,5 +1,6 @@
 """The quantities of a trace, and what CUDA's errors mean."""
 
+import math
 import re
 
 from msgspec.structs import replace
@@ -16,6 +17,8 @@ TO_DEVICE, TO_HOST, ON_DEVICE, ON_HOST, PEERS = DIRECTIONS = (
     "host to host",
     "peer to peer",
 )
+# The GPU's timer steps by 32 ns, so a percentage of a very short kernel's time cannot be measured.
+LEAST_NANOSECONDS = 100
 # If one of these calls fails, work was not done. Other calls are queries, which a correct program may see fail.
 _DOES_WORK = lazy_regex("launch|memcpy|memset|alloc|memcreate|synchronize", re.IGNORECASE)
 # After one of these errors the context is unusable, whichever call reported it.
@@ -98,3 +101,8 @@ def merge_traces(first: Trace, second: Trace) -> Trace:
 
 def call_key(call: FailedCall) -> str:
     return f"{call.name} {call.code} {call.kernel} {call.library}"
+
+
+def same_within(nanoseconds: float, threshold: float) -> float:
+    """How far from 0 the logarithm of a ratio may be, for a kernel of this time to count as the same."""
+    return math.log1p(max(threshold, LEAST_NANOSECONDS / nanoseconds))

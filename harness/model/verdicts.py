@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, TypeVar, assert_never
+from typing import Generic, TypeVar
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -39,21 +39,8 @@ class PerStage(Generic[T_co]):
     sanitize: T_co
 
     def __getitem__(self, stage: Stage) -> T_co:
-        match stage:
-            case Stage.BUILD:
-                return self.build
-            case Stage.INSPECT:
-                return self.inspect
-            case Stage.RUN:
-                return self.run
-            case Stage.TRACE:
-                return self.trace
-            case Stage.PROFILE:
-                return self.profile
-            case Stage.SANITIZE:
-                return self.sanitize
-            case _:
-                assert_never(stage)
+        entry: T_co = getattr(self, stage)
+        return entry
 
 
 ALL_STAGES = tuple(Stage)
@@ -62,6 +49,16 @@ LAST_STAGE = ALL_STAGES[-1]
 RUN_STAGES = ALL_STAGES[ALL_STAGES.index(Stage.RUN) :]
 # When one of these fails, as expected or not, the later stages cannot run.
 ENDING_STAGES = (Stage.BUILD, Stage.RUN)
+# These are observed only if the case asks. For any other, see `judge.baseline.predated`.
+OPTIONAL_STAGES = (Stage.PROFILE, Stage.SANITIZE)
+# The kinds of number, and the stage that yields each. `history` looks for a name in this order.
+NUMBER_KINDS = {
+    "value": Stage.RUN,
+    "metric": Stage.PROFILE,
+    "resource": Stage.INSPECT,
+    "measurement": Stage.RUN,
+    "trace": Stage.TRACE,
+}
 RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 

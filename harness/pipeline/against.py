@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from harness.errors import NotApplicable
 from harness.evidence.revisions import differing_files, find_commit, top_of, write_out
 from harness.files import EVIDENCE_FOLDER, PROJECT_FILE
+from harness.judge.verdict import missed_by
+from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.scope import applies
 from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
-from harness.pipeline.job import Job, missed_by
+from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.project.load import Project, load_project
 from harness.project.tables import located
@@ -52,7 +54,7 @@ def _untouched(cell: Cell, revision: str) -> Job:
     """Its claims and expectations hold or fail as they did at the revision, so they do not count as unchecked."""
     reason = missed_by(NotApplicable(f"its inputs are the same as at {revision}; --force checks it anyway"))
     bare = replace(cell, case=replace(cell.case, claims={}, expect=()))
-    return Job(cell=bare, missed=dict.fromkeys(stages_of(cell.case), reason), against=revision)
+    return Job(cell=bare, missed=dict.fromkeys(stages_of(cell.case), reason), baseline=Baseline(revision=revision))
 
 
 def lend_ignored_data(project: Project, earlier: Project, differing: Collection[Path]) -> None:
@@ -78,12 +80,12 @@ def pair_jobs(
     with located(f"at {revision}"):
         befores = {job.cell.key: job for job in prepare(earlier, twins)} if earlier else {}
     for job in jobs:
-        job.against, job.cell = revision, _declared(job.cell)
+        job.baseline, job.cell = Baseline(revision=revision), _declared(job.cell)
         before = befores.get(job.cell.key)
         first = before.missed.get(stages_of(before.cell.case)[0]) if before else None
         if earlier and before and not (first and first.verdict is Verdict.SKIPPED):
-            job.before = replace(before, cell=_declared(before.cell), root=str(earlier.root), against=revision)
-            job.baseline = before.built
+            job.before = replace(before, cell=_declared(before.cell), root=str(earlier.root))
+            job.baseline = Baseline.of(before.built, revision)
     return jobs
 
 

@@ -16,10 +16,10 @@ from harness.evidence.revisions import differing_files, find_commit, top_of, wri
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.against import lend_ignored_data, load_revision, pair_jobs
-from harness.pipeline.check import prepare
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
+from harness.pipeline.prepare import prepare
 from harness.progress import Progress
 from harness.project.load import Project
 from harness.project.selection import Selection, plan

@@ -10,23 +10,22 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.judge.blame import outside_cause
-from harness.judge.cell import Observation, ends_the_cell, has_failed, judge_cell
+from harness.judge.cell import ends_the_cell, has_failed, judge_cell
 from harness.judge.reruns import samples_wanted
 from harness.judge.run import unchecked_results
+from harness.judge.verdict import missed_by
 from harness.machine.gpu.device import Gpu
 from harness.machine.gpu.lock import hold_gpu
 from harness.machine.launch import Launch
 from harness.model.cell import Target
-from harness.model.compatibility import explain_no_kernel_image
-from harness.model.records import Provenance, Sample, StageRecord
-from harness.model.results import CellResult, Finding, policy_of
+from harness.model.records import Provenance, StageRecord
+from harness.model.results import CellResult
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline import clock
 from harness.pipeline.injection import pinning_for
-from harness.pipeline.job import Job, Workspace, make_launch, missed_by
+from harness.pipeline.job import Job, Workspace, make_launch
 from harness.pipeline.machine import Machine
-from harness.pipeline.placement import claims_only_reason, place
-from harness.stages.inputs import fingerprint
+from harness.pipeline.placement import baseline_on, place
 from harness.stages.registry import STAGES, stages_of
 
 # C's time() reads a coarse clock, which trails the true one by a tick.
@@ -35,38 +34,27 @@ _POLL_SECONDS = 0.05
 
 
 class CellCheck:
-    def __init__(self, job: Job, site: Workspace, machine: Machine, targets: Sequence[Target]) -> None:
+    def __init__(self, job: Job, workspace: Workspace, machine: Machine, targets: Sequence[Target]) -> None:
         """`targets` are all that are being checked, since a GPU belongs to the one that names it most exactly."""
         self._job = job
         self._machine = machine
-        self._runner = job.runner
         self._stages = stages_of(job.cell.case)
         self._taken: Counter[Stage] = Counter()
         self._first_second = 0
-        self._seen = Observation(
-            cell=job.cell,
-            baseline=job.baseline,
-            fingerprints={stage: fingerprint(inputs) for stage, inputs in job.inputs.items()},
-            observed=replace(job.built),
-            missed=dict(job.missed),
-            claims_only_reason=claims_only_reason(job, None),
-            against=job.against,
-            recording=policy_of(machine.options.command).full_samples,
-        )
+        self.seen = replace(job.observation(machine.options.policy), baseline=baseline_on(job, None))
         self._gpu = self._admit(targets)
-        self.launch = self._make_launch(site) if self._pending() else None
+        self.launch = self._make_launch(workspace) if self._pending() else None
 
     def proceed(self) -> CellResult | None:
         """None where the last run must wait for the clock's next second; call again then."""
-        result = self._observe(self.launch) if self.launch else judge_cell(self._seen)
-        if result is None:
-            return None
-        result.runner = self._runner
-        if run := result.observed.run:
-            run.unchecked = unchecked_results(self._job.cell.case, run) if len(run.samples) > 1 else []
-            if self._gpu and result.stages[Stage.RUN].verdict is Verdict.FAILED:
-                result.findings += self._explanations(run.samples[-1], self._gpu)
+        result = self._observe(self.launch) if self.launch else self.judge()
+        if result and (run := self.seen.observed.run) and result.observed.run:
+            varied = unchecked_results(self._job.cell.case, run) if len(run.samples) > 1 else []
+            run.unchecked = result.observed.run.unchecked = varied
         return result
+
+    def judge(self) -> CellResult:
+        return judge_cell(self.seen)
 
     def finish(self) -> CellResult:
         """Like `proceed`, but waits for the clock if it must."""
@@ -75,18 +63,18 @@ class CellCheck:
         return result
 
     def _pending(self) -> list[Stage]:
-        seen = self._seen
+        seen = self.seen
         return [stage for stage in self._stages if stage not in seen.missed and seen.observed.get(stage) is None]
 
     def _give_up(self, error: HarnessError, stages: Sequence[Stage]) -> None:
         for stage in stages:
-            self._seen.missed[stage] = missed_by(error)
-            setattr(self._seen.observed, stage, None)
+            self.seen.missed[stage] = missed_by(error)
+            setattr(self.seen.observed, stage, None)
 
     def _admit(self, targets: Sequence[Target]) -> Gpu | None:
         """Rule out the stages that cannot follow, and choose the GPU for the rest."""
         options = self._machine.options
-        if self._seen.observed.build and (reason := ends_the_cell(self._seen, Stage.BUILD)):
+        if self.seen.observed.build and (reason := ends_the_cell(self.seen, Stage.BUILD)):
             self._give_up(NotApplicable(reason), self._pending())
         if left_out := [stage for stage in self._pending() if not options.reaches(stage)]:
             self._give_up(NotApplicable(options.why_stopped), left_out)
@@ -96,18 +84,19 @@ class CellCheck:
             return None
         try:
             gpu = place(self._job, self._machine, targets)
-            self._runner = self._machine.runner_for(self._job.cell).name
+            self.seen.runner = self._machine.runner_for(self._job.cell).name
         except (NotApplicable, Unavailable) as error:
             self._give_up(error, self._pending())
             return None
-        self._seen.claims_only_reason = claims_only_reason(self._job, gpu)
-        self._seen.features = gpu.features if gpu else frozenset()
+        self.seen.baseline = baseline_on(self._job, gpu)
+        if gpu:
+            self.seen.arch, self.seen.features = gpu.arch, gpu.features
         return gpu
 
-    def _make_launch(self, site: Workspace) -> Launch | None:
-        launch = make_launch(self._job, self._gpu, site, self._machine)
+    def _make_launch(self, workspace: Workspace) -> Launch | None:
+        launch = make_launch(self._job, self._gpu, workspace, self._machine)
         try:
-            pinning = pinning_for(self._job, policy_of(self._machine.options.command), launch.command.env)
+            pinning = pinning_for(self._job, self._machine.options.policy, launch.command.env)
         except Unavailable as error:
             self._give_up(error, self._pending())
             return None
@@ -118,31 +107,31 @@ class CellCheck:
         with holding_the_machine(launch):
             if self._pending():
                 self._first_pass(launch)
-            while more := self._wanted(result := judge_cell(self._seen), full):
+            while more := self._wanted(result := self.judge(), full):
                 for stage, goal in more.items():
                     if stage is Stage.RUN and goal == full[stage]:
                         self._sample(launch, stage, goal - 1)
-                        if self._still_in_first_second() and self._seen.observed.run:
+                        if self._still_in_first_second() and self.seen.observed.run:
                             return None
                     self._sample(launch, stage, goal)
         return result
 
     def _wanted(self, result: CellResult, full: dict[Stage, int]) -> dict[Stage, int]:
-        run_failed = result.verdict is Verdict.FAILED and has_failed(self._seen, Stage.RUN)
-        return samples_wanted(result, self._taken, full, recording=self._seen.recording, run_failed=run_failed)
+        run_failed = result.verdict is Verdict.FAILED and has_failed(self.seen, Stage.RUN)
+        return samples_wanted(result, self._taken, full, recording=self.seen.policy.full_samples, run_failed=run_failed)
 
     def _first_pass(self, launch: Launch) -> None:
         self._sample(launch, Stage.RUN, 1)
         self._first_second = int(clock.now())
-        if self._pending() and (reason := ends_the_cell(self._seen, Stage.RUN)):
-            explicable = has_failed(self._seen, Stage.RUN) and not self._hung()
+        if self._pending() and (reason := ends_the_cell(self.seen, Stage.RUN)):
+            explicable = has_failed(self.seen, Stage.RUN) and not self._hung()
             useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
             self._give_up(NotApplicable(reason), useless)
         for stage in self._pending():
             self._sample(launch, stage, 1)
 
     def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
-        seen = self._seen
+        seen = self.seen
         try:
             while self._taken[stage] < goal and stage not in seen.missed and not self._hung():
                 earlier = seen.observed.get(stage)
@@ -157,7 +146,7 @@ class CellCheck:
                     raise fault
         except HarnessError as error:
             # A fault in a rerun must not wipe out a failure that was already seen.
-            if seen.observed.get(stage) and judge_cell(seen).stages[stage].verdict is Verdict.FAILED:
+            if seen.observed.get(stage) and self.judge().stages[stage].verdict is Verdict.FAILED:
                 self._taken[stage] = goal
             else:
                 self._give_up(error, [stage])
@@ -175,12 +164,12 @@ class CellCheck:
             tool=record.provenance.tool,
             commands=record.provenance.commands,
         )
-        inputs, digest = self._job.inputs[stage], self._seen.fingerprints[stage]
+        inputs, digest = self._job.inputs[stage], self.seen.fingerprints[stage]
         return replace(record, inputs=inputs, fingerprint=digest, provenance=provenance)
 
     def _hung(self) -> bool:
         """One hang is enough: nothing is sampled after it."""
-        run = self._seen.observed.run
+        run = self.seen.observed.run
         return bool(run and run.samples[-1].stopped)
 
     def _still_in_first_second(self) -> bool:
@@ -190,13 +179,7 @@ class CellCheck:
     def _outside_cause(self, stage: Stage) -> HarnessError | None:
         if self._gpu is None or stage not in (Stage.RUN, Stage.TRACE):
             return None
-        return outside_cause(self._seen, stage, self._gpu.arch, self._gpu.driver_api)
-
-    def _explanations(self, sample: Sample, gpu: Gpu) -> list[Finding]:
-        embedded = self._seen.observed.inspect.embedded if self._seen.observed.inspect else []
-        lines = [*sample.stdout, *sample.stderr]
-        explanation = explain_no_kernel_image(lines, embedded, gpu.arch)
-        return [Finding(stage=Stage.RUN, message=explanation)] if explanation else []
+        return outside_cause(self.seen, stage, self._gpu.arch, self._gpu.driver_api)
 
 
 @contextmanager

@@ -4,13 +4,13 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 
 from harness.errors import HarnessError
 from harness.judge.run import is_timed
 from harness.model.cell import Target
 from harness.model.results import CellResult
-from harness.model.verdicts import Stage
 from harness.pipeline import clock
 from harness.pipeline.cell_check import CellCheck
 from harness.pipeline.job import Job, Workspace
@@ -29,7 +29,7 @@ _RUNS_CODE = lazy_regex(
 
 
 def execute(
-    jobs: Sequence[Job], site: Workspace, machine: Machine, on_result: Callable[[CellResult], None] | None = None
+    jobs: Sequence[Job], workspace: Workspace, machine: Machine, on_result: Callable[[CellResult], None] | None = None
 ) -> list[CellResult]:
     """Programs that time nothing run side by side; after them, each of the others has the machine to itself."""
     machine.runs.mkdir(exist_ok=True)
@@ -52,9 +52,9 @@ def execute(
         def begin(job: Job) -> None:
             advance(0, job.cell.title)
             if job.before:
-                finish(check_pair(job, site, machine, targets))
+                finish(check_pair(job, workspace, machine, targets))
             else:
-                waiting.carry_out(CellCheck(job, site, machine, targets))
+                waiting.carry_out(CellCheck(job, workspace, machine, targets))
 
         together = {job.cell.key: job for job in jobs if machine.options.jobs > 1 and _untimed(job)}
         _side_by_side(begin, _lanes(together.values()), machine, stopped)
@@ -91,13 +91,11 @@ class _Waiting:
 
 
 def _will_run(job: Job, machine: Machine, targets: Sequence[Target]) -> bool:
-    if Stage.RUN in job.missed or not job.cell.case.runs or not machine.options.reaches(Stage.RUN):
-        return False
-    try:
-        place(job, machine, targets)
-    except HarnessError:
-        return False
-    return bool(job.program or not job.built.build)
+    with suppress(HarnessError):
+        if job.can_run(machine.options):
+            place(job, machine, targets)
+            return True
+    return False
 
 
 def _untimed(job: Job) -> bool:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.judge.baseline import SEEDS_SETTING, predated
+from harness.judge.verdict import missed_by
 from harness.machine.injected.libraries import SEEDS, seeds_library, tracer_libraries
 from harness.machine.runners.base import Runner
 from harness.machine.toolkits.locked import platform_has_locks
@@ -15,7 +17,7 @@ from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
 from harness.model.results import CommandPolicy
 from harness.model.verdicts import Stage
-from harness.pipeline.job import Job, missed_by
+from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.project.axes import targets_of
 from harness.project.load import Project
@@ -94,8 +96,7 @@ def pinning_for(job: Job, policy: CommandPolicy, env: Mapping[str, str]) -> dict
     """What to add to the program's environment `env` to pin its seeds; nothing where they are to be free."""
     case, recorded = job.cell.case, job.baseline.run
     # Results that were steady by chance with free seeds need not hold with pinned ones, so only `record` moves on.
-    stays_free = recorded and recorded.seeds == "free" and not case.seeds
-    if not case.pins_seeds or (stays_free and (policy.only_outdated or not policy.full_samples)):
+    if not case.pins_seeds or (SEEDS_SETTING in predated(job.baseline, case) and not policy.records_afresh):
         return {}
     if (folder := job.injected.get(SEEDS_NAME)) is None:
         if case.seeds or (recorded and recorded.seeds == "pinned"):

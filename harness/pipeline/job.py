@@ -7,23 +7,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.judge.cell import ends_the_cell
+from harness.judge.observation import Observation
 from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Command, Mount, Sandbox
+from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.records import Evidence, Inputs
-from harness.model.results import StageResult
+from harness.model.records import Build, Evidence, Inputs
+from harness.model.results import CommandPolicy, Finding, StageResult
 from harness.model.settings import Limits
-from harness.model.verdicts import Stage, Verdict
-from harness.pipeline.machine import Machine
+from harness.model.verdicts import Stage
+from harness.pipeline.machine import Machine, Options
 from harness.stages.building.builders import builder_for
+from harness.stages.inputs import fingerprint
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):
     cell: Cell
-    baseline: Evidence = field(default_factory=Evidence)
+    baseline: Baseline = field(default_factory=Baseline)
     # The build and inspect stages, or in `missed` why they gave no record.
     built: Evidence = field(default_factory=Evidence)
     missed: dict[Stage, StageResult] = field(default_factory=dict)
@@ -43,20 +47,33 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     injected: dict[str, str] = field(default_factory=dict)
     # For a command that names toolkits: what makes the cell's the machine's CUDA.
     toolkit_env: dict[str, str] = field(default_factory=dict)
-    # With `verify --against`: the revision, and its job for this cell if it has one.
-    against: str | None = None
+    # These two are as in `Observation`.
+    obstacles: list[Finding] = field(default_factory=list)
+    own_build: Build | None = None
+    # Where the baseline is another revision: its job for this cell, if it has one.
     before: "Job | None" = None
     # Where that job's project lies.
     root: str | None = None
 
+    def observation(self, policy: CommandPolicy) -> Observation:
+        """What is known before its program runs."""
+        return Observation(
+            cell=self.cell,
+            baseline=self.baseline,
+            observed=replace(self.built),
+            policy=policy,
+            fingerprints={stage: fingerprint(inputs) for stage, inputs in self.inputs.items()},
+            missed=dict(self.missed),
+            obstacles=list(self.obstacles),
+            runner=self.runner,
+            own_build=self.own_build,
+        )
 
-def missed_by(error: HarnessError) -> StageResult:
-    """The result of a stage that an error kept from giving a record."""
-    if isinstance(error, NotApplicable):
-        return StageResult(verdict=Verdict.SKIPPED, reason=str(error))
-    return StageResult(
-        verdict=Verdict.INCOMPLETE if isinstance(error, Unavailable) else Verdict.FAILED, reason=str(error)
-    )
+    def can_run(self, options: Options) -> bool:
+        """On a suitable machine."""
+        if not options.reaches(Stage.RUN) or Stage.RUN in self.missed or not self.cell.case.runs:
+            return False
+        return not (self.built.build and ends_the_cell(self.observation(options.policy), Stage.BUILD))
 
 
 class Workspace(Struct, frozen=True, kw_only=True):
@@ -74,17 +91,17 @@ def padding(names: Iterable[str]) -> str:
     return "/".join(["_"] * max((name.split("/").count("..") for name in names), default=0)) or "."
 
 
-def make_launch(job: Job, gpu: Gpu | None, site: Workspace, machine: Machine) -> Launch:
+def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machine) -> Launch:
     case, builder = job.cell.case, builder_for(job.cell.case)
     scratch = machine.runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
-    staged, cwd = None, site.root / case.start_folder
-    places = {str(site.root): "<project>", str(machine.work): "<work>"}
+    staged, cwd = None, workspace.root / case.start_folder
+    places = {str(workspace.root): "<project>", str(machine.work): "<work>"}
     # A plain command runs where its files are, unless it is to leave outputs there.
     if job.program or case.outputs:
         top = padding([*job.data, case.start_folder])
         start = posixpath.normpath(f"{top}/{case.start_folder}")
         staged = {f"{start}/{name}": Path(job.program or "").with_name(name) for name in job.companions}
-        staged |= {posixpath.normpath(f"{top}/{name}"): site.root / name for name in job.data}
+        staged |= {posixpath.normpath(f"{top}/{name}"): workspace.root / name for name in job.data}
         cwd = scratch / "work" / start
         places[str(scratch / "work" / top)] = "<project>"
     places |= dict.fromkeys(job.mounts, "<toolkit>")
@@ -94,13 +111,13 @@ def make_launch(job: Job, gpu: Gpu | None, site: Workspace, machine: Machine) ->
         argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
         env=_environment(job),
-        stdin=site.root / case.folder / case.stdin if case.stdin else None,
+        stdin=workspace.root / case.folder / case.stdin if case.stdin else None,
         timeout=case.timeout,
-        output_limit=site.limits.output_mib << 20,
+        output_limit=workspace.limits.output_mib << 20,
     )
     # The same mounts for every case let one container serve them all.
     mounts = (
-        Mount(site.root),
+        Mount(workspace.root),
         Mount(machine.work),
         Mount(machine.runs, writable=True),
         *(Mount(Path(p)) for p in job.mounts),
@@ -112,14 +129,14 @@ def make_launch(job: Job, gpu: Gpu | None, site: Workspace, machine: Machine) ->
         command=command,
         scratch=scratch,
         scrub=scrubber(places),
-        root=site.root,
+        root=workspace.root,
         files=tuple(job.built.build.inputs.files) if job.built.build else (),
         staged=staged,
-        may_install=not site.is_bundle,
+        may_install=not workspace.is_bundle,
         toolkit_version=job.built.build.provenance.cuda if job.built.build else None,
         injected={name: Path(folder) for name, folder in job.injected.items()},
-        limits=site.limits,
-        reports=site.reports,
+        limits=workspace.limits,
+        reports=workspace.reports,
         progress=machine.progress,
     )
 

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
-from harness.judge.causes import provenance_differences, same_variant
+from harness.judge.causes import same_variant
+from harness.judge.verdict import UNLIKE_BASELINE, as_recorded
 from harness.model.cell import Cell
+from harness.model.provenance import provenance_differences
 from harness.model.records import Evidence, Run, StageRecord
 from harness.model.results import ACCEPT, CellResult, Finding, Results
 from harness.model.settings import Case
@@ -17,38 +19,34 @@ from harness.project.axes import find_target, find_toolkit
 from harness.project.load import Project
 from harness.stages.registry import STAGES, stages_of
 
-RECORDED = "recorded"
-_REPLACING = (Verdict.NEW, Verdict.CHANGED, Verdict.DRIFT)
-
 
 def keep(
     store: EvidenceStore, cells: Sequence[CellResult], *, facts_must_hold: bool, force: bool = False
 ) -> list[CellResult]:
-    """Store what may be stored. Gives copies of the results in which that is marked."""
-    marked = list(map(_copy, cells))
+    """Store what may be stored. Gives the results with that marked."""
     with store.writing():
-        for result in marked:
-            if _admit(result, facts_must_hold):
-                stored = store.read(result.cell.key, unmerged_ok=True)
-                records = _replacements(result, stored, force)
-                if stored.run and not store.has_transcript(result.cell.key):
-                    store.update(result.cell.key, {Stage.RUN: stored.run})
-                if records:
-                    store.update(result.cell.key, records)
-                _mark(result, [stage for stage in Stage if records.get(stage) or _was_kept(result, stage, stored)])
-    return marked
+        return [_refused(result, facts_must_hold) or _store(store, result, force) for result in cells]
 
 
-def mark_as_kept(cells: Sequence[CellResult]) -> None:
-    """Marks results as `keep` will once they are accepted in the checkout."""
-    for result in cells:
-        if _admit(result, facts_must_hold=False):
-            _mark(result, [stage for stage, record in _replacements(result, result.baseline, False).items() if record])
+def _store(store: EvidenceStore, result: CellResult, force: bool) -> CellResult:
+    stored = store.read(result.cell.key, unmerged_ok=True)
+    records = _replacements(result, stored, force)
+    if stored.run and not store.has_transcript(result.cell.key):
+        store.update(result.cell.key, {Stage.RUN: stored.run})
+    if records:
+        store.update(result.cell.key, records)
+    return as_recorded(result, [stage for stage in Stage if records.get(stage) or _was_kept(result, stage, stored)])
+
+
+def as_kept(result: CellResult) -> CellResult:
+    """The result as `keep` will give it once it is accepted in the checkout."""
+    stages = [stage for stage, record in _replacements(result, result.baseline, False).items() if record]
+    return _refused(result, facts_must_hold=False) or as_recorded(result, stages)
 
 
 def storable(result: CellResult) -> Evidence:
     """The stages that `record` would store of a result, were there no baseline."""
-    if not _admit(_copy(result), facts_must_hold=False):
+    if _refused(result, facts_must_hold=False):
         return Evidence()
     records = result.observed.records().items()
     return result.observed.only(
@@ -56,27 +54,21 @@ def storable(result: CellResult) -> Evidence:
     )
 
 
-def _copy(result: CellResult) -> CellResult:
-    stages = {stage: replace(outcome) for stage, outcome in result.stages.items()}
-    return replace(result, stages=stages, findings=list(result.findings))
-
-
-def _admit(result: CellResult, facts_must_hold: bool) -> bool:
+def _refused(result: CellResult, facts_must_hold: bool) -> CellResult | None:
+    """The result with a remark on why it may not be stored; None if it may."""
     if result.verdict is Verdict.FAILED or (result.cell.target and not result.cell.target.declared):
-        return False
-    if unsteady := [stage for stage, outcome in result.stages.items() if outcome.unsteady]:
-        message = (
-            "not stored: a result that was steady now varies from run to run, which may be a race; "
+        return result
+    if stages := [stage for stage, outcome in result.stages.items() if outcome.unsteady]:
+        why = (
+            "a result that was steady now varies from run to run, which may be a race; "
             "fix it, or say in the case's compare table that it may vary"
         )
-        if not any(finding.message == message for finding in result.findings):
-            result.findings.append(Finding(stage=unsteady[0], message=message))
-        return False
-    differing = [stage for stage, outcome in result.stages.items() if outcome.facts_differ and facts_must_hold]
-    if differing:
-        message = "not stored: more than times and rates differ; if that is intended, store it with `accept`"
-        result.findings.append(Finding(stage=differing[0], message=message))
-    return not differing
+    elif stages := [stage for stage, outcome in result.stages.items() if outcome.facts_differ and facts_must_hold]:
+        why = "more than times and rates differ; if that is intended, store it with `accept`"
+    else:
+        return None
+    remark = Finding(stage=stages[0], message=f"not stored: {why}")
+    return result if remark in result.findings else replace(result, findings=[*result.findings, remark])
 
 
 def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Stage, StageRecord | None]:
@@ -100,14 +92,16 @@ def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Sta
 def _was_kept(result: CellResult, stage: Stage, stored: Evidence) -> bool:
     """Whether it was stored by an earlier `accept` of the same results, or by a `record` at the same time."""
     record = result.observed.get(stage)
-    return record is not None and record == stored.get(stage) and result.stages[stage].verdict in _REPLACING
+    return record is not None and record == stored.get(stage) and result.stages[stage].verdict in UNLIKE_BASELINE
 
 
 def _fit_to_store(result: CellResult, stage: Stage, record: StageRecord, stored: Evidence) -> bool:
     if result.stages[stage].verdict in (Verdict.SKIPPED, Verdict.INCOMPLETE):
         return False
     recorded, present = stored.run and stored.run.provenance.gpu, record.provenance.gpu
-    if stage in RUN_STAGES and (result.claims_only or (recorded and present and not same_variant(recorded, present))):
+    if stage in RUN_STAGES and (
+        result.baseline.unfit or (recorded and present and not same_variant(recorded, present))
+    ):
         return False
     return record.sample_count >= STAGES[stage].samples(result.cell.case)
 
@@ -119,28 +113,13 @@ def _needs_storing(result: CellResult, stage: Stage, old: StageRecord | None) ->
     return (
         old is None
         or old.provenance.imported
-        or result.stages[stage].verdict in _REPLACING
+        or result.stages[stage].verdict in UNLIKE_BASELINE
         or old != result.baseline.get(stage)
         or (old.fingerprint, old.expected) != (record.fingerprint, record.expected)
         or (isinstance(old, Run) and isinstance(record, Run) and old.seeds != record.seeds)
         or bool(provenance_differences(old.provenance, record.provenance))
         or old.sample_count < STAGES[stage].samples(result.cell.case)
     )
-
-
-def _mark(result: CellResult, stages: list[Stage]) -> None:
-    """A stage that is the baseline now is `new`; what differed from the old one stays as remarks."""
-    result.stored = stages
-    for stage in stages:
-        outcome = result.stages[stage]
-        outcome.stale = False
-        if outcome.verdict in _REPLACING:
-            outcome.verdict, outcome.reason = Verdict.NEW, RECORDED
-    result.findings = [
-        replace(finding, verdict=None) if finding.stage in stages else finding
-        for finding in result.findings
-        if not (finding.stage in stages and finding.verdict is Verdict.NEW)
-    ]
 
 
 def accept(project: Project, cells: list[CellResult], *, force: bool = False) -> Results:

@@ -19,6 +19,7 @@ from harness.machine.gpu.device import Gpu
 from harness.machine.runners.base import Runner
 from harness.machine.runners.choose import open_runner, refuse_windows
 from harness.model.cell import Cell
+from harness.model.results import CommandPolicy, policy_of
 from harness.model.verdicts import ALL_STAGES, LAST_STAGE, Stage
 from harness.progress import Progress
 from harness.stages.registry import stages_of
@@ -41,6 +42,10 @@ class Options(Struct, frozen=True, kw_only=True):
     against: str | None = None
     force: bool = False
 
+    @property
+    def policy(self) -> CommandPolicy:
+        return policy_of(self.command)
+
     def reaches(self, stage: Stage) -> bool:
         return ALL_STAGES.index(stage) <= ALL_STAGES.index(self.until)
 
@@ -60,7 +65,8 @@ class Machine:
         self.notes: list[str] = []
         # The only part of it that a program may write in.
         self.runs = work / "runs"
-        self._stack = stack
+        # What is closed when the command ends.
+        self.resources = stack
         self._runners: dict[str, Runner | Unavailable] = {}
         self._opening = threading.Lock()
 
@@ -83,7 +89,7 @@ class Machine:
             runner = open_runner(name, self.progress)
         except Unavailable as fault:
             return fault
-        self._stack.callback(runner.close)
+        self.resources.callback(runner.close)
         return runner
 
     def stop(self) -> None:
@@ -106,12 +112,12 @@ class Machine:
 
 @contextmanager
 def open_machine(options: Options, progress: Progress) -> Iterator[Machine]:
-    with workspace() as work, ExitStack() as stack:
+    with working_folder() as work, ExitStack() as stack:
         yield Machine(options, progress, work, stack)
 
 
 @contextmanager
-def workspace() -> Iterator[Path]:
+def working_folder() -> Iterator[Path]:
     """It lies in the cache, since /tmp is often small or forbids programs."""
     refuse_windows()
     import fcntl

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from harness.errors import NotApplicable, Unavailable
 from harness.judge.causes import same_variant
 from harness.machine.gpu.device import Gpu
+from harness.model.baseline import Baseline
 from harness.model.cell import Target
 from harness.model.scope import features_in
 from harness.pipeline.job import Job
@@ -54,17 +57,18 @@ def _likeness(job: Job, gpu: Gpu) -> tuple[bool, bool]:
     return recorded == gpu.identity, bool(recorded and same_variant(recorded, gpu.identity))
 
 
-def claims_only_reason(job: Job, gpu: Gpu | None) -> str | None:
-    """Why claims alone can judge this cell, if so."""
-    target = job.cell.target
-    if job.against:
-        return None if job.before else f"{job.against} has no such cell, so only failures and claims count"
-    if target and not target.declared:
-        return f"{target.gpu} is not one of the project's targets, so only failures and claims count"
-    recorded = job.baseline.run.provenance.gpu if job.baseline.run else None
-    if gpu and recorded and not same_variant(recorded, gpu.identity):
-        return (
+def baseline_on(job: Job, gpu: Gpu | None) -> Baseline:
+    """The job's baseline, marked as unfit where it says nothing about runs on this GPU."""
+    baseline, target = job.baseline, job.cell.target
+    recorded = baseline.run.provenance.gpu if baseline.run else None
+    why = None
+    if baseline.revision:
+        why = None if job.before else f"{baseline.revision} has no such cell"
+    elif target and not target.declared:
+        why = f"{target.gpu} is not one of the project's targets"
+    elif gpu and recorded and not same_variant(recorded, gpu.identity):
+        why = (
             f"the baseline is of a {recorded.product} with {recorded.multiprocessors} SMs and this is a "
-            f"{gpu.product} with {gpu.multiprocessors}, so only failures and claims count"
+            f"{gpu.product} with {gpu.multiprocessors}"
         )
-    return None
+    return replace(baseline, unfit=f"{why}, so only failures and claims count") if why else baseline

@@ -1,12 +1,14 @@
 """Stored evidence in the form of results, so that it can be reported. Nothing is built or run."""
 
-from harness.errors import Unavailable
+from harness.errors import NotApplicable, Unavailable
 from harness.evidence.store import EvidenceStore
-from harness.judge.cell import Observation, judge_cell
+from harness.judge.cell import judge_cell
+from harness.judge.observation import Observation
+from harness.judge.verdict import missed_by
 from harness.model.cell import Cell
 from harness.model.records import Evidence
-from harness.model.results import REPORT, CellResult, Finding, Results, StageResult
-from harness.model.verdicts import ENDING_STAGES, Stage, Verdict
+from harness.model.results import POLICIES, REPORT, CellResult, Results, StageResult
+from harness.model.verdicts import ENDING_STAGES, Stage
 from harness.pipeline.staleness import stale_stages
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
@@ -27,28 +29,23 @@ def recorded_results(project: Project, selection: Selection) -> Results:
 def _recorded(project: Project, cell: Cell, stored: Evidence) -> CellResult:
     """A stored stage is `same` unless it is wrong in itself, as where it breaks one of today's claims."""
     evidence = stored.only(stages_of(cell.case))
+    runners = [record.provenance.runner for record in evidence.records().values()]
     seen = Observation(
-        cell=cell, baseline=Evidence(), fingerprints={}, observed=evidence, missed=_absent(cell, evidence)
+        cell=cell,
+        observed=evidence,
+        policy=POLICIES[REPORT],
+        missed=_absent(cell, evidence),
+        runner=next(filter(None, reversed(runners)), None),
+        stale=stale_stages(project, cell, evidence) if evidence.records() else {},
     )
-    result = judge_cell(seen)
-    result.findings = [finding for finding in result.findings if finding.verdict is not Verdict.NEW]
-    stale = stale_stages(project, cell, evidence) if evidence.records() else {}
-    for stage, record in result.observed.records().items():
-        if result.stages[stage].verdict is Verdict.NEW:
-            reason = f"failed as expected: {record.expected}" if record.expected else ""
-            result.stages[stage] = StageResult(verdict=Verdict.SAME, reason=reason)
-        if stage in stale:
-            result.stages[stage].stale = True
-            result.findings.append(Finding(stage=stage, message=f"stale: {'; '.join(stale[stage])}"))
-        result.runner = record.provenance.runner or result.runner
-    return result
+    return judge_cell(seen)
 
 
 def _absent(cell: Cell, evidence: Evidence) -> dict[Stage, StageResult]:
     absent, reason = {}, "never recorded"
     for stage in stages_of(cell.case):
         if (record := evidence.get(stage)) is None:
-            absent[stage] = StageResult(verdict=Verdict.SKIPPED, reason=reason)
+            absent[stage] = missed_by(NotApplicable(reason))
         elif record.expected and stage in ENDING_STAGES:
             reason = f"the {stage} failed as expected"
     return absent

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.errors import Unavailable
 from harness.evidence.store import EvidenceStore
+from harness.judge.verdict import missed_by
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Results, StageResult, policy_of
-from harness.model.verdicts import Verdict
+from harness.model.results import CellResult, Results, policy_of
 from harness.pipeline.keep import keep
 from harness.pipeline.results_file import add_to_journal, last_file, start_journal, write_results
 from harness.progress import Progress
@@ -29,7 +30,7 @@ class _Journal:
         self._is_open = False
 
     def begin(self, cells: Sequence[Cell]) -> None:
-        unreached = StageResult(verdict=Verdict.INCOMPLETE, reason=_NOT_REACHED)
+        unreached = missed_by(Unavailable(_NOT_REACHED))
         for cell in cells:
             self._cells.setdefault(
                 cell.key, CellResult(cell=cell, stages=dict.fromkeys(stages_of(cell.case), unreached))

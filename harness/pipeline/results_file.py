@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from harness.errors import UsageError
+from harness.evidence.migration import decode_cells
 from harness.files import STATE_FOLDER, read_text, state_folder, write_atomically
 from harness.model.records import FORMAT
 from harness.model.results import CellResult, Results
@@ -70,7 +71,7 @@ def _decode(text: str, kind: str, path: Path) -> Results:
             raise UsageError(f"{path} is in the newer format {envelope.format}", "upgrade cuda-evidence")
         if envelope.kind != kind or hashlib.sha256(envelope.results).hexdigest() != envelope.sha256:
             raise UsageError(f"{path} does not match its own hash, so it was edited or damaged", remedy)
-        return msgspec.json.decode(envelope.results, type=Results)
+        return decode_cells(envelope.results, "cells", Results)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a complete results file ({error})", remedy) from error
 

@@ -28,7 +28,7 @@ def earlier_results(path: Path | None) -> list[CellResult]:
         return []
     results = read_results(path)
     # Going on from a check would store what it found changed, with nobody having accepted that.
-    if not results.policy.full_samples or results.policy.only_outdated:
+    if not results.policy.records_afresh:
         raise UsageError(
             f"{path} holds the results of {results.command}, and --resume goes on only from those of record",
             "name another file, or leave out --resume",
@@ -47,7 +47,9 @@ def catch_up(project: Project, earlier: Sequence[CellResult]) -> list[CellResult
         current.append(result)
         # Evidence that was recorded in full since then is newer.
         stored = store.read(own.cell.key, unmerged_ok=True)
-        if stored == own.baseline or not _is_done(project, own.cell, stored, lambda _: True, probe=list):
+        if stored.records() == own.baseline.records() or not _is_done(
+            project, own.cell, stored, lambda _: True, probe=list
+        ):
             keep(store, [own], facts_must_hold=False)
     return current
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from harness.errors import Unavailable
 from harness.evidence.store import EvidenceStore
-from harness.judge.causes import input_differences, same_variant
+from harness.judge.causes import same_variant
 from harness.machine.gpu.device import Gpu
 from harness.model.cell import Cell
 from harness.model.compatibility import driver_api_of
+from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inputs, Provenance, StageRecord
 from harness.model.verdicts import Stage
 from harness.model.versions import parse_version

@@ -14,18 +14,21 @@ from harness.adopt.hints import Hints
 from harness.adopt.recipe import architectures_named
 from harness.adopt.tree import Tree, joined
 from harness.errors import HarnessError, NotApplicable
-from harness.judge.build import format_diagnostic
+from harness.judge.stages import check_stage
 from harness.model.cell import Cell, architecture_number
 from harness.model.records import Build, Diagnostic, Provenance
-from harness.model.results import CellResult, Finding, StageResult
+from harness.model.results import CommandPolicy, Finding
 from harness.model.settings import Case, ExternalBuild
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.coverage import is_excluded
+from harness.pipeline.job import Job
+from harness.pipeline.machine import Machine
 from harness.project.load import Project
 from harness.readers.notebook import cell_name, split_cell_name
 from harness.readers.shell import SOURCE_SUFFIXES
 from harness.stages.building.builders import builder_for
 from harness.stages.building.probes import FlagProbe
+from harness.stages.registry import stages_of
 from harness.text import lazy_regex
 
 # nvcc's other complaints, such as of a word of prose, say nothing about the author's options.
@@ -46,16 +49,17 @@ class _Shown(Struct, frozen=True):
     unconditional: bool | None = None
 
 
-def add_rejected_flags(project: Project, cells: Sequence[CellResult], prober: FlagProbe) -> list[CellResult]:
-    """Fails the build of each cell whose toolkit rejects an option in the repository's own commands."""
-    shipped = _Shipped(project, prober)
-    return [shipped.judged(result) for result in cells]
+def add_rejected_flags(project: Project, machine: Machine, jobs: Sequence[Job]) -> None:
+    """Gives an `own_build` to each job whose toolkit rejects an option in the repository's own commands."""
+    commands = _OwnCommands(project, FlagProbe(project.root, machine.runner_for, machine.work, machine.progress))
+    for job in jobs:
+        commands.try_for(job, machine.options.policy)
 
 
-class _Shipped:
-    def __init__(self, project: Project, prober: FlagProbe) -> None:
+class _OwnCommands:
+    def __init__(self, project: Project, probe: FlagProbe) -> None:
         self._project = project
-        self._prober = prober
+        self._probe = probe
 
     @cached_property
     def _tree(self) -> Tree:
@@ -69,28 +73,27 @@ class _Shipped:
     def _targets(self) -> dict[Path, BuildTarget]:
         return read_cmake(self._tree).owners()
 
-    def judged(self, result: CellResult) -> CellResult:
-        outcome, build = result.stages.get(Stage.BUILD), result.observed.build
-        if not outcome or outcome.verdict is Verdict.INCOMPLETE or (build and build.expected):
-            return result
-        if result.cell.case.toolchain != "cuda" or not (shown := self._shown(result)):
-            return result
+    def try_for(self, job: Job, policy: CommandPolicy) -> None:
+        if Stage.BUILD not in stages_of(job.cell.case) or job.cell.case.toolchain != "cuda":
+            return
+        if (missed := job.missed.get(Stage.BUILD)) and missed.verdict is Verdict.INCOMPLETE:
+            return
+        if (job.built.build and check_stage(job.observation(policy), Stage.BUILD).expected) or not (
+            shown := self._shown(job)
+        ):
+            return
         try:
-            refusals = list(dict.fromkeys(self._refusals(result, shown)))
-            version = self._prober.toolkit(result.cell).version
+            if refusals := list(dict.fromkeys(self._refusals(job, shown))):
+                job.own_build = _refused_build(job.built.build, refusals, self._probe.toolkit(job.cell).version)
         except NotApplicable:
-            return result
+            pass
         except HarnessError as error:
-            fault = f"the repository's own commands were not tried: {error}"
-            if outcome.verdict is not Verdict.FAILED:
-                result.stages[Stage.BUILD] = replace(outcome, verdict=Verdict.INCOMPLETE, reason=fault)
-                result.findings.append(Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=fault))
-            return result
-        return _failed(result, refusals, version) if refusals else result
+            message = f"the repository's own commands were not tried: {error}"
+            job.obstacles.append(Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message))
 
-    def _shown(self, result: CellResult) -> list[_Shown]:
-        case, tree = result.cell.case, self._tree
-        sources = self._sources(result)
+    def _shown(self, job: Job) -> list[_Shown]:
+        case, tree = job.cell.case, self._tree
+        sources = self._sources(job)
         shown = [each for source in sources for each in self._in_commands(source)]
         if cmake := self._cmake_case(case, sources):
             shown += self._in_cmake(cmake, sources)
@@ -100,9 +103,9 @@ class _Shipped:
         exclude = self._project.settings.exclude
         return [each for each in dict.fromkeys(shown) if not is_excluded(split_cell_name(each.file)[0], exclude)]
 
-    def _sources(self, result: CellResult) -> list[Path]:
-        builder, root = builder_for(result.cell.case), self._project.root
-        build = result.observed.build
+    def _sources(self, job: Job) -> list[Path]:
+        builder, root = builder_for(job.cell.case), self._project.root
+        build = job.built.build
         names = [*builder.source_files(), *(build.inputs.files if build else ())]
         sources = [joined(root, name) for name in names if name.endswith(SOURCE_SUFFIXES) and ".ipynb:" not in name]
         if not sources and not builder.written_files() and _refused_numbers(build):
@@ -149,33 +152,31 @@ class _Shipped:
                 for name, lines in zip(names, numbers.values(), strict=True):
                     yield _Shown((name,), tree.name(script), statement.line + lines, names, is_sure)
 
-    def _refusals(self, result: CellResult, shown: Sequence[_Shown]) -> Iterator[tuple[str, str, int]]:
-        cell = result.cell
-        known = self._prober.toolkit(cell).architectures
+    def _refusals(self, job: Job, shown: Sequence[_Shown]) -> Iterator[tuple[str, str, int]]:
+        cell = job.cell
+        known = self._probe.toolkit(cell).architectures
         newest = max(map(architecture_number, known))
         for each in shown:
             name = each.words[0]
             if name.startswith("-"):
-                if (message := self._prober.refusal(cell, each.words)) and _REFUSED_OPTION.search(message):
+                if (message := self._probe.refusal(cell, each.words)) and _REFUSED_OPTION.search(message):
                     yield message, each.file, each.line
             elif name.replace("compute_", "sm_") in known:
                 continue
             elif architecture_number(name) > newest >= min(map(architecture_number, (name, *each.beside))):
-                result.unchecked.append(
-                    f"{each.file}:{each.line} also asks for {name}, which is newer than the toolkit"
-                )
-            elif (message := self._prober.refusal(cell, [f"-arch={name}"])) and self._is_used(result, each):
+                _leave_unchecked(job, f"{each.file}:{each.line} also asks for {name}, which is newer than the toolkit")
+            elif (message := self._probe.refusal(cell, [f"-arch={name}"])) and self._is_used(job, each):
                 yield message, each.file, each.line
 
-    def _is_used(self, result: CellResult, shown: _Shown) -> bool:
+    def _is_used(self, job: Job, shown: _Shown) -> bool:
         """A CMake script may choose by the toolkit's version or by target, so CMake is asked."""
-        number, cell = architecture_number(shown.words[0]), result.cell
-        sources = self._sources(result)
-        if shown.unconditional is None or number in _refused_numbers(result.observed.build):
+        number, cell = architecture_number(shown.words[0]), job.cell
+        sources = self._sources(job)
+        if shown.unconditional is None or number in _refused_numbers(job.built.build):
             return True
         case = self._cmake_case(cell.case, sources)
         assert case
-        answer = self._prober.configure(Cell(case, cell.toolkit, cell.target))
+        answer = self._probe.configure(Cell(case, cell.toolkit, cell.target))
         [project] = (joined(self._tree.root, name) for name in builder_for(case).source_folders())
         compiled = [
             words for each in answer.targets for name, words in each.sources.items() if joined(project, name) in sources
@@ -185,9 +186,7 @@ class _Shipped:
         if re.search(rf"\b(?:sm|compute)_{number}\b", said) and (compiled or _REFUSED_ARCHITECTURE.search(said)):
             return True
         if not compiled and not shown.unconditional:
-            result.unchecked.append(
-                f"{shown.file}:{shown.line} may ask for {shown.words[0]}; CMake could not confirm it"
-            )
+            _leave_unchecked(job, f"{shown.file}:{shown.line} may ask for {shown.words[0]}; CMake could not confirm it")
         return not compiled and shown.unconditional
 
 
@@ -196,27 +195,14 @@ def _refused_numbers(build: Build | None) -> set[int]:
     return {int(number) for error in errors for number in _REFUSED_ARCHITECTURE.findall(error.message)}
 
 
-def _failed(result: CellResult, refusals: Sequence[tuple[str, str, int]], version: str) -> CellResult:
+def _leave_unchecked(job: Job, message: str) -> None:
+    job.obstacles.append(Finding(stage=Stage.BUILD, message=message))
+
+
+def _refused_build(built: Build | None, refusals: Sequence[tuple[str, str, int]], version: str) -> Build:
     errors = [Diagnostic(message=message, file=file, line=line, tool="nvcc") for message, file, line in refusals]
-    build = result.observed.build or Build(provenance=Provenance(cuda=version))
+    build = built or Build(provenance=Provenance(cuda=version))
     # The build may have met the same refusal, for which nvcc names no place.
     placed = _refused_numbers(Build(errors=errors))
-    repeated = [error for error in build.errors if _refused_numbers(Build(errors=[error])) & placed]
-    build = replace(build, exit=build.exit or 1, errors=[*errors, *(e for e in build.errors if e not in repeated)])
-    findings = [
-        Finding(
-            stage=Stage.BUILD,
-            verdict=Verdict.FAILED,
-            message=format_diagnostic(error),
-            file=error.file,
-            line=error.line,
-        )
-        for error in errors
-    ]
-    superseded = set(map(format_diagnostic, repeated))
-    return replace(
-        result,
-        observed=replace(result.observed, build=build),
-        stages=result.stages | {Stage.BUILD: StageResult(verdict=Verdict.FAILED, reason=findings[0].message)},
-        findings=[*findings, *(each for each in result.findings if each.message not in superseded)],
-    )
+    others = [error for error in build.errors if not _refused_numbers(Build(errors=[error])) & placed]
+    return replace(build, exit=build.exit or 1, errors=[*errors, *others])

@@ -57,15 +57,15 @@ def release_text(release: Release, *, verbose: bool) -> str:
 
 def release_document(release: Release) -> dict[str, object]:
     cells = release.results.cells
-    changes: dict[str, list[object]] = {kind.key: [] for stage in Stage if (kind := CHANGE_KINDS[stage])}
+    changes: dict[str, list[object]] = {kind.key: [] for kind in CHANGE_KINDS.values()}
     for change in release.changes:
         result = change.result
         cell = {"case": result.cell.case.name, "toolkit": toolkit_of(result), "target": target_of(result)}
-        changes[change.kind.key].append(cell | {"against": change.earlier, "message": change.message})
+        changes[change.kind.key].append(cell | {"against": change.earlier, "message": str(change.difference)})
     return {
         "toolkits": toolkits_in_order(cells),
         "grid": {
-            case: {toolkit: _standing(results) for toolkit, results in row.items()}
+            case: {toolkit: _milestone(results) for toolkit, results in row.items()}
             for case, row in _by_case_and_toolkit(cells).items()
         },
         "causes": [_cause_document(cause, occurrences) for cause, occurrences in release.failures.items()],
@@ -98,7 +98,7 @@ def _by_case_and_toolkit(cells: Sequence[CellResult]) -> dict[str, dict[str, lis
     return rows
 
 
-def _standing(results: Sequence[CellResult]) -> Milestone:
+def _milestone(results: Sequence[CellResult]) -> Milestone:
     return min(map(milestone_of, results), key=list(Milestone).index)
 
 
@@ -110,9 +110,9 @@ def _grid(cells: Sequence[CellResult]) -> list[str]:
     from tabulate import tabulate
 
     def entry(results: Sequence[CellResult]) -> str:
-        standing = _standing(results)
-        targets = [target_of(result) for result in results if milestone_of(result) is standing]
-        word = standing.upper() if standing in _LOUD else standing
+        milestone = _milestone(results)
+        targets = [target_of(result) for result in results if milestone_of(result) is milestone]
+        word = milestone.upper() if milestone in _LOUD else milestone
         return word if len(targets) == len(results) else f"{word} ({', '.join(targets)})"
 
     toolkits = toolkits_in_order(cells)
@@ -127,7 +127,7 @@ def _change_sections(changes: Sequence[Change], most: int | None) -> Iterator[Se
     sections: dict[str, dict[str, dict[str, list[str]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for change in changes:
         title, cell = f"{change.kind.title}, {change.earlier} → {toolkit_of(change.result)}", change.result.cell
-        sections[title][cell.case.name][shorten(change.message)].append(cell.key)
+        sections[title][cell.case.name][shorten(str(change.difference))].append(cell.key)
     for title, by_case in sections.items():
         entries = []
         for case, messages in by_case.items():
@@ -243,8 +243,8 @@ def _gaps(cells: Sequence[CellResult], *, verbose: bool) -> list[str]:
 def _totals(cells: Sequence[CellResult]) -> Iterator[str]:
     rows = _by_case_and_toolkit(cells).values()
     for toolkit in toolkits_in_order(cells):
-        standings = Counter(_standing(row[toolkit]) for row in rows if toolkit in row)
+        milestones = Counter(_milestone(row[toolkit]) for row in rows if toolkit in row)
         parts = ", ".join(
-            f"{standings[standing]:,} {standing}" for standing in reversed(Milestone) if standings[standing]
+            f"{milestones[milestone]:,} {milestone}" for milestone in reversed(Milestone) if milestones[milestone]
         )
-        yield f"{_column(toolkit)}{_host_compiler(toolkit, cells)}, {count(standings.total(), 'case')}: {parts}"
+        yield f"{_column(toolkit)}{_host_compiler(toolkit, cells)}, {count(milestones.total(), 'case')}: {parts}"

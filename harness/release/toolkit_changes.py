@@ -1,21 +1,26 @@
 """What differs from one toolkit to the next in cases that work with both."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from harness.judge.build import format_diagnostic
-from harness.judge.device_code import resource_changes
-from harness.judge.run import judge_run
+from harness.judge.build import place_of
+from harness.judge.judgement import Judgement
+from harness.judge.kernel_pairs import NAME_WIDTH, match_across_builds
+from harness.judge.resources import moved_resources
+from harness.judge.run import compare_runs
+from harness.judge.verdict import decide
 from harness.model.milestones import passed
-from harness.model.records import Diagnostic
-from harness.model.results import CellResult, Finding
-from harness.model.verdicts import PerStage, Stage, Verdict
+from harness.model.numbers import Difference, Severity
+from harness.model.records import Diagnostic, Inspect
+from harness.model.results import CellResult
+from harness.model.verdicts import Stage, Verdict
+from harness.readers.kernel_names import short_name
 from harness.release.causes import series_of, toolkit_of
+from harness.text import shorten
 
 
 class ChangeKind(NamedTuple):
@@ -23,7 +28,7 @@ class ChangeKind(NamedTuple):
 
     title: str
     key: str
-    find: Callable[[CellResult, CellResult], Iterator[Diagnostic]]
+    find: Callable[[CellResult, CellResult], Iterator[Difference]]
 
 
 class Change(Struct, frozen=True):
@@ -33,16 +38,13 @@ class Change(Struct, frozen=True):
     kind: ChangeKind
     earlier: str
     result: CellResult
-    message: str
-    file: str | None = None
-    line: int | None = None
+    difference: Difference
 
 
 def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
     return [
-        Change(stage, kind, toolkit_of(earlier), later, difference.message, difference.file, difference.line)
-        for stage in Stage
-        if (kind := CHANGE_KINDS[stage])
+        Change(stage, kind, toolkit_of(earlier), later, difference)
+        for stage, kind in CHANGE_KINDS.items()
         for series in series_of(results)
         for earlier, later in pairwise(result for result in series if passed(result, stage))
         for difference in kind.find(earlier, later)
@@ -51,21 +53,16 @@ def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
 
 def with_changes(results: Sequence[CellResult], changes: Sequence[Change], *, strict: bool) -> list[CellResult]:
     """The cells with their changes as findings. These decide nothing, except that a differing fact does if `strict`."""
-    cells = {result.cell.key: result for result in results}
+    judgements = defaultdict(list)
     for change in changes:
-        result = cells[change.result.cell.key]
+        judgement = Judgement(change.stage)
         verdict = Verdict.CHANGED if strict and change.stage is Stage.RUN else None
-        message = f"against {change.earlier}: {change.message}"
-        finding = Finding(stage=change.stage, message=message, verdict=verdict, file=change.file, line=change.line)
-        outcome = result.stages[change.stage]
-        if verdict and outcome.verdict is not verdict:
-            outcome = replace(outcome, verdict=verdict, reason=message)
-        stages = result.stages | {change.stage: outcome}
-        cells[result.cell.key] = replace(result, findings=[*result.findings, finding], stages=stages)
-    return list(cells.values())
+        judgement.add_difference(verdict, change.difference.prefixed(f"against {change.earlier}: "))
+        judgements[change.result.cell.key].append(judgement)
+    return [decide(result, judgements[result.cell.key]) for result in results]
 
 
-def _new_warnings(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+def _new_warnings(earlier: CellResult, later: CellResult) -> Iterator[Difference]:
     """Compilers reword their warnings, so one is new only where its line has more of them than before."""
 
     def place(warning: Diagnostic) -> tuple[str | None, int | None]:
@@ -78,34 +75,36 @@ def _new_warnings(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic
     known = {(place(warning), _first_line(warning)) for warning in before}
     for warning in now:
         if place(warning) in grown and (place(warning), _first_line(warning)) not in known:
-            message = format_diagnostic(warning).partition("\n")[0]
-            yield Diagnostic(message=message, file=warning.file, line=warning.line)
+            message = str(warning).partition("\n")[0]
+            yield Difference(what=message, severity=Severity.REGRESSION, place=place_of(warning))
 
 
 def _first_line(warning: Diagnostic) -> str:
     return warning.message.partition("\n")[0]
 
 
-def _moved_resources(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+def _moved_resources(earlier: CellResult, later: CellResult) -> Iterator[Difference]:
     assert earlier.observed.inspect and later.observed.inspect
-    for change in resource_changes(earlier.observed.inspect, later.observed.inspect):
-        yield Diagnostic(message=str(change))
+    return resource_changes(earlier.observed.inspect, later.observed.inspect)
 
 
-def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Diagnostic]:
+def resource_changes(earlier: Inspect, later: Inspect) -> Iterator[Difference]:
+    """How registers and spills moved, for the architectures that both toolkits built."""
+    for old, new in match_across_builds(earlier, later)[0]:
+        for change in moved_resources(old, new) if old.arch == new.arch else ():
+            if change.quantity in ("registers", "spill_stores", "spill_loads"):
+                yield change.prefixed(f"{shorten(short_name(new.name), NAME_WIDTH)} ({new.arch}): ")
+
+
+def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Difference]:
     assert earlier.observed.run and later.observed.run
     # A cell that matched its baseline ran only once, which cannot show what varies from run to run.
     matched = earlier.baseline.run if earlier.stages[Stage.RUN].verdict is Verdict.SAME else None
-    for finding in judge_run(later.cell.case, later.observed.run, matched or earlier.observed.run, ()).findings:
-        if finding.verdict is Verdict.CHANGED:
-            yield Diagnostic(message=finding.message)
+    yield from compare_runs(later.cell.case, matched or earlier.observed.run, later.observed.run).changes
 
 
-CHANGE_KINDS: PerStage[ChangeKind | None] = PerStage(
-    build=ChangeKind("New warnings", "new_warnings", _new_warnings),
-    inspect=ChangeKind("Registers and spills", "resource_changes", _moved_resources),
-    run=ChangeKind("Facts that differ", "differing_facts", _differing_facts),
-    trace=None,
-    profile=None,
-    sanitize=None,
-)
+CHANGE_KINDS = {
+    Stage.BUILD: ChangeKind("New warnings", "new_warnings", _new_warnings),
+    Stage.INSPECT: ChangeKind("Registers and spills", "resource_changes", _moved_resources),
+    Stage.RUN: ChangeKind("Facts that differ", "differing_facts", _differing_facts),
+}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from harness.errors import ExitStatus
 from harness.model.cell import Cell
+from harness.model.records import Place
 from harness.model.results import CellResult, CommandPolicy, Finding, Results, cell_status
 from harness.model.verdicts import RANK, Verdict
 from harness.reports import digest
@@ -20,13 +21,6 @@ _LONGEST_MESSAGE = 3000
 _STALE = f"{digest.STALE}; refresh with: cuda-evidence regenerate"
 # How an error macro or an assertion names its place.
 _PRINTED_PLACE = re.compile(r"(?<![\w./+-])([\w./+-]{1,200}\.(?:cuh?|[ch](?:pp|xx)?|cc|hip))[:(]([0-9]{1,7})\b")
-
-
-class Place(NamedTuple):
-    """`file` is named from the project's root."""
-
-    file: str
-    line: int | None
 
 
 class _Annotation(NamedTuple):

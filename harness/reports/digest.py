@@ -73,9 +73,10 @@ def headline(results: Results, *, strict: bool) -> str:
     return f"No problem was found: {ran}" if ran else "No problem was found"
 
 
-def subject(results: Results, spell: Callable[[str], str] = str) -> str:
-    """What the report is of, such as `verify against main`. `spell` marks up the revision."""
-    against = next((f" against {spell(result.against)}" for result in results.cells if result.against), "")
+def subject(results: Results, mark_up: Callable[[str], str] = str) -> str:
+    """What the report is of, such as `verify against main`. `mark_up` marks up the revision."""
+    revisions = filter(None, (result.baseline.revision for result in results.cells))
+    against = next((f" against {mark_up(revision)}" for revision in revisions), "")
     return "recorded baselines" if results.policy.from_evidence else re.sub(r"\W", " ", results.command) + against
 
 
@@ -94,7 +95,7 @@ def blocks(results: Results, *, verbose: bool = False) -> list[CellGroup]:
     groups: dict[tuple[Verdict, Label, tuple[str, ...], str], list[CellResult]] = defaultdict(list)
     for result in _outside_sections(results):
         # Against a revision, what is better or merely different passes, and is the point of the report.
-        is_news = result.against or not _is_quiet(result, results.policy)
+        is_news = result.baseline.revision or not _is_quiet(result, results.policy)
         said = tuple(messages(result, results.policy, verbose=verbose)) if is_news else ()
         if said or verbose:
             label = label_of(result, results.policy)
@@ -134,18 +135,14 @@ def section_lines(section: Section) -> Iterator[str]:
 
 
 def grouped_findings(result: CellResult, policy: CommandPolicy) -> list[list[Finding]]:
-    """The most severe first, without the cause. A remark, such as a program's last lines, stays with its finding."""
-    groups: list[list[Finding]] = []
+    """The worst first, without the cause."""
     # A failed cell cannot be recorded, and a release needs no baseline, so there it is no news that one is missing.
     hides_new = result.verdict is Verdict.FAILED or policy.across_toolkits
-    for finding in result.findings:
-        if finding.message == result.cause or (hides_new and finding.verdict is Verdict.NEW):
-            continue
-        if finding.verdict is None and groups and groups[-1][0].stage is finding.stage:
-            groups[-1].append(finding)
-        else:
-            groups.append([finding])
-    return sorted(groups, key=lambda group: RANK[group[0].verdict or Verdict.SKIPPED])
+    groups = (
+        [each for each in group if each.message != result.cause and not (hides_new and each.verdict is Verdict.NEW)]
+        for group in result.ranked_findings()
+    )
+    return list(filter(None, groups))
 
 
 def messages(result: CellResult, policy: CommandPolicy, *, verbose: bool = False) -> list[str]:
@@ -197,8 +194,8 @@ def remarks(results: Results, *, verbose: bool = False) -> Iterator[str]:
         refresh = any(result.verdict not in (Verdict.FAILED, Verdict.CHANGED) for result in stale)
         advice = "; refresh with: cuda-evidence regenerate" if refresh else ""
         yield f"stale: {titles([result.cell for result in stale])}: {STALE}{advice}"
-    if free := [result.cell for result in results.cells if _could_pin_seeds(result)]:
-        yield f"the baseline of {titles(free)} has unpinned random seeds; to pin them: cuda-evidence record"
+    for lack in dict.fromkeys(lack for result in results.cells for lack in result.lacks):
+        yield f"the baseline of {titles([result.cell for result in results.cells if lack in result.lacks])} {lack}"
     yield from imported_remark(results)
     yield from (f"note: {note}" for note in results.notes)
 
@@ -209,13 +206,6 @@ def imported_remark(results: Results) -> Iterator[str]:
             f"imported: the baseline of {titles(cells)} is the author's own transcript, "
             "which the harness did not observe; replace it with: cuda-evidence record"
         )
-
-
-def _could_pin_seeds(result: CellResult) -> bool:
-    runs = (result.baseline.run, result.observed.run)
-    if result.imported or (result.observed.build and not result.observed.build.libraries):
-        return False
-    return result.cell.case.pins_seeds and all(run and run.seeds == "free" for run in runs)
 
 
 def _skips(cells: Sequence[CellResult]) -> Iterator[str]:

@@ -7,8 +7,9 @@ from statistics import median
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.reports.history import History, Recording, commit_name, series_title
-from harness.reports.quantities import scale_for
+from harness.model.history import History, Recording
+from harness.model.quantities import scale_for
+from harness.reports.history import commit_name, series_title
 from harness.text import shorten, visible
 
 _WIDTH, _MARGIN, _HEADING = 900, 20, 44

@@ -14,6 +14,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
+from harness.model.explanation import Explain
 from harness.model.results import CellResult, CommandPolicy, Results, SectionItem
 from harness.model.verdicts import Verdict
 from harness.reports import digest, labels
@@ -35,7 +36,7 @@ class _Case(NamedTuple):
     charts: Mapping[str, list[Chart]]
 
 
-def render(results: Results, *, strict: bool) -> str:
+def render(results: Results, *, strict: bool, explain: Explain) -> str:
     matrix = matrix_of(results.cells)
     script = _asset("report.js")
     return (
@@ -53,7 +54,7 @@ def render(results: Results, *, strict: bool) -> str:
             ratios=ratios(results.cells),
             matrix=matrix,
             targets=[(name, len(list(group))) for name, group in groupby(column.target for column in matrix.columns)],
-            cases=_cases(matrix),
+            cases=_cases(matrix, explain),
             compress=len(results.cells) > _MOST_PLAIN_CELLS,
             style=_asset("report.css"),
             script=script,
@@ -62,10 +63,10 @@ def render(results: Results, *, strict: bool) -> str:
     )
 
 
-def _cases(matrix: Matrix) -> Iterator[_Case]:
+def _cases(matrix: Matrix, explain: Explain) -> Iterator[_Case]:
     """One at a time, so that only one case's views are in memory."""
     for name, row in matrix.rows.items():
-        views = [cell_view(row[column]) for column in matrix.columns if column in row]
+        views = [cell_view(row[column], explain(row[column])) for column in matrix.columns if column in row]
         yield _Case(name, views, charts(views))
 
 
@@ -81,11 +82,6 @@ def _mark_tally(results: Results) -> dict[str, int]:
     if numbers[labels.NOT_RUN] == len(results.cells) or tones in ({labels.BUILT_ONLY.tone}, {Verdict.SKIPPED}):
         del numbers[labels.NOT_RUN]
     return numbers
-
-
-def _first_finding(result: CellResult) -> str:
-    said = (finding.message for finding in result.findings if finding.verdict is result.verdict)
-    return shorten(next(said, result.reason).partition("\n")[0], 240)
 
 
 def _fixes(results: Results, result: CellResult) -> list[SectionItem]:
@@ -125,7 +121,7 @@ def _environment(results: Results) -> jinja2.Environment:
         "grouped_findings": partial(digest.grouped_findings, policy=results.policy),
         "closing_lines": digest.closing_lines,
         "next_steps": lambda result: next_steps([result], results),
-        "first_finding": _first_finding,
+        "first_finding": lambda result: shorten(result.reason.partition("\n")[0], 240),
         "fixes": partial(_fixes, results),
         "count": count,
         "compressed": _compressed,

@@ -71,8 +71,8 @@ def _why_skipped(result: CellResult) -> str | None:
 
 
 def _reason(result: CellResult, verdict: Verdict) -> str:
-    reasons = (f"{stage}: {each.reason}" for stage, each in result.stages.items() if each.verdict is verdict)
-    return next(reasons, verdict)
+    stage, reason = result.headline(verdict)
+    return f"{stage}: {reason}" if stage else verdict
 
 
 def _stages(result: CellResult, policy: CommandPolicy) -> list[str]:

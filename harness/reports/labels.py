@@ -70,7 +70,7 @@ def stage_label(result: CellResult, stage: Stage, policy: CommandPolicy) -> Labe
             return _EXPECTED
         if not policy.from_evidence and result.baseline.get(stage) is None:
             return Label("passed", Verdict.SAME.value)
-        if result.against:
+        if result.baseline.revision:
             return Label("no worse", Verdict.SAME.value)
     return _plain_label(verdict, policy)
 

@@ -6,7 +6,6 @@ from itertools import chain
 
 from tabulate import tabulate
 
-from harness.judge.against import format_timing
 from harness.model.results import CellResult, CommandPolicy, Results, Section
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import short_name
@@ -94,7 +93,7 @@ def _headed(heading: str, lines: Iterable[str]) -> str:
 def _table(results: Results) -> str:
     # Of a pull request, only the cells that it touched.
     columns, rows = matrix_of(
-        [each for each in results.cells if not (each.against and each.verdict is Verdict.SKIPPED)]
+        [each for each in results.cells if not (each.baseline.revision and each.verdict is Verdict.SKIPPED)]
     )
     if not rows:
         return ""
@@ -108,7 +107,7 @@ def _table(results: Results) -> str:
 
 def _timings(results: Results) -> str:
     body = [
-        [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), format_timing(each), each.outcome]
+        [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), str(each), each.outcome]
         for cell, each in by_change(results.cells)
     ]
     return (

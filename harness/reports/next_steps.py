@@ -18,15 +18,15 @@ def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
         return []
     command = "release" if results.policy.across_toolkits else "verify"
     again = f"again: cuda-evidence {command}{_roughly(cells)}"
-    if first.against:
+    if first.baseline.revision:
         is_worse = first.verdict in (Verdict.FAILED, Verdict.CHANGED)
-        return [f"{again} --against {shlex.quote(first.against)}"] * is_worse
+        return [f"{again} --against {shlex.quote(first.baseline.revision)}"] * is_worse
     if first.verdict is Verdict.FAILED:
         return [again]
     if first.verdict is Verdict.INCOMPLETE:
         return ["more: cuda-evidence doctor"]
     # A release check is not saved, so diff and accept would act on an earlier verify.
-    if first.stored or first.claims_only or results.policy.across_toolkits:
+    if first.stored or first.baseline.unfit or results.policy.across_toolkits:
         return []
     selections = _exactly(group, results)
     keep = [f"cuda-evidence accept{each}" for each in selections]

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from harness.model.results import Amounts, CellResult, CommandPolicy, Results
+from harness.model.results import CellResult, CommandPolicy, Results
 from harness.model.verdicts import Verdict
 from harness.reports import digest
 from harness.reports.json_output import cell_axes
@@ -43,9 +43,10 @@ def _cell(result: CellResult, policy: CommandPolicy) -> dict[str, object]:
                 "verdict": each.verdict,
                 "file": each.file,
                 "line": each.line,
-                **asdict(each.amounts or Amounts()),
+                **{key: getattr(each.difference, key, None) for key in ("kernel", "quantity", "old", "new", "unit")},
             }
-            for each in result.findings
+            for group in result.ranked_findings()
+            for each in group
         ],
         "claims": [
             {"sentence": claim.sentence, "check": claim.check, "holds": claim.holds, "numbers": claim.numbers}
@@ -55,6 +56,6 @@ def _cell(result: CellResult, policy: CommandPolicy) -> dict[str, object]:
         "cause": result.cause,
         "stale": result.stale,
         "stored": result.stored,
-        "against": result.against,
+        "against": result.baseline.revision,
         "timings": list(map(asdict, result.timings)),
     }

@@ -8,13 +8,13 @@ from statistics import median
 
 import msgspec
 
-from harness.judge.trace import format_call, labels_of
 from harness.model.metrics import DURATION, derive
+from harness.model.quantities import quantity
 from harness.model.records import ActivityKind, SanitizerError, Trace
 from harness.model.tracing import unit_of
 from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.readers.sanitizer import SanitizerLog, fold
-from harness.reports.quantities import quantity
+from harness.readers.trace_names import format_call, labels_of
 from harness.text import count, shorten, visible
 
 _MOST_ROWS = 500

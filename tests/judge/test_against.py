@@ -3,13 +3,13 @@ import random
 
 import pytest
 
-from harness.judge.against import judge_code_against
 from harness.judge.claims import check_claims
 from harness.judge.device_code import compare_device_code
 from harness.judge.paired import _t_quantile, timings_of
 from harness.model.occupancy import resident_warps
 from harness.model.records import Activity, Evidence, Inspect, Kernel, Trace
-from harness.model.settings import Budget, Claim
+from harness.model.settings import Budget, CaseSettings, Claim
+from tests.judging import changes_in, judged_stage
 
 USUAL = {"registers": 30, "shared": 0, "stack": 0, "spill_stores": 0}
 
@@ -36,7 +36,7 @@ def built(*names, embedded=("sm_90",), **resources):
     ],
 )
 def test_only_worse_code_fails_and_every_difference_is_told(before, now, budget, verdict):
-    judgement = judge_code_against(built(**before), built(**now), "sm_90", Budget(**budget))
+    judgement = judged_stage("inspect", built(**now), built(**before), revision="main", budget=Budget(**budget))
     assert (judgement.verdict, bool(judgement.findings)) == (verdict, True)
 
 
@@ -47,18 +47,20 @@ def test_occupancy_follows_the_architecture():
 
 @pytest.mark.parametrize("name", ["k(int)", "k<2>()", "renamed()"])
 def test_a_new_signature_or_name_does_not_hide_spills(name):
-    judgement = judge_code_against(built("k()", "other()"), built(name, "other()", stack=8), "sm_90", Budget())
-    assert {each.amounts.kernel for each in judgement.findings if each.verdict} == {name, "other()"}
+    judgement = judged_stage("inspect", built(name, "other()", stack=8), built("k()", "other()"), revision="main")
+    assert {each.difference.kernel for each in judgement.findings if each.verdict} == {name, "other()"}
 
 
 def test_an_added_kernel_shows_its_resources():
-    changes = compare_device_code(built("k()"), built("k()", "more()"), same_inputs=False).changes
+    changes = changes_in(compare_device_code(built("k()"), built("k()", "more()"), same_inputs=False))
     assert changes == ["more: kernel added (registers 30)"]
 
 
 def test_a_star_is_every_kernel():
     def check(inspect):
-        [result] = check_claims({"c": Claim(check='resource("*", "stack") == 0')}, {}, Evidence(inspect=inspect), None)
+        [result] = check_claims(
+            {"c": Claim(check='resource("*", "stack") == 0')}, CaseSettings(), Evidence(inspect=inspect), None
+        )
         return result.holds, result.numbers
 
     mixed = built("a()", "b()", "c()")

@@ -1,6 +1,7 @@
 from copy import deepcopy
 
-from harness.judge.cell import Observation, judge_cell
+from harness.judge.cell import judge_cell
+from harness.judge.observation import Observation
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Build, Diagnostic, Evidence, Run, Sample
 from harness.model.settings import Case, Expectation
@@ -11,7 +12,7 @@ from harness.release.toolkit_changes import changes_between_toolkits, with_chang
 def observation(version, observed, **settings):
     toolkit = ToolkitSpec(name=version, kind="locked", version=version)
     cell = Cell(Case(name="demo", sources=("a.cu",), **settings), toolkit, None)
-    return Observation(cell=cell, baseline=Evidence(), fingerprints={}, observed=observed)
+    return Observation(cell=cell, observed=observed)
 
 
 def test_a_met_expectation_is_in_the_result_and_not_in_what_was_observed():

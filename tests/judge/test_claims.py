@@ -4,7 +4,7 @@ from harness.errors import UsageError
 from harness.judge.claims import check_claims
 from harness.judge.expressions import Expression
 from harness.model.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile, Run, Sample
-from harness.model.settings import Claim
+from harness.model.settings import CaseSettings, Claim
 
 VALUES = {"tiled": "tiled", "padded": "padded", "count": "count", "bad": "bad", "gone": "gone"}
 EVIDENCE = Evidence(
@@ -31,7 +31,7 @@ EVIDENCE = Evidence(
 
 
 def check(expression, evidence=EVIDENCE, arch="sm_90"):
-    (result,) = check_claims({"it is so": Claim(check=expression)}, VALUES, evidence, arch)
+    (result,) = check_claims({"it is so": Claim(check=expression)}, CaseSettings(values=VALUES), evidence, arch)
     return result
 
 
@@ -119,5 +119,5 @@ def test_an_unsound_check_is_refused(expression, complaint):
 def test_a_claim_on_unlike_units_is_broken(expression, holds):
     evidence = Evidence(run=Run(samples=[Sample(stdout=["t 2 ms", "n 250", "size 4 MB", "rate 2 GB/s"])]))
     values = {name: name for name in ("t", "n", "size", "rate")}
-    (result,) = check_claims({"it is so": Claim(check=expression)}, values, evidence, None)
+    (result,) = check_claims({"it is so": Claim(check=expression)}, CaseSettings(values=values), evidence, None)
     assert (result.holds, "unlike units" in result.numbers) == (holds, not holds)

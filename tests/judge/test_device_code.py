@@ -3,10 +3,12 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from harness.judge.device_code import compare_device_code, listing_diff, resource_changes
+from harness.judge.device_code import compare_device_code, listing_diff
 from harness.model.records import Inspect, Kernel
 from harness.readers.device_symbols import Definition, SymbolKind
 from harness.readers.listings import list_kernel
+from harness.release.toolkit_changes import resource_changes
+from tests.judging import changes_in
 
 
 def kernel(*lines, name="k(int *)", arch="sm_75", **resources):
@@ -22,7 +24,7 @@ def program(*kernels):
 
 def changes(before, after, same_inputs=False):
     before, after = (program(side) if isinstance(side, Kernel) else side for side in (before, after))
-    return compare_device_code(before, after, same_inputs=same_inputs).changes
+    return changes_in(compare_device_code(before, after, same_inputs=same_inputs))
 
 
 def test_a_change_names_the_kernel_and_what_moved():
@@ -35,7 +37,7 @@ def test_a_change_names_the_kernel_and_what_moved():
 def test_overloads_are_named_in_full_when_they_come_and_go():
     assert changes(kernel("EXIT"), kernel("EXIT", name="k(float *)")) == ["k(float *): was k(int *)"]
     after = program(kernel("EXIT", name="k(float *)"), kernel("EXIT", name="k(char *)"))
-    found = compare_device_code(program(kernel("EXIT")), after, same_inputs=False).changes
+    found = changes_in(compare_device_code(program(kernel("EXIT")), after, same_inputs=False))
     assert [change.partition(" (")[0] for change in found] == [
         "k(int *): kernel removed",
         "k(float *): kernel added",
@@ -118,4 +120,4 @@ def test_resources_follow_a_library_kernel_into_its_new_namespace():
         "cub::detail::Reduce<cub::Policy1000> (sm_75): registers 32 → 30",
         "cub::detail::Reduce<cub::Policy1000> (sm_75): spill-load bytes 0 → 8",
     ]
-    assert resource_changes(program(before), program(replace(after, arch="sm_90"))) == []
+    assert list(resource_changes(program(before), program(replace(after, arch="sm_90")))) == []

@@ -87,5 +87,5 @@ def test_a_revision_its_timings_and_the_uncompiled_sources_survive():
     builder, runner = results(with_verdicts(build="same", trace="skipped")), results(timed_against("slower"))
     builder.cells[0].cell, builder.uncompiled = runner.cells[0].cell, ["idle.cu"]
     whole = merged(builder, runner)
-    assert (whole.cells[0].against, whole.uncompiled) == ("main", ["idle.cu"])
+    assert (whole.cells[0].baseline.revision, whole.uncompiled) == ("main", ["idle.cu"])
     assert whole.cells[0].timings == runner.cells[0].timings != []

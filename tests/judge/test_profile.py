@@ -7,6 +7,7 @@ from harness.judge.profile import compare_profiles
 from harness.model.metrics import DRAM_WRITTEN, DURATION, INSTRUCTIONS, L2_HITS, LOAD_CONFLICTS, LOAD_SECTORS
 from harness.model.records import KernelProfile, Metric, Profile
 from harness.stages.profile.stage import load_profile, merge_profiles
+from tests.judging import changes_in
 from tests.stages.profile.replay import RECORDED
 
 RUNS = [load_profile(RECORDED / f"ncu/default_{number}.log") for number in range(1, 6)]
@@ -32,38 +33,38 @@ def test_unchanged_runs_are_quiet(size):
         baseline = merge_profiles([RUNS[index] for index in chosen])
         for other in set(range(len(RUNS))) - set(chosen):
             comparison = compare_profiles(baseline, RUNS[other])
-            assert (comparison.changes, comparison.moves) == ([], [])
+            assert (changes_in(comparison), comparison.moves) == ([], [])
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_lost_padding_leads_with_the_bank_conflicts(repeats):
     comparison = compare_profiles(merge_profiles(RUNS[:3]), merge_profiles([UNPADDED] * repeats))
     first = comparison.moves[0]
-    assert first.message.startswith("tiled<1>: shared-load bank conflicts 11,768 → 4,107,523 ")
+    assert str(first).startswith("tiled<1>: shared-load bank conflicts 11,768 → 4,107,523 ")
     assert (first.factor > 2, first.confirmed) == (True, repeats == 3)
-    assert all(move.message.startswith("tiled<1>: ") for move in comparison.moves)
+    assert all(str(move).startswith("tiled<1>: ") for move in comparison.moves)
 
 
 def test_a_steady_counter_is_a_fact_to_the_digit():
-    [change] = compare(LOAD_SECTORS, "sector", [8_000_000] * 3, [8_000_001]).changes
+    [change] = changes_in(compare(LOAD_SECTORS, "sector", [8_000_000] * 3, [8_000_001]))
     assert change == f"k: global-load sectors 8,000,000 → 8,000,001 [{LOAD_SECTORS}]"
 
 
 def test_a_counter_that_varied_is_a_measurement():
     varied = [8_000_000, 8_000_100, 8_000_000]
     quiet, moved = compare(LOAD_SECTORS, "sector", varied, [8_000_500]), compare(LOAD_SECTORS, "sector", varied, [2e7])
-    assert (quiet.changes, quiet.moves, moved.changes, len(moved.moves)) == ([], [], [], 1)
+    assert (changes_in(quiet), quiet.moves, changes_in(moved), len(moved.moves)) == ([], [], [], 1)
 
 
 def test_a_counter_that_begins_to_vary_says_so():
     comparison = compare(LOAD_SECTORS, "sector", [1000] * 3, [1001, 1000, 1002])
-    assert not comparison.changes
+    assert not changes_in(comparison)
     assert "varies now" in comparison.unchecked[0]
 
 
 def test_one_sample_holds_a_counter_closely():
-    assert not compare(LOAD_SECTORS, "sector", [8_000_000], [8_000_100]).changes
-    assert compare(LOAD_SECTORS, "sector", [8_000_000], [8_100_000]).changes
+    assert not changes_in(compare(LOAD_SECTORS, "sector", [8_000_000], [8_000_100]))
+    assert changes_in(compare(LOAD_SECTORS, "sector", [8_000_000], [8_100_000]))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_one_sample_holds_a_counter_closely():
 )
 def test_floors_part_noise_from_moves_even_where_samples_were_equal(metric, unit, old, noise, real):
     quiet = compare(metric, unit, [old] * 3, [noise])
-    assert (quiet.changes, quiet.moves) == ([], [])
+    assert (changes_in(quiet), quiet.moves) == ([], [])
     assert len(compare(metric, unit, [old] * 3, [real]).moves) == 1
 
 
@@ -100,25 +101,25 @@ def test_clock_rates_are_not_the_kernels():
     ],
 )
 def test_kernels_sizes_and_metrics_are_facts(new, changes):
-    assert compare_profiles(runs([kernel()]), runs(new)).changes == changes
+    assert changes_in(compare_profiles(runs([kernel()]), runs(new))) == changes
 
 
 def test_a_kernel_that_some_runs_lack_is_not_lost():
     both = [kernel(), kernel("j()")]
     always, sometimes = runs(both, both, both), runs([kernel()], both, [kernel()])
-    assert compare_profiles(always, sometimes).changes == ["j: launched in only 1 of 3 runs"]
+    assert changes_in(compare_profiles(always, sometimes)) == ["j: launched in only 1 of 3 runs"]
     lenient = compare_profiles(sometimes, runs([kernel()]))
-    assert (lenient.changes, lenient.unchecked) == ([], ["j: launched in only 1 of 3 baseline runs"])
+    assert (changes_in(lenient), lenient.unchecked) == ([], ["j: launched in only 1 of 3 baseline runs"])
 
 
 def test_a_grid_that_varies_is_not_lost():
     varying = runs([kernel()], [kernel(grid="(65, 1, 1)")])
-    assert compare_profiles(runs([kernel()]), varying).changes == ["k: grid (64, 1, 1) → (64, 1, 1) or (65, 1, 1)"]
+    assert changes_in(compare_profiles(runs([kernel()]), varying)) == ["k: grid (64, 1, 1) → (64, 1, 1) or (65, 1, 1)"]
     assert compare_profiles(varying, runs([kernel()])).unchecked == ["k: its grid size varied in the baseline"]
 
 
 def test_two_empty_profiles_are_not_the_same():
-    assert compare_profiles(Profile(), Profile()).changes
+    assert changes_in(compare_profiles(Profile(), Profile()))
 
 
 def test_merging_leaves_its_arguments_alone():

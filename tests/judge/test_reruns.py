@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from harness.judge.reruns import samples_wanted
 from harness.model.records import Profile, Run
@@ -12,7 +13,7 @@ FULL = {Stage.RUN: 5, Stage.PROFILE: 3}
 def wanted(run, profile="same", *, runs=1, doubt=False, claim=None, claims_only=False, recording=False, crashed=False):
     result = with_verdicts(run=run, profile=profile, claims_only=claims_only)
     result.observed.run, result.observed.profile = Run(), Profile()
-    result.stages[Stage.RUN].in_doubt = doubt
+    result.stages[Stage.RUN] = replace(result.stages[Stage.RUN], in_doubt=doubt)
     result.claims = [ClaimResult(sentence="fast", check="a", stage=claim, holds=False)] if claim else []
     return samples_wanted(result, {Stage.RUN: runs, Stage.PROFILE: 1}, FULL, recording=recording, run_failed=crashed)
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.judge.sanitize import judge_sanitize
 from harness.model.records import Sanitize, SanitizerReport
 from harness.model.settings import Expectation
 from harness.readers.sanitizer import read_sanitizer
+from tests.judging import judged_stage
 from tests.stages.profile.replay import recorded
 
 RACE = Expectation(stage="sanitize", error="Race reported")
@@ -19,8 +19,11 @@ def report(*logs):
 
 
 def judged(*expectations, baseline=None, **reports):
-    return judge_sanitize(
-        Sanitize(reports=reports), baseline and Sanitize(reports=baseline, expected="x"), expectations
+    return judged_stage(
+        "sanitize",
+        Sanitize(reports=reports),
+        baseline and Sanitize(reports=baseline, expected="x"),
+        expect=expectations,
     )
 
 

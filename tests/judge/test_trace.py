@@ -1,9 +1,12 @@
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import UsageError
-from harness.judge.trace import judge_trace, traced_number
-from harness.model.records import Inspect, Kernel
-from harness.model.settings import Expectation
+from harness.judge.expressions import Lookup
+from harness.judge.lookups import Lookups
+from harness.model.records import Evidence, Inspect, Kernel
+from harness.model.settings import CaseSettings, Expectation, TraceSettings
+from tests.judging import judged_stage
 from tests.traces import traced
 
 BASELINE = ("ok", "ok-2", "ok-3")
@@ -11,9 +14,13 @@ BASELINE = ("ok", "ok-2", "ok-3")
 
 def judged(*names, baseline=BASELINE, inspect=None, expect=(), band=None):
     expectations = [Expectation(stage="trace", error=error) for error in expect]
-    judgement = judge_trace(traced(*names), traced(*baseline) if baseline else None, inspect, expectations, band)
-    judgement.weigh_moves(explained=True)
-    return judgement
+    before = replace(traced(*baseline), fingerprint="before an edit") if baseline else None
+    settings = {"expect": expectations, "trace": TraceSettings(band=band)}
+    return judged_stage("trace", traced(*names), before, beside={"inspect": inspect}, **settings)
+
+
+def traced_number(trace, subject, quantity):
+    return Lookups(CaseSettings(), Evidence(trace=trace), None).value(Lookup("trace", subject, quantity))
 
 
 def said(judgement):
@@ -22,7 +29,7 @@ def said(judgement):
 
 def test_another_run_is_the_same():
     judgement = judged("ok-4")
-    assert (said(judgement), judgement.moves, judgement.unchecked) == (("same", []), [], [])
+    assert (said(judgement), judgement.in_doubt, judgement.unchecked) == (("same", []), False, [])
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@ import pytest
 
 from harness.errors import UsageError
 from harness.judge.output.find_value import LabelError
-from harness.judge.values import check_values, label_errors, named_values, read_value
+from harness.judge.stages import numbers_of
+from harness.judge.values import check_values, label_errors, read_value
 from harness.model.records import Evidence, OutputFile, Run, Sample
-from harness.model.settings import ValueSource
+from harness.model.settings import CaseSettings, ValueSource
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,11 @@ def test_a_value_is_read_in_base_units(label, text, number, unit, measurement):
 def test_a_label_must_lead_to_one_number(label, text, complaint):
     with pytest.raises(LabelError, match=complaint):
         read_value(label, text.split("\n"))
+
+
+def named_values(values, evidence):
+    found = numbers_of("value", evidence, CaseSettings(values=values))
+    return {each.name: (each.label, each.unit, each.timed, each.samples) for each in found}
 
 
 def test_named_values_and_label_errors_share_out_the_labels():

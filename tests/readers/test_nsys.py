@@ -11,6 +11,7 @@ from harness.judge.trace import compare_traces
 from harness.machine.toolkits.locked import provide_tool, tool_folder
 from harness.progress import Progress
 from harness.stages.trace.nsys import load_trace
+from tests.judging import changes_in
 from tests.projects import cuda_evidence
 from tests.traces import TRACES, numbers, traced
 
@@ -24,7 +25,7 @@ def edited(tmp_path, script):
 
 def test_nsys_and_the_tracer_agree_and_nsys_adds_the_range():
     comparison = compare_traces(traced("ok", "ok-2", "ok-3"), load_trace(TRACES / "ok.sqlite", Progress()))
-    assert (comparison.changes, comparison.moves) == (['range "upload": count 0 → 1'], [])
+    assert (changes_in(comparison), comparison.moves) == (['range "upload": count 0 → 1'], [])
 
 
 def test_read_gives_kernels_and_failed_calls():

@@ -1,6 +1,7 @@
 import pytest
 
-from harness.judge.cell import Observation, judge_cell
+from harness.judge.cell import judge_cell
+from harness.judge.observation import Observation
 from harness.model.cell import Cell, Target, ToolkitSpec
 from harness.model.milestones import Milestone, milestone_of
 from harness.model.records import Build, Diagnostic, Evidence, Inspect, Kernel, Provenance
@@ -23,7 +24,7 @@ def built(version, *errors, warnings=(), registers=16, target="t4", gcc=None, ex
     provenance = Provenance(cuda=version, host_compiler=gcc or f"gcc for {version}")
     build = Build(exit=2 if errors else 0, errors=list(errors), warnings=list(warnings), provenance=provenance)
     inspect = Inspect(kernels=[Kernel(name="k()", arch="sm_75", resources={"registers": registers})])
-    seen = Observation(cell=cell, baseline=Evidence(), fingerprints={})
+    seen = Observation(cell=cell)
     if missed:
         seen.missed = dict.fromkeys(Stage, StageResult(verdict=missed, reason="no toolkit could be had"))
     else:
@@ -112,5 +113,5 @@ def test_changes_are_against_the_nearest_toolkit_that_built():
         built("13.0", warnings=[reworded, new], registers=40),
     ]
     warning, resource = changes_between_toolkits(results)
-    assert (warning.earlier, warning.message) == ("12.6", "a.cu:5: deprecated")
+    assert (warning.earlier, str(warning.difference)) == ("12.6", "a.cu:5: deprecated")
     assert resource.stage is Stage.INSPECT and "16 → 40" in resource.message

@@ -1,11 +1,15 @@
 """Judged cells, made in memory."""
 
-from harness.judge.cell import Observation, judge_cell
+from harness.judge.cell import judge_cell
+from harness.judge.explain import explain
+from harness.judge.observation import Observation
+from harness.model.baseline import Baseline
 from harness.model.cell import Cell, Target, ToolkitSpec
 from harness.model.records import Build, Evidence, Run, Sample
 from harness.model.results import CellResult, Finding, Results, StageResult
 from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
+from harness.reports import html
 
 
 def cell(name="demo", target="h100", toolkit="13.0", **settings):
@@ -25,8 +29,9 @@ def with_verdicts(name="demo", target="h100", toolkit="13.0", *, stale=False, cl
     ]
     seen = {stage for stage, each in stages.items() if each.verdict not in (Verdict.SKIPPED, Verdict.INCOMPLETE)}
     observed = Evidence(build=Build(), run=run_of("")).only(seen)
+    baseline = Baseline(unfit="it is another GPU" if claims_only else None)
     return CellResult(
-        cell=cell(name, target, toolkit), stages=stages, findings=findings, claims_only=claims_only, observed=observed
+        cell=cell(name, target, toolkit), stages=stages, findings=findings, baseline=baseline, observed=observed
     )
 
 
@@ -43,4 +48,8 @@ def timed(milliseconds, total=42):
 
 
 def judged(of, before, now):
-    return judge_cell(Observation(cell=of, baseline=Evidence(run=before), observed=Evidence(run=now), fingerprints={}))
+    return judge_cell(Observation(cell=of, baseline=Baseline(run=before), observed=Evidence(run=now)))
+
+
+def render(results, *, strict):
+    return html.render(results, strict=strict, explain=explain)

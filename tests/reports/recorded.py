@@ -1,7 +1,8 @@
 """Cells judged from what the profiler, the tracer and the sanitizer wrote on an H100."""
 
-from harness.judge.against import with_timings
-from harness.judge.cell import Observation, judge_cell
+from harness.judge.cell import judge_cell
+from harness.judge.observation import Observation
+from harness.model.baseline import Baseline
 from harness.model.records import Evidence, Sanitize, SanitizerReport
 from harness.readers.sanitizer import fold, read_sanitizer
 from harness.stages.profile.stage import load_profile, merge_profiles
@@ -12,12 +13,10 @@ from tests.traces import traced
 STEADY = ("ok", "ok-2", "ok-3")
 
 
-def _judged(name, before, now, against=None):
+def _judged(name, before, now, against=None, rounds=()):
     run = run_of("done", "done")
-    baseline, observed = Evidence(run=run, **before), Evidence(run=run, **now)
-    return judge_cell(
-        Observation(cell=cell(name), baseline=baseline, observed=observed, fingerprints={}, against=against)
-    )
+    baseline, observed = Baseline(run=run, **before, revision=against), Evidence(run=run, **now)
+    return judge_cell(Observation(cell=cell(name), baseline=baseline, observed=observed, rounds=rounds))
 
 
 def lost_padding():
@@ -43,5 +42,5 @@ def overrun():
 
 
 def timed_against(mode):
-    result = _judged(mode, {}, {"trace": traced(mode)}, against="main")
-    return with_timings(result, [(traced(name), traced(mode)) for name in (*STEADY, "ok-4")])
+    rounds = [(traced(name), traced(mode)) for name in (*STEADY, "ok-4")]
+    return _judged(mode, {}, {"trace": traced(mode)}, "main", rounds)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from harness.reports import html, junit, markdown, terminal
+from harness.reports import junit, markdown, terminal
 from harness.reports.results_json import results_document
-from tests.reports.cells import cell, results, with_verdicts
+from tests.reports.cells import cell, render, results, with_verdicts
 from tests.repositories import commit
 
 
@@ -64,7 +64,7 @@ def test_every_format_says_what_ran(whole, summary, headline):
     assert terminal.render(whole).split("\n")[-1] == summary
     assert f"{summary}<" in junit.render(whole, strict=False)
     assert f"**{headline}.**\n\n{summary}.\n" in markdown.render(whole, strict=False)
-    page = html.render(whole, strict=False)
+    page = render(whole, strict=False)
     assert f"<h1>{headline}</h1>" in page and f">{summary}." in page
     labels = json.loads(json.dumps(results_document(whole)))["labels"]
     assert ", ".join(f"{number} {word}" for word, number in labels.items()) in summary

@@ -7,10 +7,10 @@ import pytest
 
 from harness.errors import UsageError
 from harness.model.records import KernelProfile, Metric
+from harness.pipeline.history import history_of
 from harness.project.load import load_project
-from harness.reports.history import history_of
+from tests.pages.sites import store
 from tests.projects import REPOSITORY, Project, cuda_evidence
-from tests.reports.pages.sites import store
 
 UNRULY = "<script>]]> ``` | [red] \x1b[31m"
 

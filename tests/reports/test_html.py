@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness.reports.html import render
-from tests.reports.cells import cell, judged, results, timed
+from tests.reports.cells import cell, judged, render, results, timed
 from tests.reports.unruly import NAME, SHOWN, write_unruly
 
 pytestmark = pytest.mark.full

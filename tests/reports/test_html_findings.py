@@ -2,9 +2,8 @@
 
 import pytest
 
-from harness.reports.html import render
 from tests.projects import REPOSITORY, cuda_evidence
-from tests.reports.cells import results
+from tests.reports.cells import render, results
 from tests.reports.recorded import lost_padding, overrun, timed_against, traced_as
 
 pytestmark = pytest.mark.full

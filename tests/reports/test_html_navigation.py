@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness.reports.html import render
-from tests.reports.cells import results, with_verdicts
+from tests.reports.cells import render, results, with_verdicts
 
 pytestmark = pytest.mark.full
 

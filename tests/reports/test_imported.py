@@ -8,9 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from harness.model.records import GpuIdentity, Provenance
-from harness.reports import html
 from tests.projects import Project
-from tests.reports.cells import cell, judged, results, run_of
+from tests.reports.cells import cell, judged, render, results, run_of
 from tests.repositories import commit
 
 REPORTS = ("--html", "r.html", "--junit", "r.xml", "--markdown", "r.md", "--json", "-")
@@ -68,5 +67,5 @@ def test_it_shows_in_diff_history_and_export_until_it_is_replaced(project):
 def test_the_page_shows_no_detail_that_the_author_did_not_state():
     gpu = GpuIdentity(product="Tesla T4", arch="sm_75", multiprocessors=0, uuid_hash="")
     theirs = replace(run_of("sum 42"), provenance=Provenance(imported=True, gpu=gpu))
-    page = html.render(results(judged(cell(), theirs, run_of("sum 42"))), strict=False)
+    page = render(results(judged(cell(), theirs, run_of("sum 42"))), strict=False)
     assert "Tesla T4 (sm_75)" in page and "imported from the author" in page

@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from harness.model.results import exit_status
 from harness.model.verdicts import Verdict
@@ -78,5 +79,5 @@ def test_it_keeps_to_the_schema_of_jenkins(some, command, strict):
 @given(st.text())
 def test_any_message_gives_well_formed_xml(text):
     result = with_verdicts(run="failed")
-    result.stages["run"].reason = result.cause = text
+    result.stages["run"], result.cause = replace(result.stages["run"], reason=text), text
     assert parsed(results(result)).get("failures") == "1"

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from harness.judge.bands import CONFIRMING_RUNS
-from harness.judge.judgement import Move
 from harness.judge.output.fields import Field, ParsedLine
 from harness.judge.output.model import Model
 from harness.judge.output.rows import Slot, contrast, extents, masked
 from harness.judge.output.series import ENOUGH_RUNS, Series, SeriesKind, is_number
 from harness.judge.output.vocabulary import TIMED, sounds_like_discrepancy
+from harness.model.numbers import Difference, Severity
 from harness.model.settings import CompareSettings
 from harness.readers.units import Dimension
 from harness.text import lazy_regex
@@ -119,12 +119,12 @@ class WinnerLines:
         )
 
     @staticmethod
-    def move(slot: Slot, lines: Sequence[ParsedLine]) -> Move | None:
+    def move(slot: Slot, lines: Sequence[ParsedLine]) -> Difference | None:
         rivals = [line for line in lines if _words(line) != _words(slot.row.line)]
         if len(rivals) * 2 <= len(lines):
             return None
         message = f"line {slot.row.number}: {contrast(slot.row.line.text, rivals[0].text)} (chosen by timing)"
-        return Move(message=message, factor=1.0, confirmed=len(rivals) >= CONFIRMING_RUNS, timed=True)
+        return Difference(what=message, severity=Severity.TIME, confirmed=len(rivals) >= CONFIRMING_RUNS, timed=True)
 
     @cached_property
     def _timed_words(self) -> set[str]:

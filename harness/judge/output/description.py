@@ -3,12 +3,16 @@
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.judge.output.model import Model
 from harness.judge.output.regions import VARIES, between
 from harness.judge.output.rows import extents, label_of, row_label
 from harness.judge.output.series import Series, SeriesKind
+from harness.model.numbers import Band, Number
 from harness.model.settings import CompareSettings
+from harness.model.verdicts import Stage
+from harness.readers.units import unit_named
 
 SpanKind = Literal["fact", "measurement", "unchecked"]
 Mark = tuple[int, int, SpanKind]
@@ -26,21 +30,14 @@ class Span(Struct, frozen=True):
     kind: SpanKind
 
 
-class Measurement(Struct, frozen=True, kw_only=True):
-    """Samples and band are in `unit`, the one that the first run printed."""
-
-    label: str
-    unit: str
-    samples: list[float]
-    low: float
-    high: float
-
-
 class Line(Struct, frozen=True):
-    """The spans join to the line's text. Each span that is a measurement has its entry, in order."""
+    """The spans join to the line's text. Each span that is a measurement has its entry, in order.
+
+    Those are in the unit that the first run printed.
+    """
 
     spans: list[Span]
-    measurements: list[Measurement] = field(default_factory=list)
+    measurements: list[Number] = field(default_factory=list)
 
 
 def describe_lines(model: Model) -> dict[int, Line]:
@@ -70,9 +67,26 @@ def span_kind(series: Series) -> SpanKind:
     return _SPAN_KINDS.get(series.kind, "fact")
 
 
-def measurement(series: Series, label: str, settings: CompareSettings) -> Measurement:
-    low, high = series.band(settings.band)
-    return Measurement(label=label, unit=series.unit, samples=series.samples, low=low, high=high)
+def measurement(series: Series, label: str, settings: CompareSettings) -> Number:
+    return Number(
+        stage=Stage.RUN,
+        kind="measurement",
+        name=label,
+        label=label,
+        unit=series.unit,
+        samples=series.samples,
+        band=series.band(settings.band),
+        timed=series.timed,
+    )
+
+
+def in_base_unit(number: Number) -> Number:
+    if (unit := unit_named(number.unit)) is None:
+        return number
+    # Rounding keeps 1.1 ms equal to 1100 us.
+    samples = [float(f"{sample * unit.scale:.15g}") for sample in number.samples]
+    band = number.band and Band(number.band.low * unit.scale, number.band.high * unit.scale)
+    return replace(number, unit=unit.base, samples=samples, band=band)
 
 
 def spans_of(text: str, marks: list[Mark]) -> list[Span]:

@@ -37,7 +37,7 @@ class Differences:
         self._check_irregular()
         for row in flat_pools(self._seen):
             self._change(row.number, f"the numbers from {quote(row.line.text)} on varied, and are now all equal", [])
-        self._found.changes = [message for _, message in sorted(self._changes, key=lambda change: change[0])]
+        self._found.add(*(message for _, message in sorted(self._changes, key=lambda change: change[0])))
         self._found.moves += [move for _, move in moves(self._observed, self._model.settings.band)]
         return self._found
 

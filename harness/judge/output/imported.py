@@ -1,72 +1,30 @@
-"""Judging runs against an author's own transcripts, which lack much that a recorded run has."""
+"""Making an author's own transcripts comparable: they mix the two streams, and leave lines out."""
 
 import glob
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from harness.judge.causes import differences_since
-from harness.judge.judgement import CHANGE_FACTOR, Judgement
 from harness.judge.output.fields import parse_line
+from harness.judge.output.formats.detect import Samples
 from harness.judge.output.rows import collapse_spaces
 from harness.judge.output.saved_output import is_ellipsis
-from harness.judge.output.transcript import compare_transcripts
-from harness.model.records import Run
-from harness.model.settings import Case
-from harness.model.verdicts import Verdict
-from harness.text import count, lazy_regex
+from harness.model.records import Sample
+from harness.text import lazy_regex
 
-_MOST_SHOWN = 5
 _PLACEHOLDER = lazy_regex(r"(?<![\w.])(?:\.\.\.|…)(?!\.)")
 
 
-def compare_with_imported(judgement: Judgement, case: Case, imported: Run, run: Run) -> None:
-    today = run.samples[0]
+def completed_transcripts(imported: Sequence[Sample], today: Sample) -> tuple[Samples, Samples, int]:
+    """Their standard output and error, with today's lines where they leave some out, and how many those are."""
     kept, errors, left_out = [], [], 0
-    for sample in imported.samples:
+    for sample in imported:
         printed, complained = _separated(sample.stdout, today.stdout, today.stderr)
         completed, blanks = _without_placeholders(printed, today.stdout)
         filled, gaps = _filled(completed, today.stdout)
         kept.append(_padded(filled, today.stdout))
         errors.append(_padded([*complained, *sample.stderr], today.stderr))
         left_out = max(left_out, blanks + gaps)
-    if left_out:
-        judgement.unchecked.append(f"what the imported transcript leaves out of {count(left_out, 'line')}")
-    streams = [("", kept, [sample.stdout for sample in run.samples])]
-    if all(any(map(str.strip, lines)) for lines in errors):
-        streams.append(("stderr: ", errors, [sample.stderr for sample in run.samples]))
-    elif any(sample.stderr for sample in run.samples):
-        judgement.unchecked.append("stderr: the imported transcript has none of it")
-    judgement.unchecked += [f"{name}: an imported transcript holds no files" for name in case.outputs]
-    for prefix, before, now in streams:
-        comparison = compare_transcripts(before, now, case.compare, imported=True)
-        judgement.add_comparison(comparison, prefix)
-        _add_undecided(judgement, [prefix + line for line in comparison.undecided], imported, run)
-    # Nobody saw the transcript's results hold steady, so it must not keep `record` from replacing it.
-    judgement.unsteady = False
-    _weigh_times(judgement, case)
-
-
-def _add_undecided(judgement: Judgement, lines: Sequence[str], imported: Run, run: Run) -> None:
-    """A result that varies is a race or is random by design. After an edit, it is taken for the edit's doing."""
-    if not lines:
-        return
-    verdict = Verdict.CHANGED if differences_since(imported, run.inputs) else Verdict.NEW
-    judgement.facts_differ = True
-    for line in lines[:_MOST_SHOWN]:
-        judgement.add(verdict, f"{line} varies from run to run, and the transcript cannot show whether it always did")
-    if more := len(lines[_MOST_SHOWN:]):
-        judgement.add(None, f"and {count(more, 'more line')}")
-    judgement.add(None, "this may be a race; if it is harmless, replace the transcript with: cuda-evidence record")
-
-
-def _weigh_times(judgement: Judgement, case: Case) -> None:
-    """The author's times are of another machine and other flags, so they can show a drift and never a change."""
-    for move in judgement.moves:
-        if move.timed and move.confirmed and (move.factor > CHANGE_FACTOR or case.compare.band is not None):
-            judgement.add(Verdict.DRIFT, move.message, amounts=move.amounts)
-        elif move.timed:
-            judgement.unchecked.append(f"{move.message}; an imported time is too rough to judge that")
-    judgement.moves = [move for move in judgement.moves if not move.timed]
+    return kept, errors, left_out
 
 
 def _separated(lines: Sequence[str], stdout: Sequence[str], stderr: Sequence[str]) -> tuple[list[str], list[str]]:

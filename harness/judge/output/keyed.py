@@ -114,10 +114,10 @@ class NamedResults:
             elif key.family not in self._irregular or not all(_has_family(run, key.family) for run in runs):
                 gone = key.result and any(key.result not in run.document.results for run in candidate)
                 missing[f"{key.result if gone else key} is missing{in_some_runs(lacking)}"] = None
-        found.changes += [*missing, *(f"{name} varied, and is now one value throughout" for name in flat_pools(seen))]
+        found.add(*missing, *(f"{name} varied, and is now one value throughout" for name in flat_pools(seen)))
         self._add_new(candidate, runs, found)
         found.moves = [
-            replace(move, message=move.message + _direction(one)) for one, move in moves(observed, self._settings.band)
+            replace(move, detail=move.detail + _direction(one)) for one, move in moves(observed, self._settings.band)
         ]
         return found
 
@@ -135,7 +135,7 @@ class NamedResults:
             return
         if any(wrong):
             field = next(field for field, fault in zip(fields, wrong, strict=True) if fault)
-            found.changes.append(f"{key}: {quote(recorded.spelling)} → {quote(field.spelling)}{in_some_runs(wrong)}")
+            found.add(f"{key}: {quote(recorded.spelling)} → {quote(field.spelling)}{in_some_runs(wrong)}")
             found.unsteady |= len(set(wrong)) > 1
         elif has_band(series):
             yield ObservedSeries(str(key), series, [series.value_of(field) for field in fields])
@@ -153,7 +153,7 @@ class NamedResults:
                     notes[key.result] = f"{key.result} is new, and is not checked until it is recorded"
                 else:
                     changes[Key(key.result, "")] = f"{key.result} is new"
-        found.changes += changes.values()
+        found.add(*changes.values())
         found.notes += notes.values()
 
 

@@ -21,16 +21,19 @@ def varies(name: str) -> str:
 def compare_files(
     name: str, before: Sequence[OutputFile | None], now: Sequence[OutputFile | None], settings: CompareSettings
 ) -> Comparison:
-    old, new = [file for file in before if file], [file for file in now if file]
-    if len(old) < len(before) or len(new) < len(now):
-        return Comparison(changes=[f"{name} is {'a new' if len(old) < len(before) else 'no longer an'} output"])
+    comparison, old, new = Comparison(), [file for file in before if file], [file for file in now if file]
     recorded, observed = ({file.sha256 for file in files} for files in (old, new))
-    if len(recorded) > 1:
-        changes = [f"{name}: {change}" for change in _steady_parts(old, new, settings)]
-        return Comparison(changes=changes, unchecked=[varies(name)])
-    if len(observed) > 1:
-        return Comparison(changes=[f"{varies(name)}, and did not before"], unsteady=True)
-    return Comparison(changes=[] if observed == recorded else [f"{name}: its bytes differ from the baseline's"])
+    if len(old) < len(before) or len(new) < len(now):
+        comparison.add(f"{name} is {'a new' if len(old) < len(before) else 'no longer an'} output")
+    elif len(recorded) > 1:
+        comparison.add(*(f"{name}: {change}" for change in _steady_parts(old, new, settings)))
+        comparison.unchecked.append(varies(name))
+    elif len(observed) > 1:
+        comparison.add(f"{varies(name)}, and did not before")
+        comparison.unsteady = True
+    elif observed != recorded:
+        comparison.add(f"{name}: its bytes differ from the baseline's")
+    return comparison
 
 
 def _steady_parts(old: Sequence[OutputFile], new: Sequence[OutputFile], settings: CompareSettings) -> list[str]:

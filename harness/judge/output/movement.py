@@ -8,9 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
-from harness.judge.judgement import Move
 from harness.judge.output.series import ENOUGH_RUNS, Series, SeriesKind
 from harness.judge.output.vocabulary import names_a_quality, sounds_like_discrepancy
+from harness.model.numbers import Difference, Severity
 from harness.readers.units import Dimension
 
 # Random results seldom lie this close together, and timings with no unit usually do.
@@ -60,7 +60,7 @@ def has_band(series: Series) -> bool:
     return min(values) >= series.step * 10 and max(values) <= min(values) * tight
 
 
-def moves(observed: Sequence[ObservedSeries], width: float | None) -> list[tuple[ObservedSeries, Move]]:
+def moves(observed: Sequence[ObservedSeries], width: float | None) -> list[tuple[ObservedSeries, Difference]]:
     slowing = _slowing(observed)
     found = (
         find_move(
@@ -75,7 +75,11 @@ def moves(observed: Sequence[ObservedSeries], width: float | None) -> list[tuple
         )
         for one in observed
     )
-    return [(one, replace(move, timed=one.series.timed)) for one, move in zip(observed, found, strict=True) if move]
+    return [
+        (one, replace(move, timed=one.series.timed, severity=Severity.TIME if one.series.timed else Severity.RESULT))
+        for one, move in zip(observed, found, strict=True)
+        if move
+    ]
 
 
 def _slowing(observed: Sequence[ObservedSeries]) -> float:

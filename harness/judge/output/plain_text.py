@@ -27,29 +27,20 @@ _ARTICLES = {
 }
 
 
-def compare(baseline: Sequence[Excerpt], candidate: Sequence[Excerpt], settings: CompareSettings) -> Comparison:
+def compare(
+    baseline: Sequence[Excerpt], candidate: Sequence[Excerpt], settings: CompareSettings, *, few_runs: bool = False
+) -> Comparison:
+    """With `few_runs`, the baseline cannot show what varies. That is learned from the candidate instead."""
     if _identical([*baseline, *candidate]):
         return Comparison()
-    runs, left_out = downsample([*baseline, *candidate], len(baseline))
-    model = Model(runs[: len(baseline)], settings)
-    comparison = Differences(model, runs[len(baseline) :]).result()
+    learned, held = (candidate, baseline) if few_runs else (baseline, candidate)
+    runs, left_out = downsample([*learned, *held], len(learned))
+    model = Model(runs[: len(learned)], settings)
+    comparison = (ImportedDifferences if few_runs else Differences)(model, runs[len(learned) :]).result()
     if settings.facts and not comparison.changes:
-        comparison.changes = pinned_changes(baseline[0].lines, [run.lines for run in candidate], settings.facts)
-    comparison.unchecked = _unchecked(model, left_out)
-    return comparison
-
-
-def compare_imported(imported: Sequence[Excerpt], today: Sequence[Excerpt], settings: CompareSettings) -> Comparison:
-    if _identical([*imported, *today]):
-        return Comparison()
-    runs, left_out = downsample([*today, *imported], len(today))
-    model = Model(runs[: len(today)], settings)
-    comparison = ImportedDifferences(model, runs[len(today) :]).result()
-    if settings.facts and not comparison.changes:
-        comparison.changes = pinned_changes(imported[0].lines, [run.lines for run in today], settings.facts)
-    comparison.undecided += [
-        f"line {row.number}: the form of {count(lines, 'line')} from here on" for row, lines in model.regions.found
-    ]
+        comparison.add(*pinned_changes(baseline[0].lines, [run.lines for run in candidate], settings.facts))
+    for row, lines in model.regions.found if few_runs else ():
+        comparison.undecided.append(f"line {row.number}: the form of {count(lines, 'line')} from here on")
     comparison.unchecked = _unchecked(model, left_out)
     return comparison
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from harness.judge.bands import Band, band_of
+from harness.judge.bands import band_of
 from harness.judge.output.fields import Field
 from harness.judge.output.labels import Context
 from harness.judge.output.vocabulary import (
@@ -16,6 +16,7 @@ from harness.judge.output.vocabulary import (
     sounds_constant,
     sounds_measured,
 )
+from harness.model.numbers import Band
 from harness.readers.units import Dimension
 
 # Sums of floats in another order differ by less than this; results drawn at random seldom do.

@@ -39,11 +39,7 @@ def compare(baseline: Sequence[ParsedRun], candidate: Sequence[ParsedRun], setti
     found.unchecked = keyed.unchecked() + _skipped(candidate)
     found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in candidate for line in run.document.warnings)
     for prefix, texts in _texts([*baseline, *candidate]):
-        text = plain_text.compare(texts[: len(baseline)], texts[len(baseline) :], settings)
-        found.changes += [prefix + change for change in text.changes]
-        found.moves += [replace(move, message=prefix + move.message) for move in text.moves]
-        found.unchecked += [prefix + entry for entry in text.unchecked]
-        found.unsteady |= text.unsteady
+        found.include(plain_text.compare(texts[: len(baseline)], texts[len(baseline) :], settings), prefix)
     found.notes = first_few(found.notes, _MOST_LISTED)
     return found
 

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from msgspec import Struct, field
-
 from harness.errors import UsageError
 from harness.judge.bands import CONFIRMING_RUNS
 from harness.judge.judgement import Comparison
@@ -17,9 +15,9 @@ from harness.judge.output.formats.document import Document
 from harness.judge.output.keyed import ParsedRun
 from harness.judge.output.rows import RowReader, quote, whole
 from harness.judge.output.series import ENOUGH_RUNS
+from harness.model.numbers import Difference
 from harness.model.settings import CompareSettings
-from harness.model.verdicts import Verdict
-from harness.text import first_few
+from harness.text import count, first_few
 
 _MOST_FAILURES = 5
 _MOST_CHANGES = 50
@@ -48,14 +46,17 @@ def compare_transcripts(
 ) -> Comparison:
     """A fact that differs in any candidate run is a change; a measurement moves when its median does."""
     if not baseline or not candidate:
-        return Comparison(changes=[f"there is no {'observed' if baseline else 'recorded'} run to compare"])
+        return Comparison(
+            changes=[Difference(what=f"there is no {'observed' if baseline else 'recorded'} run to compare")]
+        )
     if recorded := _in_formats(baseline):
         observed = [ParsedRun(lines, read_document(lines) or Document(lines)) for lines in candidate]
         found = structured.compare(recorded, observed, settings)
     else:
-        compare = plain_text.compare_imported if imported and len(baseline) < ENOUGH_RUNS else plain_text.compare
-        found = compare(list(map(whole, baseline)), list(map(whole, candidate)), settings)
-    found.changes = first_few(found.changes, _MOST_CHANGES, "difference")
+        few_runs = imported and len(baseline) < ENOUGH_RUNS
+        found = plain_text.compare(list(map(whole, baseline)), list(map(whole, candidate)), settings, few_runs=few_runs)
+    if more := len(found.changes[_MOST_CHANGES:]):
+        found.changes[_MOST_CHANGES:] = [Difference(what=f"and {count(more, 'more difference')}")]
     found.unchecked = first_few(found.unchecked, _MOST_UNCHECKED, "line")
     found.unchecked += _ignored([*baseline, *candidate], settings)
     return found
@@ -92,25 +93,7 @@ def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
     ]
 
 
-class PlainJudgement(Struct, kw_only=True):
-    """`findings` explain the verdict; `notes` decide nothing."""
-
-    verdict: Verdict
-    findings: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def judge_comparison(comparison: Comparison) -> PlainJudgement:
-    """No run can be repeated here, so a move counts even where too few runs were given to confirm it."""
-    verdict = Verdict.CHANGED if comparison.changes else Verdict.DRIFT if comparison.moves else Verdict.SAME
-    findings = [*comparison.changes, *(move.message for move in comparison.moves)]
-    return PlainJudgement(
-        verdict=verdict, findings=findings, unchecked=comparison.unchecked, notes=list(comparison.notes)
-    )
-
-
-def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSettings) -> PlainJudgement:
+def compare_saved_output(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
     """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
     if settings.ignore and not any(
         row.line.shape for line in baseline[0] for row in RowReader(settings).read(whole([line]))
@@ -119,15 +102,14 @@ def judge_transcripts(baseline: Samples, candidate: Samples, settings: CompareSe
     comparison = compare_transcripts(baseline, candidate, settings)
     known, printed = _failures(baseline, settings), _failures(candidate, settings)
     new = [line for shape, line in printed.items() if shape not in known]
-    comparison.changes += [f"new failure text: {quote(line)}" for line in new[:_MOST_FAILURES]]
-    judgement = judge_comparison(comparison)
+    comparison.add(*(f"new failure text: {quote(line)}" for line in new[:_MOST_FAILURES]))
     old = [line for shape, line in printed.items() if shape in known]
-    judgement.notes += [f"both sides print failure text: {quote(line)}" for line in old[:_MOST_FAILURES]]
-    if judgement.verdict is not Verdict.SAME and len(baseline) < CONFIRMING_RUNS:
-        judgement.notes.append(
+    comparison.notes += [f"both sides print failure text: {quote(line)}" for line in old[:_MOST_FAILURES]]
+    if (comparison.changes or comparison.moves) and len(baseline) < CONFIRMING_RUNS:
+        comparison.notes.append(
             "with so few baseline runs, normal variation can look like a change; give five if you can"
         )
-    return judgement
+    return comparison
 
 
 def _failures(samples: Sequence[Sequence[str]], settings: CompareSettings) -> dict[str, str]:

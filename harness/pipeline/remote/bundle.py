@@ -14,16 +14,20 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.errors import Unavailable, UsageError
+from harness.evidence.migration import decode_cells
 from harness.files import sha256_file
-from harness.judge.cell import Observation, judge_cell
-from harness.model.records import FORMAT, Evidence, Versioned
-from harness.model.results import PACK, CellResult, Results
+from harness.judge.cell import judge_cell
+from harness.judge.verdict import missed_by
+from harness.model.baseline import Baseline
+from harness.model.records import FORMAT, Versioned
+from harness.model.results import PACK, POLICIES, CellResult, Results
 from harness.model.settings import Limits
-from harness.pipeline.check import jobs_for, undeclared_gpu_notes
+from harness.pipeline.check import undeclared_gpu_notes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Job, Workspace, missed_by, padding
+from harness.pipeline.job import Job, Workspace, padding
 from harness.pipeline.machine import Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
+from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, still_current, unfinished_jobs
 from harness.progress import Progress
@@ -162,7 +166,7 @@ def _read_manifest(archive: tarfile.TarFile) -> Manifest:
     data = content.read() if content else b""
     if (version := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
         raise UsageError(f"the bundle is in the newer format {version}", "upgrade cuda-evidence on this machine")
-    return msgspec.json.decode(data, type=Manifest)
+    return decode_cells(data, "jobs", Manifest)
 
 
 def _extract(archive: tarfile.TarFile, files: dict[str, Member], folder: Path) -> None:
@@ -224,10 +228,8 @@ def pack(
 
 
 def _build_result(job: Job) -> CellResult:
-    built = job.built
-    result = judge_cell(Observation(cell=job.cell, baseline=built, fingerprints={}, observed=built, missed=job.missed))
-    findings = [finding for finding in result.findings if finding.message != result.cause]
-    return replace(result, runner=job.runner, baseline=Evidence(), findings=findings, cause="", unchecked=[], claims=[])
+    seen = replace(job.observation(POLICIES[PACK]), baseline=Baseline())
+    return replace(judge_cell(seen), unchecked=[], claims=[])
 
 
 def check_bundle(
@@ -236,7 +238,7 @@ def check_bundle(
     options: Options,
     progress: Progress,
     reports: Path,
-    keeper: ResultWriter,
+    writer: ResultWriter,
     earlier: Sequence[CellResult] | None = None,
 ) -> Results:
     """`earlier` are the results to go on from, for `record --resume`."""
@@ -246,9 +248,9 @@ def check_bundle(
         jobs = selected if earlier is None else unfinished_jobs(selected, earlier, machine)
         site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         warn_of_old_driver([job.cell for job in jobs], selection, machine, ["--bundle", str(path)])
-        keeper.carry(still_current(manifest.jobs, earlier or ()))
-        keeper.begin([job.cell for job in jobs])
-        cells = execute(jobs, site, machine, keeper.take)
+        writer.carry(still_current(manifest.jobs, earlier or ()))
+        writer.begin([job.cell for job in jobs])
+        cells = execute(jobs, site, machine, writer.take)
     notes = resume_notes(len(selected) - len(jobs)) + machine.notes + undeclared_gpu_notes(cells)
     return Results(command=options.command, cells=cells, notes=notes)
 

@@ -87,7 +87,9 @@ class RemoteJobs:
         if flaw := _flaw(job, result):
             self.give_up([job], Unavailable(f"the answer of {sender} was refused, since {flaw}", _SAME_VERSION))
             return
-        self.results[job.cell.key] = replace(result, cell=job.cell, baseline=job.baseline, stored=[])
+        # The records of the baseline are not sent back.
+        baseline = replace(job.baseline, unfit=result.baseline.unfit)
+        self.results[job.cell.key] = replace(result, cell=job.cell, baseline=baseline, stored=[])
         self._close(job)
         self._on_result(self.results[job.cell.key])
         for name, content in reports.items():

@@ -16,12 +16,11 @@ from harness.files import read_bytes
 from harness.judge.causes import same_variant
 from harness.machine.gpu import probe
 from harness.machine.gpu.device import Gpu
-from harness.model.records import Evidence
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace
-from harness.pipeline.machine import Machine, Options, open_machine, workspace
+from harness.pipeline.machine import Machine, Options, open_machine, working_folder
 from harness.pipeline.remote.bundle import open_bundle
 from harness.pipeline.remote.messages import (
     Channel,
@@ -89,7 +88,7 @@ def serve_stream(options_for: OptionsFor) -> None:
             channel.send(message)
 
     def work() -> None:
-        with workspace() as folder:
+        with working_folder() as folder:
             request = _receive(channel, folder / BUNDLE)
             threading.Thread(target=_interrupt_on_hangup, args=(channel,), daemon=True).start()
             _check(folder / BUNDLE, request, options_for(request), send)
@@ -149,7 +148,11 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
             send(UpToDate(key))
 
         def answer(result: CellResult) -> None:
-            send(Checked(replace(result, baseline=Evidence()), _read_reports(reports / result.cell.key, send)))
+            send(
+                Checked(
+                    replace(result, baseline=result.baseline.only(())), _read_reports(reports / result.cell.key, send)
+                )
+            )
 
         execute([job for job in jobs if job.cell.key not in current], site, machine, answer)
 

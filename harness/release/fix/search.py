@@ -205,7 +205,7 @@ class Search:
 
 def device_changes(before: CellResult, after: CellResult, *, lines_may_move: bool = False) -> list[str]:
     old, new = before.observed.inspect, after.observed.inspect
-    return list(compare_device_code(old, new, same_inputs=lines_may_move).changes) if old and new else []
+    return list(map(str, compare_device_code(old, new, same_inputs=lines_may_move).changes)) if old and new else []
 
 
 def run_changes(before: CellResult, after: CellResult) -> Iterator[str]:

@@ -7,21 +7,21 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.machine.toolkits.provide import provide
+from harness.model.baseline import Baseline
 from harness.model.compatibility import capability
 from harness.model.records import Evidence
 from harness.model.results import CellResult
 from harness.model.verdicts import RUN_STAGES, Stage
-from harness.pipeline.check import prepare
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Workspace
 from harness.pipeline.machine import Options, open_machine
+from harness.pipeline.prepare import prepare
 from harness.progress import Progress
 from harness.project.load import Project, load_project
 from harness.project.selection import Selection, plan
 from harness.release.fix.checkout import Checkout
 from harness.release.fix.edits import Edit
 from harness.release.own_commands import add_rejected_flags
-from harness.stages.building.probes import FlagProbe
 from harness.stages.registry import stages_of
 
 # By the keys of their cells.
@@ -81,12 +81,10 @@ class Trials:
         with open_machine(options, self._progress) as machine:
             jobs = prepare(project, cells, machine, required=False)
             for job in jobs:
-                job.baseline = baselines.get(job.cell.key, Evidence())
+                job.baseline = Baseline.of(baselines.get(job.cell.key, Evidence()))
                 self.needed.update(job.data, [job.cell.case.file], *(each.files for each in job.inputs.values()))
-            site = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work / "profiles")
-            results = execute(jobs, site, machine)
+            workspace = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work / "profiles")
             if keys is None:
                 # As in `release`, a toolkit must also take the repository's own commands.
-                prober = FlagProbe(project.root, machine.runner_for, machine.work, self._progress)
-                results = add_rejected_flags(project, results, prober)
-        return {result.cell.key: result for result in results}
+                add_rejected_flags(project, machine, jobs)
+            return {result.cell.key: result for result in execute(jobs, workspace, machine)}

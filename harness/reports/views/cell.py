@@ -1,18 +1,18 @@
 """All that the page shows of one cell."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.judge.trace import format_call
+from harness.model.explanation import DiffRow, Explanation
 from harness.model.records import Evidence, GpuIdentity, StageRecord
 from harness.model.results import CellResult
-from harness.model.verdicts import RUN_STAGES, PerStage, Stage, Verdict
+from harness.model.verdicts import NUMBER_KINDS, Stage
+from harness.readers.trace_names import format_call
 from harness.reports.views import device
 from harness.reports.views.gpu_work import Breakdown, breakdowns
 from harness.reports.views.numbers import Reading
 from harness.reports.views.ratios import Ratios, ratios
-from harness.reports.views.transcript import DiffRow, Transcript, transcripts
 
 
 class ProvenanceRow(NamedTuple):
@@ -72,67 +72,52 @@ def _format_gpu(gpu: GpuIdentity) -> str:
 @dataclass
 class CellView:
     result: CellResult
+    explanation: Explanation
     # The stages that are shown beside a baseline. The others are shown as a baseline of their own would be.
     compared: set[Stage]
     provenance: list[ProvenanceRow]
-    transcripts: list[Transcript] = field(default_factory=list)
-    gpu_work: list[Breakdown] = field(default_factory=list)
-    ratios: Ratios | None = None
-    traced: list[Reading] = field(default_factory=list)
-    failed_calls: list[str] = field(default_factory=list)
-    launches: list[device.LaunchCounters] = field(default_factory=list)
-    kernels: list[device.Resources] = field(default_factory=list)
-    code_diff: list[DiffRow] = field(default_factory=list)
+    measurements: list[Reading]
+    # For each stage whose numbers have no layout of their own.
+    tables: dict[Stage, list[Reading]]
+    gpu_work: list[Breakdown]
+    ratios: Ratios | None
+    failed_calls: list[str]
+    launches: list[device.LaunchCounters]
+    kernels: list[device.Resources]
+    code_diff: list[DiffRow]
 
     @property
     def baseline_name(self) -> str:
-        return "before" if self.result.against else "baseline" if self.result.imported else "recorded"
+        return "before" if self.result.baseline.revision else "baseline" if self.result.imported else "recorded"
 
 
-def cell_view(result: CellResult) -> CellView:
-    now, before = result.observed, _applicable(result)
-    view = CellView(result, set(before.records()), provenance(before, now, now.records()))
-    for stage in now.records():
-        if fill := _FILLERS[stage]:
-            fill(view, before, now)
-    return view
+def cell_view(result: CellResult, explanation: Explanation) -> CellView:
+    now, before = result.observed, explanation.baseline
+    return CellView(
+        result=result,
+        explanation=explanation,
+        compared=set(before.records()),
+        provenance=provenance(before, now, now.records()),
+        measurements=[Reading(pair) for each in explanation.transcripts for pair in each.measurements],
+        # Against a revision no band applies: times are judged by their ratios, and other differences are only remarks.
+        tables={} if before.revision else _tables(explanation),
+        gpu_work=breakdowns(before.trace, now.trace) if now.trace else [],
+        ratios=ratios([result]),
+        failed_calls=[format_call(call) for call in (now.trace.failed_calls if now.trace else ()) if not call.library],
+        launches=device.launches(now.profile, explanation.numbers["metric"]) if now.profile else [],
+        kernels=device.resources(before.inspect, now.inspect) if now.inspect else [],
+        code_diff=device.code_diff(explanation.listing),
+    )
 
 
-def _inspect(view: CellView, before: Evidence, now: Evidence) -> None:
-    assert now.inspect
-    view.kernels = device.resources(before.inspect, now.inspect)
-    view.code_diff = device.code_diff(before.inspect, now.inspect) if before.inspect else []
-
-
-def _run(view: CellView, before: Evidence, now: Evidence) -> None:
-    if now.run and now.run.samples:
-        outcome = view.result.stages.get(Stage.RUN)
-        same_facts = bool(outcome and not outcome.facts_differ and outcome.verdict is not Verdict.FAILED)
-        view.transcripts = transcripts(before.run, now.run, view.result.cell.case.compare, same_facts=same_facts)
-
-
-def _trace(view: CellView, before: Evidence, now: Evidence) -> None:
-    assert now.trace
-    settings = view.result.cell.case.trace
-    view.gpu_work, view.ratios = breakdowns(before.trace, now.trace), ratios([view.result])
-    # Against a revision no band applies: times are judged by their ratios, and other differences are only remarks.
-    if not view.result.against:
-        view.traced = device.traced(before.trace, now.trace, settings.band if settings else None)
-    view.failed_calls = [format_call(call) for call in now.trace.failed_calls if not call.library]
-
-
-def _profile(view: CellView, before: Evidence, now: Evidence) -> None:
-    assert now.profile
-    view.launches = device.launches(before.profile, now.profile)
-
-
-# None where the template shows the record as it is.
-_FILLERS: PerStage[Callable[[CellView, Evidence, Evidence], None] | None] = PerStage(
-    build=None, inspect=_inspect, run=_run, trace=_trace, profile=_profile, sanitize=None
-)
-
-
-def _applicable(result: CellResult) -> Evidence:
-    """The baselines that the observed stages were compared with."""
-    stages = [stage for stage in result.observed.records() if not (result.claims_only and stage in RUN_STAGES)]
-    return result.baseline.only(stages)
+def _tables(explanation: Explanation) -> dict[Stage, list[Reading]]:
+    """Kernels come first. The total of threads follows from the launches, so it is shown only where it differs."""
+    return {
+        NUMBER_KINDS[kind]: [
+            Reading(pair)
+            for pair in sorted(pairs, key=lambda pair: (pair.recorded.kernel is None, pair.recorded.kernel or ""))
+            if pair.recorded.name != "threads" or pair.outside
+        ]
+        for kind, pairs in explanation.numbers.items()
+        if pairs and kind not in ("value", "metric", "resource")
+    }

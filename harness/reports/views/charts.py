@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from harness.judge.values import named_values
+from harness.model.quantities import quantity
 from harness.model.verdicts import Stage
 from harness.readers.kernel_names import short_name
 from harness.reports.matrix import column_of
-from harness.reports.quantities import quantity
 from harness.reports.views.cell import CellView
-from harness.reports.views.numbers import finite
+from harness.reports.views.numbers import Reading
 
 _CHARTS_OF_A_KIND = 8
 
@@ -48,14 +47,9 @@ def charts(views: Sequence[CellView]) -> dict[str, list[Chart]]:
 
 def _values(view: CellView) -> Iterator[_Series]:
     """The values that the case names, or else what was found to be measured."""
-    if values := view.result.cell.case.values:
-        for value in named_values(values, view.result.observed).values():
-            yield _Series(value.label, value.unit, finite(value.samples))
-        return
-    for transcript in view.transcripts:
-        for reading in transcript.readings:
-            samples = reading.observed if Stage.RUN in view.compared else reading.recorded
-            yield _Series(reading.label, reading.unit, samples)
+    named = view.explanation.numbers["value"]
+    for each in map(Reading, named) if view.result.cell.case.values else view.measurements:
+        yield _Series(each.label, each.number.unit, each.observed if Stage.RUN in view.compared else each.recorded)
 
 
 def _registers(view: CellView) -> Iterator[_Series]:

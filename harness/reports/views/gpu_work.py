@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from harness.judge.trace import labels_of
+from harness.model.quantities import quantity
 from harness.model.records import Activity, Trace
 from harness.model.tracing import DURATION
-from harness.reports.quantities import quantity
+from harness.readers.trace_names import labels_of
 from harness.reports.views.numbers import format_change
 from harness.text import count
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from harness.judge.bands import Band
-from harness.reports.quantities import Scale, quantity
+from harness.model.metrics import shown_unit
+from harness.model.numbers import NumberPair
+from harness.model.quantities import Scale, quantity
 
 PLOT_WIDTH = 220
 _MARGIN = 8
@@ -33,31 +34,18 @@ class Plot:
     observed: list[int]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Either side may have no samples. A value with no `band` is not checked, and one of no width is a fact."""
+    """A row of a table of numbers. Either side may have no samples."""
 
-    label: str
-    unit: str
-    recorded: list[float]
-    observed: list[float]
-    band: Band | None
-    in_base_units: bool = False
-    # A counter's exact name, where `label` gives it in words.
-    name: str = ""
-
-    @property
-    def is_fact(self) -> bool:
-        return self.band is not None and self.band.low == self.band.high
-
-    @property
-    def outside(self) -> bool:
-        return bool(self.band and self.recorded and self.observed and not self.band.holds(median(self.observed)))
+    def __init__(self, pair: NumberPair, label: str = "") -> None:
+        self.number, self.band, self.outside = pair.recorded, pair.recorded.band, pair.outside
+        self.label = label or self.number.label
+        self.recorded, self.observed = finite(pair.recorded.samples), finite(pair.observed)
 
     @property
     def distance(self) -> float:
         """How far a value outside its band has moved: from 0 for no move, to 1 for a change of sign or from 0."""
-        if not self.outside:
+        if not (self.outside and self.recorded and self.observed):
             return 0
         old, new = median(self.recorded), median(self.observed)
         return abs(new - old) / (abs(new) + abs(old) or 1)
@@ -67,7 +55,7 @@ class Reading:
         return format_change(median(self.recorded), median(self.observed)) if self.recorded and self.observed else ""
 
     def format(self, value: float) -> str:
-        return quantity(value, self.unit) if self.in_base_units else Scale(1, self.unit).format(value)
+        return quantity(value, shown_unit(self.number.unit) if self.number.kind == "metric" else self.number.unit)
 
     def middle(self, samples: Sequence[float]) -> str:
         return self.format(median(samples)) if samples else "n/a"

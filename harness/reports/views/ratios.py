@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness.judge.against import format_timing
-from harness.judge.paired import same_within
 from harness.model.cell import Cell
 from harness.model.results import CellResult, Timing
+from harness.model.tracing import same_within
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import short_name
 from harness.text import shorten
@@ -65,7 +64,7 @@ def ratios(cells: Sequence[CellResult]) -> Ratios | None:
             cell=cell,
             timing=timing,
             name=shorten(short_name(timing.kernel), 80),
-            text=format_timing(timing),
+            text=str(timing),
             tone=_TONES[timing.outcome],
             at=place(_log(timing.ratio)),
             interval=span(_log(timing.low), _log(timing.high)),

@@ -1,12 +1,15 @@
 """Output in known formats. The files were printed by the real tools; NVBench needs a GPU, so its inputs are written."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from harness.judge.baseline import judge_saved
 from harness.judge.output.formats.detect import read_document
-from harness.judge.output.transcript import describe, failures_in, has_measurements, judge_transcripts, unchecked_in
+from harness.judge.output.transcript import compare_saved_output, describe, failures_in, has_measurements, unchecked_in
 from harness.model.settings import CompareSettings
+from harness.model.verdicts import Stage
 from tests.stages.profile.replay import recorded
 
 NVBENCH = """\
@@ -64,6 +67,14 @@ def edited(text, *pairs):
 
 def judge(old, new, runs=1, **settings):
     return judge_transcripts([output(old)] * runs, [output(new)] * runs, CompareSettings(**settings))
+
+
+def judge_transcripts(baseline, candidate, settings):
+    judgement = judge_saved(Stage.RUN, compare_saved_output(baseline, candidate, settings))
+    findings, notes = (
+        [each.message for each in judgement.findings if bool(each.verdict) is kind] for kind in (True, False)
+    )
+    return SimpleNamespace(verdict=judgement.verdict, findings=findings, notes=notes, unchecked=judgement.unchecked)
 
 
 def failures(text, **settings):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.judge.run import judge_run
 from harness.model.records import Inputs, Provenance, Run, Sample
-from harness.model.settings import Case, CompareSettings
+from harness.model.settings import CompareSettings
+from tests.judging import judged_stage
 
 
 def judged(transcript, template, *values, stderr="", edited=False, **settings):
@@ -18,8 +18,7 @@ def judged(transcript, template, *values, stderr="", edited=False, **settings):
         Sample(stdout=template.format(value).split("\n"), stderr=stderr.splitlines()) for value in values or "-" * 5
     ]
     run = Run(samples=samples, inputs=Inputs(files={"a.cu": "new" if edited else "old", "a.h": "unforeseen"}))
-    judgement = judge_run(Case(name="a", **settings), run, kept, ())
-    judgement.weigh_moves(explained=edited)
+    judgement = judged_stage("run", run, kept, **settings)
     assert not judgement.unsteady
     return judgement
 

@@ -7,6 +7,7 @@ from harness.judge.output.large_files import compare_files
 from harness.model.records import OutputFile
 from harness.model.settings import CompareSettings
 from harness.readers.outline import outline
+from tests.judging import changes_in
 
 
 def changes(before, now, outlined=True):
@@ -14,7 +15,7 @@ def changes(before, now, outlined=True):
         parts = outline(data, str) if outlined else None
         return OutputFile(sha256=hashlib.sha256(data).hexdigest(), size=len(data), outline=parts)
 
-    return compare_files("out", list(map(file, before)), [file(now)], CompareSettings()).changes
+    return changes_in(compare_files("out", list(map(file, before)), [file(now)], CompareSettings()))
 
 
 def stamped(run):

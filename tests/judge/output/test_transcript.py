@@ -6,14 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.judge.output.transcript import (
-    compare_transcripts,
-    describe,
-    has_measurements,
-    judge_comparison,
-    unchecked_in,
-)
+from harness.judge.baseline import judge_saved
+from harness.judge.output.transcript import compare_transcripts, describe, has_measurements, unchecked_in
 from harness.model.settings import CompareSettings
+from harness.model.verdicts import Stage
+from tests.judging import changes_in
 
 DEFAULTS = CompareSettings()
 
@@ -30,7 +27,7 @@ def compare(baseline, candidate, **settings):
 
 
 def verdict(baseline, candidate, **settings):
-    return judge_comparison(compare(baseline, candidate, **settings)).verdict
+    return judge_saved(Stage.RUN, compare(baseline, candidate, **settings)).verdict
 
 
 def each(*texts):
@@ -97,7 +94,7 @@ def test_a_move_names_its_numbers_and_needs_several_runs():
     baseline = each(*(f"  transpose, padded  {time} ms" for time in ("0.190", "0.191", "0.193")))
     slow = five("  transpose, padded  0.334 ms")
     (move,) = compare(baseline, slow).moves
-    assert move.message == '"transpose, padded" 0.191 ms → 0.334 ms (recorded 0.190–0.193, confirmed in 5 runs)'
+    assert str(move) == '"transpose, padded" 0.191 ms → 0.334 ms (recorded 0.190–0.193, confirmed in 5 runs)'
     assert move.confirmed
     assert move.factor == pytest.approx(0.334 / 0.191)
     assert [move.confirmed for move in compare(baseline, slow[:1]).moves] == [False]
@@ -177,7 +174,7 @@ def test_output_that_was_steady_while_recording(old, new, expected):
 
 def test_changes_are_named_by_line():
     baseline = five("title\nrow 1\nrow 2\nrow 3\nResult: 41")
-    assert compare(baseline, five("title\nrow 1\nrow 3\nResult: 42\nbye")).changes == [
+    assert changes_in(compare(baseline, five("title\nrow 1\nrow 3\nResult: 42\nbye"))) == [
         'line 3: "row 2" is missing',
         'line 5: "Result: 41" → "Result: 42"',
         'line 5: "bye" is new',
@@ -187,8 +184,8 @@ def test_changes_are_named_by_line():
 def test_a_fact_that_starts_to_vary_is_unsteady():
     racy = compare(five("count 100"), each("count 100", "count 100", "count 99"))
     assert racy.unsteady
-    assert "in 1 of 3 runs" in racy.changes[0]
-    assert "compare.ignore" in racy.changes[0]
+    assert "in 1 of 3 runs" in changes_in(racy)[0]
+    assert "compare.ignore" in changes_in(racy)[0]
     assert not compare(five("count 100"), five("count 99\nnew")).unsteady
 
 
@@ -197,7 +194,7 @@ def test_a_random_result_is_listed_in_words_that_last():
     listed = ['line 1: "n 4096 sum # in # ms" has a result that varies from run to run']
     assert unchecked_in(runs(style, 1), DEFAULTS) == unchecked_in(runs(style, 2), DEFAULTS) == listed
     found = compare(runs(style, 1), runs(style, 2))
-    assert (found.changes, found.moves, found.unchecked) == ([], [], listed)
+    assert (changes_in(found), found.moves, found.unchecked) == ([], [], listed)
     for lost in ("nan", "-inf", "0.0000"):
         assert verdict(runs(style, 1), runs(style.replace("{r:.4f}", lost), 2)) == "changed"
 
@@ -236,7 +233,7 @@ def test_lines_seen_in_several_orders_may_come_in_any(lines):
     a, b, c = lines
     baseline = [["start", *order, "end"] for order in ((a, b, c), (b, a, c), (a, c, b))]
     assert verdict(baseline, [["start", c, b, a, "end"]]) == "same"
-    assert compare(baseline, [["start", c, a, "end"]]).changes == [f'line 3: "{b}" is missing']
+    assert changes_in(compare(baseline, [["start", c, a, "end"]])) == [f'line 3: "{b}" is missing']
     assert verdict(baseline, [["start", c, b, a + "0", "end"]]) == "changed"
 
 
@@ -309,7 +306,7 @@ def test_describe_marks_each_part():
     assert [span.kind for span in line.spans] == ["fact", "measurement", "fact", "unchecked"]
     (measured,) = line.measurements
     assert (measured.label, measured.unit, len(measured.samples)) == ("copy 4096", "ms", 5)
-    assert measured.low < min(measured.samples) < max(measured.samples) < measured.high
+    assert measured.band.low < min(measured.samples) < max(measured.samples) < measured.band.high
 
 
 def test_plain_output_has_no_measurements():
@@ -326,14 +323,14 @@ def test_identical_runs_need_no_numpy():
 
 def test_long_transcripts_are_compared_and_their_changes_capped():
     lines = [f"value {n} is {n * 7 % 1000}" for n in range(20_000)]
-    assert compare([lines], [lines[:9000] + lines[9001:]]).changes == ['line 9001: "value 9000 is 0" is missing']
-    changes = compare([lines], [lines[::-1]]).changes
+    assert changes_in(compare([lines], [lines[:9000] + lines[9001:]])) == ['line 9001: "value 9000 is 0" is missing']
+    changes = changes_in(compare([lines], [lines[::-1]]))
     assert len(changes) == 51
     assert changes[-1].endswith("more differences")
 
 
 def test_a_change_deep_in_a_long_line_is_shown():
-    (change,) = compare([["7 " * 20_000 + "41"]], [["7 " * 20_000 + "42"]]).changes
+    (change,) = changes_in(compare([["7 " * 20_000 + "41"]], [["7 " * 20_000 + "42"]]))
     assert len(change) < 400
     assert change.endswith('7 42"')
 
@@ -349,7 +346,7 @@ any_transcript = st.lists(any_line, max_size=8)
 @given(st.lists(any_transcript, min_size=1, max_size=5))
 def test_any_runs_match_themselves(samples):
     found = compare(samples, samples)
-    assert (found.changes, found.moves) == ([], [])
+    assert (changes_in(found), found.moves) == ([], [])
 
 
 @given(st.lists(any_transcript, min_size=1, max_size=5))
@@ -362,8 +359,8 @@ def test_a_description_spells_out_the_first_run(samples):
 def test_a_dropped_or_added_line_is_never_same(lines, extra, data):
     at = data.draw(st.integers(0, len(lines)))
     longer = [*lines[:at], extra, *lines[at:]]
-    assert compare([lines] * 3, [longer]).changes
-    assert compare([longer] * 3, [lines]).changes
+    assert changes_in(compare([lines] * 3, [longer]))
+    assert changes_in(compare([longer] * 3, [lines]))
 
 
 @given(st.lists(st.sampled_from(STYLES), min_size=1, max_size=4), st.integers(0, 10**12), st.data())
@@ -379,4 +376,4 @@ def test_a_changed_fact_in_any_one_run_is_never_same(styles, value, data):
 def test_a_colour_does_not_part_a_number_from_its_unit(template):
     assert unchecked_in(runs(template, 1), DEFAULTS) == []
     [move] = compare(runs(template, 1), runs(template, 2, slow=1.6)).moves
-    assert " ms → " in move.message
+    assert " ms → " in str(move)

@@ -6,6 +6,7 @@ import pytest
 
 from harness.judge.output.transcript import unchecked_in
 from tests.judge.output.test_transcript import DEFAULTS, compare, each, verdict
+from tests.judging import changes_in
 
 
 def noisy(text):
@@ -96,7 +97,7 @@ def test_a_random_region_is_said_once_and_what_surrounds_it_is_held(name, seeds)
     for start in range(0, 80, 10):
         baseline = [run_of(name, start + seed) for seed in seeds]
         candidate = [run_of(name, start + seed) for seed in range(5, 10)]
-        assert compare(baseline, candidate).changes == []
+        assert changes_in(compare(baseline, candidate)) == []
         assert 1 <= len(unchecked_in(baseline, DEFAULTS)) <= 2
     assert verdict(baseline, [[*candidate[0][:-1], "checked 63"]]) == "changed"
     assert verdict(baseline, [[*candidate[0][:2], candidate[0][-1]]]) == "changed"
@@ -122,7 +123,7 @@ def test_an_index_beside_random_numbers_is_held():
 def test_one_run_that_blew_up_is_a_change(label):
     baseline = each(*(f"{label} {error}" for error in ("2.0e-07", "6.1e-07", "1.3e-06")))
     found = compare(baseline, [*baseline, [f"{label} 3.5e+01"], baseline[0]])
-    assert "in 1 of 5 runs" in found.changes[0]
+    assert "in 1 of 5 runs" in changes_in(found)[0]
     assert found.unsteady
 
 
@@ -147,16 +148,16 @@ def long_run(seed, shuffled=False):
 def test_every_line_of_a_long_output_is_held(shuffled):
     baseline, run = [long_run(seed, shuffled) for seed in range(3)], long_run(9, shuffled)
     found = compare(baseline, [run])
-    assert (found.changes, found.moves) == ([], [])
+    assert (changes_in(found), found.moves) == ([], [])
     assert len(found.unchecked) == 1
     assert "and 5,999 more" in found.unchecked[0]
     words = run[4322].split()
     for at, new in ((3, "1002"), (5, "3.5e+01"), (5, "nan"), (4, "diff"), (1, "7777")):
         changed = " ".join([*words[:at], new, *words[at + 1 :]])
-        assert compare(baseline, [baseline[0], [*run[:4322], changed, *run[4323:]]]).changes, changed
-    assert " ".join(words[:4]) in compare(baseline, [[*run[:4322], *run[4323:]]]).changes[0]
-    assert compare(baseline, [[*run[:4322], *run[4321:]]]).changes
-    assert compare(baseline, [["start", "end"]]).changes
+        assert changes_in(compare(baseline, [baseline[0], [*run[:4322], changed, *run[4323:]]])), changed
+    assert " ".join(words[:4]) in changes_in(compare(baseline, [[*run[:4322], *run[4323:]]]))[0]
+    assert changes_in(compare(baseline, [[*run[:4322], *run[4321:]]]))
+    assert changes_in(compare(baseline, [["start", "end"]]))
     [move] = compare(baseline, [[*run[:4322], run[4322].replace("took 1.", "took 3."), *run[4323:]]]).moves
     assert move.timed
 
@@ -164,4 +165,4 @@ def test_every_line_of_a_long_output_is_held(shuffled):
 def test_a_long_output_keeps_its_order():
     baseline, run = [long_run(seed) for seed in range(3)], long_run(9)
     run[3001], run[3002] = run[3002], run[3001]
-    assert compare(baseline, [run]).changes
+    assert changes_in(compare(baseline, [run]))

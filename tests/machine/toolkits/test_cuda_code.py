@@ -2,12 +2,14 @@ import pytest
 from msgspec.structs import replace
 
 from harness.errors import Unavailable
-from harness.judge.device_code import compare_device_code, listing_diff, resource_changes
+from harness.judge.device_code import compare_device_code, listing_diff
 from harness.machine.runners.base import Completed
 from harness.machine.toolkits.cuda.device_code import inspect_program
 from harness.model.records import Inspect
 from harness.readers.kernel_names import short_name
 from harness.readers.listings import UNREACHED
+from harness.release.toolkit_changes import resource_changes
+from tests.judging import changes_in
 from tests.machine.toolkits.compilers import compiler, embed
 
 SOURCE = r"""
@@ -134,7 +136,7 @@ def test_without_a_log_spills_are_left_out_unless_there_can_be_none(programs, in
     record = compiler("13.0").inspect(programs["13.0"][0])
     assert "spill_stores" not in kernel(record, "crowded").resources
     assert kernel(record, "bounded").resources["spill_stores"] == 0
-    assert compare_device_code(inspected["13.0"], record, same_inputs=False).changes == []
+    assert changes_in(compare_device_code(inspected["13.0"], record, same_inputs=False)) == []
 
 
 @pytest.mark.parametrize("version", [pytest.param("12.6", marks=pytest.mark.full), "13.0"])
@@ -172,7 +174,7 @@ def test_each_edit_names_its_kernel_and_no_other(inspected, tmp_path):
         assert old in source
         source = source.replace(old, new)
     edited = compiler("13.0").inspect_build(tmp_path, {"main.cu": source}, *FLAGS, *embed(*CODES["13.0"]))
-    changes = compare_device_code(inspected["13.0"], edited, same_inputs=False).changes
+    changes = changes_in(compare_device_code(inspected["13.0"], edited, same_inputs=False))
     said = dict(change.split(": ", 1) for change in changes)
     assert set(said) == {f"{name} ({arch})" for name in EDITS.values() for arch in CODES["13.0"]}
     assert said["tiled<1> (sm_75)"].startswith("shared bytes 4,224 → 4,096; ")
@@ -193,8 +195,10 @@ def test_a_moved_line_macro_is_no_change_only_for_the_same_inputs(tmp_path):
     flags = embed("sm_75", "sm_120", "compute_90")
     before = compiler("13.0").inspect_build(tmp_path, {"main.cu": source}, *flags)
     after = compiler("13.0").inspect_build(tmp_path, {"main.cu": "\n" * 1000 + source}, *flags)
-    assert compare_device_code(before, after, same_inputs=True).changes == [], "\n".join(listing_diff(before, after))
-    assert len(compare_device_code(before, after, same_inputs=False).changes) == 3
+    assert changes_in(compare_device_code(before, after, same_inputs=True)) == [], "\n".join(
+        listing_diff(before, after)
+    )
+    assert len(changes_in(compare_device_code(before, after, same_inputs=False))) == 3
 
 
 @pytest.mark.parametrize("flag", ["-lineinfo", pytest.param("-rdc=true", marks=pytest.mark.full)])
@@ -269,4 +273,4 @@ def test_library_kernels_are_capped_and_matched_across_toolkits(tmp_path):
     largest = max(new.kernels, key=lambda each: sum(each.mix.values()))
     assert len(largest.listing) == 201 < sum(largest.mix.values())
     assert not [line for line in listing_diff(old, new) if line.endswith("(absent)")]
-    assert all(change.before != change.after for change in resource_changes(old, new))
+    assert all(change.old != change.new for change in resource_changes(old, new))

@@ -4,8 +4,9 @@ import pytest
 
 from harness.model.records import Evidence
 from harness.model.verdicts import Stage
-from harness.pipeline.check import check_project, prepare
+from harness.pipeline.check import check_project
 from harness.pipeline.machine import Options, open_machine
+from harness.pipeline.prepare import prepare
 from harness.pipeline.remote.jobs import RemoteJobs
 from harness.pipeline.remote.messages import Checked, Done, Request, UpToDate
 from harness.progress import Progress

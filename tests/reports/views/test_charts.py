@@ -1,3 +1,4 @@
+from harness.judge.explain import explain
 from harness.reports.views.cell import cell_view
 from harness.reports.views.charts import charts
 from tests.reports.cells import cell, judged, timed
@@ -5,7 +6,8 @@ from tests.reports.cells import cell, judged, timed
 
 def views(**settings):
     times = {"h100": 1, "t4": 4}
-    return [cell_view(judged(cell(target=gpu, **settings), timed(2), timed(time))) for gpu, time in times.items()]
+    results = [judged(cell(target=gpu, **settings), timed(2), timed(time)) for gpu, time in times.items()]
+    return [cell_view(result, explain(result)) for result in results]
 
 
 def test_observed_measurements_share_a_scale():

@@ -1,5 +1,8 @@
+from harness.judge.device_code import listing_diff
+from harness.judge.explain import paired_numbers
 from harness.model.metrics import LOAD_CONFLICTS, LOAD_SECTORS
-from harness.model.records import Inspect, Kernel, KernelProfile, Metric, Profile
+from harness.model.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile
+from harness.model.settings import CaseSettings
 from harness.reports.views.device import code_diff, launches, resources
 
 
@@ -17,7 +20,8 @@ def inspect(registers, *listing):
 
 
 def test_what_moved_comes_first():
-    tiled, steady = launches(profile([10, 12]), profile([90_000, 90_002]))
+    before, now = (Evidence(profile=profile(samples)) for samples in ([10, 12], [90_000, 90_002]))
+    tiled, steady = launches(now.profile, paired_numbers("metric", before, now, CaseSettings()))
     assert (tiled.title, tiled.moved, steady.moved) == ("tiled", 1, 0)
     conflicts, sectors, absent = tiled.readings
     assert (conflicts.label, conflicts.middle(conflicts.observed)) == ("shared-load bank conflicts", "90,001")
@@ -29,5 +33,5 @@ def test_resources_and_listing_are_set_against_the_baseline():
     before, now = inspect(20, "FADD", "EXIT"), inspect(24, "FMUL", "EXIT")
     [kernel] = resources(before, now)
     assert (kernel.differs, kernel.counts["registers"]) == (True, (20, 24))
-    rows = [(row.kind, row.pieces[0].text) for row in code_diff(before, now) if row.kind != "gap"]
+    rows = [(row.kind, row.pieces[0].text) for row in code_diff(listing_diff(before, now)) if row.kind != "gap"]
     assert rows == [("removed", "FADD"), ("added", "FMUL"), ("same", "EXIT")]

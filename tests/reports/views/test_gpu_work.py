@@ -2,8 +2,8 @@ from statistics import median
 
 import pytest
 
+from harness.model.quantities import quantity
 from harness.model.records import Activity, Trace
-from harness.reports.quantities import quantity
 from harness.reports.views.gpu_work import breakdowns
 from tests.traces import traced
 

@@ -1,0 +1,79 @@
+"""Which kernel of one build is which of another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from harness.model.records import Inspect, Kernel
+from harness.readers.kernel_names import function_name, short_name, shortest_names, unqualified
+from harness.readers.listings import UNREACHED
+from harness.text import shorten
+
+NAME_WIDTH = 120
+
+_Key = Callable[[Kernel], Hashable]
+
+
+def pair_kernels(before: Inspect, now: Inspect) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
+    """Pairs each kernel with its old version, even if renamed. Also returns the removed and the added kernels."""
+    keys: list[_Key] = [
+        lambda kernel: (kernel.name, kernel.arch),
+        lambda kernel: (short_name(kernel.name), kernel.arch),
+        lambda kernel: (function_name(kernel.name), kernel.arch),
+        lambda kernel: (kernel.code or kernel.name, kernel.arch, kernel.name == UNREACHED),
+    ]
+    pairs, gone, come = _pair(before.kernels, now.kernels, keys)
+    # Where one kernel went and one came, it is taken to be a rename with an edit.
+    if len({kernel.name for kernel in gone} - {UNREACHED}) == len({kernel.name for kernel in come} - {UNREACHED}) == 1:
+        renamed, gone, come = _pair(gone, come, [lambda kernel: (kernel.arch, kernel.name == UNREACHED)])
+        pairs += renamed
+    return pairs, gone, come
+
+
+def match_across_builds(a: Inspect, b: Inspect) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
+    """Between versions, a library moves its kernels to other namespaces and gives them other template arguments."""
+
+    def function(kernel: Kernel) -> str:
+        return unqualified(function_name(kernel.name))
+
+    def is_ptx(kernel: Kernel) -> bool:
+        return kernel.arch.startswith("compute_")
+
+    keys: list[_Key] = [
+        lambda kernel: (kernel.name, kernel.arch),
+        lambda kernel: (function(kernel), kernel.arch),
+        lambda kernel: (kernel.name, is_ptx(kernel)),
+        lambda kernel: (function(kernel), is_ptx(kernel)),
+    ]
+    return _pair(a.kernels, b.kernels, keys)
+
+
+def _pair(
+    old: list[Kernel], new: list[Kernel], keys: Sequence[_Key]
+) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
+    """Pairs by each key in turn, and what is left of each side. Groups of unequal size are not paired."""
+    pairs: list[tuple[Kernel, Kernel]] = []
+    for key in keys:
+        groups: defaultdict[Hashable, tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
+        for side, kernels in enumerate((old, new)):
+            for kernel in kernels:
+                groups[key(kernel)][side].append(kernel)
+        old, new = [], []
+        for before, after in groups.values():
+            if len(before) == len(after):
+                pairs += zip(before, after, strict=True)
+            else:
+                old += before
+                new += after
+    return pairs, old, new
+
+
+def labeller(kernels: list[Kernel]) -> Callable[[Kernel], str]:
+    """A function that gives each kernel the shortest label that is unique."""
+    names = shortest_names(kernel.name for kernel in kernels)
+    several_architectures = len({kernel.arch for kernel in kernels}) > 1
+
+    def label(kernel: Kernel) -> str:
+        name = shorten(names[kernel.name], NAME_WIDTH)
+        return f"{name} ({kernel.arch})" if several_architectures else name
+
+    return label

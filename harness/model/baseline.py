@@ -1,0 +1,48 @@
+"""What a cell is compared with."""
+
+from enum import Enum, auto
+from typing import Any
+
+from harness.model.records import Evidence
+from harness.model.verdicts import RUN_STAGES, Stage
+
+
+class BaselineKind(Enum):
+    STORED = auto()
+    # The author's own transcripts.
+    IMPORTED = auto()
+    # What another build gave during the same check.
+    ANOTHER_BUILD = auto()
+    # Only failures and claims count.
+    NOTHING = auto()
+
+
+class Baseline(Evidence, kw_only=True):
+    """Its records, and where they are from. With no more said, they are those under evidence/."""
+
+    # The git revision that was built and run.
+    revision: str | None = None
+    # Why this GPU's runs have nothing to be compared with, if so.
+    unfit: str | None = None
+
+    @classmethod
+    def of(cls, evidence: Evidence, revision: str | None = None) -> "Baseline":
+        records: dict[str, Any] = {stage.value: record for stage, record in evidence.records().items()}
+        return cls(**records, revision=revision)
+
+    @property
+    def imported(self) -> bool:
+        return self.run is not None and self.run.provenance.imported
+
+    def kind_at(self, stage: Stage) -> BaselineKind:
+        """A build does not depend on the GPU, and may have been recorded beside an imported run."""
+        if self.unfit and (stage in RUN_STAGES or not (self.revision or self.records())):
+            return BaselineKind.NOTHING
+        if self.revision:
+            return BaselineKind.ANOTHER_BUILD
+        if self.imported and (stage is Stage.RUN or self.get(stage) is None):
+            return BaselineKind.IMPORTED
+        return BaselineKind.STORED
+
+    def applicable(self) -> "Baseline":
+        return self.only([stage for stage in self.records() if self.kind_at(stage) is not BaselineKind.NOTHING])

@@ -1,0 +1,152 @@
+"""What a marker refers to: a cell and its evidence, with the captions that say where that is from."""
+
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from harness.errors import Unavailable, UsageError
+from harness.evidence.store import EvidenceStore
+from harness.judge.stages import numbers_of
+from harness.model.cell import Cell
+from harness.model.numbers import Number
+from harness.model.records import Evidence, Run, StageRecord
+from harness.model.settings import Case
+from harness.model.verdicts import Stage
+from harness.pages.markup import paragraphs, plain
+from harness.pipeline.staleness import stale_stages
+from harness.project.load import Project
+from harness.project.selection import Selection, plan
+from harness.stages.building.builders import builder_for
+from harness.text import in_words, lazy_regex
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A cell with what is stored for it, and why any stage of that is stale."""
+
+    cell: Cell
+    evidence: Evidence
+    stale: Mapping[Stage, list[str]]
+
+    def numbers(self, kind: str) -> list[Number]:
+        return numbers_of(kind, self.evidence, self.cell.case)
+
+    def staleness(self, stages: Collection[Stage] = tuple(Stage)) -> str:
+        reasons = (reason for stage in stages for reason in self.stale.get(stage, ()))
+        return "; ".join(dict.fromkeys(reasons))
+
+
+@dataclass
+class StoredCells:
+    """A project's evidence, each cell read once however many markers show it."""
+
+    project: Project
+    _read: dict[str, Recorded] = field(default_factory=dict)
+
+    def read(self, cell: Cell) -> Recorded:
+        if cell.key not in self._read:
+            evidence = EvidenceStore(self.project.root).read(cell.key)
+            stale = stale_stages(self.project, cell, evidence) if evidence.records() else {}
+            self._read[cell.key] = Recorded(cell, evidence, stale)
+        return self._read[cell.key]
+
+
+@dataclass
+class Reference:
+    """One marker of the page named `page`. `shown` gathers the cells that it turned out to mean."""
+
+    stored: StoredCells
+    page: str
+    options: Mapping[str, str]
+    shown: list[Recorded] = field(default_factory=list)
+    # What the marker asks for is not recorded.
+    lacking: bool = False
+
+    def listed(self, key: str) -> list[str]:
+        return [name.strip() for name in self.options.get(key, "").split(",") if name.strip()]
+
+    def every_cell(self) -> list[Recorded]:
+        self.shown = self._candidates(self.nearby_cases())
+        return self.shown
+
+    def one_cell(self, stage: Stage) -> Recorded:
+        """The only cell that suits the marker, or else the only one that has recorded `stage`, or anything."""
+        candidates = self._candidates(self._likeliest(self.nearby_cases()))
+        cells = [each.cell for each in candidates]
+        if len({cell.case.name for cell in cells}) > 1:
+            raise _ambiguous(cells)
+        having = [each for each in candidates if each.evidence.get(stage)]
+        if len(having) > 1:
+            raise _ambiguous([each.cell for each in having])
+        self.shown = (having or [each for each in candidates if each.evidence.records()] or candidates)[:1]
+        return self.shown[0]
+
+    def absent(self, stage: Stage) -> list[str]:
+        self.lacking = True
+        return [f"*No {_NOUNS.get(stage, stage)} is recorded for {plain(self.shown[0].cell.title)}.*"]
+
+    def nearby_cases(self) -> list[Case]:
+        """The cases that this file is a source of, or else those in its folder, or else all."""
+        cases = list(self.stored.project.cases.values())
+        folder = posixpath.dirname(self.page) or "."
+        own = [case for case in cases if self.page in builder_for(case).source_files()]
+        return own or [case for case in cases if folder in {case.folder, *builder_for(case).source_folders()}] or cases
+
+    def _likeliest(self, cases: Sequence[Case]) -> Sequence[Case]:
+        page = PurePosixPath(self.page)
+        for name in (page.stem, page.parent.name):
+            if namesakes := [case for case in cases if case.name == name]:
+                return namesakes
+        return cases
+
+    def _candidates(self, cases: Sequence[Case]) -> list[Recorded]:
+        names = [self.options["case"]] if "case" in self.options else [case.name for case in cases]
+        try:
+            cells = plan(self.stored.project, Selection(names, self.listed("toolkit"), self.listed("target")))
+        except Unavailable as error:
+            raise UsageError(error.cause, error.remedy) from error
+        return [self.stored.read(cell) for cell in cells]
+
+
+def _ambiguous(cells: Sequence[Cell]) -> UsageError:
+    axes = {
+        "case": [cell.case.name for cell in cells],
+        "target": [cell.target.name for cell in cells if cell.target],
+        "toolkit": [cell.toolkit.name for cell in cells if cell.toolkit],
+    }
+    choices = {axis: list(dict.fromkeys(names)) for axis, names in axes.items()}
+    open_axes = [f"{axis}= ({', '.join(names[:10])})" for axis, names in choices.items() if len(names) > 1]
+    return UsageError("this marker could mean several cells", f"add {in_words(open_axes)}")
+
+
+_NOUNS = {Stage.INSPECT: "device code", Stage.SANITIZE: "sanitizer run"}
+# Each caption, each notice that nothing is recorded, and a stamp's link.
+_LAST_LINE = lazy_regex(
+    r"\*(?:(?:Output|Part of the output|No output) (?:of|from) (?:`.*|the program.*)"
+    r"|The build fails, as it is meant to.*"
+    r"|From \d+ runs?\b.*|Medians (?:from|of \d+ traced) .*|As built\b.*|No kernel has machine code.*"
+    r"|No [\w ]+ is recorded for .*|.*\(imported from the author's transcript\))\.\*"
+    r"|Transcript: (?:none|(?:\[`)?evidence/.*)"
+)
+
+
+def framed(recorded: Recorded, stages: Collection[Stage], *blocks: Sequence[str]) -> list[str]:
+    """The blocks, below a warning if any of the stages that they show is stale."""
+    reasons = recorded.staleness(stages)
+    return paragraphs([f"> **Stale:** since this was recorded, {plain(reasons)}."] if reasons else [], *blocks)
+
+
+def is_generated(lines: Sequence[str]) -> bool:
+    """Whether a region holds what `docs` once wrote, and so nothing of the author's."""
+    last = next(filter(None, reversed(lines)), "")
+    return not last or bool(_LAST_LINE.fullmatch(last)) or "No run is recorded." in lines
+
+
+def caption(what: str, record: StageRecord) -> list[str]:
+    """`what` is Markdown."""
+    made = record.provenance
+    origin = [f"on {made.gpu.product}" if made.gpu else "", f"with CUDA {made.cuda}" if made.cuda else ""]
+    origin.append("(seeds pinned)" if isinstance(record, Run) and record.seeds == "pinned" else "")
+    origin.append("(imported from the author's transcript)" if made.imported else "")
+    return [f"*{' '.join([what, *map(plain, filter(None, origin))]).removesuffix(',')}.*"]

@@ -1,0 +1,169 @@
+"""Working out what each page should hold, and writing those that do not."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.errors import UsageError, perhaps
+from harness.files import EVIDENCE_FOLDER, PROJECT_FILE, read_bytes, write_atomically
+from harness.model.verdicts import Stage
+from harness.pages import numbers, output, snippets, stamp
+from harness.pages.markers import MARKDOWN_SUFFIXES, Page, Region, find_regions
+from harness.pages.reference import Recorded, Reference, StoredCells, is_generated
+from harness.pipeline.coverage import recorded_builds
+from harness.project.checks import expand_glob
+from harness.project.load import Project
+from harness.project.tables import located
+from harness.stages.building.builders import builder_for
+from harness.stages.registry import stages_of
+
+_CELL = ("case", "target", "toolkit")
+# A folder that holds one of these is an environment, a build tree, a cache or another project.
+_FOREIGN_SIGNS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", PROJECT_FILE)
+
+
+class RegionKind(NamedTuple):
+    render: Callable[[Reference], list[str]]
+    options: Collection[str]
+
+
+IN_MARKDOWN = {
+    "transcript": RegionKind(output.transcript, (*_CELL, "from", "to", "lines")),
+    "command": RegionKind(output.command, _CELL),
+    "value": RegionKind(numbers.value, (*_CELL, "of", "digits")),
+    "values": RegionKind(numbers.values, (*_CELL, "names", "derived")),
+    "trace": RegionKind(numbers.trace, (*_CELL, "kernels")),
+    "metrics": RegionKind(numbers.metrics, (*_CELL, "names", "kernels")),
+    "resources": RegionKind(numbers.resources, (*_CELL, "names", "kernels")),
+    "claims": RegionKind(output.claims, _CELL),
+    "grid": RegionKind(stamp.grid, _CELL),
+    "stamp": RegionKind(stamp.stamp, _CELL),
+    "snippet": RegionKind(snippets.snippet, ("file", "name")),
+}
+IN_SOURCES = {"stamp": RegionKind(stamp.comment_stamp, _CELL)}
+
+
+def _render(region: Region, reference: Reference, *, markdown: bool) -> list[str]:
+    name, kinds = region.kind, IN_MARKDOWN if markdown else IN_SOURCES
+    if name not in kinds:
+        remedy = perhaps(name, kinds) if markdown else "only a stamp can stand in a source"
+        raise UsageError(f"unknown marker {name!r}", remedy)
+    kind = kinds[name]
+    if name == "value" and not region.columns:
+        raise UsageError("a value stands inside a sentence", 'write it like <!-- evidence: value of="NAME" -->')
+    for key in reference.options:
+        if key not in kind.options:
+            raise UsageError(f"a {name} marker has no option {key!r}", perhaps(key, kind.options))
+    lines = kind.render(reference)
+    # Without the blank lines, an HTML block around the marker would take the Markdown for HTML.
+    return ["", *lines, ""] if markdown and not region.columns else lines
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A page as it should be. `outdated` are the regions that differ; `stale` titles the stale cells shown.
+
+    `kept` are the regions that hold the author's own text, since nothing is recorded to put there.
+    """
+
+    page: Page
+    regions: list[Region]
+    outdated: list[Region]
+    stale: list[str]
+    kept: list[Region]
+
+
+def revise_pages(project: Project) -> list[Revision]:
+    """Every page that has markers. One error names the faults of all pages."""
+    stored = StoredCells(project)
+    revisions, faults = [], []
+    for name in page_names(project):
+        try:
+            page = Page.decode(name, read_bytes(project.root / name))
+            if regions := find_regions(page):
+                revisions.append(_revise(page, regions, stored))
+        except UsageError as fault:
+            faults.append(fault)
+    if len(faults) > 1:
+        raise UsageError("\n".join(map(str, faults)))
+    if faults:
+        raise faults[0]
+    return revisions
+
+
+def write_pages(project: Project, revisions: Sequence[Revision]) -> list[str]:
+    """The names of those that had to be written."""
+    outdated = [revision.page for revision in revisions if revision.outdated]
+    for page in outdated:
+        write_atomically(project.root / page.name, page.encode())
+    return [page.name for page in outdated]
+
+
+def _revise(page: Page, regions: list[Region], stored: StoredCells) -> Revision:
+    outdated, stale, kept = [], [], []
+    above: dict[str, str] = {}
+    for region in regions:
+        named = {key: region.options[key] for key in _CELL if key in region.options}
+        # A sentence would drown in its markers if each had to name its cell.
+        inherited = above if region.columns and "case" not in named else {}
+        reference = Reference(stored, page.name, inherited | region.options)
+        if named and region.kind != "grid":
+            above = inherited | named
+        with located(f"{page.name}:{region.line}"):
+            body = region.dressed(page, _render(region, reference, markdown=page.is_markdown))
+            _refuse_an_input(page, reference.shown)
+        if body != region.body(page):
+            if reference.lacking and not is_generated(region.undressed(page)):
+                kept.append(region)
+            else:
+                outdated.append((region, body))
+        stale += [each.cell.title for each in reference.shown if each.stale]
+    lines = list(page.lines)
+    for region, body in reversed(outdated):
+        region.fill(lines, body)
+    changed = [region for region, _ in outdated]
+    return Revision(replace(page, lines=lines), regions, changed, list(dict.fromkeys(stale)), kept)
+
+
+def _refuse_an_input(page: Page, shown: Sequence[Recorded]) -> None:
+    """Fingerprints leave out a source's stamp, but not a page's regions."""
+    for recorded in shown if page.is_markdown else ():
+        if any(page.name in record.inputs.files for record in recorded.evidence.records().values()):
+            raise UsageError(
+                f"case {recorded.cell.case.name} reads this page, so each refresh would make its evidence stale",
+                "leave the page out of the case's data, and record it again",
+            )
+
+
+def page_names(project: Project) -> list[str]:
+    """Named from the project's root, each file once."""
+    root = project.root
+    if patterns := project.settings.pages:
+        with located(f"{PROJECT_FILE}: pages"):
+            paths = {path.resolve() for pattern in patterns for path in expand_glob(root, pattern)}
+    else:
+        sources = [name for case in project.cases.values() for name in builder_for(case).source_files()]
+        found = [*_markdown_files(root), *(root / name for name in (*sources, *_built_files(project)))]
+        paths = {path.resolve() for path in found if os.path.isfile(path)}  # noqa: PTH113 - a word may be no path at all
+        paths = {path for path in paths if path.is_relative_to(root)}
+    return sorted(Path(os.path.relpath(path, root)).as_posix() for path in paths)
+
+
+def _built_files(project: Project) -> set[str]:
+    """Only a recorded build knows the headers, and the sources of Make and CMake."""
+    compiled = [name for name, case in project.cases.items() if Stage.BUILD in stages_of(case)]
+    return {name for build in recorded_builds(project, compiled).values() for name in build.inputs.files}
+
+
+def _markdown_files(root: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if not _is_foreign(Path(parent, name), root)]
+        yield from (Path(parent, name) for name in files if Path(name).suffix.lower() in MARKDOWN_SUFFIXES)
+
+
+def _is_foreign(folder: Path, root: Path) -> bool:
+    if folder.name.startswith(".") or folder.name == "node_modules" or folder == root / EVIDENCE_FOLDER:
+        return True
+    return any(os.path.lexists(folder / sign) for sign in _FOREIGN_SIGNS)

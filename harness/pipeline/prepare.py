@@ -1,0 +1,156 @@
+"""The half of a check that needs no GPU: from cells to jobs that are built and ready to run."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
+from harness.evidence.store import EvidenceStore
+from harness.judge.verdict import missed_by
+from harness.machine.toolkits.toolkit import Toolkit
+from harness.model.baseline import Baseline
+from harness.model.cell import Cell
+from harness.model.scope import unmet_capability
+from harness.model.settings import Case
+from harness.model.verdicts import RUN_STAGES, Stage
+from harness.pipeline.against import paired_jobs
+from harness.pipeline.injection import Injector
+from harness.pipeline.job import Job
+from harness.pipeline.machine import Machine
+from harness.project.load import Project
+from harness.stages.building.batch import Toolkits, build_cells
+from harness.stages.building.builders import builder_for
+from harness.stages.building.stage import Built
+from harness.stages.inputs import build_inputs, data_files
+from harness.stages.registry import STAGES, stage_inputs, stages_of
+
+
+def jobs_for(
+    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool
+) -> list[Job]:
+    """With their baselines, which are stored ones or another revision's."""
+    build = partial(prepare, machine=machine, required=required, elsewhere=elsewhere)
+    return paired_jobs(project, cells, machine, build) if machine.options.against else build(project, cells)
+
+
+def prepare(
+    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool = False
+) -> list[Job]:
+    """All that could be a usage error is read before the first slow step."""
+    store = EvidenceStore(project.root)
+    cases = {cell.case.name: cell.case for cell in cells}
+    data = {name: _checked_files(project, case) for name, case in cases.items()}
+    jobs = [
+        Job(
+            cell=cell,
+            baseline=_stored_baseline(store, cell, machine),
+            data=data[cell.case.name],
+            required=required,
+        )
+        for cell in cells
+    ]
+    for job in jobs:
+        _rule_out(job, machine)
+    compiled = {name for name, case in cases.items() if Stage.BUILD in stages_of(case)}
+    used = _build(project, [job for job in jobs if job.cell.case.name in compiled and not job.missed], machine)
+    toolkits = Toolkits(project.root, machine.runner_for, machine.progress)
+    injector = Injector(project, machine, elsewhere=elsewhere)
+    for job in jobs:
+        cell = job.cell
+        if build := job.built.build:
+            if job.program and cell.case.runs:
+                injector.equip(job, used[cell.key])
+            job.inputs = stage_inputs(project.root, cell, build.inputs, job.data)
+        elif cell.case.name not in compiled:
+            lends = cell.toolkit and not job.missed and machine.options.reaches(Stage.RUN)
+            injector.equip(job, _lend_toolkit(job, toolkits) if lends else None)
+            given = build_inputs(project.root, cell, ()) if cell.toolkit else None
+            job.inputs = stage_inputs(project.root, cell, given, job.data)
+    return jobs
+
+
+def _lend_toolkit(job: Job, toolkits: Toolkits) -> Toolkit | None:
+    """A command that names toolkits runs with each as the machine's CUDA."""
+    try:
+        toolkit = toolkits.for_cell(job.cell).toolkit
+    except HarnessError as error:
+        job.missed = {stage: missed_by(error) for stage in stages_of(job.cell.case)}
+        return None
+    _use_toolkit(job, toolkit)
+    job.toolkit_env = toolkit.as_the_machines(job.cell.case.env.get("PATH") or os.environ.get("PATH", os.defpath))
+    return toolkit
+
+
+def _stored_baseline(store: EvidenceStore, cell: Cell, machine: Machine) -> Baseline:
+    if machine.options.against or (cell.target and not cell.target.declared):
+        return Baseline()
+    policy = machine.options.policy
+    return Baseline.of(store.read(cell.key, unmerged_ok=policy.stores and not policy.only_outdated))
+
+
+def _checked_files(project: Project, case: Case) -> list[str]:
+    for name in (*builder_for(case).required_files(), *([case.stdin] if case.stdin else [])):
+        if not (project.root / case.folder / name).is_file():
+            raise UsageError(
+                f"{case.file}: case {case.name}: there is no file {name}",
+                "paths are relative to the file that names them",
+            )
+    return data_files(project.root, case)
+
+
+def _rule_out(job: Job, machine: Machine) -> None:
+    case, target = job.cell.case, job.cell.target
+    try:
+        # Code that needs a newer GPU often does not even compile for this one.
+        if target and (need := unmet_capability(case.needs, target.arch)):
+            raise NotApplicable(f"it needs {need}, and {target.name} is {target.arch}")
+        if job.cell.toolkit:
+            job.runner = machine.runner_for(job.cell).name
+    except (NotApplicable, Unavailable) as error:
+        job.missed = {stage: missed_by(error) for stage in stages_of(case)}
+
+
+def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str, Toolkit]:
+    """Gives the toolkit of each cell that was built."""
+    if not jobs:
+        return {}
+    options = machine.options
+    # What is to become a baseline is read afresh.
+    verified = () if options.policy.stores else jobs
+    outcomes = build_cells(
+        [job.cell for job in jobs],
+        root=project.root,
+        runner_for=machine.runner_for,
+        work=machine.work,
+        jobs=options.jobs,
+        use_cache=options.use_cache,
+        inspect=options.reaches(Stage.INSPECT),
+        limits=project.settings.limits,
+        progress=machine.progress,
+        baselines={job.cell.key: job.baseline.inspect for job in verified if job.baseline.inspect},
+    )
+    for job in jobs:
+        outcome = outcomes[job.cell.key]
+        if isinstance(outcome, HarnessError):
+            job.missed = {stage: missed_by(outcome) for stage in stages_of(job.cell.case)}
+        else:
+            _take(job, outcome)
+    return {key: outcome.toolkit for key, outcome in outcomes.items() if isinstance(outcome, Built)}
+
+
+def _take(job: Job, built: Built) -> None:
+    for stage in stages_of(job.cell.case):
+        try:
+            if stage not in RUN_STAGES:
+                setattr(job.built, stage, STAGES[stage].observe(built, job.built))
+        except HarnessError as error:
+            job.missed[stage] = missed_by(error)
+    if built.program:
+        job.program, job.companions = str(built.program), built.companions
+    _use_toolkit(job, built.toolkit)
+
+
+def _use_toolkit(job: Job, toolkit: Toolkit) -> None:
+    job.image = toolkit.image
+    job.mounts = [str(mount.path) for mount in toolkit.mounts]
+    job.library_path = [str(folder) for folder in toolkit.runtime_dirs]
