@@ -5,119 +5,78 @@ from importlib import resources
 from typing import Any
 
 import msgspec
-from msgspec import inspect
 
 from harness.errors import UsageError
-from harness.model.settings import CaseSettings, Claim, ExternalBuild, ProjectSettings, ValueSource
+from harness.model.settings import CaseSettings, ProjectSettings
 from harness.project.tables import expand_shorthands
 
 Schema = dict[str, Any]
 
 _WORD: Schema = {"type": ["string", "number", "boolean"]}
-_SCALARS = {
-    inspect.StrType: "string",
-    inspect.IntType: "integer",
-    inspect.FloatType: "number",
-    inspect.BoolType: "boolean",
-}
-_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
+_CASE: Schema = {"allOf": [{"$ref": "#/definitions/CaseSettings"}]}
 
 
 def project_schema() -> Schema:
     """An included file holds a part of the same keys, so the schema suits it too."""
-    builder = _Builder()
-    root = builder.table(ProjectSettings)
+    _, generated = msgspec.json.schema_components([ProjectSettings, CaseSettings], ref_template="#/definitions/{name}")
+    text = resources.files("harness.project").joinpath("descriptions.toml").read_text(encoding="utf-8")
+    descriptions = tomllib.loads(text)
+    tables = {name: _table(generated[name], descriptions["Scoped"] | descriptions[name]) for name in sorted(generated)}
+    # A build's keys may be shared out between the defaults and the case.
+    del tables["ExternalBuild"]["required"]
+    root = tables.pop("ProjectSettings")
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "harness.toml",
         "description": "A cuda-evidence project.",
         **root,
-        "definitions": dict(sorted(builder.definitions.items())),
+        "definitions": tables,
     }
 
 
-class _Builder:
-    def __init__(self) -> None:
-        self.definitions: dict[str, Schema] = {}
-        text = resources.files("harness.project").joinpath("descriptions.toml").read_text(encoding="utf-8")
-        self._descriptions = tomllib.loads(text)
+def _table(generated: Schema, descriptions: dict[str, str]) -> Schema:
+    properties = {}
+    for key, schema in generated["properties"].items():
+        notes: Schema = {"description": descriptions[key]} if key in descriptions else {}
+        default = schema.pop("default", None)
+        if isinstance(default, str | int | float) or (isinstance(default, tuple | list) and default):
+            notes["default"] = default
+        properties[key] = notes | _with_shorthands(key, _for_toml(schema))
+    table = {"type": "object", "properties": properties, "additionalProperties": False}
+    return table | {"required": generated["required"]} if generated["required"] else table
 
-    def table(self, kind: type) -> Schema:
-        info = inspect.type_info(kind)
-        assert isinstance(info, inspect.StructType)
-        properties = {field.name: self._notes(kind, field) | self._key(kind, field) for field in info.fields}
-        schema = {"type": "object", "properties": properties, "additionalProperties": False}
-        # A build's keys may be shared out between the defaults and the case.
-        required = [field.name for field in info.fields if field.required and kind is not ExternalBuild]
-        return schema | {"required": required} if required else schema
 
-    def _notes(self, kind: type, field: inspect.Field) -> Schema:
-        tables = (self._descriptions.get(parent.__name__, {}) for parent in kind.__mro__)
-        notes = next(({"description": table[field.name]} for table in tables if field.name in table), {})
-        default = field.default
-        if isinstance(default, str | int | float) or (isinstance(default, tuple) and default):
-            notes["default"] = msgspec.json.decode(msgspec.json.encode(default))
-        return notes
-
-    def _key(self, kind: type, field: inspect.Field) -> Schema:
-        if kind is ProjectSettings and field.name in ("defaults", "case"):
-            case = self._reference(CaseSettings)
-            return case if field.name == "defaults" else _table_of(case)
-        if kind is CaseSettings and field.name == "values":
-            return _table_of({"anyOf": [{"type": "string"}, self._reference(ValueSource)]})
-        schema = self._of(field.type)
-        if kind is CaseSettings and (widened := self._case_shorthand(field.name, schema)):
-            return widened
-        return _with_shorthands(field.name, schema)
-
-    def _case_shorthand(self, key: str, schema: Schema) -> Schema | None:
-        """What `cases.expand_case_shorthands` accepts."""
-        match key:
-            case "env" | "build_env":
-                return _table_of(_WORD)
-            case "sweep":
-                return _table_of(_list_of(_WORD))
-            case "claims":
-                return _table_of({"anyOf": [{"type": "string"}, self._reference(Claim)]})
-            case "expect":
-                return {"anyOf": [schema, schema["items"]]}
-            case "trace" | "profile":
-                return {"anyOf": [schema, {"type": "boolean"}]}
-        return None
-
-    def _of(self, info: inspect.Type) -> Schema:
-        match info:
-            case inspect.UnionType():
-                # TOML has no null: a key is left out instead.
-                [present] = (each for each in info.types if not isinstance(each, inspect.NoneType))
-                return self._of(present)
-            case inspect.StructType():
-                return self._reference(info.cls)
-            case inspect.VarTupleType():
-                return _list_of(self._of(info.item_type))
-            case inspect.DictType():
-                return _table_of(self._of(info.value_type))
-            case inspect.LiteralType():
-                return {"enum": list(info.values)}
-        return _scalar(info)
-
-    def _reference(self, kind: type) -> Schema:
-        if kind.__name__ not in self.definitions:
-            self.definitions[kind.__name__] = self.table(kind)
+def _for_toml(schema: Schema) -> Schema:
+    if "anyOf" in schema:
+        # TOML has no null: a key is left out instead.
+        choices = [_for_toml(choice) for choice in schema["anyOf"] if choice != {"type": "null"}]
+        return {"anyOf": choices} if choices[1:] else choices[0]
+    if "$ref" in schema:
         # Draft 7 ignores a description that stands beside a bare $ref.
-        return {"allOf": [{"$ref": f"#/definitions/{kind.__name__}"}]}
-
-
-def _scalar(info: inspect.Type) -> Schema:
-    schema: Schema = {"type": next(name for kind, name in _SCALARS.items() if isinstance(info, kind))}
-    schema |= {word: bound for name, word in _BOUNDS.items() if (bound := getattr(info, name, None)) is not None}
-    if pattern := getattr(info, "pattern", None):
-        schema["pattern"] = pattern.replace(r"\Z", "$")
-    return schema
+        return {"allOf": [schema]}
+    if "pattern" in schema:
+        return schema | {"pattern": schema["pattern"].replace(r"\Z", "$")}
+    return schema | {part: _for_toml(schema[part]) for part in ("items", "additionalProperties") if part in schema}
 
 
 def _with_shorthands(key: str, schema: Schema) -> Schema:
-    """Asks the loader itself whether a number may stand for text here, and one item for a list."""
+    """Adds what the types do not say: the cases, which are converted later, and `cases.expand_case_shorthands`."""
+    match key:
+        case "defaults":
+            return _CASE
+        case "case":
+            return _table_of(_CASE)
+        case "env" | "build_env":
+            return _table_of(_WORD)
+        case "sweep":
+            return _table_of(_list_of(_WORD))
+        case "claims":
+            return _table_of({"anyOf": [{"type": "string"}, schema["additionalProperties"]]})
+        case "expect":
+            return {"anyOf": [schema, schema["items"]]}
+        case "trace" | "profile":
+            return {"anyOf": [schema, {"type": "boolean"}]}
+    # The loader itself is asked whether a number may stand for text here, and one item for a list.
     if _expanded(key, 1) == "1":
         return _WORD
     if _expanded(key, [1]) != ["1"]:
