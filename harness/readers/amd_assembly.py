@@ -37,13 +37,13 @@ def read_assembly(code: CodeObject, text: str) -> list[Definition]:
         symbol: list(_with_addresses(_body(symbol, instructions))) for symbol in code.symbols if symbol.is_function
     }
     wanted = {one.refers_to for body in bodies.values() for one in body if one.refers_to is not None}
-    module = _Module(code, wanted | set(code.pointers.values()))
-    for symbol, definition in module.definitions.items():
+    listing = _AmdListing(code, wanted | set(code.pointers.values()))
+    for symbol, definition in listing.definitions.items():
         if symbol.is_function:
-            module.list_code(definition, symbol, bodies[symbol])
+            listing.list_code(definition, symbol, bodies[symbol])
         else:
-            module.list_data(definition, symbol)
-    return list(module.definitions.values())
+            listing.list_data(definition, symbol)
+    return list(listing.definitions.values())
 
 
 def _body(symbol: CodeObjectSymbol, instructions: list[_Instruction]) -> list[_Instruction]:
@@ -78,7 +78,7 @@ def _branch_target(one: _Instruction) -> int | None:
     return one.address + _WORD * (1 + _signed(int(branch[2]), 16)) if branch else None
 
 
-class _Module:
+class _AmdListing:
     def __init__(self, code: CodeObject, wanted: set[int]) -> None:
         self._code = code
         named = [symbol for symbol in code.symbols if not _BOOKKEEPING.fullmatch(symbol.name)]
@@ -86,13 +86,9 @@ class _Module:
         self.definitions = {symbol: self._define(symbol) for symbol in self._symbols}
 
     def _define(self, symbol: CodeObjectSymbol) -> Definition:
-        kind = (
-            SymbolKind.KERNEL
-            if symbol.name in self._code.kernels
-            else SymbolKind.FUNCTION
-            if symbol.is_function
-            else SymbolKind.DATA
-        )
+        kind = SymbolKind.FUNCTION if symbol.is_function else SymbolKind.DATA
+        if symbol.name in self._code.kernels:
+            kind = SymbolKind.KERNEL
         return Definition(symbol.name, kind, local=bool(_FILE_LOCAL.match(symbol.name)))
 
     def list_code(self, definition: Definition, symbol: CodeObjectSymbol, body: list[_Instruction]) -> None:

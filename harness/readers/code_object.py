@@ -51,36 +51,28 @@ class CodeObject(Struct, frozen=True, kw_only=True):
     arch: str
     sections: dict[int, bytes]
     symbols: list[CodeObjectSymbol]
-    pointers: dict[int, int]
-    kernels: dict[str, KernelNeeds]
+    pointers: dict[int, int] = {}
+    kernels: dict[str, KernelNeeds] = {}
 
     def content(self, address: int, size: int) -> bytes:
         """Empty for data that starts as zeros."""
-        return _content(self.sections, address, size)
+        for start, data in self.sections.items():
+            if 0 <= address - start < len(data):
+                return data[address - start : address - start + size]
+        return b""
 
 
 def read_code_object(target: str, image: bytes) -> CodeObject:
     """Raises ValueError for anything but a code object of version 3 or later."""
     with opened_elf(image, f"the code for {target} is not a readable code object") as elf:
         sections = {s["sh_addr"]: s.data() for s in elf.iter_sections("SHT_PROGBITS") if s["sh_addr"]}
-        symbols = list(_symbols(elf))
-        addresses = {symbol.name: symbol.address for symbol in symbols}
-        kernels = {
-            kernel[".symbol"].removesuffix(".kd"): _needs(
-                kernel, target, _content(sections, addresses[kernel[".symbol"]], _PROGRAM_SETTINGS.size)
-            )
-            for kernel in _kernel_metadata(elf)
-        }
-        pointers = dict(_pointers(elf))
-    arch = target.partition(":")[0]
-    return CodeObject(arch=arch, sections=sections, symbols=symbols, pointers=pointers, kernels=kernels)
-
-
-def _content(sections: dict[int, bytes], address: int, size: int) -> bytes:
-    for start, data in sections.items():
-        if 0 <= address - start < len(data):
-            return data[address - start : address - start + size]
-    return b""
+        code = CodeObject(arch=target.partition(":")[0], sections=sections, symbols=list(_symbols(elf)))
+        addresses = {symbol.name: symbol.address for symbol in code.symbols}
+        for kernel in _kernel_metadata(elf):
+            descriptor = code.content(addresses[kernel[".symbol"]], _PROGRAM_SETTINGS.size)
+            code.kernels[kernel[".symbol"].removesuffix(".kd")] = _needs(kernel, target, descriptor)
+        code.pointers.update(_pointers(elf))
+    return code
 
 
 def _symbols(elf: Any) -> Iterator[CodeObjectSymbol]:

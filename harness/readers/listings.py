@@ -1,8 +1,9 @@
 """A kernel's listing: its own code, and every function and initial value that it can reach."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,6 +34,14 @@ _AMD_LOAD = lazy_regex(rf"\b([sv]_(?:dual_)?mov)k?_[bi]32(?:_e32)? (\w+), {_SMAL
 _SMALL_OPERAND = lazy_regex(rf"(?:(?<=, )|(?<=\{{)){_SMALL}(?=[,}}]|$)")
 
 
+class ListedModule(NamedTuple):
+    """One cubin, PTX module or AMD code object: all that it defines, and the listing of each of its kernels."""
+
+    arch: str
+    definitions: Sequence[Definition]
+    kernels: Sequence[tuple[Definition, Kernel]]
+
+
 def renumber_labels(lines: Sequence[str], label: re.Pattern[str]) -> list[str]:
     """Number labels from the function's start, not the module's, and drop those that nothing refers to."""
     defined = [line[:-1] for line in lines if line.endswith(":") and label.fullmatch(line[:-1])]
@@ -54,6 +63,24 @@ def list_kernel(kernel: Definition, arch: str, resources: dict[str, int]) -> Ker
     return _record(readable_name(kernel.symbol), arch, resources, _reachable([kernel]))
 
 
+def program_kernels(modules: Sequence[ListedModule]) -> Iterator[Kernel]:
+    """For each architecture, every kernel once and then what no kernel reaches. `modules` are in link order."""
+    for arch in dict.fromkeys(module.arch for module in modules):
+        group = [module for module in modules if module.arch == arch]
+        yield from with_unique_names(_distinct_kernels(group))
+        if unreached := list_unreached((module.definitions for module in group), arch):
+            yield unreached
+
+
+def _distinct_kernels(modules: Sequence[ListedModule]) -> Iterator[Kernel]:
+    """A template's instance is compiled in every file that launches it, but is one kernel."""
+    shared: set[tuple[str, str]] = set()
+    for definition, kernel in (pair for module in modules for pair in module.kernels):
+        if definition.local or (definition.symbol, kernel.code) not in shared:
+            shared.add((definition.symbol, kernel.code))
+            yield kernel
+
+
 def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel | None:
     left: list[Definition] = []
     for definitions in modules:
@@ -64,7 +91,7 @@ def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel
 
 def with_unique_names(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
     """Static kernels of two files may share a name: the second becomes `name#2(...)`."""
-    counts: defaultdict[str, int] = defaultdict(int)
+    counts: Counter[str] = Counter()
     for kernel in kernels:
         counts[kernel.name] += 1
         if (number := counts[kernel.name]) > 1:

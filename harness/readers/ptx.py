@@ -56,20 +56,20 @@ def read_ptx(text: str) -> list[Definition]:
         functions.append((header, text[header.end() : end]))
     variables = list(_VARIABLE.finditer("\n".join([*outside, text[end:]])))
 
-    module = _Module()
+    listing = _PtxListing()
     for header, _ in functions:
         kind = SymbolKind.KERNEL if header["kind"] == "entry" else SymbolKind.FUNCTION
-        module.definitions[header["name"]] = Definition(header["name"], kind, local=not header["linkage"])
+        listing.definitions[header["name"]] = Definition(header["name"], kind, local=not header["linkage"])
     for variable in variables:
-        module.add_variable(variable)
+        listing.add_variable(variable)
     for header, body in functions:
-        module.add_code(header, body)
+        listing.add_code(header, body)
     # A variable with no initial value is part of the kernels that use it, and of no interest otherwise.
     bare = {variable["name"] for variable in variables if not variable["value"]}
-    return [definition for name, definition in module.definitions.items() if name not in bare]
+    return [definition for name, definition in listing.definitions.items() if name not in bare]
 
 
-class _Module:
+class _PtxListing:
     def __init__(self) -> None:
         self.definitions: dict[str, Definition] = {}
         self.literals: dict[str, str] = {}
@@ -97,7 +97,7 @@ class _Module:
     def add_code(self, header: re.Match[str], body: str) -> None:
         definition = self.definitions[header["name"]]
         signature = _normalise(f"{header['result'] or ''} {header['signature']}")
-        statements = [statement for statement in _statements(body) if not statement.startswith(".reg ")]
+        statements = [each for each in map(_normalise, _STATEMENT.findall(body)) if not each.startswith(".reg ")]
         lines = renumber_labels(statements, _LABEL)
         _mask_assert_lines(lines)
         definition.mix = Counter(_opcodes(lines))
@@ -127,10 +127,6 @@ def _closing_brace(text: str, start: int) -> int:
         if depth == 0:
             return brace.start()
     raise ValueError("the PTX ends inside a function")
-
-
-def _statements(body: str) -> Iterator[str]:
-    return (_normalise(statement) for statement in _STATEMENT.findall(body))
 
 
 def _normalise(statement: str) -> str:

@@ -34,19 +34,19 @@ def read_sass(cubin: Cubin, disassembly: str) -> list[Definition]:
     """Raises ValueError where the disassembly lacks a function that the cubin has."""
     parts = _SECTION.split(disassembly)
     bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
-    module = _Module(cubin)
-    for symbol, definition in module.definitions.items():
+    listing = _SassListing(cubin)
+    for symbol, definition in listing.definitions.items():
         if symbol.is_data:
-            module.describe(symbol, definition)
-        elif instructions := module.instructions(symbol, bodies.get(symbol.name, "")):
-            definition.lines = [*cubin.launch_bounds(symbol.name), *module.constants(symbol), *instructions]
+            listing.describe(symbol, definition)
+        elif instructions := listing.instructions(symbol, bodies.get(symbol.name, "")):
+            definition.lines = [*cubin.launch_bounds(symbol.name), *listing.constants(symbol), *instructions]
             definition.mix = Counter(_opcode(line) for line in instructions if not line.endswith(":"))
         else:
             raise ValueError(f"no instructions for {operand_name(symbol.name)}")
-    return list(module.definitions.values())
+    return list(listing.definitions.values())
 
 
-class _Module:
+class _SassListing:
     def __init__(self, cubin: Cubin) -> None:
         self.cubin = cubin
         self.table = cubin.relocations.get(_ADDRESS_TABLE, {})

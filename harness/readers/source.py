@@ -18,7 +18,6 @@ _LITERAL_OR_SPACE = lazy_regex(rf"(?P<literal>{_LITERAL})|\s+", re.DOTALL | re.V
 SOURCE_AND_HEADER_SUFFIXES = frozenset(
     {".c", ".cc", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hh", ".hip", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp"}
 )
-SYMBOLS = ("cudaMallocManaged", "cuMemAllocManaged", "__cudaRegisterManagedVar")
 
 _QUOTED = lazy_regex(r'R"([^\s(]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
 # The linker sees these, and knows better than a scan what `#if` left out.

@@ -113,7 +113,7 @@ def recorded_code_object():
 
 
 def listed(definitions):
-    kernels = [listings.list_kernel(one, "", {}) for one in definitions if one.kind is device_symbols.Kind.KERNEL]
+    kernels = [listings.list_kernel(one, "", {}) for one in definitions if one.kind is device_symbols.SymbolKind.KERNEL]
     masked = [listings.without_line_numbers(kernel.listing) for kernel in kernels]
     return list(listings.with_unique_names(kernels)), masked, listings.list_unreached([definitions], "")
 

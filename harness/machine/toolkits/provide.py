@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from harness.errors import NotApplicable, Unavailable
 from harness.files import sha256_file
 from harness.machine.runners.base import Runner, Sandbox
@@ -124,10 +126,7 @@ def _described(
         spec=spec,
         identity=short_hash(contents, description),
         compiler=compiler,
-        version=description.version,
-        compiler_version=description.compiler_version,
-        host_compiler_version=description.host_compiler_version,
-        architectures=description.architectures,
+        **asdict(description),
         env=shell.env,
         image=shell.sandbox.image,
         runtime_dirs=runtime_dirs,

@@ -1,7 +1,9 @@
 """A toolkit that is ready to use, and all that the build stage must know about its family of compilers."""
 
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from harness.machine.runners.base import Completed, Mount
 from harness.model.cell import ToolkitSpec
 from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
-from harness.readers.source import uses_managed_memory
+from harness.readers.diagnostics import read_diagnostics
 from harness.text import decode_output, last_line, shorten
 
 RunTool = Callable[[Sequence[str]], Completed]
@@ -69,9 +71,23 @@ def tool_output(tool: str, completed: Completed, remedy: str) -> str:
     if completed.timed_out or completed.overflowed:
         reason = "it took too long" if completed.timed_out else "it printed too much"
     else:
-        said = last_line(decode_output(completed.stderr))
-        reason = shorten(said) or completed.signal or f"exit status {completed.exit}"
+        reason = shorten(last_line(decode_output(completed.stderr))) or completed.ending
     raise Unavailable(f"{tool} failed: {reason}", remedy)
+
+
+@contextmanager
+def reading_device_code(file: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise Unavailable(f"the device code of {file.name} could not be read: {reason}", remedy) from error
+
+
+def shim_script(body: Path, settings: Mapping[str, str]) -> str:
+    """The shell script in `body`, after a line that assigns each of its settings."""
+    header = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
+    return header + body.read_text(encoding="utf-8")
 
 
 class BuildOverrides(Struct, frozen=True, kw_only=True):
@@ -91,6 +107,8 @@ class BuildOverrides(Struct, frozen=True, kw_only=True):
 class Toolchain(ABC):
     # The inspecting program that is slow, and whose answer depends only on the file that it is given last.
     disassembler: str | None = None
+    # A program that refers to one of these uses managed memory.
+    managed_memory_symbols: tuple[str, ...]
 
     @abstractmethod
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
@@ -104,17 +122,9 @@ class Toolchain(ABC):
     def with_linker_options(self, env: Mapping[str, str], options: Sequence[str]) -> dict[str, str]:
         """An environment in which the compiler hands these options to the linker."""
 
-    @abstractmethod
-    def traced_symbols(self) -> tuple[str, ...]:
-        """The symbols whose use tells `features` something."""
-
-    def features(self, symbols: frozenset[str] | None, sources: Iterable[str]) -> list[str]:
-        """What a program needs of a GPU. `symbols` are the traced ones that it uses; None if that is unknown."""
-        return ["managed-memory"] if uses_managed_memory(symbols, sources) else []
-
-    @abstractmethod
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
         """Errors and warnings."""
+        return read_diagnostics(log)
 
     @abstractmethod
     def inspect(
@@ -133,6 +143,6 @@ class Toolchain(ABC):
         """Its name and version, where the case chooses another than the toolkit's."""
         return None
 
-    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
+    def build_overrides(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
         """`shims` is first on the build's PATH, and has the host compilers `gcc` and `g++`."""
         raise NotApplicable(f"Make and CMake builds are not supported with {case.toolchain}")

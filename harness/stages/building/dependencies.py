@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
 
-from harness.machine.toolkits.toolkit import Toolkit
+from harness.machine.toolkits.toolkit import Toolkit, shim_script
 from harness.text import lazy_regex, split_lines
 
 # Every program refers to it, so its absence from a trace means that the linker was not traced.
@@ -73,15 +72,14 @@ class Call(Struct, frozen=True):
 
 def host_shims(toolkit: Toolkit, shims: Path, mirror: Path, linker_options: Sequence[str]) -> dict[Path, str]:
     """Shell scripts by their paths."""
-    body = Path(__file__).with_name("host_shim.sh").read_text(encoding="utf-8")
     settings = {
         "PATH": toolkit.env.get("PATH", ""),
         "calls": str(shims),
         "mirror": str(mirror),
         "tracing": ",".join(["-Wl", *linker_options]),
     }
-    header = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
-    return {shims / name: f"real={real}\n{header}{body}" for name, real in _REAL_NAMES.items()}
+    script = shim_script(Path(__file__).with_name("host_shim.sh"), settings)
+    return {shims / name: f"real={real}\n{script}" for name, real in _REAL_NAMES.items()}
 
 
 def read_calls(shims: Path) -> list[Call]:

@@ -16,7 +16,7 @@ from harness.model.records import Build, Diagnostic, Place, Provenance
 from harness.model.settings import Case
 from harness.project.libraries import LIBRARIES, library_of
 from harness.project.packages import package_of
-from harness.readers.source import without_comments
+from harness.readers.source import uses_managed_memory, without_comments
 from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Compilation
 from harness.stages.building.cache import CacheEntry
@@ -101,10 +101,10 @@ def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) 
         and path.name not in entry.loaded
         and (uses_driver or bytes(Path(path.name)) in code)
     ]
-    symbols = dependencies.used_symbols(attempt.log, compilation.toolchain.traced_symbols())
+    symbols = dependencies.used_symbols(attempt.log, compilation.toolchain.managed_memory_symbols)
     texts = (source_text(compilation.root / name) for name in entry.files)
     sources = map(without_comments, chain(texts, (piece.text for piece in compilation.case.cell_files)))
-    entry.build.features = compilation.toolchain.features(symbols, sources)
+    entry.build.features = ["managed-memory"] if uses_managed_memory(symbols, sources) else []
     entry.build.libraries = sorted(needed)
     entry.binaries = {name: memoryview(path.read_bytes()) for name, path in binaries.items()}
     entry.log = attempt.log

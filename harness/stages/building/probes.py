@@ -33,7 +33,7 @@ class _Configuring(CMakeBuilder):
         (query / "codemodel-v2").touch()
         return super().commands(folder, out, args, targets)[:1]
 
-    def environment(self, steering: BuildOverrides) -> dict[str, str]:
+    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
         return {"CUDAARCHS": ""}
 
 

@@ -54,7 +54,7 @@ class ProjectBuilder(Builder):
     @abstractmethod
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]: ...
 
-    def environment(self, steering: BuildOverrides) -> dict[str, str]:
+    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
         return {}
 
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
@@ -81,9 +81,9 @@ class MakeBuilder(ProjectBuilder):
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
         return [["make", *(["-C", folder] if folder != "." else []), *args, *targets]]
 
-    def environment(self, steering: BuildOverrides) -> dict[str, str]:
+    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
         # These override a Makefile's own assignments, and give way to those in `args`.
-        variables = (f"{name}={value}".replace(" ", r"\ ") for name, value in steering.make_variables.items())
+        variables = (f"{name}={value}".replace(" ", r"\ ") for name, value in overrides.make_variables.items())
         return {"MAKEFLAGS": " ".join([self.case.build_env.get("MAKEFLAGS", ""), MAKE_TRACING, *variables]).strip()}
 
 
@@ -115,7 +115,7 @@ class _MirroredBuild:
         self._mirror = Mirror(compilation.root, scratch.resolve() / "project")
         self._cwd = Path(os.path.normpath(self._mirror.place / compilation.case.folder))
         self._source = Path(os.path.normpath(self._cwd / settings.folder))
-        self._steering = compilation.toolchain.steer(
+        self._overrides = compilation.toolchain.build_overrides(
             compilation.case, compilation.code, compilation.toolkit, self._shims
         )
 
@@ -160,8 +160,8 @@ class _MirroredBuild:
         )
 
     def _prepare(self, names: list[str]) -> None:
-        compilation, case, steering = self._compilation, self._compilation.case, self._steering
-        self._mirror.fill(names, steering.redirect)
+        compilation, case, overrides = self._compilation, self._compilation.case, self._overrides
+        self._mirror.fill(names, overrides.redirect)
         if not (self._source.is_relative_to(self._mirror.place) and self._source.is_dir()):
             raise UsageError(
                 f"{case.file}: case {case.name}: the project has no folder {self._settings.folder!r}",
@@ -171,9 +171,9 @@ class _MirroredBuild:
             if stale.is_file():
                 stale.unlink()
         self._shims.mkdir()
-        tracing = dependencies.linker_options(compilation.toolchain.traced_symbols())
+        tracing = dependencies.linker_options(compilation.toolchain.managed_memory_symbols)
         for path, script in (
-            host_shims(compilation.toolkit, self._shims, self._mirror.place, tracing) | steering.scripts
+            host_shims(compilation.toolkit, self._shims, self._mirror.place, tracing) | overrides.scripts
         ).items():
             path.write_bytes(os.fsencode(f"#!/bin/sh\n{script}"))
             path.chmod(0o755)
@@ -186,10 +186,10 @@ class _MirroredBuild:
 
     def _environment(self) -> dict[str, str]:
         toolkit, asked = self._compilation.toolkit.env, self._compilation.case.build_env
-        env = {"CC": str(self._shims / "gcc"), "CXX": str(self._shims / "g++"), **self._steering.env, **asked}
+        env = {"CC": str(self._shims / "gcc"), "CXX": str(self._shims / "g++"), **self._overrides.env, **asked}
         env["PATH"] = f"{self._shims}:{asked.get('PATH', toolkit.get('PATH', os.defpath))}"
         env |= {name: f"{asked[name]}:{toolkit[name]}" for name in _SEARCH_PATHS if name in asked and name in toolkit}
-        return env | self._builder.environment(self._steering)
+        return env | self._builder.environment(self._overrides)
 
     def _program_places(self) -> list[Path]:
         places = (
@@ -208,8 +208,8 @@ class _MirroredBuild:
         return next((place for place in places if place.is_file()), self._out / name)
 
     def _objection(self, program: Path) -> str | None:
-        steering = self._steering
-        if steering.mark.exists() or not program.is_file() or steering.device_section not in program.read_bytes():
+        overrides = self._overrides
+        if overrides.mark.exists() or not program.is_file() or overrides.device_section not in program.read_bytes():
             return None
         compiler = Path(self._compilation.toolkit.compiler).name
         return f"the build never called this toolkit's {compiler}; have it take {compiler} from PATH"

@@ -32,7 +32,7 @@ class SourcesBuilder(Builder):
         argv = toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
         prefix, tracing = dependencies.header_tracing(listing)
         env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
-        env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.traced_symbols()))
+        env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.managed_memory_symbols))
 
         found = _survey(compilation.root, compilation.case)
         before = {path: last_change(path) for path in found.files}

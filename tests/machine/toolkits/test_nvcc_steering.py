@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness.machine.toolkits.cuda.toolchain import steer
+from harness.machine.toolkits.cuda.toolchain import nvcc_overrides
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
 
@@ -20,7 +20,7 @@ def steering(tmp_path):
         architectures=frozenset({"sm_75", "sm_80", "sm_90", "sm_90a"}),
         env={"PATH": "/usr/bin:/bin", "CUDA_HOME": "/home/of/cuda"},
     )
-    return steer(toolkit, ["sm_90"], ["CELL"], [], tmp_path)
+    return nvcc_overrides(toolkit, ["sm_90"], ["CELL"], [], tmp_path)
 
 
 def code(number):

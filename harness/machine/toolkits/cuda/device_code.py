@@ -1,18 +1,16 @@
 """Inspect the device code in a built CUDA program: two cheap calls of cuobjdump, and one of nvdisasm a cubin."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from harness.errors import Unavailable
-from harness.machine.toolkits.toolkit import RunTool, tool_output
+from harness.machine.toolkits.toolkit import RunTool, reading_device_code, tool_output
 from harness.model.compatibility import architecture_order
-from harness.model.records import Inspect, Kernel
+from harness.model.records import Inspect
 from harness.model.versions import parse_version
 from harness.readers.cubin import Cubin, read_cubin
 from harness.readers.cuobjdump import (
@@ -25,7 +23,7 @@ from harness.readers.cuobjdump import (
     without_identifiers,
 )
 from harness.readers.device_symbols import Definition, SymbolKind, source_file
-from harness.readers.listings import is_own, list_kernel, list_unreached, with_unique_names
+from harness.readers.listings import ListedModule, is_own, list_kernel, program_kernels
 from harness.readers.ptx import read_ptx, without_debug_lines
 from harness.readers.sass import read_sass
 from harness.text import decode_output, lazy_regex
@@ -43,17 +41,13 @@ _BUILD_FOLDER = lazy_regex(rb"_GLOBAL__N_|_INTERNAL_|__nv_static_|(?<![^\0])/[^\
 _Spills = dict[tuple[str, str], dict[str, int]]
 
 
-class _Code(Struct, frozen=True):
-    """A cubin, or the text of a PTX module."""
+class _ExtractedModule(Struct):
+    """A cubin, or the text of a PTX module. It has `definitions` once it has been disassembled."""
 
     entry: EmbeddedModule
     file: Path
     content: Cubin | str
-
-
-class _Module(Struct, frozen=True):
-    entry: EmbeddedModule
-    definitions: list[Definition]
+    definitions: list[Definition] = []
 
 
 def inspect_program(
@@ -64,38 +58,31 @@ def inspect_program(
     Where one of the `known` records was read from this very code, its kernels are returned and nothing is disassembled.
     """
     spills = read_spills(log)
-    code: list[_Code] = []
+    code: list[_ExtractedModule] = []
     for file in (program, *loaded):
-        with _reading(file):
+        with reading_device_code(file, _REMEDY):
             code += _code_in(file, scratch, run, prefix=f"inspected{len(code)}")
     code_hash = _hash_of(code, spills)
     if same := next((each for each in known if code_hash and each.digest == _digest(code_hash, each)), None):
         return Inspect(embedded=same.embedded, ptx_version=same.ptx_version, kernels=same.kernels, digest=same.digest)
-    with _reading(program):
-        modules = [_Module(each.entry, _definitions(each, run)) for each in code]
+    with reading_device_code(program, _REMEDY):
+        for module in code:
+            module.definitions = _definitions(module, run)
     # Linking adds an empty cubin, which may be for nvcc's default architecture and not the program's.
-    modules = [module for module in modules if any(map(is_own, module.definitions))]
+    modules = [module for module in code if any(map(is_own, module.definitions))]
     versions = [module.entry.version for module in modules if module.entry.is_ptx]
+    kernels = program_kernels([_listed(module, spills) for module in _worth_listing(modules)])
     record = Inspect(
         embedded=sorted({module.entry.arch for module in modules}, key=architecture_order),
         ptx_version=max(versions, key=parse_version, default=None),
-        kernels=_kernels(modules, spills),
+        kernels=sorted(kernels, key=lambda kernel: (kernel.name, architecture_order(kernel.arch))),
     )
     if code_hash and modules:
         record.digest = _digest(code_hash, record)
     return record
 
 
-@contextmanager
-def _reading(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise Unavailable(f"the device code of {file.name} could not be read: {reason}", _REMEDY) from error
-
-
-def _hash_of(code: Sequence[_Code], spills: _Spills) -> str:
+def _hash_of(code: Sequence[_ExtractedModule], spills: _Spills) -> str:
     """Of all that kernels are read from. Empty for code that depends on the build folder, as evidence must not."""
     parts: list[object] = [sorted(spills.items())]
     for each in code:
@@ -115,7 +102,7 @@ def _digest(code_hash: str, record: Inspect) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(parts, order="deterministic")).hexdigest()[:32]
 
 
-def _code_in(file: Path, scratch: Path, run: RunTool, prefix: str) -> list[_Code]:
+def _code_in(file: Path, scratch: Path, run: RunTool, prefix: str) -> list[_ExtractedModule]:
     """The modules of a program, a library, an object or a fat binary; or the one that a cubin or PTX file is."""
     with file.open("rb") as stream:
         start = stream.read(_PTX_HEADER_BYTES)
@@ -150,11 +137,13 @@ def _extract(program: Path, entries: list[EmbeddedModule], unnamed: Path, run: R
     return [unnamed.with_name(name) for name in names]
 
 
-def _read_code(entry: EmbeddedModule, file: Path) -> _Code:
-    return _Code(entry, file, decode_output(file.read_bytes()) if entry.is_ptx else read_cubin(file.read_bytes()))
+def _read_code(entry: EmbeddedModule, file: Path) -> _ExtractedModule:
+    return _ExtractedModule(
+        entry, file, decode_output(file.read_bytes()) if entry.is_ptx else read_cubin(file.read_bytes())
+    )
 
 
-def _definitions(code: _Code, run: RunTool) -> list[Definition]:
+def _definitions(code: _ExtractedModule, run: RunTool) -> list[Definition]:
     if isinstance(code.content, str):
         return read_ptx(code.content)
     # nvdisasm takes 0.4 s to start, whatever it is given.
@@ -163,19 +152,7 @@ def _definitions(code: _Code, run: RunTool) -> list[Definition]:
     return read_sass(code.content, listing)
 
 
-def _kernels(modules: list[_Module], spills: _Spills) -> list[Kernel]:
-    by_arch: defaultdict[str, list[_Module]] = defaultdict(list)
-    for module in _worth_listing(modules):
-        by_arch[module.entry.arch].append(module)
-    kernels: list[Kernel] = []
-    for arch, group in by_arch.items():
-        kernels += with_unique_names(_distinct_kernels(group, spills))
-        if unreached := list_unreached((module.definitions for module in group), arch):
-            kernels.append(unreached)
-    return sorted(kernels, key=lambda kernel: (kernel.name, architecture_order(kernel.arch)))
-
-
-def _worth_listing(modules: list[_Module]) -> Iterator[_Module]:
+def _worth_listing(modules: list[_ExtractedModule]) -> Iterator[_ExtractedModule]:
     """PTX says nothing new beside the machine code that was made from it."""
     symbols = {(module.entry.arch, definition.symbol) for module in modules for definition in module.definitions}
     for module in modules:
@@ -186,21 +163,16 @@ def _worth_listing(modules: list[_Module]) -> Iterator[_Module]:
             yield module
 
 
-def _distinct_kernels(modules: list[_Module], spills: _Spills) -> Iterator[Kernel]:
-    """In link order. A template's instance is compiled in every file that launches it, but is one kernel."""
-    shared: set[tuple[str, str]] = set()
-    for module in modules:
-        arch, found = module.entry.arch, []
-        for definition in module.definitions:
-            if definition.kind is not SymbolKind.KERNEL or not is_own(definition):
-                continue
+def _listed(module: _ExtractedModule, spills: _Spills) -> ListedModule:
+    arch, kernels = module.entry.arch, []
+    for definition in module.definitions:
+        if definition.kind is SymbolKind.KERNEL and is_own(definition):
             resources = module.entry.resources.get(definition.symbol, {}) | spills.get((definition.symbol, arch), {})
             kernel = list_kernel(definition, arch, resources)
             if not module.entry.is_ptx and not {"STL", "LDL"} & kernel.mix.keys():
                 # With no use of local memory there is no spill, whether or not the log says so.
                 kernel.resources |= {"spill_stores": 0, "spill_loads": 0}
-            if definition.local or (definition.symbol, kernel.code) not in shared:
-                shared.add((definition.symbol, kernel.code))
-                found.append((source_file(definition.symbol), kernel))
-        # The order within a cubin may follow the mangled names, and so the build folder.
-        yield from (kernel for _, kernel in sorted(found, key=lambda pair: (pair[0], pair[1].code)))
+            kernels.append((definition, kernel))
+    # The order within a cubin may follow the mangled names, and so the build folder.
+    kernels.sort(key=lambda pair: (source_file(pair[0].symbol), pair[1].code))
+    return ListedModule(arch, module.definitions, kernels)

@@ -1,18 +1,15 @@
 """nvcc's command line, and leading a Make or CMake project to one nvcc and one architecture."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.machine.toolkits.cuda import nvcc
 from harness.machine.toolkits.cuda.device_code import inspect_program
-from harness.machine.toolkits.toolkit import BuildOverrides, RunTool, Toolchain, Toolkit
+from harness.machine.toolkits.toolkit import BuildOverrides, RunTool, Toolchain, Toolkit, shim_script
 from harness.model.cell import architecture_number
-from harness.model.records import Diagnostic, Inspect
+from harness.model.records import Inspect
 from harness.model.settings import Case
-from harness.readers.diagnostics import read_diagnostics
 from harness.readers.shell import compiler_options, leaves_no_program
-from harness.readers.source import SYMBOLS
 from harness.text import decode_output, lazy_regex
 
 _ARCHITECTURE_OPTION = lazy_regex(r"(?:-arch|--gpu-architecture|-gencode|--generate-code|-code|--gpu-code)(?:=|$)")
@@ -29,6 +26,7 @@ _USUAL_HOME = lazy_regex(rb"/(?:usr/local|opt)/cuda(?:-[\d.]+)?(?![\w.-])")
 
 class Cuda(Toolchain):
     disassembler = "nvdisasm"
+    managed_memory_symbols = ("cudaMallocManaged", "cuMemAllocManaged", "__cudaRegisterManagedVar")
 
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = _without_native(case.flags)
@@ -56,12 +54,6 @@ class Cuda(Toolchain):
         flags = f"{env.get('NVCC_APPEND_FLAGS', '')} -Xlinker {','.join(options)}"
         return {**env, "NVCC_APPEND_FLAGS": flags.lstrip()}
 
-    def traced_symbols(self) -> tuple[str, ...]:
-        return SYMBOLS
-
-    def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
-        return read_diagnostics(log)
-
     def inspect(
         self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path], known: Sequence[Inspect]
     ) -> Inspect:
@@ -78,9 +70,9 @@ class Cuda(Toolchain):
         done = run([toolkit.compiler, *words, *nvcc.LISTING_MACROS])
         return nvcc.host_compiler_in(decode_output(done.stdout))
 
-    def steer(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
+    def build_overrides(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
         extra = ["-Xptxas", "-v", *(["-lineinfo"] if case.sanitize else [])]
-        return steer(toolkit, code, _gencode_flags(code), extra, shims)
+        return nvcc_overrides(toolkit, code, _gencode_flags(code), extra, shims)
 
 
 def _host_option(flags: Sequence[str], toolkit: Toolkit) -> list[str]:
@@ -107,7 +99,7 @@ def _without_native(flags: Sequence[str]) -> list[str]:
     return kept
 
 
-def steer(
+def nvcc_overrides(
     toolkit: Toolkit, code: Sequence[str], options: Sequence[str], extra: Sequence[str], shims: Path
 ) -> BuildOverrides:
     """`options` embed `code`, for a build that names no architecture; `extra` goes into every call."""
@@ -125,7 +117,6 @@ def steer(
         "known": f" {' '.join(map(str, known))} ",
         "newest": str(known[-1]),
     }
-    header = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
     home = toolkit.env.get("CUDA_HOME")
 
     def redirect(script: bytes) -> bytes:
@@ -134,11 +125,11 @@ def steer(
 
     env = dict.fromkeys(("NVCC", "CUDACXX", "CUDA_NVCC_EXECUTABLE"), str(shim)) | {
         "CUDAHOSTCXX": settings["host"],
-        "CUDAARCHS": ";".join(_as_cmake_spells(name) for name in code),
+        "CUDAARCHS": ";".join(_cmake_architecture(name) for name in code),
         "SMS": " ".join(map(str, wanted)),
     }
     return BuildOverrides(
-        scripts={shim: header + Path(__file__).with_name("nvcc_shim.sh").read_text(encoding="utf-8")},
+        scripts={shim: shim_script(Path(__file__).with_name("nvcc_shim.sh"), settings)},
         env=env | ({"CUDAToolkit_ROOT": home} if home else {}),
         make_variables=dict.fromkeys(_HOME_VARIABLES, home) if home else {},
         redirect=redirect,
@@ -147,6 +138,6 @@ def steer(
     )
 
 
-def _as_cmake_spells(name: str) -> str:
+def _cmake_architecture(name: str) -> str:
     kind, _, capability = name.partition("_")
     return f"{capability}-real" if kind == "sm" else f"{capability}-virtual"

@@ -1,21 +1,19 @@
 """hipcc."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.errors import Unavailable
 from harness.machine.toolkits.hip.hipcc import ANY_ARCHITECTURE, PROGRAM
-from harness.machine.toolkits.toolkit import RunTool, Toolchain, Toolkit, tool_output
-from harness.model.records import Diagnostic, Inspect, Kernel
+from harness.machine.toolkits.toolkit import RunTool, Toolchain, Toolkit, reading_device_code, tool_output
+from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
 from harness.readers.amd_assembly import read_assembly
-from harness.readers.code_object import CodeObject, bundled_images, read_code_object
-from harness.readers.device_symbols import Definition, SymbolKind
-from harness.readers.diagnostics import read_diagnostics
-from harness.readers.listings import list_kernel, list_unreached, with_unique_names
+from harness.readers.code_object import bundled_images, read_code_object
+from harness.readers.device_symbols import SymbolKind
+from harness.readers.listings import ListedModule, list_kernel, program_kernels
 from harness.readers.shell import leaves_no_program
 from harness.text import decode_output, lazy_regex
 
@@ -27,9 +25,12 @@ _KEEPING = lazy_regex(r"--?save-temps(?:=cwd)?")
 _LIBRARY = lazy_regex(r"-l.+")
 # clang's temporary files, like /tmp/main-40396c.o or /tmp/main-gfx90a-40396c.out, have new names on every build.
 _TEMPORARY = lazy_regex(r"-[0-9a-f]{6}(?=\.(?:o|out|bc|s|hipfb)\b|/[^\s/]+-gfx)")
+_REMEDY = "check that the llvm-objdump beside hipcc's clang works"
 
 
 class Hip(Toolchain):
+    managed_memory_symbols = ("hipMallocManaged", "__hipRegisterManagedVar")
+
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = ["-save-temps=obj" if _KEEPING.fullmatch(flag) else flag for flag in case.flags if flag != _NATIVE]
         argv = [toolkit.compiler, *(flag for flag in flags if not _LIBRARY.fullmatch(flag)), *toolkit.compile_flags]
@@ -50,49 +51,26 @@ class Hip(Toolchain):
         flags = f"{env.get('HIPCC_LINK_FLAGS_APPEND', '')} {shlex.quote(','.join(['-Wl', *options]))}"
         return {**env, "HIPCC_LINK_FLAGS_APPEND": flags.lstrip()}
 
-    def traced_symbols(self) -> tuple[str, ...]:
-        return ("hipMallocManaged", "__hipRegisterManagedVar")
-
     def diagnostics(self, log: str) -> tuple[list[Diagnostic], list[Diagnostic]]:
-        errors, warnings = read_diagnostics(_TEMPORARY.sub("", log))
+        errors, warnings = super().diagnostics(_TEMPORARY.sub("", log))
         return list(map(_from_clang, errors)), list(map(_from_clang, warnings))
 
     def inspect(
         self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path], known: Sequence[Inspect]
     ) -> Inspect:
-        return inspect_program(program, scratch, run)
+        with reading_device_code(program, _REMEDY):
+            images = bundled_images(program.read_bytes())
+            disassembler = _disassembler(run) if images else ""
+            modules = [_listed(target, image, disassembler, scratch / "inspected", run) for target, image in images]
+        return Inspect(
+            embedded=sorted({module.arch for module in modules}),
+            kernels=sorted(program_kernels(modules), key=lambda kernel: (kernel.name, kernel.arch)),
+        )
 
 
 def _from_clang(found: Diagnostic) -> Diagnostic:
     """One compiler reads both host and device code, whichever of nvcc's tools its message resembles."""
     return found if found.tool == "linker" else replace(found, tool="clang")
-
-
-_REMEDY = "check that the llvm-objdump beside hipcc's clang works"
-
-_Module = tuple[CodeObject, list[Definition]]
-
-
-def inspect_program(program: Path, scratch: Path, run: RunTool) -> Inspect:
-    """`run` runs a toolkit's program in the folder `scratch`."""
-    by_arch: dict[str, list[_Module]] = {}
-    try:
-        images = bundled_images(program.read_bytes())
-        disassembler = _disassembler(run) if images else ""
-        for target, image in images:
-            file, code = scratch / "inspected", read_code_object(target, image)
-            file.write_bytes(image)
-            assembly = tool_output("llvm-objdump", run([disassembler, "-d", "-z", str(file)]), _REMEDY)
-            by_arch.setdefault(code.arch, []).append((code, read_assembly(code, assembly)))
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise Unavailable(f"the device code of {program.name} could not be read: {reason}", _REMEDY) from error
-    kernels: list[Kernel] = []
-    for arch, modules in by_arch.items():
-        kernels += with_unique_names(_distinct_kernels(modules))
-        if unreached := list_unreached((definitions for _, definitions in modules), arch):
-            kernels.append(unreached)
-    return Inspect(embedded=sorted(by_arch), kernels=sorted(kernels, key=lambda kernel: (kernel.name, kernel.arch)))
 
 
 def _disassembler(run: RunTool) -> str:
@@ -101,13 +79,14 @@ def _disassembler(run: RunTool) -> str:
     return str(Path(decode_output(neighbour.stdout).strip()).parent / "llvm-objdump")
 
 
-def _distinct_kernels(modules: list[_Module]) -> Iterator[Kernel]:
-    """In link order. A template's instance is compiled in every file that launches it, but is one kernel."""
-    shared: set[tuple[str, str]] = set()
-    for code, definitions in modules:
-        for definition in definitions:
-            if definition.kind is SymbolKind.KERNEL:
-                kernel = list_kernel(definition, code.arch, code.kernels[definition.symbol].resources)
-                if definition.local or (definition.symbol, kernel.code) not in shared:
-                    shared.add((definition.symbol, kernel.code))
-                    yield kernel
+def _listed(target: str, image: bytes, disassembler: str, file: Path, run: RunTool) -> ListedModule:
+    """The disassembler reads the code object from `file`."""
+    code = read_code_object(target, image)
+    file.write_bytes(image)
+    definitions = read_assembly(code, tool_output("llvm-objdump", run([disassembler, "-d", "-z", str(file)]), _REMEDY))
+    kernels = [
+        (definition, list_kernel(definition, code.arch, code.kernels[definition.symbol].resources))
+        for definition in definitions
+        if definition.kind is SymbolKind.KERNEL
+    ]
+    return ListedModule(code.arch, definitions, kernels)
