@@ -40,7 +40,8 @@ from harness.release.declarations import read_declarations
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
 from harness.text import decode_file, decode_output, split_lines
 from tests.judge.output.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
-from tests.readers import test_diagnostics, test_headers, test_notebook
+from tests.readers import test_diagnostics, test_notebook
+from tests.release import test_declarations
 from tests.stages.profile import rocprof_files
 from tests.stages.profile.replay import RECORDED
 
@@ -227,7 +228,7 @@ TARGETS = {
         lambda data: read_diagnostics(decode_output(data)),
         files("cuda/build.log") + texts(test_diagnostics.FRONT_END, test_diagnostics.WARNINGS, test_diagnostics.LINKER),
     ),
-    "headers": Target(lambda data: read_declarations(decode_file(data)), texts(test_headers.HEADER)),
+    "headers": Target(lambda data: read_declarations(decode_file(data)), texts(test_declarations.HEADER)),
     "source": Target(lambda data: normalised_code(decode_file(data)), files("*/*.cu")),
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
     "cmake_api": Target(lambda data: read_targets({"target-a": decode_file(data)}), texts(CMAKE_TARGET)),
