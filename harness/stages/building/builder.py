@@ -4,10 +4,12 @@ import hashlib
 import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from msgspec import Struct, field
@@ -167,10 +169,6 @@ class Builder(ABC):
     def __init__(self, case: Case) -> None:
         self.case = case
 
-    @classmethod
-    @abstractmethod
-    def handles(cls, case: Case) -> bool: ...
-
     @abstractmethod
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
         """Build in `scratch`, and write nothing in the project."""
@@ -237,10 +235,6 @@ class CommandBuilder(Builder):
 
     compiles = False
 
-    @classmethod
-    def handles(cls, case: Case) -> bool:
-        return bool(case.command)
-
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
         raise NotApplicable("a command has nothing to build")
 
@@ -249,6 +243,12 @@ class CommandBuilder(Builder):
 
     def source_files(self) -> list[str]:
         return [posixpath.normpath(posixpath.join(self.case.start_folder, word)) for word in self.case.command]
+
+
+@contextmanager
+def scratch_folder(work: Path) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="build-", dir=work, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 def log_of(completed: Completed) -> str:

@@ -6,14 +6,10 @@ from harness.stages.building.notebook import NotebookBuilder
 from harness.stages.building.project_build import CMakeBuilder, MakeBuilder
 from harness.stages.building.sources import SourcesBuilder
 
-BUILDERS: tuple[type[Builder], ...] = (
-    CommandBuilder,
-    NotebookBuilder,
-    SourcesBuilder,
-    MakeBuilder,
-    CMakeBuilder,
-)
-
 
 def builder_for(case: Case) -> Builder:
-    return next(builder for builder in BUILDERS if builder.handles(case))(case)
+    if case.command:
+        return CommandBuilder(case)
+    if case.build:
+        return MakeBuilder(case) if case.build.system == "make" else CMakeBuilder(case)
+    return NotebookBuilder(case) if case.notebook else SourcesBuilder(case)

@@ -4,15 +4,17 @@ An entry is one file behind a checksum, replaced in one step, so no lock is need
 Watched paths are plain strings: a fully cached run does little else, and pathlib would double its cost.
 """
 
-# ruff: noqa: PTH113, PTH116, PTH123, PTH208
+# ruff: noqa: PTH116, PTH123, PTH208
 import hashlib
 import os
 import stat
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +22,8 @@ from msgspec import Struct
 from harness.files import write_atomically
 from harness.model.records import Build, Inspect
 from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES, as_compiled
+
+T = TypeVar("T")
 
 _ABSENT = "absent"
 _NOT_A_FILE = "not a file"
@@ -45,10 +49,15 @@ class FileHashes:
     """One look at the files: each is read at most once."""
 
     def __init__(self, root: Path) -> None:
-        self._prefix = f"{root}/"
-        self._contents: dict[str, str] = {}
-        self._stamps: dict[str, str] = {}
-        self._listings: dict[str, frozenset[str]] = {}
+        prefix = f"{root}/"
+
+        def once(look: Callable[[str], T]) -> Callable[[str], T]:
+            return cache(lambda name: look(name if name.startswith("/") else prefix + name))
+
+        self._content = once(_hash)
+        self._stamp = once(_size_and_time)
+        self._listing = once(_names_in)
+        self._is_file = once(os.path.isfile)
 
     def watch(self, *, own: Iterable[str], foreign: Iterable[str], folders: Iterable[str], names: Set[str]) -> Watch:
         searched = sorted(folders)
@@ -67,20 +76,6 @@ class FileHashes:
             and self._found(watch.folders, watch.names) == watch.found
         )
 
-    def _content(self, name: str) -> str:
-        if name not in self._contents:
-            self._contents[name] = _hash(self._path(name))
-        return self._contents[name]
-
-    def _stamp(self, name: str) -> str:
-        if name not in self._stamps:
-            try:
-                status = os.stat(self._path(name))
-                self._stamps[name] = f"{status.st_size} {status.st_mtime_ns}"
-            except OSError:
-                self._stamps[name] = _ABSENT
-        return self._stamps[name]
-
     def _found(self, folders: Iterable[str], names: Set[str]) -> list[str]:
         return [path for folder in folders for path in self._matches(folder, names, depth=8)]
 
@@ -89,21 +84,10 @@ class FileHashes:
         for name in sorted(self._listing(folder) & names):
             path = f"{folder}/{name}"
             if not self._listing(path):
-                if os.path.isfile(self._path(path)):
+                if self._is_file(path):
                     yield path
             elif depth:
                 yield from self._matches(path, names, depth - 1)
-
-    def _listing(self, folder: str) -> frozenset[str]:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = frozenset(os.listdir(self._path(folder)))
-            except (OSError, ValueError):
-                self._listings[folder] = frozenset()
-        return self._listings[folder]
-
-    def _path(self, name: str) -> str:
-        return name if name.startswith("/") else self._prefix + name
 
 
 def last_change(path: Path) -> int:
@@ -114,6 +98,21 @@ def last_change(path: Path) -> int:
         return 0
 
 
+def _size_and_time(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return _ABSENT
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _names_in(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except (OSError, ValueError):
+        return frozenset()
+
+
 def _hash(path: str) -> str:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
@@ -121,10 +120,7 @@ def _hash(path: str) -> str:
         with open(path, "rb", buffering=0) as stream:
             if path[path.rfind(".") :].lower() in SOURCE_AND_HEADER_SUFFIXES:
                 return hashlib.sha256(as_compiled(stream.read())).hexdigest()
-            digest = hashlib.sha256()
-            while block := stream.read(1 << 16):
-                digest.update(block)
-            return digest.hexdigest()
+            return hashlib.file_digest(stream, "sha256").hexdigest()
     except (OSError, ValueError):
         return _ABSENT
 

@@ -1,9 +1,9 @@
 """Carrying out compilations: from the cache where it holds, and otherwise with the compiler."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from harness.files import sha256_file, write_atomically
 from harness.machine.runners.base import Completed, Sandbox
 from harness.machine.toolkits.compiler import short_hash
 from harness.model.records import Inspect
-from harness.stages.building.builder import Compilation
+from harness.stages.building.builder import Compilation, scratch_folder
 from harness.stages.building.builders import builder_for
 from harness.stages.building.cache import BuildCache, CacheEntry, FileHashes
 from harness.stages.building.mirror import digest_of_names, project_files
@@ -22,25 +22,18 @@ from harness.stages.building.stage import Built
 _TRIES = 3
 
 
+@dataclass(kw_only=True)
 class CachingCompiler:
-    def __init__(
-        self,
-        *,
-        root: Path,
-        work: Path,
-        cache: BuildCache,
-        use_cache: bool,
-        inspect: bool,
-        baselines: Mapping[str, Sequence[Inspect]],
-    ) -> None:
-        """`baselines` are those of each compilation's cells, by its key."""
-        self._baselines = baselines
-        self._root = root
-        self._work = work
-        self._cache = cache
-        self._use_cache = use_cache
-        self._inspect = inspect
-        self._disk = FileHashes(root)
+    root: Path
+    work: Path
+    cache: BuildCache
+    use_cache: bool
+    inspect: bool
+    # Those of each compilation's cells, by its key.
+    baselines: Mapping[str, Sequence[Inspect]]
+
+    def __post_init__(self) -> None:
+        self._disk = FileHashes(self.root)
 
     def from_cache(self, compilation: Compilation) -> Built | None:
         """None where something has to be run."""
@@ -58,21 +51,21 @@ class CachingCompiler:
             fault = None
             if program and self._lacks_inspection(compilation, entry):
                 try:
-                    with self._scratch() as scratch:
+                    with scratch_folder(self.work) as scratch:
                         run = partial(self._inspect_with, compilation, sandbox, scratch)
                         loaded = [program.with_name(name) for name in entry.loaded]
-                        known = self._baselines.get(compilation.key, ())
+                        known = self.baselines.get(compilation.key, ())
                         entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run, loaded, known)
                     entry.from_baseline = self._matches_a_baseline(compilation, entry)
                     entry.log = entry.log if entry.from_baseline else ""
                 except HarnessError as error:
                     fault = error
             if entry.watch:
-                self._cache.store(compilation.key, entry)
+                self.cache.store(compilation.key, entry)
             return _built(compilation, entry, program, fault, cached=cached is not None)
 
     def _cached(self, compilation: Compilation) -> CacheEntry | None:
-        entry = self._cache.load(compilation.key) if self._use_cache else None
+        entry = self.cache.load(compilation.key) if self.use_cache else None
         if not (entry and entry.watch and self._disk.satisfies(entry.watch)):
             return None
         if entry.from_baseline and not self._matches_a_baseline(compilation, entry):
@@ -80,19 +73,19 @@ class CachingCompiler:
         return entry if entry.watch.tree is None or entry.watch.tree == self._tree else None
 
     def _matches_a_baseline(self, compilation: Compilation, entry: CacheEntry) -> bool:
-        digests = {each.digest for each in self._baselines.get(compilation.key, ()) if each.digest}
+        digests = {each.digest for each in self.baselines.get(compilation.key, ()) if each.digest}
         return entry.inspect is not None and entry.inspect.digest in digests
 
     @cached_property
     def _tree(self) -> str:
-        return digest_of_names(project_files(self._root, self._work))
+        return digest_of_names(project_files(self.root, self.work))
 
     def _lacks_inspection(self, compilation: Compilation, entry: CacheEntry) -> bool:
-        return bool(entry.binaries) and entry.inspect is None and (self._inspect or compilation.chooses_own_code)
+        return bool(entry.binaries) and entry.inspect is None and (self.inspect or compilation.chooses_own_code)
 
     def _compile(self, compilation: Compilation, sandbox: Sandbox) -> CacheEntry:
         for _ in range(_TRIES):
-            with self._scratch() as scratch:
+            with scratch_folder(self.work) as scratch:
                 attempt = builder_for(compilation.case).build(compilation, sandbox, scratch)
                 if not attempt.disturbed:
                     return entry_of(attempt, compilation, scratch)
@@ -104,7 +97,7 @@ class CachingCompiler:
         """Code is disassembled once a command, however many programs or revisions hold it."""
         if argv[0] != compilation.toolchain.disassembler:
             return compilation.run(argv, sandbox=sandbox, scratch=scratch)
-        listing = self._work / "listings" / short_hash(compilation.toolkit.identity, sha256_file(Path(argv[-1])))
+        listing = self.work / "listings" / short_hash(compilation.toolkit.identity, sha256_file(Path(argv[-1])))
         if listing.is_file():
             return Completed(exit=0, stdout=listing.read_bytes())
         done = compilation.run(argv, sandbox=sandbox, scratch=scratch)
@@ -112,18 +105,10 @@ class CachingCompiler:
             write_atomically(listing, done.stdout)
         return done
 
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        scratch = Path(tempfile.mkdtemp(prefix="build-", dir=self._work))
-        try:
-            yield scratch
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-
     def _install(self, entry: CacheEntry) -> Path | None:
         if not entry.binaries:
             return None
-        folder = Path(tempfile.mkdtemp(prefix="program-", dir=self._work))
+        folder = Path(tempfile.mkdtemp(prefix="program-", dir=self.work))
         for name, data in entry.binaries.items():
             (folder / name).write_bytes(data)
             (folder / name).chmod(0o755)

@@ -37,7 +37,7 @@ class IncludeScan(Struct):
     folders: set[Path] = field(default_factory=set)
     # The components of every path that is looked for.
     names: set[str] = field(default_factory=set)
-    # False where a macro names a header, which hides it from a survey.
+    # False where a macro names a header, which hides it from the scan.
     complete: bool = True
 
     @property
@@ -68,7 +68,9 @@ class IncludeScan(Struct):
                 pending += self.look_for(spelled, [path.parent, *search])
 
 
-def survey(folder: Path, sources: Iterable[str], include_dirs: Iterable[str], options: Iterable[str]) -> IncludeScan:
+def scan_includes(
+    folder: Path, sources: Iterable[str], include_dirs: Iterable[str], options: Iterable[str]
+) -> IncludeScan:
     """`options` may be flags or the values of environment variables. All is relative to `folder`."""
     found = IncludeScan()
     search = {folder, *(without_parent_steps(folder / name) for name in include_dirs)}

@@ -30,21 +30,19 @@ class NotebookBuilder(SourcesBuilder):
         self._folder = posixpath.dirname(self._notebook) or "."
         self._texts = texts_of(case.cell_files)
 
-    @classmethod
-    def handles(cls, case: Case) -> bool:
-        return case.notebook is not None
-
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
         written = {name: self._write(name, scratch / "cells") for name in self._texts}
         attempt = super().build(self._in_notebooks_folder(compilation, written), sandbox, scratch)
+
+        def is_no_cell(name: str) -> bool:
+            return not Path(posixpath.normpath(compilation.root / name)).is_relative_to(scratch)
+
         if watch := attempt.watch:
             # The cells are part of the cache's key.
-            watch.contents = {
-                name: each for name, each in watch.contents.items() if not self._lies_in(compilation, name, scratch)
-            }
-            watch.folders = [name for name in watch.folders if not self._lies_in(compilation, name, scratch)]
-            watch.found = [name for name in watch.found if not self._lies_in(compilation, name, scratch)]
-        attempt.files = {name for name in attempt.files if not self._lies_in(compilation, name, scratch)}
+            watch.contents = {name: each for name, each in watch.contents.items() if is_no_cell(name)}
+            watch.folders = list(filter(is_no_cell, watch.folders))
+            watch.found = list(filter(is_no_cell, watch.found))
+        attempt.files = set(filter(is_no_cell, attempt.files))
         attempt.side_files = [path for name, path in written.items() if not name.endswith(_CODE_SUFFIXES)]
         attempt.place_of = self._place_of
         attempt.placeholders[scratch / "cells"] = "<cells>"
@@ -97,10 +95,6 @@ class NotebookBuilder(SourcesBuilder):
             include_dirs=(".", *(posixpath.normpath(posixpath.join(back, name)) for name in case.include_dirs)),
         )
         return dataclasses.replace(compilation, case=moved)
-
-    @staticmethod
-    def _lies_in(compilation: Compilation, name: str, scratch: Path) -> bool:
-        return Path(posixpath.normpath(compilation.root / name)).is_relative_to(scratch)
 
     def _place_of(self, spelled: str, line: int) -> tuple[str, int] | None:
         place = place_in_cell(self.case.cell_files, spelled, line)

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from harness.model.records import Build, Diagnostic, Place, Provenance
 from harness.model.settings import Case
 from harness.project.libraries import LIBRARIES, library_of
 from harness.project.packages import package_of
+from harness.readers.elf import opened_elf
 from harness.readers.source import uses_managed_memory, without_comments
 from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Compilation
@@ -39,18 +41,19 @@ _CRASHED = lazy_regex(r"internal (?:compiler )?error|died due to signal|Segmenta
 def entry_of(attempt: Attempt, compilation: Compilation, scratch: Path) -> CacheEntry:
     """Raises Unavailable where the machine, not the program, is at fault."""
     _raise_machine_fault(attempt, scratch)
-    scrub = scrubber(_placeholders(compilation, scratch) | attempt.placeholders)
+    toolkit = {mount.path: "<toolkit>" for mount in compilation.toolkit.mounts}
+    scrub = scrubber(toolkit | {compilation.root: "<project>", scratch: "<build>"} | attempt.placeholders)
     errors, warnings = compilation.toolchain.diagnostics(attempt.log)
     build = Build(
         exit=attempt.completed.exit,
         warnings=sorted(_portable(warnings, attempt, scrub), key=_place),
         provenance=Provenance(
-            commands=[_spelled(argv, compilation, scrub) for argv in attempt.commands],
+            commands=[_command_line(argv, compilation, scrub) for argv in attempt.commands],
             host_compiler=attempt.host_compiler,
         ),
     )
     entry = CacheEntry(build=build, files=sorted(attempt.files), watch=attempt.watch)
-    is_usable = _is_program(attempt.program) if compilation.case.runs else attempt.program.is_file()
+    is_usable = _needed_libraries(attempt.program) is not None if compilation.case.runs else attempt.program.is_file()
     if build.exit == 0 and is_usable and not attempt.objection:
         _add_program(entry, attempt, compilation)
         return entry
@@ -84,7 +87,7 @@ def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) 
     needed: set[str] = set()
     pending = [attempt.program]
     while pending:
-        for name in _needed_libraries(pending.pop()):
+        for name in _needed_libraries(pending.pop()) or ():
             if name not in attempt.own_libraries:
                 needed.add(name)
             elif name not in binaries:
@@ -110,29 +113,14 @@ def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) 
     entry.log = attempt.log
 
 
-def _is_program(path: Path) -> bool:
-    """An object, PTX or an archive is what flags such as -c leave under the program's name."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        with path.open("rb") as stream:
-            elf = ELFFile(stream)
-            return elf["e_type"] in ("ET_EXEC", "ET_DYN") and elf["e_machine"] != "EM_CUDA"
-    except (OSError, ELFError):
-        return False
-
-
-def _needed_libraries(binary: Path) -> list[str]:
-    from elftools.elf.dynamic import DynamicSection
-    from elftools.elf.elffile import ELFFile
-
-    if not _is_program(binary):
-        return []
-    with binary.open("rb") as stream:
-        section = ELFFile(stream).get_section_by_name(".dynamic")
-        tags = section.iter_tags("DT_NEEDED") if isinstance(section, DynamicSection) else ()
-        return [vars(tag)["needed"] for tag in tags]
+def _needed_libraries(binary: Path) -> list[str] | None:
+    """None for what is no program or shared library. Flags such as -c leave an object, PTX or an archive."""
+    with suppress(OSError, ValueError), opened_elf(binary.read_bytes(), "not a program") as elf:
+        if elf["e_type"] in ("ET_EXEC", "ET_DYN") and elf["e_machine"] != "EM_CUDA":
+            return [
+                tag.needed for section in elf.iter_sections("SHT_DYNAMIC") for tag in section.iter_tags("DT_NEEDED")
+            ]
+    return None
 
 
 def _unexplained(attempt: Attempt, compilation: Compilation) -> Diagnostic:
@@ -170,13 +158,7 @@ def _last_lines(log: str) -> str:
     return "\n".join(shorten(line, 400) for line in lines[-3:]) or "it printed nothing"
 
 
-def _placeholders(compilation: Compilation, scratch: Path) -> dict[Path, str]:
-    toolkit = compilation.toolkit
-    placeholders = {mount.path: "<toolkit>" for mount in toolkit.mounts}
-    return placeholders | {compilation.root: "<project>", scratch: "<build>"}
-
-
-def _spelled(argv: list[str], compilation: Compilation, scrub: Callable[[str], str]) -> str:
+def _command_line(argv: list[str], compilation: Compilation, scrub: Callable[[str], str]) -> str:
     """A command as it would be typed with the toolkit on PATH."""
     programs = (argv[0], compilation.toolkit.host_compiler)
     settings = [f"{name}={shlex.quote(scrub(value))}" for name, value in sorted(compilation.case.build_env.items())]

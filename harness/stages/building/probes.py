@@ -1,7 +1,5 @@
 """Questions for a cell's toolkit that need no build: whether it takes an option, and what CMake would have it do."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from harness.model.cell import Cell
 from harness.progress import Progress
 from harness.readers.cmake_api import CMakeTarget, read_targets
 from harness.stages.building.batch import Toolkits, sandboxes_for
-from harness.stages.building.builder import log_of
+from harness.stages.building.builder import log_of, scratch_folder
 from harness.stages.building.project_build import CMakeBuilder
 
 
@@ -63,19 +61,15 @@ class FlagProbe:
     def configure(self, cell: Cell) -> Configured:
         """Runs CMake's configure step for a cell whose case is a CMake build, on a copy of the project."""
         builder = _Configuring(cell.case)
-        if (
-            key := (cell.toolkit, cell.case.folder, builder.settings.folder, builder.settings.args)
-        ) in self._configured:
+        key = (cell.toolkit, cell.case.folder, builder.settings.folder, builder.settings.args)
+        if key in self._configured:
             return self._configured[key]
         compilation = self._toolkits.for_cell(cell)
         [sandbox] = sandboxes_for([compilation], self._work).values()
-        scratch = Path(tempfile.mkdtemp(prefix="configure-", dir=self._work))
-        try:
+        with scratch_folder(self._work) as scratch:
             attempt = builder.build(compilation, sandbox, scratch)
             copy, root = str(scratch.resolve() / "project"), str(compilation.root)
             replies = scratch.glob("out/.cmake/api/v1/reply/*.json") if attempt.completed.exit == 0 else ()
             texts = {path.name: path.read_text(encoding="utf-8").replace(copy, root) for path in replies}
             self._configured[key] = Configured(read_targets(texts), attempt.log.replace(f"{copy}/", ""))
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
         return self._configured[key]

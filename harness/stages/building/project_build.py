@@ -38,7 +38,7 @@ _SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "CPATH", "LIBRARY_PATH", "CMAKE_INCLUDE_PA
 
 
 class ProjectBuilder(Builder):
-    """A build system, which is run on a copy of the project. Its name is that of its first tool."""
+    """A build system, which is run on a copy of the project."""
 
     architecture_remedy = "pass {arch} or {cc} in build.args"
 
@@ -46,10 +46,6 @@ class ProjectBuilder(Builder):
         super().__init__(case)
         assert case.build
         self.settings = case.build
-
-    @classmethod
-    def handles(cls, case: Case) -> bool:
-        return case.build is not None and case.build.system == cls.tools[0]
 
     @abstractmethod
     def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]: ...

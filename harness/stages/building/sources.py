@@ -10,7 +10,13 @@ from harness.model.settings import Case
 from harness.stages.building import dependencies
 from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
 from harness.stages.building.cache import FileHashes, Watch, last_change
-from harness.stages.building.include_scan import IncludeScan, assembled_files, source_text, survey, without_parent_steps
+from harness.stages.building.include_scan import (
+    IncludeScan,
+    assembled_files,
+    scan_includes,
+    source_text,
+    without_parent_steps,
+)
 from harness.stages.building.prerequisites import is_users
 from harness.text import lazy_regex
 
@@ -20,10 +26,6 @@ _SYSTEM_FOLDERS = ("/usr/include", "/usr/local/include", "/usr/local/lib")
 
 
 class SourcesBuilder(Builder):
-    @classmethod
-    def handles(cls, case: Case) -> bool:
-        return bool(case.sources)
-
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
         toolchain = compilation.toolchain
         program = scratch / "out" / Path(compilation.case.sources[0]).stem
@@ -34,7 +36,7 @@ class SourcesBuilder(Builder):
         env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
         env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.managed_memory_symbols))
 
-        found = _survey(compilation.root, compilation.case)
+        found = _scan(compilation.root, compilation.case)
         before = {path: last_change(path) for path in found.files}
         started = last_change(program.parent)
         completed = compilation.run([*prefix, *argv], compilation.folder, env, sandbox=sandbox, scratch=scratch)
@@ -42,15 +44,15 @@ class SourcesBuilder(Builder):
 
         headers = dependencies.traced_headers(listing)
         spellings = (headers or set()) | dependencies.linked_files(log)
-        reading = _Reading(compilation, found, (name for name in spellings if not name.startswith(str(scratch))))
+        read = _FilesRead(compilation, found, (name for name in spellings if not name.startswith(str(scratch))))
         # A failure may have cut the compiler's list short, and parallel passes may have garbled it.
-        exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, reading.own))
-        own = set(filter(os.path.isfile, reading.own)) | (found.named if exact else found.files)
-        assembled = assembled_files(own | reading.outside)
+        exact = completed.exit == 0 and headers is not None and all(map(os.path.isfile, read.own))
+        own = set(filter(os.path.isfile, read.own)) | (found.named if exact else found.files)
+        assembled = assembled_files(own | read.outside)
         own |= {path for name in assembled if name for path in found.look_for(name, list(found.folders))}
         # A macro may put any name together, so a build that uses the assembler's includes is not kept.
         is_known = not assembled and (exact or (found.complete and compilation.sealed))
-        watch = reading.watch(own) if is_known else None
+        watch = read.watch(own) if is_known else None
         ask = partial(
             compilation.run, cwd=compilation.folder, env=compilation.case.build_env, sandbox=sandbox, scratch=scratch
         )
@@ -60,11 +62,11 @@ class SourcesBuilder(Builder):
             completed=completed,
             log=log,
             program=program,
-            files={name for path in own if not (name := reading.name(path)).startswith("/")},
+            files={name for path in own if not (name := read.name(path)).startswith("/")},
             watch=watch,
             disturbed=any(last_change(path) != moment for path, moment in before.items() if path in own)
             or any(last_change(path) > started for path in seen - before.keys()),
-            name_of=reading.project_name,
+            name_of=read.project_name,
             placeholders={program: program.name},
             host_compiler=toolchain.chosen_host_compiler(compilation.case, compilation.toolkit, ask),
         )
@@ -73,29 +75,30 @@ class SourcesBuilder(Builder):
         return self.case.sources
 
     def may_compile(self, root: Path, names: Iterable[str]) -> Iterable[str]:
-        found = survey(root / self.case.folder, self.required_files(), self.case.include_dirs, self.case.flags).files
+        scan = scan_includes(root / self.case.folder, self.required_files(), self.case.include_dirs, self.case.flags)
+        found = scan.files
         return [name for name in names if root / name in found]
 
     def all_inputs(self, root: Path) -> set[Path] | None:
-        found = _survey(root, self.case)
+        found = _scan(root, self.case)
         return found.files if found.complete and not assembled_files(found.files) else None
 
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         return _reached(compilation)
 
 
-def _survey(root: Path, case: Case) -> IncludeScan:
-    return survey(root / case.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
+def _scan(root: Path, case: Case) -> IncludeScan:
+    return scan_includes(root / case.folder, case.sources, case.include_dirs, [*case.flags, *case.build_env.values()])
 
 
-class _Reading:
+class _FilesRead:
     """The files that a compiler read, separated into the project's and the machine's."""
 
     def __init__(self, compilation: Compilation, found: IncludeScan, spellings: Iterable[str]) -> None:
         self._compilation = compilation
         self._found = found
         # gcc may spell the headers under -isystem by their real paths.
-        self._surveyed = {os.path.realpath(path): path for path in found.files}
+        self._by_real_path = {os.path.realpath(path): path for path in found.files}
         case = compilation.case
         self._named_folders = tuple(f"{os.path.normpath(name)}/" for name in case.include_dirs if name.startswith("/"))
         words = _ABSOLUTE_PATH.findall(" ".join([*case.flags, *case.build_env.values()]))
@@ -133,7 +136,7 @@ class _Reading:
             return None
         if not spelled.startswith("/") or spelled.startswith((f"{compilation.root}/", *self._named_folders)):
             return without_parent_steps(compilation.folder / spelled)
-        return self._surveyed.get(spelled)
+        return self._by_real_path.get(spelled)
 
 
 @cache
@@ -145,7 +148,7 @@ def _optional_headers(path: str) -> frozenset[str]:
 def _reached(compilation: Compilation) -> Iterator[Path]:
     """The folders that sources, includes and links lead to."""
     named = [Path(os.path.normpath(compilation.folder / name)) for name in compilation.case.include_dirs]
-    for path in (compilation.folder, *named, *_survey(compilation.root, compilation.case).files):
+    for path in (compilation.folder, *named, *_scan(compilation.root, compilation.case).files):
         for stop in _link_chain(path):
             place = stop.parent if stop.is_file() and len(stop.parts) > 3 else stop
             if place.exists() and (place in named or not _belongs_to_system(place)):
