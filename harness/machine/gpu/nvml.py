@@ -5,13 +5,13 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from contextlib import suppress
 
 from harness.machine.gpu.device import Gpu
 from harness.model.records import Conditions
 
 _INSUFFICIENT_SIZE = 7
-SM_CLOCK, MEMORY_CLOCK = 1, 2
+_SM_CLOCK, _MEMORY_CLOCK = 1, 2
 # The bits of nvmlClocksEventReasons, less 0x1: an idle GPU is not held back.
 _THROTTLE_REASONS = {
     0x2: "application clocks",
@@ -56,29 +56,22 @@ class Nvml:
             return device
         return handle
 
-    def clock_mhz(self, card: ctypes.c_void_p, clock: int) -> int:
-        return self._number("nvmlDeviceGetClockInfo", card, clock)
-
-    def temperature_c(self, card: ctypes.c_void_p) -> int:
-        return self._number("nvmlDeviceGetTemperature", card, 0)
-
-    def throttle_mask(self, card: ctypes.c_void_p) -> int:
-        mask = ctypes.c_ulonglong()
-        self._call("nvmlDeviceGetCurrentClocksThrottleReasons", card, ctypes.byref(mask))
-        return mask.value
+    def number(self, name: str, *arguments: object) -> int | None:
+        """The answer to a query that writes one number; None where the GPU does not support it."""
+        # Wide enough for a mask. A query that writes 32 bits fills its low half: CUDA's hosts are little-endian.
+        number = ctypes.c_ulonglong()
+        with suppress(NvmlError):
+            self._call(name, *arguments, ctypes.byref(number))
+            return number.value
+        return None
 
     def process_count(self, device: ctypes.c_void_p) -> int:
-        # Given no room for the list, NVML answers with its length.
-        count = ctypes.c_uint(0)
-        self._call(
-            "nvmlDeviceGetComputeRunningProcesses_v3", device, ctypes.byref(count), None, allow=_INSUFFICIENT_SIZE
-        )
-        return count.value
-
-    def _number(self, name: str, *arguments: object) -> int:
-        number = ctypes.c_uint()
-        self._call(name, *arguments, ctypes.byref(number))
-        return number.value
+        """0 where the GPU does not say. Given no room for the list, NVML answers with its length."""
+        query, count = "nvmlDeviceGetComputeRunningProcesses_v3", ctypes.c_uint(0)
+        with suppress(NvmlError):
+            self._call(query, device, ctypes.byref(count), None, allow=_INSUFFICIENT_SIZE)
+            return count.value
+        return 0
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
         function = getattr(self._library, name, None)
@@ -100,18 +93,11 @@ def read_conditions(gpu: Gpu) -> Conditions | None:
     except NvmlError:
         return None
     card = nvml.card(device)
-    mask = _if_supported(lambda: nvml.throttle_mask(card)) or 0
+    mask = nvml.number("nvmlDeviceGetCurrentClocksThrottleReasons", card) or 0
     return Conditions(
-        sm_clock_mhz=_if_supported(lambda: nvml.clock_mhz(card, SM_CLOCK)),
-        memory_clock_mhz=_if_supported(lambda: nvml.clock_mhz(card, MEMORY_CLOCK)),
-        temperature_c=_if_supported(lambda: nvml.temperature_c(card)),
+        sm_clock_mhz=nvml.number("nvmlDeviceGetClockInfo", card, _SM_CLOCK),
+        memory_clock_mhz=nvml.number("nvmlDeviceGetClockInfo", card, _MEMORY_CLOCK),
+        temperature_c=nvml.number("nvmlDeviceGetTemperature", card, 0),
         throttled=[reason for bit, reason in _THROTTLE_REASONS.items() if mask & bit],
-        other_processes=_if_supported(lambda: nvml.process_count(device)) or 0,
+        other_processes=nvml.process_count(device),
     )
-
-
-def _if_supported(query: Callable[[], int]) -> int | None:
-    try:
-        return query()
-    except NvmlError:
-        return None

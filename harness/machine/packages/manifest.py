@@ -12,7 +12,7 @@ from harness.files import write_atomically
 _NAME = ".manifest"
 
 
-class _Entry(msgspec.Struct, array_like=True):
+class _InstalledFile(msgspec.Struct, array_like=True):
     path: str
     mode: int
     size: int
@@ -26,7 +26,7 @@ def seal(prefix: Path) -> None:
         status = path.lstat()
         if not stat.S_ISDIR(status.st_mode):
             name = str(path.relative_to(prefix))
-            entries.append(_Entry(name, _kind(status), status.st_size, int(status.st_mtime), _checksum(path)))
+            entries.append(_InstalledFile(name, _kind(status), status.st_size, int(status.st_mtime), _checksum(path)))
     write_atomically(prefix / _NAME, msgspec.json.encode((str(prefix), entries)))
 
 
@@ -54,11 +54,11 @@ def size(prefix: Path) -> int:
         return 0
 
 
-def _read(prefix: Path) -> tuple[str, list[_Entry]]:
-    return msgspec.json.decode((prefix / _NAME).read_bytes(), type=tuple[str, list[_Entry]])
+def _read(prefix: Path) -> tuple[str, list[_InstalledFile]]:
+    return msgspec.json.decode((prefix / _NAME).read_bytes(), type=tuple[str, list[_InstalledFile]])
 
 
-def _matches(path: str, entry: _Entry) -> bool:
+def _matches(path: str, entry: _InstalledFile) -> bool:
     """Only a file whose time has moved is read. Paths are strings here, as there are thousands on every start."""
     status = os.lstat(path)
     if (_kind(status), status.st_size) != (entry.mode, entry.size):

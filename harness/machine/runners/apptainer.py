@@ -17,14 +17,12 @@ from harness.machine.runners.base_image import root_file_system
 from harness.machine.runners.engine import (
     PROFILING_CAPABILITIES,
     Bind,
-    Client,
+    CommandLineEngine,
     Connection,
     ContainerSpec,
-    Engine,
     GpuRoute,
     mount_option,
 )
-from harness.progress import Progress
 from harness.text import lazy_regex
 
 _OPTIONS = (
@@ -44,15 +42,11 @@ _LEAKS = lazy_regex(r"(APPTAINER|SINGULARITY)(ENV_.*|_BIND.*|_MOUNT)|.*_proxy|TE
 _SIF_HEADER = 1 << 15
 
 
-class Apptainer(Engine):
+class Apptainer(CommandLineEngine):
     name = "apptainer"
     # Not --rocm, which would put this machine's ROCm libraries before the image's.
     gpu_routes: ClassVar = {"nvidia": (GpuRoute.NATIVE,), "amd": (GpuRoute.NODES,)}
     native_driver_folder = "/.singularity.d/libs"
-
-    def __init__(self, progress: Progress) -> None:
-        self._client = Client(self.name)
-        self._progress = progress
 
     def find_image(self, image: str) -> str | None:
         path = _location(image)
@@ -65,7 +59,7 @@ class Apptainer(Engine):
         if image.endswith(".sif"):
             raise Unavailable(f"there is no image file {image}", "give its whole path")
         source = image if "://" in image else f"docker://{image}"
-        _store(image, lambda draft: self._client.call(["pull", str(draft), source], f"pull {image}"))
+        _store(image, lambda draft: self.call(["pull", str(draft), source], f"pull {image}"))
 
     def build_base(self, tag: str) -> None:
         """A plain folder, which needs neither FUSE nor a loop device."""
@@ -77,7 +71,7 @@ class Apptainer(Engine):
         # Without a folder for it, the container's /tmp is held to 64 MB, which one compilation can fill.
         work = tempfile.TemporaryDirectory(prefix="cuda-evidence-", ignore_cleanup_errors=True)
         env = {name: value for name, value in os.environ.items() if not _LEAKS.fullmatch(name)}
-        return self._client.connect(exec_arguments(spec, Path(work.name)), env, afterwards=work.cleanup)
+        return self.connect(exec_arguments(spec, Path(work.name)), env, afterwards=work.cleanup)
 
 
 def exec_arguments(spec: ContainerSpec, work: Path) -> list[str]:

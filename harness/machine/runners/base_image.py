@@ -81,12 +81,8 @@ def _add(
     archive.addfile(entry, io.BytesIO(data))
 
 
-def _lock() -> None:
+if __name__ == "__main__":
     from harness.machine.packages.conda import solve
 
-    packages = solve(tomllib.loads(read_text(_FOLDER / "recipe.toml"))["packages"])
-    write_lock(_FOLDER / "lock.toml", {_GROUP: packages}, "python -m harness.machine.runners.base_image")
-
-
-if __name__ == "__main__":
-    _lock()
+    _PACKAGES = solve(tomllib.loads(read_text(_FOLDER / "recipe.toml"))["packages"])
+    write_lock(_FOLDER / "lock.toml", {_GROUP: _PACKAGES}, "python -m harness.machine.runners.base_image")

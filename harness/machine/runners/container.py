@@ -163,8 +163,10 @@ def _identity(sandbox: Sandbox) -> Hashable:
 
 
 def container_spec(engine: Engine, image: str, sandbox: Sandbox, route: GpuRoute | None) -> ContainerSpec:
-    mounts = _merged(sandbox.mounts)
-    binds = [Bind.of(mount) for mount in mounts]
+    writable = sorted({mount.path for mount in sandbox.mounts if mount.writable})
+    # Each path once, and a folder before what is mounted inside it.
+    paths = sorted({mount.path for mount in sandbox.mounts})
+    binds = [Bind(source=path, target=path, writable=path in writable) for path in paths]
     driver_folder = engine.native_driver_folder if route is GpuRoute.NATIVE else ""
     gpu, devices = sandbox.gpu, []
     if gpu and route is GpuRoute.NODES:
@@ -180,7 +182,7 @@ def container_spec(engine: Engine, image: str, sandbox: Sandbox, route: GpuRoute
     env = {"NVIDIA_DISABLE_REQUIRE": "true"} if route is GpuRoute.NATIVE else {"NVIDIA_VISIBLE_DEVICES": "void"}
     return ContainerSpec(
         image=image,
-        argv=supervisor_argv(owner, driver_folder, (mount.path for mount in mounts if mount.writable)),
+        argv=supervisor_argv(owner, driver_folder, writable),
         binds=tuple(binds),
         env=env,
         privileged=privileged,
@@ -189,12 +191,6 @@ def container_spec(engine: Engine, image: str, sandbox: Sandbox, route: GpuRoute
         devices=tuple(devices),
         device_groups=_groups_of(devices),
     )
-
-
-def _merged(mounts: tuple[Mount, ...]) -> list[Mount]:
-    """Each path once, and a folder before what is mounted inside it."""
-    writable = {mount.path for mount in mounts if mount.writable}
-    return [Mount(path, path in writable) for path in sorted({mount.path for mount in mounts})]
 
 
 def _groups_of(devices: list[Path]) -> tuple[int, ...]:

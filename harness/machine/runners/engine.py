@@ -19,7 +19,8 @@ from msgspec import Struct, field
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu, Vendor
-from harness.machine.runners.base import CHUNK, STDERR, STDOUT, Mount
+from harness.machine.runners.base import CHUNK, STDERR, STDOUT
+from harness.progress import Progress
 from harness.text import decode_output, last_line, shorten
 
 LABEL = "cuda-evidence"
@@ -44,10 +45,6 @@ class Bind(Struct, frozen=True, kw_only=True):
     source: Path
     target: Path
     writable: bool = False
-
-    @classmethod
-    def of(cls, mount: Mount) -> "Bind":
-        return cls(source=mount.path, target=mount.path, writable=mount.writable)
 
 
 class ContainerSpec(Struct, frozen=True, kw_only=True):
@@ -116,20 +113,22 @@ class Engine(ABC):
     def start(self, spec: ContainerSpec) -> Connection: ...
 
 
-class Client:
-    def __init__(self, name: str) -> None:
-        program = shutil.which(name)
+class CommandLineEngine(Engine):
+    """One that is driven through the program of its name."""
+
+    def __init__(self, progress: Progress) -> None:
+        program = shutil.which(self.name)
         if program is None:
-            raise Unavailable(f"{name} is not on PATH", "install it, or use --runner host")
-        self._name = name
+            raise Unavailable(f"{self.name} is not on PATH", "install it, or use --runner host")
         self._program = program
+        self._progress = progress
 
     def call(self, arguments: Sequence[str], action: str, stdin: bytes = b"") -> str:
         """The output of a call that must succeed."""
         done = subprocess.run([self._program, *arguments], input=stdin, capture_output=True)
         if done.returncode:
             reason = shorten(last_line(decode_output(done.stderr)), 400)
-            raise Unavailable(f"{self._name} cannot {action}: {reason}", "fix that, or use --runner host")
+            raise Unavailable(f"{self.name} cannot {action}: {reason}", "fix that, or use --runner host")
         return decode_output(done.stdout).strip()
 
     def connect(

@@ -8,8 +8,7 @@ from typing import ClassVar
 from harness.errors import Unavailable
 from harness.machine.runners import engine
 from harness.machine.runners.base_image import build_context
-from harness.machine.runners.engine import Client, Connection, ContainerSpec, Engine, GpuRoute, mount_option
-from harness.progress import Progress
+from harness.machine.runners.engine import CommandLineEngine, Connection, ContainerSpec, GpuRoute, mount_option
 
 _OPTIONS = (
     "--interactive",
@@ -33,29 +32,25 @@ _OPTIONS = (
 )
 
 
-class Podman(Engine):
+class Podman(CommandLineEngine):
     name = "podman"
     gpu_routes: ClassVar = {"nvidia": (GpuRoute.CDI, GpuRoute.NODES), "amd": (GpuRoute.NODES,)}
-
-    def __init__(self, progress: Progress) -> None:
-        self._client = Client(self.name)
-        self._progress = progress
 
     def find_image(self, image: str) -> str | None:
         # Any other fault shows itself in the pull or build that follows.
         with suppress(Unavailable):
-            return "sha256:" + self._client.call(["image", "inspect", "--format={{.Id}}", "--", image], "find it")
+            return "sha256:" + self.call(["image", "inspect", "--format={{.Id}}", "--", image], "find it")
         return None
 
     def pull(self, image: str) -> None:
-        self._client.call(["pull", "--quiet", "--", qualified(image)], f"pull {image}")
+        self.call(["pull", "--quiet", "--", qualified(image)], f"pull {image}")
 
     def build_base(self, tag: str) -> None:
         arguments = ["build", "--quiet", "--network=none", f"--tag={tag}", "-"]
-        self._client.call(arguments, f"build {tag}", build_context(self._progress))
+        self.call(arguments, f"build {tag}", build_context(self._progress))
 
     def start(self, spec: ContainerSpec) -> Connection:
-        return self._client.connect(run_arguments(spec), os.environ)
+        return self.connect(run_arguments(spec), os.environ)
 
 
 def run_arguments(spec: ContainerSpec) -> list[str]:

@@ -32,16 +32,16 @@ def run_supervised(connection: Connection, command: Command, env: Mapping[str, s
     """When this returns, all of the command's processes have ended and the container is free for another."""
     mark = secrets.token_hex(16).encode()
     output = Output(command)
-    reply = _Reply(mark, output)
+    streams = _MarkedStreams(mark, output)
     try:
         connection.send(_request(command, env, mark))
-        while not reply.is_whole and output.within_limits:
-            reply.take(connection.receive(min(output.seconds_left, _LONGEST_WAIT)))
-        if reply.is_whole:
-            return output.completed(reply.returncode)
-        _stop(connection, reply)
+        while not streams.is_whole and output.within_limits:
+            streams.take(connection.receive(min(output.seconds_left, _LONGEST_WAIT)))
+        if streams.is_whole:
+            return output.completed(streams.returncode)
+        _stop(connection, streams)
     except (OSError, EOFError) as error:
-        raise ContainerLost(reply.last_words or "the connection to it closed") from error
+        raise ContainerLost(streams.last_words or "the connection to it closed") from error
     return output.completed(None)
 
 
@@ -51,16 +51,16 @@ def _request(command: Command, env: Mapping[str, str], mark: bytes) -> bytes:
     return b"".join(b":%s\n" % word for word in escaped) + b"!%s\n" % mark
 
 
-def _stop(connection: Connection, reply: "_Reply") -> None:
+def _stop(connection: Connection, streams: "_MarkedStreams") -> None:
     connection.send(b"\n")
     deadline = time.monotonic() + _SECONDS_TO_STOP
-    while not reply.is_whole:
+    while not streams.is_whole:
         if (seconds_left := deadline - time.monotonic()) <= 0:
             raise ContainerLost("it did not stop its command when told to")
-        reply.take(connection.receive(seconds_left))
+        streams.take(connection.receive(seconds_left))
 
 
-class _Reply:
+class _MarkedStreams:
     """Passes each stream on to the output, up to the line with the mark."""
 
     def __init__(self, mark: bytes, output: Output) -> None:

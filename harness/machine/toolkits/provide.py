@@ -88,7 +88,7 @@ def image_toolkit(spec: ToolkitSpec, vendor: Vendor, libraries: Mapping[str, Lib
     compiler = spec.compiler or vendor.PROGRAM
     beside = [str(Path(compiler).parent)] if "/" in compiler else []
     shell = CompilerShell(runner, sandbox, {"PATH": ":".join([*beside, own_path, f"{vendor.USUAL_HOME}/bin"])})
-    return _described(spec, vendor, compiler, shell, libraries, short_hash(image_id, compiler))
+    return _probed_toolkit(spec, vendor, compiler, shell, libraries, short_hash(image_id, compiler))
 
 
 def system_toolkit(
@@ -106,10 +106,10 @@ def system_toolkit(
     runtime_dirs = tuple(
         folder for folder in (home / "lib64", home / "lib") if folder.is_dir() and home != Path("/usr")
     )
-    return _described(spec, vendor, str(compiler), shell, libraries, contents, runtime_dirs)
+    return _probed_toolkit(spec, vendor, str(compiler), shell, libraries, contents, runtime_dirs)
 
 
-def _described(
+def _probed_toolkit(
     spec: ToolkitSpec,
     vendor: Vendor,
     compiler: str,
