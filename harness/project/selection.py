@@ -94,25 +94,17 @@ def _chosen_toolkits(project: Project, texts: Sequence[str]) -> list[ToolkitSpec
 
 
 def _cells_of(case: Case, toolkits: Sequence[ToolkitSpec], targets: Sequence[Target]) -> Iterator[Cell]:
-    has_toolkit = case.compiled or bool(case.toolkits)
-    if not has_toolkit and not case.gpu:
-        yield Cell(case, None, None)
-        return
+    # A command that needs no GPU has no target, whichever ones the case names.
+    has_target = case.compiled or case.gpu
     suited: list[Target | None] = [target for target in targets if target.toolchain == case.toolchain]
-    if not targets and case.toolchain == "cuda":
+    if not has_target or (not targets and case.toolchain == "cuda"):
         suited = [None]
-    if not case.compiled and not case.gpu:
-        suited = [None]
-    for target in suited:
-        if has_toolkit:
-            cells = (Cell(case, toolkit, target) for toolkit in toolkits if toolkit.toolchain == case.toolchain)
-            yield from (
-                cell
-                for cell in cells
-                if applies(case if case.compiled or case.gpu else replace(case, targets=()), cell)
-            )
-        elif applies(case, cell := Cell(case, None, target)):
-            yield cell
+    own: list[ToolkitSpec | None] = [toolkit for toolkit in toolkits if toolkit.toolchain == case.toolchain]
+    if not case.compiled and not case.toolkits:
+        own = [None]
+    scope = case if has_target else replace(case, targets=())
+    cells = (Cell(case, toolkit, target) for target in suited for toolkit in own)
+    return (cell for cell in cells if applies(scope, cell))
 
 
 def unplanned_cases(project: Project) -> list[str]:
