@@ -1,6 +1,7 @@
 """The names that a C or C++ header declares, and what it says of those that are deprecated.
 
 No compiler is asked, so both arms of an `#if` count, and a name that a macro declares is missed.
+tree-sitter does not serve here: it fails to parse a quarter of the toolkits' headers, and then loses names or scopes.
 """
 
 import re
@@ -42,7 +43,7 @@ _TYPE_KEYWORDS = ("struct", "class", "union", "enum")
 
 def read_declarations(text: str) -> dict[str, str]:
     """Each name with its deprecation's words, or with none. A member is named as `cudaDeviceProp::name`."""
-    reader = _Reader()
+    reader = _HeaderReader()
     for match in _TOKEN.finditer(text):
         if match["comment"]:
             reader.comments.append(match["comment"])
@@ -55,7 +56,7 @@ def read_declarations(text: str) -> dict[str, str]:
     return reader.names
 
 
-class _Reader:
+class _HeaderReader:
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
         self.comments: list[str] = []
