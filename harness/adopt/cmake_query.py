@@ -17,7 +17,7 @@ _KINDS = ("EXECUTABLE", "STATIC_LIBRARY", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _ARCHITECTURE = lazy_regex(r"\b(?:sm|compute)_(\d+)")
 
 
-def ask_cmake(tree: Tree, prober: FlagProbe, toolkit: ToolkitSpec, args: Sequence[str]) -> CMakeProjects:
+def ask_cmake(tree: Tree, probe: FlagProbe, toolkit: ToolkitSpec, args: Sequence[str]) -> CMakeProjects:
     """Each outermost project is configured once."""
     folders, found = project_folders(tree), CMakeProjects()
     for folder in (each for each in folders if not set(each.parents) & set(folders)):
@@ -25,7 +25,7 @@ def ask_cmake(tree: Tree, prober: FlagProbe, toolkit: ToolkitSpec, args: Sequenc
         linked = (each for lists in scripts for each in statements(tree, lists) if each.name == "target_link_libraries")
         libraries = list(dict.fromkeys(name for each in linked for name in libraries_in(each.text.split())))
         build = ExternalBuild(system="cmake", folder=tree.name(folder), program="none", args=tuple(args))
-        answer = prober.configure(Cell(Case(name="cmake", build=build, libraries=tuple(libraries)), toolkit, None))
+        answer = probe.configure(Cell(Case(name="cmake", build=build, libraries=tuple(libraries)), toolkit, None))
         if not answer.targets and (errors := read_diagnostics(answer.log)[0]):
             raise Unavailable(
                 f"CMake cannot configure {tree.name(folder / LISTS)}: {errors[0].message}",

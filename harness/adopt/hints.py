@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from harness.adopt.makefile import Makefile, MakeTarget
@@ -27,8 +28,8 @@ class Hints:
     def __init__(self, tree: Tree, *, certain_only: bool = False) -> None:
         self._tree = tree
         self._certain_only = certain_only
-        self._makefiles: dict[Path, Makefile | None] = {}
-        self._readmes: dict[tuple[Path, ToolchainName], list[Recipe]] = {}
+        self._makefile = cache(self._read_makefile)
+        self._in_readmes = cache(self._read_readmes)
 
     def in_comment(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
         """A comment may still call the file by an older name, so any command that has a source counts."""
@@ -139,18 +140,12 @@ class Hints:
                 return True
         return False
 
-    def _makefile(self, folder: Path) -> Makefile | None:
-        if folder not in self._makefiles:
-            path = next(filter(is_file, (folder / name for name in _MAKEFILES)), None)
-            self._makefiles[folder] = Makefile(self._tree, path, certain_only=self._certain_only) if path else None
-        return self._makefiles[folder]
+    def _read_makefile(self, folder: Path) -> Makefile | None:
+        path = next(filter(is_file, (folder / name for name in _MAKEFILES)), None)
+        return Makefile(self._tree, path, certain_only=self._certain_only) if path else None
 
-    def _in_readmes(self, folder: Path, toolchain: ToolchainName) -> list[Recipe]:
-        if (folder, toolchain) not in self._readmes:
-            readmes = _readmes_in(folder)
-            shown = [recipe for path in readmes for recipe in recipes_in(self._tree.text(path), path, toolchain)]
-            self._readmes[folder, toolchain] = shown
-        return self._readmes[folder, toolchain]
+    def _read_readmes(self, folder: Path, toolchain: ToolchainName) -> list[Recipe]:
+        return [recipe for path in _readmes_in(folder) for recipe in recipes_in(self._tree.text(path), path, toolchain)]
 
 
 def _readmes_in(folder: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from harness.adopt.cmake import BuildTarget, CMakeProjects
@@ -58,7 +58,7 @@ class FoundPrograms:
     left_out: dict[Path, str] = field(default_factory=dict)
 
 
-def survey(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> FoundPrograms:
+def find_programs(tree: Tree, within: Sequence[Path], cmake: CMakeProjects) -> FoundPrograms:
     """Only files under one of `within` can be programs; their headers and companions may lie anywhere."""
     found, finder = FoundPrograms(), _Finder(tree, cmake)
 
@@ -154,7 +154,8 @@ class _Finder:
         self._hints = Hints(tree)
         self._cmake = cmake
         self._executables = cmake.by_source(libraries=False)
-        self._plain_units: dict[Path, TranslationUnit] = {}
+        # A source as nvcc reads it with no options.
+        self._plain = cache(lambda source: read_unit(tree, source, Recipe(), "cuda"))
 
     def read(self, source: Path, *, runs: bool = True) -> tuple[list[Program], str | None]:
         """The source as a program, with the first recipe under which it should build; or else why it is left out."""
@@ -236,12 +237,6 @@ class _Finder:
             remark = f"defines {macro}, which is one of the options in its build scripts"
             program = replace(retried, cmake=None, make=None, remarks=[*program.remarks, remark])
         return None
-
-    def _plain(self, source: Path) -> TranslationUnit:
-        """The source as nvcc reads it with no options."""
-        if source not in self._plain_units:
-            self._plain_units[source] = read_unit(self._tree, source, Recipe(), "cuda")
-        return self._plain_units[source]
 
     def _toolchain(self, source: Path) -> ToolchainName:
         missing = self._plain(source).missing

@@ -12,7 +12,7 @@ from harness.adopt.cmake import CMakeProjects, read_cmake
 from harness.adopt.cmake_script import LISTS
 from harness.adopt.notebooks import CellProgram
 from harness.adopt.origins import Origins
-from harness.adopt.programs import Program, survey
+from harness.adopt.programs import Program, find_programs
 from harness.adopt.run_lines import Invocation
 from harness.adopt.settings import (
     Settings,
@@ -70,7 +70,7 @@ def propose(
 ) -> ProposedProject:
     tree = Tree(root)
     projects, origins = cmake(tree), Origins(tree)
-    found = survey(tree, within or [root], projects)
+    found = find_programs(tree, within or [root], projects)
     paths = [_naming_path(tree, program) for program in found.programs]
     in_cells = [_notebook_path(tree, each) for each in found.in_notebooks]
     # A file keeps its name where a notebook has a namesake.

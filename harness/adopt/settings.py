@@ -127,10 +127,9 @@ def _uses_openmp(program: Program) -> bool:
 
 
 def _libraries(program: Program) -> list[str]:
-    libraries = set(filter(None, map(library_of, _headers(program)))) - {"driver"}
-    if any(_DRIVER_CALL.search(without_literals(unit.text)) for unit in program.units) and "cuda.h" in _headers(
-        program
-    ):
+    headers = _headers(program)
+    libraries = set(filter(None, map(library_of, headers))) - {"driver"}
+    if "cuda.h" in headers and any(_DRIVER_CALL.search(without_literals(unit.text)) for unit in program.units):
         libraries.add("driver")
     if _uses_openmp(program):
         libraries.add("openmp")

@@ -19,11 +19,7 @@ class CMakeTarget(Struct, frozen=True, kw_only=True):
     include_dirs: list[str]
 
 
-class _Reply(Struct, rename="camel"):
-    pass
-
-
-class _Piece(_Reply):
+class _Piece(Struct, rename="camel"):
     """An entry of any of the lists, each of which has one of these keys."""
 
     path: str = ""
@@ -32,13 +28,13 @@ class _Piece(_Reply):
     compile_group_index: int | None = None
 
 
-class _Group(_Reply):
+class _Group(Struct, rename="camel"):
     compile_command_fragments: list[_Piece] = []
     defines: list[_Piece] = []
     includes: list[_Piece] = []
 
 
-class _Target(_Reply):
+class _Target(Struct, rename="camel"):
     name: str
     type: str
     artifacts: list[_Piece] = []

@@ -112,13 +112,13 @@ def texts_of(files: Iterable[CellFile]) -> dict[str, str]:
 
 def read_notebook(text: str) -> list[NotebookProgram]:
     """The programs that a notebook builds when its cells are run from top to bottom."""
-    session = _Session()
+    notebook = _NotebookRun()
     for number, source in code_cells(text).items():
-        session.run_cell(number, source)
-    return session.finish()
+        notebook.run_cell(number, source)
+    return notebook.finish()
 
 
-class _Session:
+class _NotebookRun:
     def __init__(self) -> None:
         self._folder = "."
         self._written: dict[str, list[CellFile]] = {}

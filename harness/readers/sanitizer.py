@@ -1,7 +1,7 @@
 """compute-sanitizer's text output, and that of cuda-memcheck before it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 
@@ -125,16 +125,14 @@ def without_addresses(message: str) -> str:
     return _VOLATILE.sub("", _SEVERITY.sub("", message))
 
 
-def _paragraphs(lines: Iterable[str]) -> Iterator[list[str]]:
+def _paragraphs(lines: Iterable[str]) -> list[list[str]]:
     """Each headline with the indented lines under it."""
-    paragraph: list[str] = []
+    paragraphs: list[list[str]] = []
     for line in filter(str.strip, lines):
-        if paragraph and not line.startswith("  "):
-            yield paragraph
-            paragraph = []
-        paragraph.append(line.strip())
-    if paragraph:
-        yield paragraph
+        if not paragraphs or not line.startswith("  "):
+            paragraphs.append([])
+        paragraphs[-1].append(line.strip())
+    return paragraphs
 
 
 def _fault(headline: str, details: list[str]) -> Fault:

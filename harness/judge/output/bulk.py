@@ -73,7 +73,7 @@ def _without_shared(runs: list[Excerpt], backwards: bool) -> list[Excerpt]:
     ]
 
 
-class _Families(dict[str, int]):
+class _FamilyNumbers(dict[str, int]):
     """A number for each line's text without its numbers. Spacing does not count."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ class _Families(dict[str, int]):
 class _Run:
     """A run as the family of each line, and all its numbers in one array."""
 
-    def __init__(self, lines: Sequence[str], families: _Families) -> None:
+    def __init__(self, lines: Sequence[str], families: _FamilyNumbers) -> None:
         import numpy as np
 
         members, values = array("I"), array("d")
@@ -132,7 +132,7 @@ def _value(token: str) -> float:
 def _downsample_families(runs: list[Excerpt], recorded: int) -> Downsampled:
     import numpy as np
 
-    families = _Families()
+    families = _FamilyNumbers()
     twins = [next(at for at, other in enumerate(runs) if other.lines == run.lines) for run in runs]
     distinct = {at: _Run(runs[at].lines, families) for at in dict.fromkeys(twins)}
     keep = {at: np.ones(len(run.members), dtype=bool) for at, run in distinct.items()}

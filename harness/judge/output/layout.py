@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
@@ -33,7 +34,7 @@ class Layout:
 
     def __init__(self, runs: Runs, settings: CompareSettings) -> None:
         self._settings = settings
-        self._families = _Families()
+        self._without_digits = cache(partial(_DIGITS.sub, ""))
         self.irregular: set[str] = set()
         self._free: set[Words | None] = set()
         self._seen: set[str] = set()
@@ -43,7 +44,8 @@ class Layout:
             self._learn_irregular(runs)
 
     def family(self, row: Row) -> str:
-        return self._families[row.line.shape]
+        """Its shape without the digits in its words, so that `t3: done` and `t12: done` are of one family."""
+        return self._without_digits(row.line.shape)
 
     def arrange(self, rows: Sequence[Row]) -> list[Row]:
         regular = [row for row in rows if not self._is_irregular(row.line.shape)]
@@ -123,14 +125,6 @@ class Layout:
             self.irregular = uneven
         self._seen = {row.line.shape for run in runs for row in run}
         self._free = {words for words, forms in Counter(map(words_in, self.irregular)).items() if forms >= _MANY_FORMS}
-
-
-class _Families(dict[str, str]):
-    """Shapes without the digits in their words, so that `t3: done` and `t12: done` are of one family."""
-
-    def __missing__(self, shape: str) -> str:
-        self[shape] = _DIGITS.sub("", shape)
-        return self[shape]
 
 
 def _is_ranked(lines: Sequence[ParsedLine]) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
-from harness.judge.output.fields import Field
 from harness.judge.output.labels import Context, contexts, headings
 from harness.judge.output.layout import Layout
 from harness.judge.output.pools import FEW_DIGITS, pool
@@ -53,9 +52,6 @@ class Model:
     def irregular_rows(self, run: Sequence[Row]) -> Iterator[Row]:
         return (row for row in run if row.line.shape in self.layout.irregular)
 
-    def _place(self, position: int, series: Series) -> tuple[str, Field]:
-        return self.slots[position].row.line.text, series.fields[0]
-
     @cached_property
     def _headings(self) -> list[str]:
         return headings([slot.row.line for slot in self.slots])
@@ -93,13 +89,9 @@ class Model:
             line = [Series(index, fields, found[index]) for index, fields in zip(held, columns, strict=True)]
             for series in line:
                 series.kind = classify(series, around)
-                place, settings = self._place(position, series), self.settings
-                override(
-                    series,
-                    picks(settings.facts, *place),
-                    picks(settings.measurements, *place),
-                    tolerance=settings.tolerance,
-                )
+                place, settings = (slot.row.line.text, series.fields[0]), self.settings
+                is_fact, is_measurement = picks(settings.facts, *place), picks(settings.measurements, *place)
+                override(series, is_fact, is_measurement, tolerance=settings.tolerance)
             self._series[position] = line
         return self._series[position]
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from harness.judge.output.alignment import common_end, common_start, has_ends
@@ -39,23 +40,18 @@ class RowReader:
     """Parses each distinct line once: runs of one program share most of theirs."""
 
     def __init__(self, settings: CompareSettings) -> None:
-        self._ignore = settings.ignore
-        self._parsed: dict[str, ParsedLine | None] = {}
+        self._parse = cache(partial(_parse_unless_ignored, settings.ignore))
 
     def read(self, run: Excerpt) -> list[Row]:
-        rows = []
-        for number, text in zip(run.numbers, run.lines, strict=True):
-            if text not in self._parsed:
-                self._parsed[text] = self._parse(text)
-            if (line := self._parsed[text]) is not None:
-                rows.append(Row(number, line))
-        return rows
+        parsed = zip(run.numbers, map(self._parse, run.lines), strict=True)
+        return [Row(number, line) for number, line in parsed if line is not None]
 
-    def _parse(self, text: str) -> ParsedLine | None:
-        ignored = extents(self._ignore, text) if self._ignore else []
-        if not ignored:
-            return parse_line(text)
-        return None if (0, len(text)) in ignored else parse_without(text, ignored)
+
+def _parse_unless_ignored(ignore: Sequence[str], text: str) -> ParsedLine | None:
+    ignored = extents(ignore, text) if ignore else []
+    if not ignored:
+        return parse_line(text)
+    return None if (0, len(text)) in ignored else parse_without(text, ignored)
 
 
 def extents(patterns: Iterable[str], text: str) -> list[Extent]:

@@ -46,7 +46,7 @@ _DISCREPANCY = lazy_regex(
 
 def sounds_measured(context: Context) -> bool:
     """The unit, the label or the heading is one of speed."""
-    if context.unit is None:
+    if context.unit is None or context.unit.dimension is Dimension.COUNT:
         return names_speed(context)
     if context.unit.dimension is Dimension.PERCENT:
         before = _own_words(context)
@@ -55,8 +55,6 @@ def sounds_measured(context: Context) -> bool:
         return bool(named) and not _COMPUTED_SHARE.search(before)
     if context.unit.dimension is Dimension.CYCLES:
         return not _COUNTS_ROUNDS.search(_own_words(context)) or "/" in context.unit.base
-    if context.unit.dimension is Dimension.COUNT:
-        return names_speed(context)
     if context.unit.dimension is Dimension.FREQUENCY:
         return bool(_OBSERVED.search(context.label))
     return context.unit.dimension is not Dimension.SIZE

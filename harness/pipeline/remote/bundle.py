@@ -236,7 +236,7 @@ def check_bundle(
     options: Options,
     progress: Progress,
     reports: Path,
-    keeper: ResultWriter,
+    writer: ResultWriter,
     earlier: Sequence[CellResult] | None = None,
 ) -> Results:
     """`earlier` are the results to go on from, for `record --resume`."""
@@ -244,11 +244,11 @@ def check_bundle(
         manifest = open_bundle(path, machine.work / "bundle")
         selected = _selected(manifest.jobs, selection)
         jobs = selected if earlier is None else unfinished_jobs(selected, earlier, machine)
-        site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        workspace = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         warn_of_old_driver([job.cell for job in jobs], selection, machine, ["--bundle", str(path)])
-        keeper.carry(still_current(manifest.jobs, earlier or ()))
-        keeper.begin([job.cell for job in jobs])
-        cells = execute(jobs, site, machine, keeper.take)
+        writer.carry(still_current(manifest.jobs, earlier or ()))
+        writer.begin([job.cell for job in jobs])
+        cells = execute(jobs, workspace, machine, writer.take)
     notes = resume_notes(len(selected) - len(jobs)) + machine.notes + undeclared_gpu_notes(cells)
     return Results(command=options.command, cells=cells, notes=notes)
 

@@ -141,7 +141,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
     with open_machine(options, _Relay(send)) as machine:
         manifest = open_bundle(bundle, machine.work / "bundle")
         reports = machine.work / "profiles"
-        site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        unpacked = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         jobs = [job for job in manifest.jobs if job.cell.key not in request.answered]
         in_doubt = (job for job in jobs if job.cell.key in request.if_driver_differs)
         current = {job.cell.key for job in in_doubt if _is_up_to_date(job, machine)}
@@ -151,7 +151,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
         def answer(result: CellResult) -> None:
             send(Checked(replace(result, baseline=Evidence()), _read_reports(reports / result.cell.key, send)))
 
-        execute([job for job in jobs if job.cell.key not in current], site, machine, answer)
+        execute([job for job in jobs if job.cell.key not in current], unpacked, machine, answer)
 
 
 def _is_up_to_date(job: Job, machine: Machine) -> bool:

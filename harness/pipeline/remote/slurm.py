@@ -109,28 +109,28 @@ class Slurm(Remote):
     def open(self) -> None:
         slurm_queue.require_slurm()
 
-    def deliver(self, shipment: RemoteJobs, work: Path) -> None:
-        batches, left_out = plan_batches(shipment.jobs, shipment.project.targets)
-        shipment.give_up(left_out, NotApplicable("its target has no slurm table, though other targets have one"))
-        folder = self._folder = _shared_folder(shipment.project.root)
+    def deliver(self, remote_jobs: RemoteJobs, work: Path) -> None:
+        batches, left_out = plan_batches(remote_jobs.jobs, remote_jobs.project.targets)
+        remote_jobs.give_up(left_out, NotApplicable("its target has no slurm table, though other targets have one"))
+        folder = self._folder = _shared_folder(remote_jobs.project.root)
         # All are packed now and kept for retries, since the checkout may be edited while jobs wait.
         for number, batch in enumerate(batches):
             bundle = folder / f"{number}.bundle"
-            shipment.pack(batch.jobs, bundle)
+            remote_jobs.pack(batch.jobs, bundle)
             self._waiting.append((batch, bundle))
         began = heard = next_look = time.monotonic()
         while self._waiting or self._submitted:
             while self._waiting and len(self._submitted) < _MOST_JOBS:
-                self._submit(*self._waiting.popleft(), shipment)
+                self._submit(*self._waiting.popleft(), remote_jobs)
             time.sleep(_READ_SECONDS)
             for job in list(self._submitted.values()):
-                self._read(job, shipment)
+                self._read(job, remote_jobs)
             if self._submitted and (now := time.monotonic()) >= next_look:
                 # The controller serves everyone, so a long wait asks it seldom.
                 next_look = now + min(1 + (now - began) / 10, _LONGEST_PAUSE)
                 folder.touch()
                 try:
-                    self._look(shipment)
+                    self._look(remote_jobs)
                     heard = now
                 except Unavailable:
                     if now - heard > _OUTAGE_SECONDS:
@@ -145,21 +145,23 @@ class Slurm(Remote):
             slurm_queue.cancel(f"--name={self._folder.name}")
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _submit(self, batch: Batch, bundle: Path, shipment: RemoteJobs) -> None:
+    def _submit(self, batch: Batch, bundle: Path, remote_jobs: RemoteJobs) -> None:
         folder = Path(tempfile.mkdtemp(prefix="job-", dir=bundle.parent))
         (folder / BUNDLE).symlink_to(bundle)
-        (folder / REQUEST).write_bytes(frame(shipment.request_for(batch.jobs)))
+        (folder / REQUEST).write_bytes(frame(remote_jobs.request_for(batch.jobs)))
         # NFS remembers for a while that a file was absent.
         (folder / ANSWERS).touch()
         try:
             job_id = slurm_queue.submit(folder, bundle.parent.name, batch.settings, needs_gpu=batch.needs_gpu)
         except Unavailable as refusal:
-            shipment.give_up(batch.jobs, refusal)
+            remote_jobs.give_up(batch.jobs, refusal)
             return
         self._submitted[job_id] = _Submitted(job_id, batch, bundle, folder)
-        self._progress.note(f"submitted Slurm job {job_id} with {count(len(shipment.unanswered(batch.jobs)), 'cell')}")
+        self._progress.note(
+            f"submitted Slurm job {job_id} with {count(len(remote_jobs.unanswered(batch.jobs)), 'cell')}"
+        )
 
-    def _read(self, job: _Submitted, shipment: RemoteJobs) -> None:
+    def _read(self, job: _Submitted, remote_jobs: RemoteJobs) -> None:
         # Opened anew each time, which is what makes NFS look for more.
         with (job.folder / ANSWERS).open("rb") as answers:
             answers.seek(job.read)
@@ -170,29 +172,29 @@ class Slurm(Remote):
             while message := take_message(buffer):
                 job.read = end - len(buffer)
                 job.started |= isinstance(message, Hello)
-                shipment.receive(message, job.batch.jobs, job.name)
+                remote_jobs.receive(message, job.batch.jobs, job.name)
                 if isinstance(message, Done):
                     self._submitted.pop(job.id, None)
 
-    def _look(self, shipment: RemoteJobs) -> None:
+    def _look(self, remote_jobs: RemoteJobs) -> None:
         for job_id, status in slurm_queue.statuses(self._submitted).items():
             job = self._submitted[job_id]
             # Of several partitions, the reason may concern only one.
             if status.hopeless and "," not in (job.batch.settings.partition or ""):
                 slurm_queue.cancel(self._submitted.pop(job_id).id)
                 cause = f"{job.name} could never start ({status.reason})"
-                shipment.give_up(job.batch.jobs, Unavailable(cause, "check the target's slurm table"))
+                remote_jobs.give_up(job.batch.jobs, Unavailable(cause, "check the target's slurm table"))
             elif status.ending:
-                self._read(job, shipment)
+                self._read(job, remote_jobs)
                 self._submitted.pop(job_id, None)
-                self._retry(job, status, shipment)
+                self._retry(job, status, remote_jobs)
             elif status != job.status and status.state == "PENDING" and status.reason != "None":
                 self._progress.note(f"{job.name} is waiting ({status.reason})")
             job.status = status
 
-    def _retry(self, job: _Submitted, status: Status, shipment: RemoteJobs) -> None:
+    def _retry(self, job: _Submitted, status: Status, remote_jobs: RemoteJobs) -> None:
         batch, cause = job.batch, f"{job.name} {status.ending}"
-        if not (rest := shipment.unanswered(batch.jobs)):
+        if not (rest := remote_jobs.unanswered(batch.jobs)):
             return
         if batch.attempt < batch.settings.retries:
             self._progress.note(f"{cause}; trying {count(len(rest), 'cell')} again")
@@ -202,7 +204,7 @@ class Slurm(Remote):
         if status.state == "FAILED" and not job.started:
             hint = "check that the nodes share the project's folder and this Python"
         log = slurm_queue.read_log(job.folder)
-        shipment.give_up(rest, Unavailable(with_last_lines(f"{cause} before it answered; {hint}", log)))
+        remote_jobs.give_up(rest, Unavailable(with_last_lines(f"{cause} before it answered; {hint}", log)))
 
 
 def _shared_folder(root: Path) -> Path:

@@ -84,18 +84,18 @@ class Ssh(Remote):
             raise self._why_no_hello(error) from error
         self._hello, self.gpus = hello, hello.gpus
 
-    def deliver(self, shipment: RemoteJobs, work: Path) -> None:
-        shipment.receive(self._hello, shipment.jobs, self.name)
-        shipment.pack(shipment.jobs, work / "bundle")
+    def deliver(self, remote_jobs: RemoteJobs, work: Path) -> None:
+        remote_jobs.receive(self._hello, remote_jobs.jobs, self.name)
+        remote_jobs.pack(remote_jobs.jobs, work / "bundle")
         # A far end that stopped listening may have said why.
         with suppress(Closed):
             self._upload(work / "bundle")
-            self._channel.send(shipment.request)
+            self._channel.send(remote_jobs.request)
         message = None
         try:
             while not isinstance(message, Done):
                 message = self._channel.receive()
-                shipment.receive(message, shipment.jobs, self.name)
+                remote_jobs.receive(message, remote_jobs.jobs, self.name)
         except Closed as error:
             self._hang_up()
             raise self._fault(f"{self.name} was lost before it answered: {error}", "run it again") from error

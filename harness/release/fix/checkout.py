@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from harness.errors import Unavailable
@@ -31,8 +31,8 @@ class Checkout:
         self._listing = list(project_files(root, scratch))
         self.names = sorted(name for name in self._listing if name and not name.endswith("/"))
         self._stamps = {name: last_change(root / name) for name in self.names}
-        self._data: dict[str, bytes] = {}
-        self._sources: dict[str, Source] = {}
+        self.data: Callable[[str], bytes] = cache(lambda file: (root / file).read_bytes())
+        self.source = cache(self._parse)
         self._copy: Path | None = None
         self._written: Mapping[str, bytes] = {}
 
@@ -47,20 +47,13 @@ class Checkout:
     def units(self, file: str) -> list[str]:
         return [cell_name(file, cell) for cell in cells_of(self.data(file))] if file.endswith(".ipynb") else [file]
 
-    def data(self, file: str) -> bytes:
-        if file not in self._data:
-            self._data[file] = (self.root / file).read_bytes()
-        return self._data[file]
-
     def text(self, unit: str) -> str:
         file, cell = split_cell_name(unit)
         return (cells_of(self.data(file)).get(cell, b"") if cell else self.data(file)).decode("latin-1")
 
-    def source(self, unit: str) -> Source:
-        if unit not in self._sources:
-            before = _BEFORE_CODE.match(text := self.text(unit))
-            self._sources[unit] = Source(text, before.end() if before else 0)
-        return self._sources[unit]
+    def _parse(self, unit: str) -> Source:
+        before = _BEFORE_CODE.match(text := self.text(unit))
+        return Source(text, before.end() if before else 0)
 
     def patched(self, edits: Iterable[Edit]) -> dict[str, Patched]:
         by_unit = defaultdict(list)

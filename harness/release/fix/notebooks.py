@@ -14,11 +14,11 @@ _STRING = lazy_regex(rb'"(?:[^"\\]|\\.)*+"')
 _LINE = lazy_regex(r"[^\n]*\n|[^\n]+")
 
 
-class _Notebook(Struct):
+class _RawNotebook(Struct):
     cells: list[Raw]
 
 
-class _Cell(Struct):
+class _RawCell(Struct):
     cell_type: str
     source: Raw = Raw(b'""')
 
@@ -26,9 +26,9 @@ class _Cell(Struct):
 def _sources(data: bytes) -> dict[int, tuple[int, bytes]]:
     """Where each code cell's source stands in the file, and its JSON."""
     found, position = {}, 0
-    for number, raw in enumerate(msgspec.json.decode(data[data.index(b"{") :], type=_Notebook).cells, 1):
+    for number, raw in enumerate(msgspec.json.decode(data[data.index(b"{") :], type=_RawNotebook).cells, 1):
         position = data.index(bytes(raw), position)
-        cell = msgspec.json.decode(raw, type=_Cell)
+        cell = msgspec.json.decode(raw, type=_RawCell)
         key = re.search(rb'(?<!\\)"source"\s*:\s*(?=' + re.escape(bytes(cell.source)[:200]) + b")", bytes(raw))
         if cell.cell_type == "code" and key:
             found[number] = position + key.end(), bytes(cell.source)

@@ -83,10 +83,10 @@ class Trials:
             for job in jobs:
                 job.baseline = baselines.get(job.cell.key, Evidence())
                 self.needed.update(job.data, [job.cell.case.file], *(each.files for each in job.inputs.values()))
-            site = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work / "profiles")
-            results = execute(jobs, site, machine)
+            workspace = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work / "profiles")
+            results = execute(jobs, workspace, machine)
             if keys is None:
                 # As in `release`, a toolkit must also take the repository's own commands.
-                prober = FlagProbe(project.root, machine.runner_for, machine.work, self._progress)
-                results = add_rejected_flags(project, results, prober)
+                probe = FlagProbe(project.root, machine.runner_for, machine.work, self._progress)
+                results = add_rejected_flags(project, results, probe)
         return {result.cell.key: result for result in results}

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -126,14 +127,15 @@ class Rocprof(Profiler):
     def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
         if unknown := [name for name in settings.sections if name != _API_SECTION]:
             raise ProfileFailed(f"rocprof has no section {unknown[0]!r}", perhaps(unknown[0], [_API_SECTION]))
-        session = _Session(_find_rocprof(launch), launch, settings, keep_report.with_suffix(".rocprof"))
-        launches = session.kernels()
+        runs = _RocprofRuns(_find_rocprof(launch), launch, settings, keep_report.with_suffix(".rocprof"))
+        shutil.rmtree(runs.kept, ignore_errors=True)
+        launches = runs.kernels()
         # Which counters fit into one run differs between chips, and rocprof does not replay kernels.
         for counters in _counter_groups(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else ""):
-            session.add_counters(counters, launches)
-        calls = session.calls() if settings.sections else []
+            runs.add_counters(counters, launches)
+        calls = runs.calls() if settings.sections else []
         return Profile(
-            provenance=Provenance(tool=session.tool.title, commands=session.commands),
+            provenance=Provenance(tool=runs.tool.title, commands=runs.commands),
             kernels=kernel_profiles([*launches.values(), *calls]),
         )
 
@@ -154,20 +156,19 @@ def _add_l2_hit_rate(launch: ProfiledLaunch) -> None:
         launch.add(_L2_HIT_RATE, MetricValue(100 * hits / (hits + misses), "%"))
 
 
-class _Session:
+@dataclass
+class _RocprofRuns:
     """The runs that make one sample. Their files are kept in the folder `kept`."""
 
-    def __init__(self, tool: RocprofProgram, launch: Launch, settings: ProfileSettings, kept: Path) -> None:
-        self.tool = tool
-        self.commands: list[str] = []
-        self._launch = launch
-        self._settings = settings
-        self._kept = kept
-        shutil.rmtree(kept, ignore_errors=True)
+    tool: RocprofProgram
+    launch: Launch
+    settings: ProfileSettings
+    kept: Path
+    commands: list[str] = field(default_factory=list)
 
     def kernels(self) -> dict[tuple[str, int], ProfiledLaunch]:
         """The wanted launches, by name and number."""
-        settings = self._settings
+        settings = self.settings
         traced = _numbered(self._run(ProfilePass.KERNELS, "kernels"))
         window = {key: one for key, one in traced.items() if 0 <= key[1] - settings.skip < settings.launches}
         page = ProfilePage(launches=list(window.values()), passed_over=[name for name, _ in traced])
@@ -181,7 +182,7 @@ class _Session:
                 if key not in counted or counter not in counted[key].numbers:
                     cause = f"{self.tool.name} gave no {counter} for {shorten(launch.name)}"
                     remedy = "name this GPU's counters in profile.metrics; `rocprofv3 -L` lists them"
-                    raise (ProfileFailed if counter in self._settings.metrics else Unavailable)(cause, remedy)
+                    raise (ProfileFailed if counter in self.settings.metrics else Unavailable)(cause, remedy)
                 launch.add(counter, counted[key].readings[counter])
             if counters == _L2_COUNTS:
                 _add_l2_hit_rate(launch)
@@ -194,7 +195,7 @@ class _Session:
         return [replace(one, readings={CALLS: one.readings[CALLS]}) for one in functions]
 
     def _run(self, subject: ProfilePass, title: str) -> list[ProfiledLaunch]:
-        tool, launch = self.tool, self._launch
+        tool, launch = self.tool, self.launch
         folder, counters = launch.scratch / "rocprof", launch.scratch / "counters.txt"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -202,11 +203,11 @@ class _Session:
         options = tool.options(subject, counters, folder)
         if tool.is_older:
             _refuse_shell_words([*options, *launch.command.argv])
-        done = launch.start((tool.program, *options), timeout=self._settings.timeout, profiling=True)
+        done = launch.start((tool.program, *options), timeout=self.settings.timeout, profiling=True)
         shown = tool.options(subject, Path(f"<{title}>"), Path("<output>"))
         self.commands.append(" ".join([tool.name, *shown, launch.command_line()]))
-        shutil.copytree(folder, self._kept / re.sub(r"[^\w-]", "_", title), dirs_exist_ok=True)
-        check_limits(done, self._settings, tool.name)
+        shutil.copytree(folder, self.kept / re.sub(r"[^\w-]", "_", title), dirs_exist_ok=True)
+        check_limits(done, self.settings, tool.name)
         if done.exit != 0:
             said = shorten(launch.scrub(last_line(decode_output(done.stderr or done.stdout))), 400)
             raise Unavailable(

@@ -11,6 +11,7 @@ from harness.files import read_bytes
 from harness.machine.launch import Launch
 from harness.model.records import ALTERNATIVE, Evidence, Inputs, KernelProfile, Metric, Profile
 from harness.model.settings import Case, ProfileSettings
+from harness.project.tables import located
 from harness.readers.profile_page import ProfilePage
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import with_settings
@@ -28,11 +29,9 @@ PROFILERS: dict[str, Profiler] = {
 
 def read_page(path: Path, data: bytes) -> ProfilePage | None:
     """None where the file is no profiler's. Raises UsageError where it is, but holds no value."""
-    try:
+    with located(str(path)):
         pages = (profiler.read(path, data) for profiler in PROFILERS.values())
         page = next(filter(None, pages), None)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error.cause}", error.remedy) from error
     if page and all(reading.value is None for launch in page.launches for reading in launch.readings.values()):
         raise _why_empty(path, page)
     return page

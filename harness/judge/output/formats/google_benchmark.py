@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from harness.judge.output.formats.document import Document, Result, Role
+from harness.judge.output.formats.document import Document, Role
 from harness.judge.output.formats.json_tree import Tree, members, scalars
 from harness.judge.output.formats.records import Scalar, unit_of
 from harness.readers.units import unit_named
@@ -49,7 +49,7 @@ def _read_row(document: Document, at: int, counters: Sequence[str]) -> bool:
     elif _STATISTIC.search(line):
         pass
     elif match := _ROW.match(line):
-        result = _add(document, match[1], at)
+        result = document.add_test(match[1], "measured", at)
         result.put("real_time", at, match.start(2), match[2], role=Role.TIMING)
         result.put("cpu_time", at, match.start(3), match[3], role=Role.TIMING)
         titles = iter(counters)
@@ -59,10 +59,6 @@ def _read_row(document: Document, at: int, counters: Sequence[str]) -> bool:
     else:
         return False
     return True
-
-
-def _add(document: Document, name: str, line: int) -> Result:
-    return document.add_test(name, "measured", line)
 
 
 def _end_early(document: Document, name: str, line: int, failure: str | None) -> None:
@@ -95,7 +91,7 @@ def add_record(document: Document, record: Mapping[str, Scalar]) -> None:
     elif texts.get("skipped") == "true":
         _end_early(document, name, line, None)
     elif not _STATISTIC.search(name):
-        result = _add(document, name, line)
+        result = document.add_test(name, "measured", line)
         for key, cell in record.items():
             if key in ("real_time", "cpu_time"):
                 result.put(key, *cell, unit_named(texts.get("time_unit", "ns")), Role.TIMING)
