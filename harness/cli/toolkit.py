@@ -16,9 +16,9 @@ from harness.machine.toolkits.locked import (
     TOOLS,
     install_build_tool,
     install_group,
+    list_installed,
     remove_toolkit,
     require_platform,
-    survey_installed,
 )
 from harness.machine.toolkits.provide import provide
 from harness.model.versions import MAJOR_MINOR
@@ -125,7 +125,7 @@ def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
     import msgspec
     from tabulate import tabulate
 
-    entries = [survey_installed(version, root) for version in versions]
+    entries = [list_installed(version, root) for version in versions]
     rows = [
         (e.version, e.nvcc, e.gcc, _megabytes(e.download_bytes), _megabytes(e.disk_bytes), ", ".join(e.installed))
         for e in entries

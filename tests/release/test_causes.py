@@ -114,4 +114,4 @@ def test_changes_are_against_the_nearest_toolkit_that_built():
     ]
     warning, resource = changes_between_toolkits(results)
     assert (warning.earlier, str(warning.difference)) == ("12.6", "a.cu:5: deprecated")
-    assert resource.stage is Stage.INSPECT and "16 → 40" in resource.message
+    assert resource.stage is Stage.INSPECT and "16 → 40" in str(resource.difference)

@@ -97,10 +97,7 @@ def locked_toolkit(
         identity="+".join(digest(lock[group]) for group in (CORE, *groups)),
         compiler=compiler,
         host_compiler=str(core / "bin" / "g++"),
-        version=description.version,
-        compiler_version=description.compiler_version,
-        host_compiler_version=description.host_compiler_version,
-        architectures=description.architectures,
+        **msgspec.structs.asdict(description),
         env=env | _search_paths([*trees, core / CUDA_TREE]),
         mounts=tuple(map(Mount, [core, *extras])),
         include_dirs=_within(trees, "include"),
@@ -175,7 +172,7 @@ class LockedToolkit(msgspec.Struct, frozen=True, kw_only=True):
     installed: list[str]
 
 
-def survey_installed(version: str, root: Path) -> LockedToolkit:
+def list_installed(version: str, root: Path) -> LockedToolkit:
     lock = toolkit_lock(version, root)
     versions = {package.name: package.version for package in lock[CORE]}
     return LockedToolkit(

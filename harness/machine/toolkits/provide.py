@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from harness.errors import NotApplicable, Unavailable
 from harness.files import sha256_file
 from harness.machine.runners.base import Runner, Sandbox
@@ -86,7 +88,7 @@ def image_toolkit(spec: ToolkitSpec, vendor: Vendor, libraries: Mapping[str, Lib
     compiler = spec.compiler or vendor.PROGRAM
     beside = [str(Path(compiler).parent)] if "/" in compiler else []
     shell = CompilerShell(runner, sandbox, {"PATH": ":".join([*beside, own_path, f"{vendor.USUAL_HOME}/bin"])})
-    return _described(spec, vendor, compiler, shell, libraries, short_hash(image_id, compiler))
+    return _probed_toolkit(spec, vendor, compiler, shell, libraries, short_hash(image_id, compiler))
 
 
 def system_toolkit(
@@ -104,10 +106,10 @@ def system_toolkit(
     runtime_dirs = tuple(
         folder for folder in (home / "lib64", home / "lib") if folder.is_dir() and home != Path("/usr")
     )
-    return _described(spec, vendor, str(compiler), shell, libraries, contents, runtime_dirs)
+    return _probed_toolkit(spec, vendor, str(compiler), shell, libraries, contents, runtime_dirs)
 
 
-def _described(
+def _probed_toolkit(
     spec: ToolkitSpec,
     vendor: Vendor,
     compiler: str,
@@ -124,10 +126,7 @@ def _described(
         spec=spec,
         identity=short_hash(contents, description),
         compiler=compiler,
-        version=description.version,
-        compiler_version=description.compiler_version,
-        host_compiler_version=description.host_compiler_version,
-        architectures=description.architectures,
+        **asdict(description),
         env=shell.env,
         image=shell.sandbox.image,
         runtime_dirs=runtime_dirs,

@@ -138,7 +138,7 @@ class Remote(ABC):
     def open(self) -> None: ...
 
     @abstractmethod
-    def deliver(self, shipment: RemoteJobs, work: Path) -> None:
+    def deliver(self, remote_jobs: RemoteJobs, work: Path) -> None:
         """Return once every job is answered or given up. `work` is a folder on this machine."""
 
     @abstractmethod

@@ -140,7 +140,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
     with open_machine(options, _Relay(send)) as machine:
         manifest = open_bundle(bundle, machine.work / "bundle")
         reports = machine.work / "profiles"
-        site = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
+        unpacked = Workspace(root=Path(manifest.root), limits=manifest.limits, reports=reports, is_bundle=True)
         jobs = [job for job in manifest.jobs if job.cell.key not in request.answered]
         in_doubt = (job for job in jobs if job.cell.key in request.if_driver_differs)
         current = {job.cell.key for job in in_doubt if _is_up_to_date(job, machine)}
@@ -154,7 +154,7 @@ def _check(bundle: Path, request: Request, options: Options, send: Send) -> None
                 )
             )
 
-        execute([job for job in jobs if job.cell.key not in current], site, machine, answer)
+        execute([job for job in jobs if job.cell.key not in current], unpacked, machine, answer)
 
 
 def _is_up_to_date(job: Job, machine: Machine) -> bool:

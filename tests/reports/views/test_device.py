@@ -25,7 +25,7 @@ def test_what_moved_comes_first():
     assert (tiled.title, tiled.moved, steady.moved) == ("tiled", 1, 0)
     conflicts, sectors, absent = tiled.readings
     assert (conflicts.label, conflicts.middle(conflicts.observed)) == ("shared-load bank conflicts", "90,001")
-    assert sectors.is_fact
+    assert sectors.number.is_fact
     assert (absent.plot, absent.middle(absent.observed)) == (None, "n/a")
 
 
