@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.clocks import skip_waits
 from tests.projects import Project
 
 pytest_plugins = ["tests.engines"]
@@ -26,6 +27,14 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waits_for_the_clock():
+    """For commands that run in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        skip_waits(patch.setattr)
+        yield
 
 
 @pytest.fixture

@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 import textwrap
+from itertools import cycle
 from pathlib import Path
+
+from tests.forks import ForkServer
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -36,10 +39,17 @@ def environment(extra=None):
     return {**inherited, "PYTHONPATH": str(REPOSITORY), **(extra or {})}
 
 
-def cuda_evidence(*args, cwd=None, env=None):
-    argv = [sys.executable, "-m", "harness", *map(str, args)]
-    completed = subprocess.run(argv, cwd=cwd, env=environment(env), capture_output=True, encoding="utf-8")
-    return Outcome(completed)
+# Forks share their server's hash seed. Two servers take turns, so that output in a set's order still differs.
+_SERVERS = cycle([ForkServer(environment()), ForkServer(environment())])
+
+
+def cuda_evidence(*args, cwd=None, env=None, new_python=False):
+    """Runs in a fork, which skips waits for the clock. `new_python` starts `python -m harness`, on the real clock."""
+    args, env, server = list(map(str, args)), environment(env), next(_SERVERS)
+    if server.suits(env) and not new_python:
+        return Outcome(server.run(args, cwd, env))
+    argv = [sys.executable, "-m", "harness", *args]
+    return Outcome(subprocess.run(argv, cwd=cwd, env=env, capture_output=True, encoding="utf-8"))
 
 
 class Project:
@@ -59,8 +69,8 @@ class Project:
         assert old in text
         path.write_text(text.replace(old, new), encoding="utf-8")
 
-    def run(self, *args, env=None):
-        return cuda_evidence(*args, cwd=self.root, env=env)
+    def run(self, *args, env=None, new_python=False):
+        return cuda_evidence(*args, cwd=self.root, env=env, new_python=new_python)
 
     def evidence(self):
         folder = self.root / "evidence"

@@ -149,7 +149,8 @@ def test_a_claim_on_timings_fails_only_on_the_median(project, demo):
 
 
 def test_results_seeded_from_the_clock_are_listed_as_unchecked(project, demo):
-    demo("echo checksum $(( $(date +%s) * 7919 % 100003 ))")
+    demo("echo checksum $(( $(date +%s) * 7919 % 100003 ))", record=False)
+    assert project.run("record", new_python=True).status == 0
     outcome = verify(project)
     assert verdict(outcome) == (0, "same")
     assert "checksum" in outcome.cell["unchecked"][0]
