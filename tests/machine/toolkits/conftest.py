@@ -2,6 +2,7 @@ import hashlib
 import http.server
 import io
 import json
+import sys
 import tarfile
 import threading
 import zipfile
@@ -71,9 +72,16 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "my cache"
 
 
+def foreign_threads():
+    return sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}
+
+
 @pytest.fixture
 def mirror(tmp_path, cache, monkeypatch):
     mirror = Mirror(tmp_path / "mirror")
+    # An install waits 2 s for threads that `threading` did not start, taking them for rattler's. xdist has one.
+    lasting = foreign_threads()
+    monkeypatch.setattr("harness.machine.packages.conda._has_foreign_thread", lambda: bool(foreign_threads() - lasting))
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_request(self, *_):
