@@ -49,7 +49,8 @@ def cuda_evidence(*args, cwd=None, env=None, new_python=False):
     if server.suits(env) and not new_python:
         return Outcome(server.run(args, cwd, env))
     argv = [sys.executable, "-m", "harness", *args]
-    return Outcome(subprocess.run(argv, cwd=cwd, env=env, capture_output=True, encoding="utf-8"))
+    done = subprocess.run(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+    return Outcome(done)
 
 
 class Project:
