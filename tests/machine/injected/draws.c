@@ -1,0 +1,47 @@
+/* Prints a line from each source of chance that an argument names. SOURCE@LIBRARY asks from a shared copy of this. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Weak, because the toolkit's glibc is older than these, and the last is libstdc++'s. */
+uint32_t arc4random(void) __attribute__((weak));
+uint32_t arc4random_uniform(uint32_t limit) __attribute__((weak));
+void arc4random_buf(void *buffer, size_t size) __attribute__((weak));
+unsigned _ZNSt13random_device9_M_getvalEv(void *device) __attribute__((weak));
+
+/* One byte more than was asked for, to show an overrun. */
+static void print_bytes(long result, const unsigned char *bytes, size_t size) {
+    printf("%ld ", result);
+    for (size_t i = 0; i <= size; ++i) printf("%02x", bytes[i]);
+    puts("");
+}
+
+void draw(const char *source) {
+    unsigned char bytes[512] = {0};
+    unsigned size;
+    time_t stored = 0;
+    if (sscanf(source, "getrandom=%u", &size) > 0) print_bytes(getrandom(bytes, size, 0), bytes, size);
+    else if (sscanf(source, "getentropy=%u", &size) > 0) print_bytes(getentropy(bytes, size), bytes, size);
+    else if (sscanf(source, "arc4random_buf=%u", &size) > 0) arc4random_buf(bytes, size), print_bytes(0, bytes, size);
+    else if (sscanf(source, "arc4random_uniform=%u", &size) > 0) printf("%u\n", arc4random_uniform(size));
+    else if (!strcmp(source, "arc4random")) printf("%08x\n", arc4random());
+    else if (!strcmp(source, "random_device")) printf("%08x\n", _ZNSt13random_device9_M_getvalEv(NULL));
+    else if (!strcmp(source, "time")) printf("%ld\n", time(NULL));
+    else if (!strcmp(source, "stored_time")) time(&stored), printf("%ld\n", stored);
+    else if (!strncmp(source, "exec=", 5)) fflush(stdout), execl(source + 5, source + 5, "time", NULL);
+    else exit(2);
+}
+
+int main(int count, char **sources) {
+    for (int i = 1; i < count; ++i) {
+        const char *source = strsep(&sources[i], "@"), *library = sources[i];
+        void (*ask)(const char *) = library ? dlsym(dlopen(library, RTLD_NOW), "draw") : draw;
+        ask(source);
+    }
+}

@@ -1,0 +1,4 @@
+struct Step {
+    void (*function)(void *);
+    void *argument;
+};

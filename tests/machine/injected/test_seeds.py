@@ -1,0 +1,112 @@
+"""seeds.c, as the product builds it, preloaded into draws.c. Stored evidence depends on these exact values."""
+
+import ctypes
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from harness.machine.injected.libraries import seeds_library
+from harness.machine.runners.host import HostRunner
+from tests.machine.injected.players import HERE, gcc
+from tests.machine.toolkits.compilers import compiler
+
+START = "1700000000"
+# SplitMix64's first outputs from the seed 0.
+FIRST, SECOND, THIRD = 0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F
+ELEVEN_BYTES = (FIRST.to_bytes(8, "little") + SECOND.to_bytes(8, "little"))[:11].hex() + "00"
+PINNED = {
+    "getrandom=11": f"11 {ELEVEN_BYTES}",
+    "getentropy=11": f"0 {ELEVEN_BYTES}",
+    "random_device": "7b1dcdaf",
+    "arc4random": "7b1dcdaf",
+    "arc4random_buf=11": f"0 {ELEVEN_BYTES}",
+    "arc4random_uniform=4000000000": str(FIRST % 4_000_000_000),
+    "arc4random_uniform=0": "0",
+    "time": START,
+    "stored_time": START,
+}
+# glibc has had arc4random since 2.36.
+REAL = [
+    source
+    for source in PINNED
+    if not source.endswith(("time", "=0")) and ("arc4" not in source or hasattr(ctypes.CDLL(None), "arc4random"))
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("draws")
+    gcc(folder, "draws", HERE / "draws.c", "-pie")
+    gcc(folder, "draws.so", HERE / "draws.c", "-shared")
+    shutil.copy(*seeds_library(compiler("13.0").toolkit, HostRunner()), folder / "seeds.so")
+    return folder
+
+
+@pytest.fixture
+def draw(folder):
+    def draw(*sources, **env):
+        env = {"LD_PRELOAD": "./seeds.so", **env}
+        return subprocess.check_output(["./draws", *sources], cwd=folder, env=env, text=True).splitlines()
+
+    return draw
+
+
+def copy_of(folder, original, name):
+    shutil.copy(folder / original, folder / name)
+    return f"./{name}"
+
+
+def is_real(second):
+    """An hour's leeway: the pinned clock is years behind."""
+    return abs(int(second) - time.time()) < 3600
+
+
+@pytest.mark.parametrize("source", PINNED)
+def test_each_source_starts_at_its_fixed_value(draw, source):
+    assert draw(source) == [PINNED[source]]
+
+
+def test_the_sources_share_one_sequence(draw):
+    assert draw("random_device", "arc4random", "random_device") == [f"{n % 2**32:08x}" for n in (FIRST, SECOND, THIRD)]
+
+
+def test_getentropy_keeps_its_limit(draw):
+    fits, too_many = draw("getentropy=256", "getentropy=257")
+    assert (fits.startswith(f"0 {ELEVEN_BYTES[:-2]}"), too_many) == (True, "-1 " + "00" * 258)
+
+
+@pytest.mark.parametrize("source", REAL)
+def test_the_driver_gets_real_chance_and_takes_none_of_the_programs(draw, folder, source):
+    sources = (f"{source}@{copy_of(folder, 'draws.so', 'libcuda.so.1')}", source)
+    first, second = draw(*sources), draw(*sources)
+    assert first[0] != second[0]
+    assert first[1] == second[1] == PINNED[source]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("libcuda.so.1", "libnvidia-ml.so.1", "libcupti.so.13", "libnccl.so.2", "libcrypto.so.3", "libamdhip64.so"),
+        *("libhsa-runtime64.so", "libcuda-injection.so", "libsanitizer-collection.so", "libToolsInjection64.so"),
+    ],
+)
+def test_drivers_and_tools_see_the_real_time(draw, folder, name):
+    [second] = draw(f"time@{copy_of(folder, 'draws.so', name)}")
+    assert is_real(second)
+
+
+@pytest.mark.parametrize("name", ["libcurand.so.10", "libcudart.so.13", "libnccl/libmine.so"])
+def test_any_other_library_is_pinned(draw, folder, name):
+    (folder / name).parent.mkdir(exist_ok=True)
+    assert draw(f"time@{copy_of(folder, 'draws.so', name)}") == [START]
+
+
+def test_under_a_tool_pinning_begins_at_the_named_program(draw, folder):
+    of_tool, of_program = draw("time", f"exec={copy_of(folder, 'draws', 'lesson')}", CUDA_EVIDENCE_PIN_FROM="lesson")
+    assert (is_real(of_tool), of_program) == (True, START)
+
+
+def test_the_named_programs_children_are_pinned_too(draw, folder):
+    assert draw(f"exec={copy_of(folder, 'draws', 'child')}", CUDA_EVIDENCE_PIN_FROM="draws") == [START]
