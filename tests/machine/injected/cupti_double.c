@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FAIL_IF_REFUSED() \
     if (!strcmp(refused, __func__)) return last_error = CUPTI_ERROR_NOT_INITIALIZED
@@ -25,6 +26,7 @@ static CUpti_BuffersCallbackRequestFunc request_buffer;
 static CUpti_BuffersCallbackCompleteFunc complete_buffer;
 static struct Buffer current;
 static size_t dropped;
+static int readers, overlaps;
 
 /* Errors */
 
@@ -111,10 +113,20 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activity **record) {
     uint8_t *next = *record ? (uint8_t *)*record + sizeof(union Record) : buffer;
-    if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    if (!*record) {
+        if (__atomic_fetch_add(&readers, 1, __ATOMIC_SEQ_CST)) ++overlaps;
+        /* Lets another thread in, even on one core. */
+        usleep(100);
+    }
+    if (next >= buffer + used) {
+        __atomic_fetch_sub(&readers, 1, __ATOMIC_SEQ_CST);
+        return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    }
     *record = (CUpti_Activity *)next;
     return CUPTI_SUCCESS;
 }
+
+int double_overlaps(void) { return overlaps; }
 
 void double_discard(void) { current.used = current.has_unfinished = 0; }
 

@@ -29,5 +29,7 @@ void double_record(const union Record *record);
 void double_drop(size_t count);
 /* Loses the records that have not been handed over. */
 void double_discard(void);
+/* How often a buffer was read while another was. */
+int double_overlaps(void);
 /* Makes the CUPTI function of this name fail from now on. */
 void double_refuse(const char *function);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +15,15 @@ uint32_t arc4random(void) __attribute__((weak));
 uint32_t arc4random_uniform(uint32_t limit) __attribute__((weak));
 void arc4random_buf(void *buffer, size_t size) __attribute__((weak));
 unsigned _ZNSt13random_device9_M_getvalEv(void *device) __attribute__((weak));
+
+static long monotonic_ms;
+
+/* The preloaded library gets this one, so that a test can move the clock without waiting. */
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    if (clock != CLOCK_MONOTONIC || !monotonic_ms) return syscall(SYS_clock_gettime, clock, now);
+    *now = (struct timespec){monotonic_ms / 1000, monotonic_ms % 1000 * 1000000};
+    return 0;
+}
 
 /* One byte more than was asked for, to show an overrun. */
 static void print_bytes(long result, const unsigned char *bytes, size_t size) {
@@ -26,6 +36,7 @@ void draw(const char *source) {
     unsigned char bytes[512] = {0};
     unsigned size;
     time_t stored = 0;
+    if (sscanf(source, "clock=%ld", &monotonic_ms) > 0) return;
     if (sscanf(source, "getrandom=%u", &size) > 0) print_bytes(getrandom(bytes, size, 0), bytes, size);
     else if (sscanf(source, "getentropy=%u", &size) > 0) print_bytes(getentropy(bytes, size), bytes, size);
     else if (sscanf(source, "arc4random_buf=%u", &size) > 0) arc4random_buf(bytes, size), print_bytes(0, bytes, size);

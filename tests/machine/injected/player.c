@@ -1,6 +1,7 @@
 /* Plays a CUDA program and its driver. Each argument is one step: a name from ACTIONS, then that action's words. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -101,6 +102,11 @@ static void fork_child(char *const *words) {
     wait(NULL);
 }
 
+/* heap: prints the bytes that are allocated. */
+static void heap(char *const *words) { printf("%d\n", mallinfo().uordblks + mallinfo().hblkhd); }
+
+static void overlaps(char *const *words) { printf("%d\n", double_overlaps()); }
+static void exec(char *const *words) { execv(words[0], words); }
 static void flush(char *const *words) { cuptiActivityFlushAll(0); }
 static void drop(char *const *words) { double_drop(number(words[0])); }
 static void discard(char *const *words) { double_discard(); }
@@ -120,6 +126,9 @@ static const struct {
     {"peer-copy", peer_copy},
     {"subscribe", subscribe},
     {"fork", fork_child},
+    {"exec", exec},
+    {"heap", heap},
+    {"overlaps", overlaps},
     {"flush", flush},
     {"drop", drop},
     {"discard", discard},

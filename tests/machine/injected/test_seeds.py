@@ -38,7 +38,7 @@ REAL = [
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("draws")
-    gcc(folder, "draws", HERE / "draws.c", "-pie")
+    gcc(folder, "draws", HERE / "draws.c", "-pie", "-rdynamic")
     gcc(folder, "draws.so", HERE / "draws.c", "-shared")
     shutil.copy(*seeds_library(compiler("13.0").toolkit, HostRunner()), folder / "seeds.so")
     return folder
@@ -70,6 +70,11 @@ def test_each_source_starts_at_its_fixed_value(draw, source):
 
 def test_the_sources_share_one_sequence(draw):
     assert draw("random_device", "arc4random", "random_device") == [f"{n % 2**32:08x}" for n in (FIRST, SECOND, THIRD)]
+
+
+def test_time_runs_at_the_true_rate_from_its_first_call(draw):
+    steps = [step for ms in (5_700, 6_699, 6_700, 65_700) for step in (f"clock={ms}", "time")]
+    assert [int(second) - int(START) for second in draw(*steps)] == [0, 0, 1, 60]
 
 
 def test_getentropy_keeps_its_limit(draw):

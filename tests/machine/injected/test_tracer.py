@@ -71,6 +71,12 @@ def test_the_smallest_eight_shapes_are_kept_in_any_order(play, grids):
     assert activity.numbers["threads"] == [2 * 78 * 32]
 
 
+def test_any_side_tells_shapes_apart(play):
+    shapes = [[1 + (side == longer) for side in range(6)] for longer in range(7)]
+    [activity] = play([launch("a", grid=sides[:3], block=sides[3:]) for sides in shapes]).activities
+    assert list(activity.shapes.values()) == [[1]] * 7
+
+
 @pytest.mark.parametrize(("start", "end"), [(0, 0), (1000, 0), (0, 1000)])
 def test_a_kernel_that_has_not_ended_is_counted_and_not_timed(play, start, end):
     trace = play(launch("a"), launch("a", start=start, end=end))
@@ -185,6 +191,11 @@ def test_a_captured_launch_needs_no_record_until_the_capture_ends(play, status):
     assert play(captured, call("cudaLaunchKernel_v7000")).gap == untraced(0, 1)
 
 
+def test_a_capture_goes_on_when_another_streams_ends(play):
+    begin, end = call("cudaStreamBeginCapture_v10000"), call("cudaStreamEndCapture_v10000")
+    assert play(begin, begin, end, call("cudaLaunchKernel_v7000"), end).gap is None
+
+
 def test_a_capture_that_never_began_excuses_no_launch(play):
     refused = [call("cudaStreamBeginCapture_v10000", status=900), call("cudaLaunchKernel_v7000")]
     refused += [call("cudaStreamEndCapture_v10000", status=401), call("cudaLaunchKernel_v7000")]
@@ -210,6 +221,28 @@ def test_threads_lose_nothing_over_many_buffers(play):
         "host to device": {"bytes": [240_000], "pinned_bytes": [240_000]},
     }
     assert (failures(trace), trace.gap) == ({("cuInit", 1, None, None): [2000]}, None)
+
+
+def test_buffers_are_added_to_the_sums_one_at_a_time(player, tmp_path):
+    """A lost update is too rare to wait for, so the double looks for its cause."""
+    done = player.run("inject", threads(4, 50, kernel("a"), "flush"), "overlaps", env={FOLDER: str(tmp_path)})
+    assert done.stdout == "0\n"
+
+
+def test_neither_memory_nor_the_log_grows_with_the_launches(player, tmp_path):
+    work = threads(1, 200, launch("a"), call("cuInit", status=1), "flush")
+    done = player.run("inject", work, "heap", work, "heap", env={FOLDER: str(tmp_path)})
+    before, after = map(int, done.stdout.split())
+    # Printing the first number allocates a buffer.
+    assert after - before < 10_000
+    [log] = tmp_path.iterdir()
+    kinds = [line.partition("\t")[0] for line in log.read_text().splitlines()]
+    assert kinds == ["start", "working", "failed", "kernel", "shape", "failed", "end"]
+
+
+def test_a_program_that_is_started_does_not_inherit_the_log(player, tmp_path):
+    done = player.run("inject", "exec /bin/ls -l /proc/self/fd/", env={FOLDER: str(tmp_path)})
+    assert ("pipe:" in done.stdout, str(tmp_path) in done.stdout) == (True, False)
 
 
 def test_a_call_is_not_inside_another_threads(play):
