@@ -26,7 +26,8 @@ class Runner:
         self.paths.write_text(f"{Path(sys.executable).parent}\n")
         files = {"RUNNER_TEMP": temp, "GITHUB_PATH": self.paths, "GITHUB_OUTPUT": temp / "output"}
         self.env = {**os.environ, **{name: str(value) for name, value in (files | variables).items()}}
-        self.env.pop("PYTHONPATH", None)
+        # A job that installs its own copy must use that one.
+        self.env["PYTHONPATH"] = "" if "CUDA_EVIDENCE_SOURCE" in variables else str(REPOSITORY)
 
     def run(self, job, name):
         [step] = [step for step in JOBS[job]["steps"] if step.get("name") == name]
