@@ -5,10 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 
+from harness.judge.stages import _NUMBERS
+from harness.model.records import Evidence
 from harness.model.results import POLICIES
+from harness.model.verdicts import NUMBER_KINDS, PerStage, Stage
 from tests.projects import REPOSITORY
 
 PACKAGE = REPOSITORY / "harness"
@@ -53,6 +57,21 @@ def test_nothing_below_the_command_line_compares_a_commands_name():
     assert {name for name in files_with(compares) if not name.startswith("cli/")} == set()
 
 
+def test_one_module_gives_stages_their_verdicts():
+    def decides(node):
+        if not isinstance(node, ast.Call):
+            return False
+        name, keywords = ast.unparse(node.func), {each.arg for each in node.keywords}
+        return name == "StageResult" or (name == "replace" and "verdict" in keywords)
+
+    assert files_with(decides) == {"judge/verdict.py"}
+
+
+def test_every_table_has_every_stage_and_every_kind_of_number():
+    assert [each.name for each in fields(PerStage)] == list(Stage) == list(Evidence.__struct_fields__)
+    assert _NUMBERS.keys() == NUMBER_KINDS.keys()
+
+
 @pytest.mark.full
 def test_a_stage_that_a_table_lacks_is_a_type_error(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "harness", ignore=shutil.ignore_patterns("__pycache__"))
@@ -64,6 +83,5 @@ def test_a_stage_that_a_table_lacks_is_a_type_error(tmp_path):
         said = subprocess.run([sys.executable, "-m", "mypy"], cwd=tmp_path, capture_output=True, text=True).stdout
         return set(re.findall(r"^harness/(\S+):\d+: error", said, re.MULTILINE))
 
-    assert refused_after_adding('    SANITIZE = "', '    TRIAL = "trial"\n') == {"model/verdicts.py"}
-    tables = {"stages/registry.py", "judge/cell.py", "model/records.py", "reports/differences.py"}
-    assert refused_after_adding("    sanitize: T_co", "    trial: T_co\n") >= tables
+    tables = {"stages/registry.py", "judge/stages.py", "model/records.py"}
+    assert refused_after_adding("    sanitize: T_co", "    trial: T_co\n") == tables

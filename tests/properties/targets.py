@@ -37,7 +37,7 @@ from harness.readers.source import as_compiled, normalised_code, uses_managed_me
 from harness.readers.statements import read_statements
 from harness.readers.trace_log import read_trace_logs
 from harness.release.declarations import read_declarations
-from harness.reports.tool_files import profile_document, sanitizer_document, trace_document
+from harness.reports.tool_files import profile_document, sanitizer_document, trace_document, trace_text
 from harness.text import decode_file, decode_output, split_lines
 from tests.judge.output.test_formats import NVBENCH, NVBENCH_JSON, RECORDS, TABLE
 from tests.readers import test_diagnostics, test_notebook
@@ -132,6 +132,11 @@ def tool_file(read, as_document):
 def transcript(data):
     lines = [parse_line(line) for line in split_lines(decode_output(data))]
     return lines, [contexts(line, heading) for line, heading in zip(lines, headings(lines), strict=True)]
+
+
+def trace_log(data):
+    trace = read_trace_logs([decode_output(data)])
+    return trace_document(trace), trace_text(trace)
 
 
 def nsys_export(data):
@@ -237,9 +242,7 @@ TARGETS = {
     "stamps": Target(lambda data: (without_stamps(data), as_compiled(data)), texts(STAMPED)),
     "saved_output": Target(lambda data: output_blocks(decode_file(data)), texts(PASTED)),
     "statements": Target(stated_dates, texts(PASTED)),
-    "trace_log": Target(
-        lambda data: trace_document(read_trace_logs([decode_output(data)])), files("trace/bad-*.log", "trace/torch.log")
-    ),
+    "trace_log": Target(trace_log, files("trace/bad-*.log", "trace/torch.log")),
     "nsys": Target(nsys_export, files("trace/*.sqlite")),
     "kernel_names": Target(kernel_name, texts(*NAMES)),
     "device_symbols": device_code(symbol, *texts(*SYMBOLS)),
