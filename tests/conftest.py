@@ -7,7 +7,7 @@ from hypothesis import settings
 from tests.clocks import skip_waits
 from tests.projects import Project
 
-pytest_plugins = ["tests.engines"]
+pytest_plugins = ["tests.buffers", "tests.engines"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

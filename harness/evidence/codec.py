@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import msgspec
 
 from harness.errors import UsageError
-from harness.model.records import FORMAT, RECORD_TYPES, Evidence, Run, Sample, StageRecord, Versioned
+from harness.model.records import FORMAT, RECORD_TYPES, Buffers, Evidence, Run, Sample, StageRecord, Versioned
 from harness.model.verdicts import Stage
 from harness.text import decode_file, has_conflict_markers, lazy_regex, visible
 
@@ -20,6 +20,7 @@ FILE_NAMES = frozenset({*STAGE_FILES, TRANSCRIPT})
 _MOST_INDENTED = 500_000
 _LARGE_RUN = 16 << 20
 _RESTORE = "restore it with git, or delete its folder and record the cell again"
+_LIST_ITEM = lazy_regex(rb"(?ms)^    \{$.*?^    \}")
 _NUMBER_LIST = lazy_regex(rb"\[\n((?: +[-+.\deE]+,?\n)+) *\]")
 
 
@@ -28,6 +29,9 @@ def encode_record(record: StageRecord) -> bytes:
         return b"".join((b'{"format":%d,' % FORMAT, memoryview(msgspec.json.encode(record))[1:], b"\n"))
     document = {"format": FORMAT, **msgspec.to_builtins(record)}
     text = msgspec.json.format(msgspec.json.encode(document), indent=2)
+    if isinstance(record, Buffers):
+        # Nobody reads a digest, so each result and each launch takes one line.
+        return _LIST_ITEM.sub(lambda match: b"    " + msgspec.json.format(match[0], indent=-1), text) + b"\n"
     return _NUMBER_LIST.sub(lambda match: b"[" + b" ".join(match[1].split()) + b"]", text) + b"\n"
 
 

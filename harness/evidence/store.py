@@ -33,6 +33,10 @@ class EvidenceStore:
         keys = {path.parent.relative_to(self.folder).as_posix() for path in files if path.name in FILE_NAMES}
         return sorted(key for key in keys if _may_be_ours(key))
 
+    def keys_with(self, case: str, stage: Stage) -> list[str]:
+        files = (self.folder / case).glob(f"*/*/{stage}.json")
+        return sorted(path.parent.relative_to(self.folder).as_posix() for path in files)
+
     def cases(self) -> list[str]:
         return sorted({key.partition("/")[0] for key in self.keys()})
 

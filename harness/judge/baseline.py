@@ -19,6 +19,7 @@ SEEDS_SETTING = "seeds"
 _UNDECIDED_SHOWN = 5
 _LACKS = {
     Stage.TRACE.value: "has no trace, so only failed calls were checked; add one with: cuda-evidence record",
+    Stage.BUFFERS.value: "has no buffers, so no kernel's result was checked; add them with: cuda-evidence record",
     SEEDS_SETTING: "has unpinned random seeds; to pin them: cuda-evidence record",
 }
 
@@ -52,6 +53,12 @@ class StoredPolicy:
         return bool(seen.observed.run) and self.stage in predated(seen.baseline, seen.cell.case)
 
     @property
+    def may_be_left_out(self) -> bool:
+        """Whether it is skipped if it could not be observed. Digests need CUPTI, so `trace = false` excuses them."""
+        is_untraceable = self.stage is Stage.BUFFERS and not (self.seen.cell.case.trace or self.seen.baseline.buffers)
+        return is_untraceable or self.predates_stage
+
+    @property
     def explained(self) -> bool:
         """The inputs differ, or the driver does on the same card, so a move is more than a drift."""
         before, now = self.seen.baseline.get(self.stage), self.seen.observed.get(self.stage)
@@ -65,12 +72,14 @@ class StoredPolicy:
 
     def weigh(self, judgement: Judgement, comparison: Comparison) -> None:
         judgement.unchecked[:0] = comparison.unchecked
-        judgement.unsteady, judgement.in_doubt = comparison.unsteady, bool(comparison.moves)
+        judgement.unsteady, judgement.in_doubt = comparison.unsteady, bool(comparison.moves) or comparison.needs_samples
         for change in comparison.changes:
             judgement.facts_differ = True
             judgement.add_difference(Verdict.CHANGED, change)
         for note in comparison.notes:
             judgement.add(None, note)
+        for remark in comparison.remarks:
+            judgement.add_difference(None, remark)
         for move in comparison.moves:
             if move.confirmed:
                 judgement.facts_differ |= not move.timed
@@ -124,7 +133,7 @@ class AnotherBuildPolicy(StoredPolicy):
         return False
 
     def without_record(self, judgement: Judgement) -> None:
-        """The other build has only the stages that are compared."""
+        """The other build has only the stages that are compared. An obstacle says why it lacks one of those."""
 
     def weigh(self, judgement: Judgement, comparison: Comparison) -> None:
         # Times are compared in turns. What the builds printed at different moments says little.

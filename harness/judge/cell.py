@@ -70,7 +70,7 @@ def judge_stages(seen: Observation) -> _Judgements:
         judgement = judgements[stage] = _missed(seen, stage) if stage in seen.missed else check_stage(seen, stage)
         if judgement.verdict is Verdict.SAME:
             _compare(seen, policy, judgements)
-        elif judgement.verdict is Verdict.INCOMPLETE and policy.predates_stage:
+        elif judgement.verdict is Verdict.INCOMPLETE and policy.may_be_left_out:
             judgement.leave_out()
     return judgements
 

@@ -39,8 +39,8 @@ def diff_result(result: CellResult) -> _Sections:
     deciding = (Verdict.FAILED, Verdict.CHANGED, Verdict.DRIFT)
     found = defaultdict(list)
     for finding in (group[0] for group in result.ranked_findings()):
-        # Against a revision, what is merely different passes and is still worth seeing.
-        if finding.verdict in deciding or (finding.difference and before.revision):
+        # Rounding passes and is still worth seeing, and so is what is merely different from a revision.
+        if finding.verdict in deciding or (finding.difference and (before.revision or finding.stage is Stage.BUFFERS)):
             found[finding.stage].append(finding.difference or Difference(what=finding.message))
     return _sections(result.cell.case, before, result.observed, found)
 
@@ -50,7 +50,7 @@ def diff_evidence(cell: Cell, before: Evidence, now: Evidence) -> _Sections:
     seen, found = Observation(cell=cell, baseline=Baseline.of(before), observed=now), {}
     for stage in (stage for stage in now.records() if before.get(stage)):
         comparison = RULES[stage].compare(seen)
-        found[stage] = comparison.changes + comparison.moves
+        found[stage] = comparison.changes + comparison.moves + comparison.remarks
     return _sections(cell.case, before, now, found)
 
 

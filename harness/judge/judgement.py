@@ -21,10 +21,14 @@ class Comparison(Struct, kw_only=True):
     unchecked: list[str] = []
     # Remarks that decide nothing.
     notes: list[str] = []
+    # Differences that pass, such as rounding.
+    remarks: list[Difference] = []
     # Some fact was steady in the baseline and varies among the candidates: only a case setting may allow that.
     unsteady: bool = False
     # Results that vary among the candidates, where the baseline has too few runs to show whether they always did.
     undecided: list[str] = []
+    # Something can be told only from a full set of samples.
+    needs_samples: bool = False
 
     def add(self, *sentences: str, severity: Severity = Severity.RESULT) -> None:
         """Changes that are not of one number."""
@@ -35,6 +39,7 @@ class Comparison(Struct, kw_only=True):
         self.moves += [move.prefixed(prefix) for move in other.moves]
         self.unchecked += [prefix + text for text in other.unchecked]
         self.notes += [prefix + text for text in other.notes]
+        self.remarks += [remark.prefixed(prefix) for remark in other.remarks]
         self.undecided += [prefix + text for text in other.undecided]
         self.unsteady |= other.unsteady
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
 
+from harness.judge.buffers.elements import WrongElements
 from harness.judge.paired import Round
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
@@ -31,6 +32,8 @@ class Observation(Struct, kw_only=True):
     runner: str | None = None
     # The traces of another build and of this one, which took turns on the GPU.
     rounds: Sequence[Round] = ()
+    # Where its results and that build's were compared element by element, by their places in its record.
+    elements: Mapping[int, WrongElements] = field(default_factory=dict)
     # The build with the errors that the repository's own commands meet. The harness's own may have run all the same.
     own_build: Build | None = None
     # For stored evidence that is reported as it is: what differs from the inputs of each stale stage.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from harness.judge import build, device_code, profile, run, sanitize, trace, values
+from harness.judge.buffers import results
 from harness.judge.judgement import Comparison, Judgement
 from harness.judge.observation import Observation
 from harness.model.numbers import Number
@@ -30,6 +31,7 @@ RULES = PerStage(
     inspect=StageRules(device_code.compare, device_code.check),
     run=StageRules(run.compare, run.check, run.varying),
     trace=StageRules(trace.compare, trace.check, trace.varying),
+    buffers=StageRules(results.compare, results.check, results.varying),
     profile=StageRules(profile.compare),
     sanitize=StageRules(sanitize.compare, sanitize.check),
 )

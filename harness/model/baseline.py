@@ -3,7 +3,9 @@
 from enum import Enum, auto
 from typing import Any
 
-from harness.model.records import Evidence
+from msgspec import Struct
+
+from harness.model.records import Buffers, Evidence
 from harness.model.verdicts import RUN_STAGES, Stage
 
 
@@ -17,6 +19,13 @@ class BaselineKind(Enum):
     NOTHING = auto()
 
 
+class OtherTarget(Struct, frozen=True):
+    """What the same case computed on another GPU. It is only ever shown."""
+
+    title: str
+    buffers: Buffers
+
+
 class Baseline(Evidence, kw_only=True):
     """Its records, and where they are from. With no more said, they are those under evidence/."""
 
@@ -24,6 +33,8 @@ class Baseline(Evidence, kw_only=True):
     revision: str | None = None
     # Why this GPU's runs have nothing to be compared with, if so.
     unfit: str | None = None
+    # Where it has no results of its own.
+    other_target: OtherTarget | None = None
 
     @classmethod
     def of(cls, evidence: Evidence, revision: str | None = None) -> "Baseline":

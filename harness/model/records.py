@@ -6,6 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.model.elements import ELEMENT_TYPES
 from harness.model.verdicts import ALL_STAGES, PerStage, Stage
 
 FORMAT = 1
@@ -227,6 +228,94 @@ class Trace(StageRecord, kw_only=True):
         return [activity for activity in self.activities if activity.kind == "kernel"]
 
 
+class Sums(Record, kw_only=True):
+    """Floating-point data as sums of its elements, each with a pseudo-random weight. `sums` are little-endian doubles.
+
+    `norm` and `peak` are the root of the sum of squares, and the largest size. All three leave out what is huge or
+    not finite; `special` is a hash of where those are, and `logs` sums the huge ones' logarithms.
+    """
+
+    sums: bytes
+    norm: float
+    peak: float
+    special: str = ""
+    not_finite: int = 0
+    huge: int = 0
+    logs: float = 0
+    # Where the type was only guessed: a hash of the words that look like no float, which must match exactly.
+    odd: str = ""
+    # There were more sums, which were added up into these.
+    folded: bool = False
+
+
+class Contents(Record, kw_only=True):
+    """What a buffer held. `digest` and `floats` are of the first run, and `others` are the other runs' digests."""
+
+    type: str
+    digest: str
+    # A digest of its 32-bit words in any order; empty if that varied too.
+    bag: str = ""
+    floats: Sums | None = None
+    others: list[str] = field(default_factory=list)
+    # How far the other runs' sums were from the first's; None if they differed in a way that sums do not measure.
+    noise: float | None = 0
+
+
+class GpuResult(Record, kw_only=True):
+    """Data that was copied to the host, that kernels left where the host can read it, or that a buffer last held.
+
+    `number` counts those of one origin, from 1. Many that are alike are added up, and `bytes` is of all their `parts`.
+    """
+
+    origin: Literal["copied", "mapped", "held"]
+    number: int
+    bytes: int
+    parts: int = 1
+    # The last one that was given the buffer.
+    kernel: str = ""
+    contents: Contents
+
+
+class Argument(Record, kw_only=True):
+    """A buffer that a launch was given. `before` is a digest, or empty if it varied. `after` is None if it is equal."""
+
+    position: int
+    bytes: int
+    before: str
+    after: Contents | None = None
+
+
+class SampledLaunch(Record, kw_only=True):
+    kernel: str
+    # Counts this kernel's launches, from 1.
+    number: int
+    arguments: list[Argument]
+
+
+class Buffers(StageRecord, kw_only=True):
+    runs: int
+    results: list[GpuResult] = field(default_factory=list)
+    launches: list[SampledLaunch] = field(default_factory=list)
+    # The runs did not all have the same results in number and size. `results` are those that they began with.
+    irregular: bool = False
+    unseen: list[str] = field(default_factory=list)
+    # New memory was left as it was, because the program does not survive zeros there.
+    unfilled: bool = False
+    # The kernels whose results depend on uninitialised memory; None until that has been tried.
+    uninitialised: list[str] | None = None
+
+    @property
+    def sample_count(self) -> int:
+        return self.runs
+
+    def missing_part(self) -> str | None:
+        contents = [each.contents for each in self.results]
+        contents += [each.after for launch in self.launches for each in launch.arguments if each.after]
+        if any(each.type not in ELEMENT_TYPES or (each.floats and len(each.floats.sums) % 8) for each in contents):
+            return super().missing_part() or "a digest has an unknown type, or sums that are cut short"
+        return super().missing_part() or (None if self.runs > 0 else "it has no samples")
+
+
 class Metric(Record, kw_only=True):
     """One value for each profiled run, in base units."""
 
@@ -278,7 +367,7 @@ class Sanitize(StageRecord, kw_only=True):
 
 
 RECORD_TYPES: PerStage[type[StageRecord]] = PerStage(
-    build=Build, inspect=Inspect, run=Run, trace=Trace, profile=Profile, sanitize=Sanitize
+    build=Build, inspect=Inspect, run=Run, trace=Trace, buffers=Buffers, profile=Profile, sanitize=Sanitize
 )
 
 
@@ -289,6 +378,7 @@ class Evidence(Record, kw_only=True):
     inspect: Inspect | None = None
     run: Run | None = None
     trace: Trace | None = None
+    buffers: Buffers | None = None
     profile: Profile | None = None
     sanitize: Sanitize | None = None
 

@@ -131,6 +131,13 @@ class TraceSettings(Table, frozen=True, kw_only=True):
     band: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
 
+class BufferSettings(Table, frozen=True, kw_only=True):
+    """How what the kernels computed is compared. `ignore` has globs of kernels, and copies such as "copy 3"."""
+
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    ignore: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
+
 class ValueSource(Table, frozen=True, kw_only=True):
     """Where a named value comes from: one of `label`, `row` with `column`, `path`, `pattern` and `formula`."""
 
@@ -226,6 +233,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     budget: Budget = Budget()
     seeds: Literal["pinned", "free"] | None = None
     trace: TraceSettings | None = TraceSettings()
+    buffers: BufferSettings | None = BufferSettings()
     profile: ProfileSettings | None = None
     sanitize: tuple[SanitizerName, ...] = ()
 
@@ -249,7 +257,11 @@ class Case(CaseSettings, frozen=True, kw_only=True):
 
     @property
     def traced(self) -> bool:
-        return self.trace is not None and self.runs and self.gpu and self.toolchain == "cuda"
+        return self.trace is not None and self.runs_on_nvidia
+
+    @property
+    def runs_on_nvidia(self) -> bool:
+        return self.runs and self.gpu and self.toolchain == "cuda"
 
     @property
     def pins_seeds(self) -> bool:

@@ -23,6 +23,7 @@ class Stage(StrEnum):
     INSPECT = "inspect"
     RUN = "run"
     TRACE = "trace"
+    BUFFERS = "buffers"
     PROFILE = "profile"
     SANITIZE = "sanitize"
 
@@ -35,6 +36,7 @@ class PerStage(Generic[T_co]):
     inspect: T_co
     run: T_co
     trace: T_co
+    buffers: T_co
     profile: T_co
     sanitize: T_co
 

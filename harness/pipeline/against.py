@@ -97,7 +97,8 @@ def _twin(earlier: Project, cell: Cell) -> Cell | None:
     """The earlier case with today's toolkit and target. It is only a baseline, so it has no checks of its own."""
     if (case := earlier.cases.get(cell.case.name)) is None:
         return None
-    twin = replace(cell, case=replace(case, claims={}, values={}, profile=None, sanitize=(), trace=cell.case.trace))
+    case = replace(case, trace=cell.case.trace, buffers=cell.case.buffers)
+    twin = replace(cell, case=replace(case, claims={}, values={}, profile=None, sanitize=()))
     same_kind = (Stage.BUILD in stages_of(case)) == (Stage.BUILD in stages_of(cell.case))
     return twin if same_kind and case.toolchain == cell.case.toolchain and applies(case, twin) else None
 

@@ -9,18 +9,20 @@ from pathlib import Path
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.judge.baseline import SEEDS_SETTING, predated
 from harness.judge.verdict import missed_by
-from harness.machine.injected.libraries import SEEDS, seeds_library, tracer_libraries
+from harness.machine.injected.libraries import SEEDS, buffers_libraries, seeds_library, tracer_libraries
 from harness.machine.runners.base import Runner
 from harness.machine.toolkits.locked import platform_has_locks
 from harness.machine.toolkits.provide import provide
 from harness.machine.toolkits.toolkit import Toolkit
-from harness.model.cell import ToolkitSpec
+from harness.model.cell import DEFAULT_ARCH, Target, ToolkitSpec
 from harness.model.results import CommandPolicy
 from harness.model.verdicts import Stage
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.project.axes import targets_of
 from harness.project.load import Project
+from harness.stages.buffers import buffers_name
+from harness.stages.registry import stages_of
 from harness.stages.trace.stage import cupti_for, tracer_name
 
 SEEDS_NAME = "seeds"
@@ -35,12 +37,12 @@ class Injector:
         self._project = project
         self._machine = machine
         self._elsewhere = elsewhere
-        self._folders: dict[tuple[str, ToolkitSpec | None], str | HarnessError] = {}
+        self._folders: dict[tuple[str, ToolkitSpec | None, Target | None], str | HarnessError] = {}
 
     def equip(self, job: Job, toolkit: Toolkit | None) -> None:
         """`toolkit` built the job's program; a command has none."""
         case, options = job.cell.case, self._machine.options
-        if not (case.pins_seeds or case.traced) or not options.reaches(Stage.RUN) or Stage.RUN in job.missed:
+        if not (case.pins_seeds or case.runs_on_nvidia) or not options.reaches(Stage.RUN) or Stage.RUN in job.missed:
             return
         target = job.cell.target
         gpus = [] if self._elsewhere or not case.gpu else self._machine.gpus
@@ -51,19 +53,30 @@ class Injector:
         pinnable = case.pins_seeds and (job.built.build is None or job.built.build.libraries)
         if pinnable and (fault := self._add(job, SEEDS_NAME, toolkit, seeds_library)):
             self._machine.progress.note(f"the seeds of {job.cell.title} cannot be pinned: {fault}")
-        if case.trace and case.traced and not case.trace.timeline and options.reaches(Stage.TRACE):
-            for major in cupti_for(job.built.build, gpus[0] if gpus else None):
-                build = partial(self._tracer, major)
-                if fault := self._add(job, tracer_name(major), toolkit, build):
-                    job.missed[Stage.TRACE] = missed_by(fault)
+        for major in cupti_for(job.built.build, gpus[0] if gpus else None):
+            self._add_cupti_users(job, toolkit, major)
 
-    def _tracer(self, major: int, toolkit: Toolkit, runner: Runner) -> list[Path]:
-        return tracer_libraries(major, toolkit, runner, self._machine.progress)
+    def _add_cupti_users(self, job: Job, toolkit: Toolkit | None, major: int) -> None:
+        case, options, progress = job.cell.case, self._machine.options, self._machine.progress
+        tracer = partial(tracer_libraries, major, progress)
+        digests = partial(buffers_libraries, major, job.cell.target.arch if job.cell.target else DEFAULT_ARCH, progress)
+        for stage, name, build in (
+            (Stage.TRACE, tracer_name(major), tracer),
+            (Stage.BUFFERS, buffers_name(major), digests),
+        ):
+            is_nsys = stage is Stage.TRACE and case.trace and case.trace.timeline
+            if (
+                stage in stages_of(case)
+                and options.reaches(stage)
+                and not is_nsys
+                and (fault := self._add(job, name, toolkit, build))
+            ):
+                job.missed[stage] = missed_by(fault)
 
     def _add(
         self, job: Job, name: str, toolkit: Toolkit | None, build: Callable[[Toolkit, Runner], list[Path]]
     ) -> HarnessError | None:
-        key = name, job.cell.toolkit
+        key = name, job.cell.toolkit, job.cell.target
         if key not in self._folders:
             try:
                 self._folders[key] = self._provide(job, name, toolkit, build)

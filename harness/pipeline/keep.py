@@ -61,7 +61,7 @@ def _refused(result: CellResult, facts_must_hold: bool) -> CellResult | None:
     if stages := [stage for stage, outcome in result.stages.items() if outcome.unsteady]:
         why = (
             "a result that was steady now varies from run to run, which may be a race; "
-            "fix it, or say in the case's compare table that it may vary"
+            "fix it, or say in the case's compare or buffers table that it may vary"
         )
     elif stages := [stage for stage, outcome in result.stages.items() if outcome.facts_differ and facts_must_hold]:
         why = "more than times and rates differ; if that is intended, store it with `accept`"

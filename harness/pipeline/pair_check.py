@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from harness.model.cell import Target
 from harness.model.results import CellResult, Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.cell_check import CellCheck, holding_the_machine
+from harness.pipeline.element_check import compare_elements
 from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine
 from harness.stages.trace.stage import TraceStage
@@ -45,16 +47,31 @@ def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequen
     job = replace(job, baseline=Baseline.of(base.observed, job.baseline.revision))
     today = CellCheck(job, workspace, machine, targets)
     result = today.finish()
-    traced = result.stages.get(Stage.TRACE)
-    if not (earlier.launch and today.launch and traced and traced.verdict is Verdict.SAME):
-        return result
-    try:
+    if earlier.launch and today.launch:
         with holding_the_machine(today.launch):
-            today.seen.rounds = _take_turns(today.seen, (earlier.launch, today.launch))
+            _compare_results(today.seen, base, (earlier.launch, today.launch))
+            _time(today.seen, result, (earlier.launch, today.launch))
+    return today.judge()
+
+
+def _compare_results(seen: Observation, base: CellResult, launches: tuple[Launch, Launch]) -> None:
+    if seen.observed.buffers and not base.observed.buffers:
+        outcome = base.stages[Stage.BUFFERS]
+        message = f"the results at {seen.baseline.revision} could not be read: {outcome.reason}"
+        seen.obstacles.append(Finding(stage=Stage.BUFFERS, verdict=Verdict.INCOMPLETE, message=message))
+    # The digests decide where the data cannot be had.
+    with suppress(Unavailable):
+        seen.elements = compare_elements(seen, launches)
+
+
+def _time(seen: Observation, result: CellResult, launches: tuple[Launch, Launch]) -> None:
+    if (traced := result.stages.get(Stage.TRACE)) is None or traced.verdict is not Verdict.SAME:
+        return
+    try:
+        seen.rounds = _take_turns(seen, launches)
     except HarnessError as error:
         message = f"the two builds could not be timed: {error}"
-        today.seen.obstacles.append(Finding(stage=Stage.TRACE, verdict=missed_by(error).verdict, message=message))
-    return today.judge()
+        seen.obstacles.append(Finding(stage=Stage.TRACE, verdict=missed_by(error).verdict, message=message))
 
 
 def _uncompared(today: CellCheck, verdict: Verdict | None, reason: str) -> CellResult:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.judge.verdict import missed_by
 from harness.machine.toolkits.toolkit import Toolkit
-from harness.model.baseline import Baseline
-from harness.model.cell import Cell
+from harness.model.baseline import Baseline, OtherTarget
+from harness.model.cell import NO_AXIS, Cell
 from harness.model.scope import unmet_capability
 from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, Stage
@@ -82,10 +83,29 @@ def _lend_toolkit(job: Job, toolkits: Toolkits) -> Toolkit | None:
 
 
 def _stored_baseline(store: EvidenceStore, cell: Cell, machine: Machine) -> Baseline:
-    if machine.options.against or (cell.target and not cell.target.declared):
-        return Baseline()
-    policy = machine.options.policy
-    return Baseline.of(store.read(cell.key, unmerged_ok=policy.stores and not policy.only_outdated))
+    options, baseline = machine.options, Baseline()
+    if options.against:
+        return baseline
+    if cell.target is None or cell.target.declared:
+        baseline = Baseline.of(
+            store.read(cell.key, unmerged_ok=options.policy.stores and not options.policy.only_outdated)
+        )
+    if baseline.buffers is None and options.reaches(Stage.BUFFERS) and Stage.BUFFERS in stages_of(cell.case):
+        baseline.other_target = _other_target(store, cell)
+    return baseline
+
+
+def _other_target(store: EvidenceStore, cell: Cell) -> OtherTarget | None:
+    """The case's latest results on another target, with the same toolkit if there are any."""
+    _, target, toolkit = cell.key.split("/")
+    found = []
+    for key in (key for key in store.keys_with(cell.case.name, Stage.BUFFERS) if key.split("/")[1] != target):
+        # It decides nothing here, so damage in it is for its own cell to report.
+        with suppress(UsageError):
+            if buffers := store.read(key).buffers:
+                title = " · ".join(key.split("/")[1:]).replace("cuda-", "CUDA ").removesuffix(f" · {NO_AXIS}")
+                found.append(((key.endswith(f"/{toolkit}"), buffers.provenance.date), OtherTarget(title, buffers)))
+    return max(found, key=lambda each: each[0])[1] if found else None
 
 
 def _checked_files(project: Project, case: Case) -> list[str]:

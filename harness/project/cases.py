@@ -32,10 +32,10 @@ def expand_case_shorthands(table: object) -> RawTable:
     if not isinstance(table, dict):
         raise UsageError("a case must be a table", "write [case.NAME], with its keys below it")
     case = expand_shorthands(table)
-    for key in ("budget", "build", "compare", "trace", "profile"):
+    for key in ("budget", "build", "compare", "trace", "buffers", "profile"):
         if isinstance(case.get(key), dict):
             case[key] = expand_shorthands(case[key])
-        if key in ("trace", "profile") and isinstance(case.get(key), bool):
+        if key in ("trace", "buffers", "profile") and isinstance(case.get(key), bool):
             case[key] = {} if case[key] else None
     for key, expand_item in (("env", as_text), ("build_env", as_text), ("claims", _claim), ("sweep", _sweep_values)):
         if isinstance(case.get(key), dict):

@@ -74,7 +74,7 @@ def _with_shorthands(key: str, schema: Schema) -> Schema:
             return _table_of({"anyOf": [{"type": "string"}, schema["additionalProperties"]]})
         case "expect":
             return {"anyOf": [schema, schema["items"]]}
-        case "trace" | "profile":
+        case "trace" | "buffers" | "profile":
             return {"anyOf": [schema, {"type": "boolean"}]}
     # The loader itself is asked whether a number may stand for text here, and one item for a list.
     if _expanded(key, 1) == "1":

@@ -41,6 +41,12 @@ def short_name(name: str) -> str:
     return _split_last_group(name, "(", ")")[0] or name
 
 
+def parameter_types(name: str) -> list[str]:
+    """Of a normalised name; none for one that was not mangled."""
+    head, parameters = _split_last_group(name, "(", ")")
+    return [each.strip() for each in _split_outside_brackets(parameters, ",")] if head != name else []
+
+
 def shortest_names(names: Iterable[str]) -> dict[str, str]:
     """For each name, its short name, or the whole name where overloads would share the short one."""
     short = {name: short_name(name) for name in names}

@@ -1,12 +1,14 @@
 """What differs from one toolkit to the next in cases that work with both."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from harness.judge.buffers.results import compare_buffers
 from harness.judge.build import place_of
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import NAME_WIDTH, match_across_builds
@@ -29,10 +31,12 @@ class ChangeKind(NamedTuple):
     title: str
     key: str
     find: Callable[[CellResult, CellResult], Iterator[Difference]]
+    # Otherwise each toolkit is compared with the one before it.
+    against_oldest: bool = False
 
 
 class Change(Struct, frozen=True):
-    """Seen in `result`, against the nearest older toolkit that got as far."""
+    """Seen in `result`, against an older toolkit that got as far."""
 
     stage: Stage
     kind: ChangeKind
@@ -46,17 +50,28 @@ def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
         Change(stage, kind, toolkit_of(earlier), later, difference)
         for stage, kind in CHANGE_KINDS.items()
         for series in series_of(results)
-        for earlier, later in pairwise(result for result in series if passed(result, stage))
+        for earlier, later in _pairs([result for result in series if passed(result, stage)], kind)
         for difference in kind.find(earlier, later)
     ]
 
 
+def _pairs(series: Sequence[CellResult], kind: ChangeKind) -> Iterable[tuple[CellResult, CellResult]]:
+    return ((series[0], later) for later in series[1:]) if kind.against_oldest else pairwise(series)
+
+
+def _fails(change: Change, strict: bool) -> bool:
+    """What the kernels computed must hold. A program may print its toolkit's version, and a library may copy more."""
+    if change.stage is Stage.BUFFERS:
+        return change.difference.severity <= (Severity.REGRESSION if strict else Severity.RESULT)
+    return strict and change.stage is Stage.RUN
+
+
 def with_changes(results: Sequence[CellResult], changes: Sequence[Change], *, strict: bool) -> list[CellResult]:
-    """The cells with their changes as findings. These decide nothing, except that a differing fact does if `strict`."""
+    """The cells with their changes as findings."""
     judgements = defaultdict(list)
     for change in changes:
         judgement = Judgement(change.stage)
-        verdict = Verdict.CHANGED if strict and change.stage is Stage.RUN else None
+        verdict = Verdict.CHANGED if _fails(change, strict) else None
         judgement.add_difference(verdict, change.difference.prefixed(f"against {change.earlier}: "))
         judgements[change.result.cell.key].append(judgement)
     return [decide(result, judgements[result.cell.key]) for result in results]
@@ -103,8 +118,17 @@ def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Differe
     yield from compare_runs(later.cell.case, matched or earlier.observed.run, later.observed.run).changes
 
 
+def _differing_results(earlier: CellResult, later: CellResult) -> Iterator[Difference]:
+    assert earlier.observed.buffers and later.observed.buffers
+    matched = earlier.baseline.applicable().buffers if earlier.stages[Stage.BUFFERS].verdict is Verdict.SAME else None
+    comparison = compare_buffers(matched or earlier.observed.buffers, later.observed.buffers, later.cell.case.buffers)
+    yield from comparison.changes
+    yield from (replace(remark, severity=Severity.WORK) for remark in comparison.remarks)
+
+
 CHANGE_KINDS = {
     Stage.BUILD: ChangeKind("New warnings", "new_warnings", _new_warnings),
     Stage.INSPECT: ChangeKind("Registers and spills", "resource_changes", _moved_resources),
     Stage.RUN: ChangeKind("Facts that differ", "differing_facts", _differing_facts),
+    Stage.BUFFERS: ChangeKind("Results that differ", "differing_results", _differing_results, against_oldest=True),
 }

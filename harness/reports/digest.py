@@ -95,7 +95,7 @@ def blocks(results: Results, *, verbose: bool = False) -> list[CellGroup]:
     groups: dict[tuple[Verdict, Label, tuple[str, ...], str], list[CellResult]] = defaultdict(list)
     for result in _outside_sections(results):
         # Against a revision, what is better or merely different passes, and is the point of the report.
-        is_news = result.baseline.revision or not _is_quiet(result, results.policy)
+        is_news = result.baseline.revision or not _is_quiet(result, results.policy) or _remarks_on_results(result)
         said = tuple(messages(result, results.policy, verbose=verbose)) if is_news else ()
         if said or verbose:
             label = label_of(result, results.policy)
@@ -116,6 +116,11 @@ def problems(results: Results) -> list[CellResult]:
         if result.verdict is not Verdict.NEW or cell_status(result, results.policy, strict=False) is not ExitStatus.OK
     ]
     return sorted(found, key=lambda result: RANK[result.verdict])
+
+
+def _remarks_on_results(result: CellResult) -> bool:
+    """Rounding and uninitialised memory pass, and are worth knowing of."""
+    return any(finding.stage is Stage.BUFFERS and finding.difference for finding in result.findings)
 
 
 def _is_quiet(result: CellResult, policy: CommandPolicy) -> bool:

@@ -15,6 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from harness.model.explanation import Explain
+from harness.model.gpu_results import name_of, steadiness
 from harness.model.results import CellResult, CommandPolicy, Results, SectionItem
 from harness.model.verdicts import Verdict
 from harness.reports import digest, labels
@@ -123,6 +124,8 @@ def _environment(results: Results) -> jinja2.Environment:
         "next_steps": lambda result: next_steps([result], results),
         "first_finding": lambda result: shorten(result.reason.partition("\n")[0], 240),
         "fixes": partial(_fixes, results),
+        "result_name": name_of,
+        "steadiness": steadiness,
         "count": count,
         "compressed": _compressed,
         "link": lambda key: "#" + quote(key, safe="/@=,"),

@@ -1,6 +1,6 @@
 """What `regenerate` stored, old → new, as a commit message."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.model.numbers import CHANGE_FACTOR
 from harness.model.provenance import input_differences, provenance_differences
@@ -21,7 +21,7 @@ def commit_message(results: Results, shifts: Callable[[CellResult], list[str]]) 
     if len(causes) == 1 and len(subject) + len(causes[0]) < 70:
         subject += f": {causes.pop()}"
     lines = [subject, "", *large_moves(results), *(f"- {cause}" for cause in causes)]
-    lines += ["Every fact that was checked held.", ""]
+    lines += ["Every fact that was checked held.", *_results_held(stored), ""]
     for result in stored:
         measured = first_few(shifts(result), _MEASUREMENTS_SHOWN) if Stage.RUN in result.stored else []
         lines += [result.cell.title, *(f"  {line}" for line in (*measured, *_left_stale(result)))]
@@ -45,6 +45,18 @@ def large_moves(results: Results) -> list[str]:
         if move.factor > CHANGE_FACTOR
     ]
     return [f"Stored, though moved more than {CHANGE_FACTOR:g}×:", *lines, ""] if lines else []
+
+
+def _results_held(stored: Sequence[CellResult]) -> list[str]:
+    """A cell whose results changed is not stored, so those of these held wherever they had a baseline."""
+    compared = [
+        each
+        for each in stored
+        if each.baseline.buffers and each.baseline.buffers.results and Stage.BUFFERS in each.stored
+    ]
+    rounded = sum(any(finding.message.startswith("rounding:") for finding in each.findings) for each in compared)
+    beyond = f", apart from rounding in {rounded:,}" if rounded else ""
+    return [f"No checked result of a kernel changed in {count(len(compared), 'cell')}{beyond}."] if compared else []
 
 
 def _causes(result: CellResult) -> Iterator[str]:

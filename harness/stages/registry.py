@@ -8,6 +8,7 @@ from harness.model.cell import Cell
 from harness.model.records import Inputs
 from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, PerStage, Stage
+from harness.stages.buffers import BuffersStage
 from harness.stages.building.stage import BuildStage, InspectStage
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import run_inputs
@@ -21,6 +22,7 @@ STAGES: PerStage[StageDefinition[Any]] = PerStage(
     inspect=InspectStage(),
     run=RunStage(),
     trace=TraceStage(),
+    buffers=BuffersStage(),
     profile=ProfileStage(),
     sanitize=SanitizeStage(),
 )

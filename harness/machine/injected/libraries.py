@@ -1,71 +1,122 @@
 """Building the injected libraries. `python -m harness.machine.injected.libraries` locks CUPTI again."""
 
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness.files import cache_folder, containers_folder
 from harness.machine.packages.install import install
 from harness.machine.runners.base import Command, Mount, Runner, Sandbox
 from harness.machine.toolkits.compiler import short_hash
-from harness.machine.toolkits.toolkit import Toolkit, tool_output
+from harness.machine.toolkits.toolkit import RunTool, Toolkit, tool_output
 from harness.progress import Progress
 from harness.project.locks import CUDA_TREE, read_lock, write_lock
 
 SEEDS, TRACER = "libcuda-evidence-seeds.so", "libcuda-evidence-tracer.so"
+BUFFERS = "libcuda-evidence-buffers.so"
 # One CUPTI serves a whole major version of CUDA. The runtime's wheel is for cuda.h.
 CUPTI = {
     12: ("nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cuda-runtime-cu12==12.9.79"),
     13: ("nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"),
 }
+_HERE = Path(__file__).parent
 _LOCK = containers_folder() / "locks" / "cupti.toml"
 
 
 def seeds_library(toolkit: Toolkit, runner: Runner) -> list[Path]:
-    return [_compiled("seeds.c", SEEDS, toolkit, runner)]
+    return [_library([_HERE / "seeds.c"], SEEDS, toolkit, runner)]
 
 
-def tracer_libraries(major: int, toolkit: Toolkit, runner: Runner, progress: Progress) -> list[Path]:
+def tracer_libraries(major: int, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
     """The tracer, and the CUPTI that must lie beside it."""
+    return _with_cupti([_HERE / "tracer.c"], TRACER, major, progress, toolkit, runner)
+
+
+def buffers_libraries(major: int, arch: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
+    """The library that digests buffers, and what must lie beside it: CUPTI, and its kernel as machine code and PTX."""
+    sources = sorted((_HERE / "buffers").glob("*.[ch]"))
+    kernel = _built(
+        sorted((_HERE / "buffers").glob("digest.*")), toolkit, runner, [arch], partial(_compile_kernel, toolkit, arch)
+    )
+    return [*_with_cupti(sources, BUFFERS, major, progress, toolkit, runner), *sorted(kernel.iterdir())]
+
+
+def _compile_kernel(toolkit: Toolkit, arch: str, run: RunTool, folder: Path) -> list[str]:
+    host = ["-ccbin", toolkit.host_compiler] if toolkit.host_compiler else []
+    done = run([toolkit.compiler, *host, "-arch=compute_75", "-ptx", "digest.cu"])
+    tool_output("compiling the digest kernel", done, "use a toolkit whose nvcc works, or set buffers = false")
+    # It fails for a target that the toolkit does not know, which then compiles the PTX.
+    has_cubin = run([toolkit.compiler, *host, f"-arch={arch}", "-cubin", "digest.ptx"]).exit == 0
+    # The kernel needs nothing new, and a command's driver may be older than the toolkit that built this.
+    ptx = folder / "digest.ptx"
+    ptx.write_bytes(re.sub(rb"\.version \S+\s+\.target \S+", b".version 7.0\n.target sm_60", ptx.read_bytes()))
+    return ["digest.ptx", *["digest.cubin"] * has_cubin]
+
+
+def _with_cupti(
+    sources: Sequence[Path], name: str, major: int, progress: Progress, toolkit: Toolkit, runner: Runner
+) -> list[Path]:
     tree = install(f"cupti-{major}", read_lock(_LOCK)[f"cuda-{major}"], progress, title=f"CUPTI {major}") / CUDA_TREE
     cupti = tree / "lib" / f"libcupti.so.{major}"
     options = [f"-I{tree / 'include'}", str(cupti), "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-lpthread"]
-    return [_compiled("tracer.c", TRACER, toolkit, runner, options, [Mount(tree)]), cupti]
+    return [_library(sources, name, toolkit, runner, options, [Mount(tree)]), cupti]
 
 
-def _compiled(
-    source: str, name: str, toolkit: Toolkit, runner: Runner, options: Sequence[str] = (), mounts: Sequence[Mount] = ()
+def _library(
+    sources: Sequence[Path],
+    name: str,
+    toolkit: Toolkit,
+    runner: Runner,
+    options: Sequence[str] = (),
+    mounts: Sequence[Mount] = (),
 ) -> Path:
     """By the toolkit's own gcc, so that it loads wherever that toolkit's programs do."""
-    text = Path(__file__).with_name(source).read_bytes()
-    library = cache_folder() / "injected" / short_hash(text, toolkit.identity.partition("+")[0], options) / name
-    if library.is_file():
-        return library
-    library.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-        folder = Path(scratch)
-        (folder / source).write_bytes(text)
+
+    def compile_library(run: RunTool, folder: Path) -> list[str]:
         # CUPTI's headers include it and use nothing of it. The real one needs the compiler's own headers.
         (folder / "builtin_types.h").touch()
-        argv = (
-            "gcc",
-            "-O2",
-            "-s",
-            "-shared",
-            "-fPIC",
-            "-fvisibility=hidden",
-            "-I.",
-            source,
-            *options,
-            "-ldl",
-            "-o",
-            name,
+        files = [source.name for source in sources if source.suffix == ".c"]
+        done = run(
+            ["gcc", "-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-I.", *files, *options, "-ldl", "-o", name]
         )
-        sandbox = Sandbox(image=toolkit.image, mounts=(*toolkit.mounts, *mounts, Mount(folder, writable=True)))
-        done = runner.run(Command(argv=argv, cwd=folder, env={**toolkit.env, "TMPDIR": scratch}), sandbox)
         tool_output(f"building {name} with gcc", done, "use a toolkit that has gcc, as the locked ones do")
-        (folder / name).replace(library)
-    return library
+        return [name]
+
+    return _built(sources, toolkit, runner, options, compile_library, mounts) / name
+
+
+def _built(
+    sources: Sequence[Path],
+    toolkit: Toolkit,
+    runner: Runner,
+    options: Sequence[str],
+    build: Callable[[RunTool, Path], list[str]],
+    mounts: Sequence[Mount] = (),
+) -> Path:
+    """The folder in the cache with the files that `build` names. It is called only if they are not there."""
+    texts = {source.name: source.read_bytes() for source in sources}
+    home = cache_folder() / "injected" / short_hash(texts, toolkit.identity.partition("+")[0], options)
+    if home.is_dir() and any(home.iterdir()):
+        return home
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
+        folder, env = Path(scratch), {**toolkit.env, "TMPDIR": scratch}
+        for name, text in texts.items():
+            (folder / name).write_bytes(text)
+        sandbox = Sandbox(image=toolkit.image, mounts=(*toolkit.mounts, *mounts, Mount(folder, writable=True)))
+        made = build(lambda argv: runner.run(Command(argv=tuple(argv), cwd=folder, env=env), sandbox), folder)
+        (folder / "made").mkdir()
+        for name in made:
+            (folder / name).rename(folder / "made" / name)
+        try:
+            (folder / "made").rename(home)
+        except OSError:
+            # Another process may have been quicker.
+            if not home.is_dir():
+                raise
+    return home
 
 
 if __name__ == "__main__":

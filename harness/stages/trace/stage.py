@@ -49,7 +49,7 @@ class TraceStage(StageDefinition[Launch]):
                 trace, done = _trace_with_cupti(subject, so_far.build, folder, timeout)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        trace = replace(trace, gap=_other_ending(done, so_far.run) or trace.gap or _own_cupti(done, so_far.build))
+        trace = replace(trace, gap=other_ending(done, so_far.run) or trace.gap or own_cupti(done, so_far.build))
         return merge_traces(so_far.trace, trace) if so_far.trace else trace
 
 
@@ -74,7 +74,7 @@ def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout
     return replace(trace, provenance=Provenance(tool=f"CUPTI {major}", commands=[launch.command_line()])), done
 
 
-def _other_ending(done: Completed, run: Run | None) -> str | None:
+def other_ending(done: Completed, run: Run | None) -> str | None:
     if done.timed_out or done.overflowed:
         return f"the program {'took too long' if done.timed_out else 'printed too much'} while it was traced"
     if run and done.exit != run.samples[0].exit:
@@ -82,7 +82,7 @@ def _other_ending(done: Completed, run: Run | None) -> str | None:
     return None
 
 
-def _own_cupti(done: Completed, build: Build | None) -> str | None:
+def own_cupti(done: Completed, build: Build | None) -> str | None:
     """The tracer notices this too, but not where the program brings another copy of CUPTI."""
     linked = build and any(name.startswith("libcupti") for name in build.libraries)
     return OWN_CUPTI if linked or b"CUPTI_ERROR_MULTIPLE_SUBSCRIBERS" in done.stdout + done.stderr else None

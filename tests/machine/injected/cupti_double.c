@@ -63,6 +63,12 @@ CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle handle, CU
     return CUPTI_SUCCESS;
 }
 
+/* Single calls are announced only by driver_double.c, which announces none that the libraries did not ask for. */
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    return cuptiEnableDomain(enable, handle, domain);
+}
+
 void double_announce(void *argument) {
     const struct Call *call = argument;
     if (domains[call->domain]) subscriber(subscriber_data, call->domain, call->id, &call->data);

@@ -100,7 +100,7 @@ def test_a_command_and_its_children_are_pinned_only_on_request(project, setting,
 
 @pytest.mark.parametrize("major", [12, 13])
 def test_the_tracer_loads_and_says_when_cupti_cannot_start(tmp_path, major):
-    tracer, cupti = tracer_libraries(major, compiler("13.0").toolkit, HostRunner(), Progress())
+    tracer, cupti = tracer_libraries(major, Progress(), compiler("13.0").toolkit, HostRunner())
     script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); ctypes.CDLL(sys.argv[2]).InitializeInjection()"
     env = {"CUDA_EVIDENCE_TRACE": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-S", "-c", script, cupti, tracer], env=env, check=True)

@@ -19,7 +19,7 @@ CUT_SHORT = "a process crashed, was killed or called _exit before its trace was 
 
 @pytest.fixture(scope="module", params=CUPTI)
 def player(request, tmp_path_factory):
-    libraries = tracer_libraries(request.param, compiler("13.0").toolkit, HostRunner(), Progress())
+    libraries = tracer_libraries(request.param, Progress(), compiler("13.0").toolkit, HostRunner())
     return Player(tmp_path_factory.mktemp("player"), *libraries)
 
 

@@ -1,0 +1,92 @@
+"""Which launch first went wrong, and which first read memory that nothing had written."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness.judge.buffers.rounding import Likeness, likeness
+from harness.judge.buffers.runs import common_start, held_after, line_up, paired_arguments
+from harness.model.numbers import Difference
+from harness.model.records import Argument, Buffers, SampledLaunch
+
+
+class _LaunchPair(NamedTuple):
+    launch: SampledLaunch
+    arguments: list[tuple[Argument, Argument]]
+
+
+def _pair_launches(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch]) -> Iterator[_LaunchPair]:
+    """In today's order. A kernel whose name is new is paired with one that is gone and was given the same."""
+    by_name = {(each.kernel, each.number): each for each in before}
+    old_names, new_names = ({each.kernel for each in side} for side in (before, now))
+    gone = {(each.number, *_inputs(each)): each for each in before if each.kernel not in new_names}
+    for launch in now:
+        renamed = None if launch.kernel in old_names else gone.get((launch.number, *_inputs(launch)))
+        if old := by_name.get((launch.kernel, launch.number), renamed):
+            yield _LaunchPair(launch, paired_arguments(old, launch))
+
+
+def _inputs(launch: SampledLaunch) -> list[str]:
+    return [each.before for each in launch.arguments]
+
+
+def _output_likeness(old: Argument, new: Argument, tolerance: float | None) -> Likeness:
+    """A buffer that neither side's launch wrote is no output."""
+    a, b = held_after(old), held_after(new)
+    return likeness(a, b, tolerance) if a and b and (old.after or new.after) else Likeness.SAME
+
+
+def first_wrong(
+    before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None
+) -> Difference | None:
+    """The first launch whose output is wrong though its input matched, or else the nearest thing to that."""
+    rounded, inherited, slight = set[str](), None, None
+    for launch, arguments in _pair_launches(before, now):
+        differing = {old.before for old, new in arguments if old.before and new.before and old.before != new.before}
+        for old, new in arguments:
+            found = _output_likeness(old, new, tolerance)
+            where = Difference(
+                what=f"{launch.kernel}, launch {launch.number}, argument {new.position}", kernel=launch.kernel
+            )
+            if found is Likeness.WRONG and differing <= rounded:
+                how = "differed only by rounding" if differing else "was the same"
+                return replace(where.prefixed("first wrong: "), detail=f"; its input {how}")
+            if found is Likeness.WRONG:
+                why = "; its input differed too, so the cause is on the host or in a launch that was not sampled"
+                inherited = inherited or replace(where.prefixed("first seen wrong: "), detail=why)
+            elif found is Likeness.ROUNDING and old.after:
+                rounded.add(old.after.digest)
+                slight = (
+                    slight
+                    if differing
+                    else replace(where.prefixed("first to differ: "), detail="; its input was the same")
+                )
+    return inherited or slight
+
+
+def uninitialised_kernels(zeroed: Buffers, filled: Buffers, tolerance: float | None) -> list[str]:
+    """Those whose results change with what new memory holds. What a buffer last held includes its unused parts."""
+    pairs = line_up(zeroed.results, filled.results)
+    if pairs is None and zeroed.irregular:
+        pairs = common_start(zeroed.results, filled.results)
+    wrong = [
+        old
+        for old, new in pairs or ()
+        if old.origin != "held" and likeness(old.contents, new.contents, tolerance) is Likeness.WRONG
+    ]
+    if pairs is not None and not wrong:
+        return []
+    # A launch that was given what an earlier one spoiled is not to blame.
+    origins, spoiled = dict[str, None](), set[str]()
+    for launch, arguments in _pair_launches(zeroed.launches, filled.launches):
+        outputs = {
+            old.after.digest
+            for old, new in arguments
+            if old.after and _output_likeness(old, new, tolerance) is Likeness.WRONG
+        }
+        if outputs and spoiled.isdisjoint(old.before for old, _ in arguments):
+            origins[launch.kernel] = None
+        spoiled |= outputs
+    last_users = dict.fromkeys(each.kernel for each in wrong)
+    return [name for name in last_users if name in origins] or list(origins)[:1] or list(last_users) or [""]

@@ -1,0 +1,25 @@
+"""The types that a buffer's elements can have."""
+
+from typing import NamedTuple
+
+
+class ElementType(NamedTuple):
+    noun: str
+    size: int
+    # As numpy has it. A bfloat16 is the upper half of a float.
+    dtype: str
+    # The relative error that counts as rounding; None for what must match exactly.
+    tolerance: float | None = None
+
+
+ELEMENT_TYPES = {
+    "half": ElementType("half", 2, "<f2", 4e-3),
+    "bfloat16": ElementType("bfloat16", 2, "<u2", 3e-2),
+    "float": ElementType("float", 4, "<f4", 1e-5),
+    "double": ElementType("double", 8, "<f8", 1e-11),
+    **{f"int{8 * size}": ElementType("integer", size, f"<i{size}") for size in (1, 2, 4, 8)},
+    **{f"uint{8 * size}": ElementType("integer", size, f"<u{size}") for size in (1, 2, 4, 8)},
+    "bytes": ElementType("byte", 1, "u1"),
+}
+# In the order that the digest kernel has them.
+FLOAT_TYPES = [name for name, each in ELEMENT_TYPES.items() if each.tolerance]

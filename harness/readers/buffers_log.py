@@ -1,0 +1,198 @@
+"""The files that the digest library writes, one for each process, as one run's record."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.model.elements import FLOAT_TYPES
+from harness.model.records import Argument, Buffers, Contents, GpuResult, SampledLaunch, Sums
+from harness.model.sums import add_up, pack_sums
+from harness.readers.device_symbols import readable_name
+from harness.readers.element_types import declared_type, possible_types
+from harness.readers.kernel_names import short_name
+from harness.readers.trace_log import OWN_CUPTI
+from harness.text import shorten, split_lines
+
+# Results after these are added up with those that are like them, into at most so many groups.
+_SEPARATE_RESULTS, _GROUPS = 10, 10
+_NAME_WIDTH = 100
+_UNSEEN = {
+    "arguments": "the driver is older than CUDA 12.4 and does not give kernels' arguments, so no launch was followed",
+    "captured": "a buffer was freed while a stream was being captured, and was not read",
+    "fills": "memory that was allocated after the first terabyte was not filled",
+    "graphs": "launches inside a graph are not followed one by one, though their results are checked",
+    "managed": "a managed buffer of more than 4 GiB was not read",
+    "results": "some of the program's many buffers were not read",
+}
+
+# The opcodes of each kernel that was inspected, by name.
+Opcodes = Mapping[str, Collection[str]]
+
+
+class BuffersRun(NamedTuple):
+    record: Buffers
+    copied_bytes: int
+    # Why this is not all that the program computed.
+    gap: str | None
+    # For each result that is a single buffer: the name of the file that holds its data, if that was asked for.
+    dumps: list[str | None]
+
+
+def read_buffers_logs(logs: Mapping[str, str], opcodes: Opcodes) -> BuffersRun:
+    """`logs` are by their files' names."""
+    processes = [ProcessLog(name, text, opcodes) for name, text in logs.items()]
+    if gap := next(filter(None, (process.gap for process in processes)), None):
+        return BuffersRun(Buffers(runs=1), 0, gap, [])
+    # Processes start in any order.
+    processes.sort(key=lambda process: process.identity())
+    found = [each for process in processes for each in process.results]
+    # What stays on the GPU may be scratch, so it counts only if nothing leaves.
+    found = [each for each in found if each[0].origin != "held"] or found
+    results = _bounded(found)
+    record = Buffers(
+        runs=1,
+        results=[result for result, _ in results],
+        launches=_numbered_once([launch for process in processes for launch in process.launches]),
+        unseen=sorted({_UNSEEN.get(word, word) for process in processes for word in process.unseen}),
+    )
+    return BuffersRun(record, sum(process.copied for process in processes), None, [dump for _, dump in results])
+
+
+_Found = tuple[GpuResult, str | None]
+
+
+def _bounded(found: Sequence[_Found]) -> list[_Found]:
+    numbered, counts = [], Counter[str]()
+    for result, dump in found:
+        numbered.append((replace(result, number=counts[result.origin] + 1), dump))
+        counts[result.origin] += result.parts
+    if len(numbered) <= _SEPARATE_RESULTS + _GROUPS:
+        return numbered
+    for key in (
+        lambda each: (each.origin, each.contents.type, each.kernel, each.bytes // each.parts),
+        lambda each: (each.origin, each.contents.type, each.kernel),
+        lambda each: (each.origin, each.contents.type),
+    ):
+        groups = defaultdict(list)
+        for result, _ in numbered[_SEPARATE_RESULTS:]:
+            groups[key(result)].append(result)
+        if len(groups) <= _GROUPS:
+            break
+    return numbered[:_SEPARATE_RESULTS] + [(_as_one(group), None) for group in groups.values()]
+
+
+def _as_one(group: Sequence[GpuResult]) -> GpuResult:
+    return replace(
+        group[0],
+        bytes=sum(each.bytes for each in group),
+        parts=sum(each.parts for each in group),
+        kernel=group[0].kernel if len({each.kernel for each in group}) == 1 else "",
+        contents=add_up([each.contents for each in group]),
+    )
+
+
+def _numbered_once(launches: Sequence[SampledLaunch]) -> list[SampledLaunch]:
+    """Of several processes that launch one kernel, the first speaks for it."""
+    return list({(each.kernel, each.number): each for each in reversed(launches)}.values())[::-1]
+
+
+class ProcessLog:
+    def __init__(self, name: str, text: str, opcodes: Opcodes) -> None:
+        self._name, self._opcodes = name, opcodes
+        self._lines: defaultdict[str, list[list[str]]] = defaultdict(list)
+        for line in split_lines(text):
+            kind, *fields = line.split("\t")
+            self._lines[kind].append(fields)
+        self.results: list[_Found] = []
+        self.launches: list[SampledLaunch] = []
+        self.unseen, self.copied = [word for fields in self._lines["unseen"] for word in fields], 0
+        self.gap = self._gap()
+        try:
+            if not self.gap and self._lines["end"]:
+                self._read()
+        except (ValueError, IndexError, KeyError, OverflowError, ZeroDivisionError):
+            self.gap = "the digests of a process were lost or damaged"
+
+    def _gap(self) -> str | None:
+        if self._lines["shared"]:
+            return OWN_CUPTI
+        if self._lines["error"]:
+            return ": ".join(self._lines["error"][0])
+        if not self._lines["end"] and self._lines["kernel"]:
+            return "a process that used the GPU was killed, or ended without running its exit handlers"
+        return None
+
+    def _read(self) -> None:
+        self.copied = int(self._lines["end"][0][0])
+        self._digests = {fields[0]: fields[1:] for fields in self._lines["digest"]}
+        self._kernels = {number: readable_name(symbol) for number, symbol in self._lines["kernel"]} | {"-1": ""}
+        self._labels = _labels(self._kernels)
+        for origin, _, kernel, position, size, parts, slot in sorted(
+            self._lines["result"], key=lambda each: int(each[1])
+        ):
+            fields = {"origin": origin, "number": 0, "bytes": int(size), "parts": max(int(parts), 1)}
+            contents = self._contents(slot, kernel, int(position))
+            result = msgspec.convert(fields | {"kernel": self._labels[kernel], "contents": contents}, GpuResult)
+            self.results.append((result, f"{self._name}.{slot}" if result.parts == 1 else None))
+        arguments = defaultdict(list)
+        for kernel, number, position, size, before, after in self._lines["argument"]:
+            was = self._digests[before][0]
+            now = (
+                None
+                if self._digests[after][0] == was
+                else replace(self._contents(after, kernel, int(position)), bag="")
+            )
+            arguments[kernel, int(number)].append(
+                Argument(position=int(position), bytes=int(size), before=was, after=now)
+            )
+        self.launches = [
+            SampledLaunch(kernel=self._labels[kernel], number=number, arguments=found)
+            for (kernel, number), found in arguments.items()
+        ]
+
+    def identity(self) -> tuple[list[tuple[str, int, str]], list[str]]:
+        results = [result for result, _ in self.results]
+        return [(each.origin, each.bytes, each.kernel) for each in results], [each.contents.digest for each in results]
+
+    def _contents(self, slot: str, kernel: str, position: int) -> Contents:
+        (digest, bag, *views), name = self._digests[slot], self._kernels[kernel]
+        if (kind := declared_type(name, position)) is not None:
+            floats = replace(_sums(views[FLOAT_TYPES.index(kind)]), odd="") if kind in FLOAT_TYPES else None
+            # Floats that are all denormal are integers in disguise.
+            is_real = (floats is not None and not 0 < floats.peak < 1e-38) or kind == "double"
+            return Contents(type=kind, digest=digest, bag=bag, floats=floats if is_real else None)
+        for kind in possible_types(name, self._opcodes.get(name)):
+            floats = _sums(views[FLOAT_TYPES.index(kind)])
+            if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-38):
+                return Contents(type=kind, digest=digest, bag=bag, floats=floats)
+        return Contents(type="bytes", digest=digest, bag=bag)
+
+
+def _labels(kernels: Mapping[str, str]) -> dict[str, str]:
+    """Short names, numbered where they would be alike."""
+    labels, seen = {}, Counter[str]()
+    for number, name in kernels.items():
+        seen[label := shorten(short_name(name), _NAME_WIDTH)] += 1
+        labels[number] = label if seen[label] == 1 else f"{label} #{seen[label]}"
+    return labels
+
+
+def _sums(text: str) -> Sums:
+    special, odd, not_finite, huge, *numbers = text.split()
+    squares, peak, logs, *sums = map(float.fromhex, numbers)
+    if not all(map(math.isfinite, (squares, peak, logs, *sums))):
+        raise ValueError(text)
+    return Sums(
+        sums=pack_sums(sums),
+        norm=float(f"{math.sqrt(squares):.4g}"),
+        peak=float(f"{peak:.4g}"),
+        special=special.lstrip("0"),
+        not_finite=int(not_finite, 16),
+        huge=int(huge, 16),
+        logs=logs,
+        odd=odd.lstrip("0"),
+    )

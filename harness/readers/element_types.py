@@ -1,0 +1,50 @@
+"""What a kernel's signature, name or code says of the elements in a buffer that it was given."""
+
+import re
+from collections.abc import Collection
+
+from harness.readers.kernel_names import parameter_types
+from harness.text import lazy_regex
+
+_SCALARS = {
+    "float": "float[1-4]?",
+    "double": r"double[1-4]?(?:_\d+a)?",
+    "half": "__half2?|c10::Half|_Float16",
+    "bfloat16": "__nv_bfloat162?|c10::BFloat16",
+    "int8": "(?:signed )?char[1-4]?|bool",
+    "uint8": "unsigned char|uchar[1-4]",
+    "int16": "short[1-4]?",
+    "uint16": "unsigned short|ushort[1-4]",
+    "int32": "int[1-4]?",
+    "uint32": "unsigned(?: int)?|uint[1-4]",
+    "int64": "long(?: ?long)?[1-4]?",
+    "uint64": "unsigned long(?: long)?|ulong(?:long)?[1-4]",
+}
+_POINTER = r"(?:(?:const|volatile) )*(?:{})(?: (?:const|volatile))* ?(?:\*|\(\*\) ?(?:\[\d+\])+)(?: ?\w+)*"
+# Narrower types come first. Read as a wider one, errors in some of the elements would pass for rounding.
+_MENTIONS = {
+    "float": lazy_regex(r"float(?!16)|[sc]gemm|f32|fp32"),
+    "bfloat16": lazy_regex(r"[bB][fF]loat16|bf16"),
+    "half": lazy_regex(r"__half|Half|half_t|hgemm|(?<!b)fp?16"),
+    "double": lazy_regex(r"double|[dz]gemm|f64|fp64"),
+}
+_OPCODES = {"float": {"FADD", "FMUL", "FFMA", "HMMA"}, "double": {"DADD", "DMUL", "DFMA", "DMMA"}}
+
+
+def declared_type(kernel: str, position: int) -> str | None:
+    """Where the parameter, counted from 1, points to a type that is known."""
+    parameters = parameter_types(kernel)
+    if not 0 < position <= len(parameters):
+        return None
+    found = (name for name, words in _SCALARS.items() if re.fullmatch(_POINTER.format(words), parameters[position - 1]))
+    return next(found, None)
+
+
+def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[str]:
+    """The floating-point types that it may have written. `opcodes` is None where its code was not inspected."""
+    found = [
+        name
+        for name, words in _MENTIONS.items()
+        if words.search(kernel) or _OPCODES.get(name, set()) & {*(opcodes or ())}
+    ]
+    return found or (["float", "double"] if opcodes is None else [])

@@ -1,0 +1,129 @@
+"""More runs, in which what the kernels computed is digested. New device memory is filled, so that it repeats."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from harness.errors import NotApplicable, Unavailable
+from harness.judge.buffers.locate import uninitialised_kernels
+from harness.judge.buffers.runs import merge_buffers, within_size
+from harness.machine.injected.libraries import BUFFERS
+from harness.machine.launch import Launch
+from harness.model.records import Buffers, Evidence, Inputs, Provenance, Trace
+from harness.model.settings import Case
+from harness.model.tracing import TO_HOST, is_failure
+from harness.readers.buffers_log import BuffersRun, Opcodes, read_buffers_logs
+from harness.stages.definition import StageDefinition
+from harness.stages.trace.stage import SLOWDOWN, cupti_for, other_ending, own_cupti
+from harness.text import decode_output
+
+_LEAST_SAMPLES, _MOST_SAMPLES = 2, 3
+# As a half, a float, a double or an integer, this byte repeated is large and finite.
+ZERO, POISON, NO_FILL = "0", str(0x47), ""
+_REMEDY = "if that is expected, set buffers = false"
+
+
+def buffers_name(major: int) -> str:
+    return f"buffers-{major}"
+
+
+class BuffersStage(StageDefinition[Launch]):
+    repeatable = True
+    explains_failures = True
+
+    def applies(self, case: Case) -> bool:
+        return case.buffers is not None and case.runs_on_nvidia
+
+    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
+        return of_run
+
+    def samples(self, case: Case) -> int:
+        """One run could not show what varies."""
+        return max(_LEAST_SAMPLES, min(case.samples, _MOST_SAMPLES))
+
+    def observe(self, subject: Launch, so_far: Evidence) -> Buffers:
+        earlier = so_far.buffers
+        if so_far.trace and not (so_far.trace.processes or so_far.trace.gap):
+            return Buffers(runs=earlier.runs + 1 if earlier else 1, uninitialised=[])
+        record = _one_run(subject, so_far)
+        record = merge_buffers(earlier, record) if earlier else record
+        if record.runs == self.samples(subject.cell.case):
+            record.uninitialised = [""] if record.unfilled else _uninitialised(subject, so_far, record)
+        return within_size(record)
+
+
+def _one_run(launch: Launch, so_far: Evidence) -> Buffers:
+    fills = [ZERO, NO_FILL] if so_far.buffers is None else [NO_FILL if so_far.buffers.unfilled else ZERO]
+    for fill in fills:
+        with digested_run(launch, so_far, fill) as (run, _):
+            if not run.gap:
+                return replace(run.record, unfilled=fill == NO_FILL)
+    if so_far.trace and any(map(is_failure, so_far.trace.failed_calls)):
+        raise NotApplicable("a CUDA call failed, and the buffers could not be read after it")
+    raise Unavailable(f"the kernels' results could not be read: {run.gap}", _REMEDY)
+
+
+def _uninitialised(launch: Launch, so_far: Evidence, zeroed: Buffers) -> list[str]:
+    """Twice, so that a race which shows now and then is not taken for this. A crash is only a symptom."""
+    settings, found = launch.cell.case.buffers, list[str]()
+    for _ in range(2):
+        with digested_run(launch, so_far, POISON) as (run, _folder):
+            found = (
+                [""] if run.gap else uninitialised_kernels(zeroed, run.record, settings.tolerance if settings else None)
+            )
+        if not found:
+            break
+    return found
+
+
+@contextmanager
+def digested_run(
+    launch: Launch, so_far: Evidence, fill: str, dump: Iterable[int] = ()
+) -> Iterator[tuple[BuffersRun, Path]]:
+    """The run, and the folder that holds the data of its results whose sizes are in `dump`."""
+    major = cupti_for(so_far.build, launch.sandbox.gpu)[0]
+    if (libraries := launch.injected.get(buffers_name(major))) is None:
+        raise Unavailable("the bundle was packed without the digest library", "run `cuda-evidence pack` again")
+    launch.scratch.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=launch.scratch, ignore_cleanup_errors=True) as folder:
+        env = {
+            "CUDA_INJECTION64_PATH": str(libraries / BUFFERS),
+            "CUDA_EVIDENCE_BUFFERS": folder,
+            "CUDA_EVIDENCE_FILL": fill,
+            "CUDA_EVIDENCE_DUMP": f",{','.join(map(str, dump))},",
+        }
+        done = launch.start(env=env, timeout=launch.command.timeout * SLOWDOWN)
+        logs = {path.name: decode_output(path.read_bytes()) for path in Path(folder).iterdir() if not path.suffix}
+        run = read_buffers_logs(logs, opcodes_of(so_far))
+        provenance = Provenance(tool=f"CUPTI {major}", commands=[launch.command_line()])
+        record = replace(
+            run.record, provenance=provenance, unseen=run.record.unseen + _missed_copies(run, so_far.trace)
+        )
+        gap = (
+            other_ending(done, so_far.run)
+            or run.gap
+            or own_cupti(done, so_far.build)
+            or _missed_process(logs, so_far.trace)
+        )
+        yield run._replace(record=record, gap=gap), Path(folder)
+
+
+def opcodes_of(evidence: Evidence) -> Opcodes:
+    kernels = evidence.inspect.kernels if evidence.inspect else ()
+    return {kernel.name: kernel.mix for kernel in kernels if kernel.arch.startswith("sm_")}
+
+
+def _missed_process(logs: Mapping[str, str], trace: Trace | None) -> str | None:
+    return "no process loaded the digest library" if trace and trace.kernels() and not logs else None
+
+
+def _missed_copies(run: BuffersRun, trace: Trace | None) -> list[str]:
+    """The trace counts every copy, however it was made."""
+    copies = (each for each in (trace.activities if trace else ()) if (each.kind, each.name) == ("copy", TO_HOST))
+    sizes = {size for each in copies for size in each.numbers.get("bytes", ())}
+    if len(sizes) == 1 and run.copied_bytes < min(sizes):
+        return ["some copies to the host were not read, such as those from a CUDA array or in a batch"]
+    return []

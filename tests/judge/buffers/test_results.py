@@ -1,0 +1,204 @@
+"""Rounding and error, told apart from the digests of data that numpy made."""
+
+import numpy as np
+import pytest
+
+from harness.judge.buffers.elements import wrong_elements
+from harness.judge.buffers.locate import uninitialised_kernels
+from harness.judge.buffers.results import compare_buffers
+from harness.model.records import Contents, Sums
+from harness.model.settings import BufferSettings
+from tests.judging import changes_in
+
+pytestmark = pytest.mark.compiler
+
+POINTEES = {"float32": "f", "float64": "d", "int32": "i", "float16": "6__half"}
+CHANCE = np.random.default_rng(1)
+MILLION = CHANCE.uniform(1, 2, 1 << 20).astype("float32")
+SIGNED = CHANCE.normal(size=50_000)
+
+
+@pytest.fixture(scope="module")
+def digested(doubles, tmp_path_factory):
+    """The record of a program that computes one of the arrays in each run, and copies it back."""
+    folder = tmp_path_factory.mktemp("arrays")
+
+    def record(*arrays, pointee=None):
+        for number, array in enumerate(arrays):
+            array.tofile(folder / str(number))
+        program = f"""
+            data = open({str(folder)!r} + "/" + os.environ["RUN"], "rb").read()
+            a = Buffer("B", len(data))
+            with call("cuMemcpyHtoD_v2"):
+                a.items[:] = data
+            launch("_Z4workP{pointee or POINTEES[arrays[0].dtype.name]}", a)
+            a.to_host()
+            """
+        return doubles.record(program, len(arrays))
+
+    return record
+
+
+def verdict(before, now, explained=True, **settings):
+    found = compare_buffers(before, now, BufferSettings(**settings), explained=explained)
+    if found.changes or not found.remarks:
+        return "wrong" if found.changes else "unchecked" if found.unchecked else "same"
+    return "rounding" if str(found.remarks[0]).startswith("rounding") else "remark"
+
+
+def rounded(array, error):
+    return (array + error * CHANCE.normal(size=len(array)) * np.sqrt(np.mean(array.astype(float) ** 2))).astype(
+        array.dtype
+    )
+
+
+def edited(array, **values):
+    copy = array.copy()
+    for index, value in values.items():
+        copy[int(index[1:])] = value
+    return copy
+
+
+FLOATS, INTEGERS = SIGNED.astype("float32"), np.arange(10**9, 10**9 + 5000, dtype="int32")
+UNREACHED = np.where(np.arange(len(FLOATS)) % 3, FLOATS, np.finfo("float32").max)
+HUGE = SIGNED * 1e30
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (FLOATS, FLOATS, "same"),
+        (FLOATS, rounded(FLOATS, 2e-6), "rounding"),
+        (FLOATS, rounded(FLOATS, 1e-4), "wrong"),
+        (FLOATS, FLOATS * np.float32(1.0001), "wrong"),
+        (FLOATS, edited(FLOATS, _7=np.nextafter(FLOATS[7], 9)), "rounding"),
+        (FLOATS, edited(FLOATS, _7=FLOATS[8], _8=FLOATS[7]), "wrong"),
+        (FLOATS, edited(FLOATS, _7=np.nan), "wrong"),
+        (FLOATS, edited(FLOATS, _7=np.inf), "wrong"),
+        (edited(FLOATS, _7=np.nan), edited(rounded(FLOATS, 1e-7), _7=np.nan), "rounding"),
+        (edited(FLOATS, _7=np.inf), edited(FLOATS, _7=-np.inf), "wrong"),
+        (edited(FLOATS, _7=np.inf, _8=0), edited(FLOATS, _7=0, _8=np.inf), "wrong"),
+        (UNREACHED, edited(UNREACHED, _7=5), "wrong"),
+        (HUGE, HUGE * (1 + 1e-15), "rounding"),
+        (HUGE, edited(HUGE, _7=HUGE[7] * 1.01), "wrong"),
+        (MILLION, rounded(MILLION, 1e-7), "rounding"),
+        (MILLION, edited(rounded(MILLION, 1e-7), _777777=MILLION[777777] * 1.002), "wrong"),
+        (SIGNED, rounded(SIGNED, 1e-13), "rounding"),
+        (SIGNED, SIGNED.astype("float32").astype(float), "wrong"),
+        (SIGNED.astype("float16"), rounded(SIGNED.astype("float16"), 5e-4), "rounding"),
+        (SIGNED.astype("float16"), edited(SIGNED.astype("float16"), _7=9), "wrong"),
+        (FLOATS[:1], FLOATS[:1] * np.float32(1 + 1e-6), "rounding"),
+        (FLOATS[:1], FLOATS[:1] * np.float32(1 + 1e-4), "wrong"),
+        (FLOATS * 0, edited(FLOATS * 0, _7=1e-9), "wrong"),
+        (INTEGERS, edited(INTEGERS, _7=INTEGERS[7] + 1), "wrong"),
+    ],
+)
+def test_rounding_passes_and_an_error_does_not(digested, old, new, expected):
+    assert verdict(digested(old), digested(new)) == expected
+    if np.isfinite(old).any() and old.dtype != "float16":
+        kind = {"float32": "float", "float64": "double", "int32": "int32"}[old.dtype.name]
+        contents = Contents(type=kind, digest="", floats=None if kind == "int32" else Sums(sums=b"", norm=0, peak=0))
+        found = wrong_elements(old, new, contents, 1e-11 if kind == "double" else 1e-5)
+        assert bool(found.count) == (expected == "wrong")
+
+
+def test_the_tolerance_is_the_users_to_set(digested):
+    before, close, far = (digested(each) for each in (FLOATS, rounded(FLOATS, 1e-6), rounded(FLOATS, 1e-4)))
+    assert (verdict(before, far, tolerance=1e-3), verdict(before, close, tolerance=0)) == ("rounding", "wrong")
+
+
+def test_where_the_type_is_a_guess_integers_among_floats_get_no_tolerance(digested):
+    mixed = np.where(np.arange(len(FLOATS)) % 2, FLOATS, np.arange(len(FLOATS), dtype="int32").view("float32"))
+    other_id = edited(mixed, _8=np.int32(9).view("float32"))
+    before, close, wrong = (
+        digested(each, pointee="8Particle") for each in (mixed, edited(mixed, _7=np.nextafter(mixed[7], 9)), other_id)
+    )
+    assert (verdict(before, close), verdict(before, wrong)) == ("rounding", "wrong")
+
+
+def test_floats_that_varied_are_held_to_how_far_they_varied(digested):
+    before = digested(*(rounded(FLOATS, 2e-5) for _ in range(3)))
+    assert [verdict(before, digested(rounded(FLOATS, error))) for error in (5e-5, 1e-2)] == ["same", "wrong"]
+
+
+def test_an_order_that_varied_is_held_to_its_elements(digested):
+    before = digested(INTEGERS, CHANCE.permutation(INTEGERS))
+    shuffled = CHANCE.permutation(INTEGERS)
+    assert [verdict(before, digested(each)) for each in (shuffled, edited(shuffled, _7=0))] == ["unchecked", "wrong"]
+
+
+def test_what_varied_altogether_is_unchecked_except_for_a_new_nan(digested):
+    before = digested(FLOATS, FLOATS + 1)
+    assert [verdict(before, digested(each)) for each in (FLOATS, FLOATS + 5, edited(FLOATS, _7=np.nan))] == [
+        "unchecked",
+        "unchecked",
+        "wrong",
+    ]
+
+
+def test_a_result_that_begins_to_vary_is_wrong_unless_nothing_changed(digested):
+    before, racy = digested(FLOATS, FLOATS), digested(FLOATS, edited(FLOATS, _7=99))
+    assert (verdict(before, racy), verdict(before, racy, explained=False)) == ("wrong", "unchecked")
+    assert compare_buffers(before, racy, None).unsteady
+
+
+def test_results_that_no_longer_line_up_are_never_the_same(digested):
+    [change] = changes_in(compare_buffers(digested(FLOATS), digested(FLOATS[:100]), None))
+    assert change.endswith("no longer line up: 1 result of 200,000 bytes → 1 result of 400 bytes")
+
+
+PIPELINE = """
+    bug = os.environ["BUG"]
+    source, scaled, smooth, result = (Buffer("f", 2000) for _ in range(4))
+    for index in range(2000):
+        source.items[index] = index * 0.37 + ("input" in bug)
+    launch(SCALE, source, scaled, output=(x / 2 for x in source.items))
+    if "fused" in bug:
+        launch("_Z5fusedPKfPf", scaled, result, output=(x / 3 + 1 for x in scaled.items))
+    else:
+        divisor = 4 if "blur" in bug else 3.0000004 if "reorder" in bug else 3
+        kernel = "_Z6smoothPKfPf" if "renamed" in bug else BLUR
+        launch(kernel, scaled, smooth, output=(x / divisor for x in scaled.items))
+        wrong = 77 if "shift" in bug else -1
+        launch(SHIFT, smooth, result, output=(x + 1 + (at == wrong) for at, x in enumerate(smooth.items)))
+    result.to_host()
+    """
+
+
+@pytest.mark.parametrize(
+    ("bug", "located"),
+    [
+        ("blur", "first wrong: blur, launch 1, argument 2; its input was the same"),
+        ("blur renamed", "first wrong: smooth, launch 1, argument 2; its input was the same"),
+        ("shift", "first wrong: shift, launch 1, argument 2; its input was the same"),
+        ("reorder shift", "first wrong: shift, launch 1, argument 2; its input differed only by rounding"),
+        ("input", "first seen wrong: scale, launch 1, argument 2; its input differed too"),
+        ("reorder", None),
+        ("fused", None),
+        ("renamed", None),
+    ],
+)
+def test_the_first_wrong_launch_is_named(doubles, bug, located):
+    found = changes_in(compare_buffers(*(doubles.record(PIPELINE, BUG=each) for each in ("", bug)), None))
+    assert found[-1].startswith(located) if located else not found
+
+
+@pytest.mark.parametrize(
+    ("ignore", "expected"), [("sh*", "unchecked"), ("copy 1", "remark"), ("blur", "wrong"), ("copy 2", "wrong")]
+)
+def test_a_kernel_or_a_copy_can_be_left_out(doubles, ignore, expected):
+    assert verdict(*(doubles.record(PIPELINE, BUG=each) for each in ("", "shift")), ignore=(ignore,)) == expected
+
+
+@pytest.mark.parametrize(("cleared", "kernels"), [("0", ["count"]), ("1", [])])
+def test_uninitialised_memory_is_put_down_to_the_kernel_that_read_it(doubles, cleared, kernels):
+    program = """
+        scratch, bins, total = Buffer("i", 8), Buffer("i", 8), Buffer("i", 1)
+        if os.environ["CLEARED"] == "1":
+            launch("_Z5clearPi", bins, output=[0] * 8)
+        launch("_Z5countPi", bins, output=(x + 1 for x in bins.items))
+        launch("_Z3sumPKiPi", bins, total, output=[sum(bins.items) % 1000])
+        total.to_host()
+        """
+    zeroed, filled = (doubles.record(program, fill=fill, CLEARED=cleared) for fill in ("0", "71"))
+    assert uninitialised_kernels(zeroed, filled, None) == kernels
