@@ -42,9 +42,12 @@ def checks_of(jobs: Sequence[Job], root: Path, project: Project, machine: Machin
 
 
 def record(check: CellCheck) -> bool:
-    """As much of a baseline as the trials need."""
+    """As much of a baseline as the trials need. One that is stored saves the runs."""
+    stored = check.seen.baseline
     try:
-        if check.launch:
+        if check.launch and stored.run and stored.buffers:
+            check.seen.observed.run, check.seen.observed.buffers = stored.run, stored.buffers
+        elif check.launch:
             observe(check, Stage.RUN, 3)
             if not has_failed(check.seen, Stage.RUN):
                 observe(check, Stage.BUFFERS, 3)
@@ -95,8 +98,7 @@ def variants_of(
 
 
 def try_all(original: CellCheck, variants: Sequence[tuple[Edit, CellCheck]], folder: Path) -> list[Trial]:
-    listed = dump(original, (), folder / "sizes")
-    sizes = {result.bytes for result, _ in listed.results} if listed else set()
+    sizes = {each.bytes // each.parts for each in original.seen.observed.buffers.results}
     first, second = (dump(original, sizes, folder / name) for name in ("first", "second"))
     if not (first and second) or (varying := wrong_results(first, second)) is None:
         return []
@@ -190,9 +192,7 @@ def main() -> None:
             args.save.write_bytes(msgspec.json.encode({"baselines": baselines, "trials": trials}))
         print("\n".join(summary(trials)), flush=True)
         if ratios := sorted(map(cost, random.Random(args.seed).sample(checks, min(args.time, len(checks))))):
-            print(
-                f"cost over {len(ratios)} cases: median {median(ratios):.2f} of a plain run, and at most {ratios[-1]:.2f}"
-            )
+            print(f"cost of {len(ratios)} cases in plain runs: median {median(ratios):.2f}, most {ratios[-1]:.2f}")
 
 
 if __name__ == "__main__":

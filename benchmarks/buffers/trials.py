@@ -103,7 +103,10 @@ def try_variant(
 ) -> Trial:
     before, case = original.seen.observed, original.seen.cell.case
     trial = Trial(case=case.name, kind=edit.kind, kernel=edit.kernel, place=edit.place)
-    observe(variant, Stage.RUN, 1)
+    if edit.kernel or edit.kind == "block size":
+        observe(variant, Stage.RUN, 1)
+    else:
+        variant.seen.observed.run = before.run
     assert before.run and before.buffers and variant.seen.observed.run and case.buffers
     sizes = {result.bytes for result, _ in reference.results}
     if variant.seen.observed.run.samples[0].stopped or (now := dump(variant, sizes, folder)) is None:

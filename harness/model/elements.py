@@ -1,6 +1,6 @@
 """The types that a buffer's elements can have."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class ElementType(NamedTuple):
@@ -12,6 +12,21 @@ class ElementType(NamedTuple):
     tolerance: float | None = None
 
 
+ElementName = Literal[
+    "half",
+    "bfloat16",
+    "float",
+    "double",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bytes",
+]
 ELEMENT_TYPES = {
     "half": ElementType("half", 2, "<f2", 4e-3),
     "bfloat16": ElementType("bfloat16", 2, "<u2", 3e-2),
@@ -22,4 +37,4 @@ ELEMENT_TYPES = {
     "bytes": ElementType("byte", 1, "u1"),
 }
 # In the order that the digest kernel has them.
-FLOAT_TYPES = [name for name, each in ELEMENT_TYPES.items() if each.tolerance]
+FLOAT_TYPES: list[ElementName] = ["half", "bfloat16", "float", "double"]

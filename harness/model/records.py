@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.model.elements import ELEMENT_TYPES
+from harness.model.elements import ElementName
 from harness.model.verdicts import ALL_STAGES, PerStage, Stage
 
 FORMAT = 1
@@ -251,7 +251,7 @@ class Sums(Record, kw_only=True):
 class Contents(Record, kw_only=True):
     """What a buffer held. `digest` and `floats` are of the first run, and `others` are the other runs' digests."""
 
-    type: str
+    type: ElementName
     digest: str
     # A digest of its 32-bit words in any order; empty if that varied too.
     bag: str = ""
@@ -311,8 +311,8 @@ class Buffers(StageRecord, kw_only=True):
     def missing_part(self) -> str | None:
         contents = [each.contents for each in self.results]
         contents += [each.after for launch in self.launches for each in launch.arguments if each.after]
-        if any(each.type not in ELEMENT_TYPES or (each.floats and len(each.floats.sums) % 8) for each in contents):
-            return super().missing_part() or "a digest has an unknown type, or sums that are cut short"
+        if any(each.floats and len(each.floats.sums) % 8 for each in contents):
+            return super().missing_part() or "a digest's sums are cut short"
         return super().missing_part() or (None if self.runs > 0 else "it has no samples")
 
 

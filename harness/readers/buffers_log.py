@@ -141,11 +141,7 @@ class ProcessLog:
         arguments = defaultdict(list)
         for kernel, number, position, size, before, after in self._lines["argument"]:
             was = self._digests[before][0]
-            now = (
-                None
-                if self._digests[after][0] == was
-                else replace(self._contents(after, kernel, int(position)), bag="")
-            )
+            now = None if self._digests[after][0] == was else self._contents(after, kernel, int(position))
             arguments[kernel, int(number)].append(
                 Argument(position=int(position), bytes=int(size), before=was, after=now)
             )

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection
 
+from harness.model.elements import ElementName
 from harness.readers.kernel_names import parameter_types
 from harness.text import lazy_regex
 
-_SCALARS = {
+_SCALARS: dict[ElementName, str] = {
     "float": "float[1-4]?",
     "double": r"double[1-4]?(?:_\d+a)?",
     "half": "__half2?|c10::Half|_Float16",
@@ -22,7 +23,7 @@ _SCALARS = {
 }
 _POINTER = r"(?:(?:const|volatile) )*(?:{})(?: (?:const|volatile))* ?(?:\*|\(\*\) ?(?:\[\d+\])+)(?: ?\w+)*"
 # Narrower types come first. Read as a wider one, errors in some of the elements would pass for rounding.
-_MENTIONS = {
+_MENTIONS: dict[ElementName, re.Pattern[str]] = {
     "float": lazy_regex(r"float(?!16)|[sc]gemm|f32|fp32"),
     "bfloat16": lazy_regex(r"[bB][fF]loat16|bf16"),
     "half": lazy_regex(r"__half|Half|half_t|hgemm|(?<!b)fp?16"),
@@ -31,7 +32,7 @@ _MENTIONS = {
 _OPCODES = {"float": {"FADD", "FMUL", "FFMA", "HMMA"}, "double": {"DADD", "DMUL", "DFMA", "DMMA"}}
 
 
-def declared_type(kernel: str, position: int) -> str | None:
+def declared_type(kernel: str, position: int) -> ElementName | None:
     """Where the parameter, counted from 1, points to a type that is known."""
     parameters = parameter_types(kernel)
     if not 0 < position <= len(parameters):
@@ -40,7 +41,7 @@ def declared_type(kernel: str, position: int) -> str | None:
     return next(found, None)
 
 
-def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[str]:
+def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[ElementName]:
     """The floating-point types that it may have written. `opcodes` is None where its code was not inspected."""
     found = [
         name

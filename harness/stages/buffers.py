@@ -61,6 +61,8 @@ def _one_run(launch: Launch, so_far: Evidence) -> Buffers:
         with digested_run(launch, so_far, fill) as (run, _):
             if not run.gap:
                 return replace(run.record, unfilled=fill == NO_FILL)
+    if so_far.run and so_far.run.samples[0].signal:
+        raise NotApplicable("the program crashed before its buffers could be read")
     if so_far.trace and any(map(is_failure, so_far.trace.failed_calls)):
         raise NotApplicable("a CUDA call failed, and the buffers could not be read after it")
     raise Unavailable(f"the kernels' results could not be read: {run.gap}", _REMEDY)

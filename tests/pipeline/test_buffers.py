@@ -147,9 +147,10 @@ def test_digests_that_cannot_be_had_are_incomplete(check, project):
     assert check("verify", "--against", "HEAD") == (3, "incomplete")
 
 
-def test_a_program_that_fails_its_own_check_has_its_first_wrong_kernel_named(check, project):
+@pytest.mark.parametrize("ending", ["sys.exit(1)", "os.abort()"])
+def test_a_program_that_fails_its_own_check_has_its_first_wrong_kernel_named(check, project, ending):
     project.replace("demo.py", "x / 3", "x / 4")
-    project.replace("demo.py", 'print("filtered")', "sys.exit(1)")
+    project.replace("demo.py", 'print("filtered")', ending)
     assert check("verify") == (1, "failed")
     assert check.said[1].startswith("first wrong: blur")
 

@@ -18,6 +18,7 @@ targets = ["h100"]
 command = ["sh", "run.sh"]
 pass_env = ["LOG", "TOOK", "STARTS"]
 samples = 3
+buffers = false
 claims = { "the upload is pinned" = 'trace("host to device", "pinned_bytes") > 0' }
 """
 SCRIPT = """

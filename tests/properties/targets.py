@@ -10,6 +10,7 @@ from functools import cache
 from harness.adopt.importing import possible_dates
 from harness.errors import HarnessError
 from harness.evidence.codec import STAGE_FILES, decode_cell, encode_record, transcript_of
+from harness.judge.buffers.results import compare_buffers
 from harness.judge.output.fields import parse_line
 from harness.judge.output.labels import contexts, headings
 from harness.judge.output.saved_output import output_blocks
@@ -18,6 +19,7 @@ from harness.judge.values import read_value
 from harness.model.settings import CompareSettings, ValueSource
 from harness.readers import cuobjdump, device_symbols, kernel_names, listings
 from harness.readers.amd_assembly import read_assembly
+from harness.readers.buffers_log import read_buffers_logs
 from harness.readers.cmake_api import read_targets
 from harness.readers.code_object import bundled_images, read_bundles, read_code_object
 from harness.readers.cubin import read_cubin
@@ -134,6 +136,12 @@ def transcript(data):
     return lines, [contexts(line, heading) for line, heading in zip(lines, headings(lines), strict=True)]
 
 
+def buffers_log(data):
+    record = read_buffers_logs({"log": decode_output(data)}, {}).record
+    assert not compare_buffers(record, record, None).changes
+    return encode_record(record)
+
+
 def trace_log(data):
     trace = read_trace_logs([decode_output(data)])
     return trace_document(trace), trace_text(trace)
@@ -243,6 +251,7 @@ TARGETS = {
     "saved_output": Target(lambda data: output_blocks(decode_file(data)), texts(PASTED)),
     "statements": Target(stated_dates, texts(PASTED)),
     "trace_log": Target(trace_log, files("trace/bad-*.log", "trace/torch.log")),
+    "buffers_log": Target(buffers_log, files("buffers/*.log")),
     "nsys": Target(nsys_export, files("trace/*.sqlite")),
     "kernel_names": Target(kernel_name, texts(*NAMES)),
     "device_symbols": device_code(symbol, *texts(*SYMBOLS)),

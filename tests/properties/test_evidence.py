@@ -11,6 +11,7 @@ from harness.errors import UsageError
 from harness.evidence.codec import decode_cell, encode_record
 from harness.evidence.store import EvidenceStore
 from harness.model.records import Evidence, Run, Sample
+from harness.model.sums import pack_sums
 
 KEY = "case/h100/cuda-13.0"
 AWKWARD = [
@@ -44,6 +45,8 @@ def values_of(kind):
             return st.lists(values_of(item), max_size=2)
         case msgspec.inspect.DictType(value_type=value):
             return st.dictionaries(TEXT, values_of(value), max_size=2)
+        case msgspec.inspect.BytesType():
+            return st.lists(st.floats(allow_nan=False), max_size=3).map(pack_sums)
     return {
         msgspec.inspect.StrType: TEXT,
         msgspec.inspect.IntType: st.integers(-(2**63), 2**64 - 1),

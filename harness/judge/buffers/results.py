@@ -124,7 +124,11 @@ def compare_buffers(
                 kernel=wrong[0].kernel,
             )
         comparison.changes = [*_first_few(wrong), *filter(None, [located])]
-    elif located and located.what.startswith("first wrong"):
+    elif (
+        located
+        and located.what.startswith("first wrong")
+        and any(each.kernel == located.kernel for each in before.launches)
+    ):
         what = located.what.removeprefix("first wrong: ")
         comparison.remarks.append(replace(located, what=f"no checked result differs, though the output of {what} does"))
     return comparison
@@ -159,18 +163,19 @@ def _compare_result(
     ):
         found = Likeness.UNCHECKED
     difference = Difference(kernel=now.kernel or None)
+    differ, vary = ("differs", "varies") if name.startswith("1 ") else ("differ", "vary")
     if found is Likeness.UNCHECKED:
-        comparison.unchecked.append(f"{name} vary from run to run")
+        comparison.unchecked.append(f"{name} {vary} from run to run")
     elif found is Likeness.ROUNDING:
-        comparison.remarks.append(replace(difference, what=f"rounding: {name} differ{_by_how_much(old, new)}"))
+        comparison.remarks.append(replace(difference, what=f"rounding: {name} {differ}{_by_how_much(old, new)}"))
     elif found is Likeness.WRONG and unsteady:
         remedy = (
             "; this may be a race, and if it is harmless, name the kernel in buffers.ignore or set buffers.tolerance"
         )
-        comparison.changes.append(replace(difference, what=f"wrong results: {name} now vary from run to run{remedy}"))
+        comparison.changes.append(replace(difference, what=f"wrong results: {name} now {vary} from run to run{remedy}"))
         comparison.unsteady = True
     elif found is Likeness.WRONG and exact and exact.count:
-        what = f"wrong results: {exact.count:,} of {name} differ, first at [{exact.first:,}]:"
+        what = f"wrong results: {exact.count:,} of {name} {differ}, first at [{exact.first:,}]:"
         largest = f"; the largest error is {exact.largest:,.3g}" if exact.count > 1 and exact.largest else ""
         values = [each if math.isfinite(each) else None for each in (exact.old, exact.new)]
         shown = _told_apart(exact.old, exact.new)
@@ -178,7 +183,7 @@ def _compare_result(
             replace(difference, what=what, shown=shown, detail=largest, old=values[0], new=values[1])
         )
     elif found is Likeness.WRONG:
-        comparison.changes.append(replace(difference, what=f"wrong results: {name} differ{_by_how_much(old, new)}"))
+        comparison.changes.append(replace(difference, what=f"wrong results: {name} {differ}{_by_how_much(old, new)}"))
     elif old.noise is None:
         comparison.unchecked.append(f"the order of {name} varies from run to run")
     return comparison

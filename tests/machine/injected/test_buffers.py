@@ -8,10 +8,13 @@ import pytest
 from harness.evidence.codec import encode_record
 from harness.judge.buffers.runs import within_size
 from harness.machine.injected.libraries import buffers_libraries
+from harness.model.sums import unpack_sums
 from harness.progress import Progress
+from harness.readers.buffers_log import read_buffers_logs
 from harness.readers.trace_log import OWN_CUPTI
 from tests.buffers import PRELUDE, Doubles
 from tests.machine.toolkits.compilers import compiler
+from tests.projects import REPOSITORY
 
 SETUP = """
 a, b = Buffer("f", 100), Buffer("f", 100)
@@ -214,3 +217,13 @@ def test_an_older_toolkit_assembles_the_kernels_ptx(tmp_path):
     assert "digest.cubin" not in files and re.search(rb"\.version 7\.0\n", files["digest.ptx"].read_bytes())
     done = compiler("12.6").run(["ptxas", "-arch=sm_70", files["digest.ptx"]], tmp_path)
     assert (done.exit, done.stderr) == (0, b"")
+
+
+def test_the_kernel_on_a_real_gpu_gave_what_its_arithmetic_gives_here(doubles):
+    """The log is of tests/recorded/buffers/modes.cu, on an H200."""
+    log = (REPOSITORY / "tests/recorded/buffers/float.log").read_text(encoding="utf-8")
+    [recorded] = read_buffers_logs({"log": log}, {}).record.results
+    program = "a = Buffer('f', 1 << 16); launch(SCALE, a, output=(i % 1000 / 4 for i in range(1 << 16))); a.to_host()"
+    [here] = doubles.record(program).results
+    assert (recorded.contents.digest, recorded.contents.bag) == (here.contents.digest, here.contents.bag)
+    assert unpack_sums(recorded.contents.floats) == pytest.approx(unpack_sums(here.contents.floats), rel=1e-12)

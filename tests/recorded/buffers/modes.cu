@@ -89,6 +89,7 @@ int main(int, char** argv) {
     if (mode == "half") plain<__half>();
     if (mode == "int") plain<int>();
     if (mode == "stream" || mode == "pool" || mode == "graph" || mode == "graph-pool") on_stream(mode);
+    if (mode == "abort") plain(), std::abort();
     if (mode == "threads") std::thread(plain<float>).join();
     if (mode == "processes") {
         if (!fork()) return plain<int>(), 0;

@@ -2,6 +2,7 @@
 #include "buffers.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 enum { CALL_IDS = 4096 };
@@ -254,6 +255,18 @@ static void finish(void) {
     pthread_mutex_unlock(&lock);
 }
 
+/* A program whose assert fails on its own results is just the one whose first wrong kernel is wanted. */
+static void finish_aborted(int number) {
+    if (!is_inside) finish();
+    raise(number);
+}
+
+static void finish_at_the_end(void) {
+    struct sigaction current, ours = {.sa_handler = finish_aborted, .sa_flags = SA_RESETHAND};
+    atexit(finish);
+    if (!sigaction(SIGABRT, NULL, &current) && current.sa_handler == SIG_DFL) sigaction(SIGABRT, &ours, NULL);
+}
+
 static void follow(Handler *handler, const CUpti_CallbackData *call) {
     static int will_finish;
     /* Otherwise a capture in this thread or another would forbid the handler's calls. */
@@ -262,7 +275,7 @@ static void follow(Handler *handler, const CUpti_CallbackData *call) {
     handler(call, strstr(call->functionName, "_pt") ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY);
     if (relaxes) driver.cuThreadExchangeStreamCaptureMode(&mode);
     /* Registered again after the driver's and the runtime's own, so that it runs while they still work. */
-    if (any_context() && !will_finish++) atexit(finish);
+    if (any_context() && !will_finish) will_finish = 1, finish_at_the_end();
 }
 
 /* A context that ends in a way that no hook foresaw takes its digests with it, which the reader notices. */
