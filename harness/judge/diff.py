@@ -4,6 +4,8 @@ import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from harness.judge.device_code import listing_diff
 from harness.judge.explain import shifts
 from harness.judge.observation import Observation
@@ -41,7 +43,9 @@ def diff_result(result: CellResult) -> _Sections:
     for finding in (group[0] for group in result.ranked_findings()):
         # Rounding passes and is still worth seeing, and so is what is merely different from a revision.
         if finding.verdict in deciding or (finding.difference and (before.revision or finding.stage is Stage.BUFFERS)):
-            found[finding.stage].append(finding.difference or Difference(what=finding.message))
+            found[finding.stage].append(
+                replace(finding.difference or Difference(), what=finding.message, shown=None, detail="")
+            )
     return _sections(result.cell.case, before, result.observed, found)
 
 
@@ -102,6 +106,10 @@ def _output(case: Case, before: Evidence, now: Evidence) -> _Sections:
     for heading, stream in (("transcript", STDOUT), ("stderr", STDERR)):
         sections[heading] = _unified(old[stream][0], new[stream][number]) if stream in old else []
     first, shown = before.run.samples[0], now.run.samples[number]
+    if not before.run.provenance.imported:
+        sections["ending"] = _unified(
+            *([f"ended with {run.stopped or run.signal or f'exit status {run.exit}'}"] for run in (first, shown))
+        )
     for name in {} if before.run.provenance.imported else {**first.outputs, **shown.outputs}:
         files = (run.outputs.get(name) for run in (first, shown))
         sections[f"output {name}"] = _unified(*(file.lines or [file.sha256] if file else [] for file in files))

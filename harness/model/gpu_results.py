@@ -2,6 +2,7 @@
 
 from harness.model.elements import ELEMENT_TYPES
 from harness.model.records import Buffers, Contents, GpuResult
+from harness.model.sums import varies_widely
 from harness.text import count
 
 _ORIGINS = {"copied": "copied to the host", "mapped": "in memory that the host can read", "held": "left on the GPU"}
@@ -17,6 +18,6 @@ def name_of(result: GpuResult, record: Buffers) -> str:
 
 
 def steadiness(contents: Contents) -> str:
-    if contents.noise is None:
+    if varies_widely(contents):
         return "the order varies" if contents.bag else "varies, and is not checked"
     return "varies by rounding" if contents.others else "equal"

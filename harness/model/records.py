@@ -242,7 +242,10 @@ class Sums(Record, kw_only=True):
     not_finite: int = 0
     huge: int = 0
     logs: float = 0
-    # Where the type was only guessed: a hash of the words that look like no float, which must match exactly.
+    # A hash of the values of 9,999 and more, and the norm of the others, if there are any such values.
+    large: str = ""
+    small_norm: float = 0
+    # Where integers may be among the floats: a hash of the words that look like no float, which must match exactly.
     odd: str = ""
     # There were more sums, which were added up into these.
     folded: bool = False
@@ -259,6 +262,8 @@ class Contents(Record, kw_only=True):
     others: list[str] = field(default_factory=list)
     # How far the other runs' sums were from the first's; None if they differed in a way that sums do not measure.
     noise: float | None = 0
+    # Many sums moved, so that the noise is well measured.
+    is_spread: bool = False
 
 
 class GpuResult(Record, kw_only=True):
@@ -271,7 +276,7 @@ class GpuResult(Record, kw_only=True):
     number: int
     bytes: int
     parts: int = 1
-    # The last one that was given the buffer.
+    # The one that wrote it, as far as is known.
     kernel: str = ""
     contents: Contents
 

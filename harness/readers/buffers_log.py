@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from harness.model.elements import FLOAT_TYPES
+from harness.model.elements import FLOAT_TYPES, ElementName
 from harness.model.records import Argument, Buffers, Contents, GpuResult, SampledLaunch, Sums
-from harness.model.sums import add_up, pack_sums
+from harness.model.sums import add_up, pack_sums, unpack_sums
 from harness.readers.device_symbols import readable_name
-from harness.readers.element_types import declared_type, possible_types
+from harness.readers.element_types import declared_type, is_read_only, is_vector, possible_types
 from harness.readers.kernel_names import short_name
 from harness.readers.trace_log import OWN_CUPTI
 from harness.text import shorten, split_lines
@@ -20,6 +20,7 @@ from harness.text import shorten, split_lines
 # Results after these are added up with those that are like them, into at most so many groups.
 _SEPARATE_RESULTS, _GROUPS = 10, 10
 _NAME_WIDTH = 100
+_FEW_BYTES = 128
 _UNSEEN = {
     "arguments": "the driver is older than CUDA 12.4 and does not give kernels' arguments, so no launch was followed",
     "captured": "a buffer was freed while a stream was being captured, and was not read",
@@ -131,41 +132,66 @@ class ProcessLog:
         self._digests = {fields[0]: fields[1:] for fields in self._lines["digest"]}
         self._kernels = {number: readable_name(symbol) for number, symbol in self._lines["kernel"]} | {"-1": ""}
         self._labels = _labels(self._kernels)
-        for origin, _, kernel, position, size, parts, slot in sorted(
-            self._lines["result"], key=lambda each: int(each[1])
-        ):
-            fields = {"origin": origin, "number": 0, "bytes": int(size), "parts": max(int(parts), 1)}
-            contents = self._contents(slot, kernel, int(position))
-            result = msgspec.convert(fields | {"kernel": self._labels[kernel], "contents": contents}, GpuResult)
-            self.results.append((result, f"{self._name}.{slot}" if result.parts == 1 else None))
-        arguments = defaultdict(list)
+        arguments, writers = defaultdict(list), {}
         for kernel, number, position, size, before, after in self._lines["argument"]:
-            was = self._digests[before][0]
-            now = None if self._digests[after][0] == was else self._contents(after, kernel, int(position))
-            arguments[kernel, int(number)].append(
-                Argument(position=int(position), bytes=int(size), before=was, after=now)
-            )
+            argument = Argument(position=int(position), bytes=int(size), before=self._digests[before][0])
+            if self._digests[after][0] != argument.before:
+                argument.after = self._contents(after, kernel, argument.position, argument.bytes)
+                writers[argument.after.digest] = self._labels[kernel]
+            arguments[kernel, int(number)].append(argument)
         self.launches = [
             SampledLaunch(kernel=self._labels[kernel], number=number, arguments=found)
             for (kernel, number), found in arguments.items()
         ]
+        for origin, _, kernel, position, size, parts, slot in sorted(
+            self._lines["result"], key=lambda each: int(each[1])
+        ):
+            contents, label = self._contents(slot, kernel, int(position), int(size)), self._labels[kernel]
+            if is_read_only(self._kernels[kernel], int(position)):
+                # Many results are grouped by kernel, which must then not depend on their data.
+                label = writers.get(contents.digest, "") if len(self._lines["result"]) <= _SEPARATE_RESULTS else ""
+            # The library adds up what is beyond its limit with no regard to size, so a small part could drown in it.
+            fields: dict[str, object] = {
+                "contents": contents if parts == "1" else replace(contents, floats=None),
+                "kernel": label,
+            }
+            fields |= {"origin": origin, "number": 0, "bytes": int(size), "parts": max(int(parts), 1)}
+            self.results.append((msgspec.convert(fields, GpuResult), f"{self._name}.{slot}" if parts == "1" else None))
 
-    def identity(self) -> tuple[list[tuple[str, int, str]], list[str]]:
-        results = [result for result, _ in self.results]
-        return [(each.origin, each.bytes, each.kernel) for each in results], [each.contents.digest for each in results]
+    def identity(self) -> list[tuple[str, int, tuple[float, ...], str]]:
+        """An order for processes that rounding does not change."""
+        return [
+            (
+                each.origin,
+                each.bytes,
+                unpack_sums(floats) if (floats := each.contents.floats) else (),
+                each.contents.digest,
+            )
+            for each, _ in self.results
+        ]
 
-    def _contents(self, slot: str, kernel: str, position: int) -> Contents:
+    def _contents(self, slot: str, kernel: str, position: int, size: int) -> Contents:
         (digest, bag, *views), name = self._digests[slot], self._kernels[kernel]
-        if (kind := declared_type(name, position)) is not None:
-            floats = replace(_sums(views[FLOAT_TYPES.index(kind)]), odd="") if kind in FLOAT_TYPES else None
+        if (kind := declared_type(name, position)) is None:
+            kind, floats = _guess(
+                {each: _sums(views[FLOAT_TYPES.index(each)]) for each in possible_types(name, self._opcodes.get(name))},
+                size,
+            )
+        elif floats := _sums(views[FLOAT_TYPES.index(kind)]) if kind in FLOAT_TYPES else None:
             # Floats that are all denormal are integers in disguise.
-            is_real = (floats is not None and not 0 < floats.peak < 1e-38) or kind == "double"
-            return Contents(type=kind, digest=digest, bag=bag, floats=floats if is_real else None)
-        for kind in possible_types(name, self._opcodes.get(name)):
-            floats = _sums(views[FLOAT_TYPES.index(kind)])
-            if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-38):
-                return Contents(type=kind, digest=digest, bag=bag, floats=floats)
-        return Contents(type="bytes", digest=digest, bag=bag)
+            floats = None if 0 < floats.peak < 1e-38 and kind != "double" else floats
+            floats = floats if floats is None or is_vector(name, position) else replace(floats, odd="")
+        return Contents(type=kind, digest=digest, bag=bag, floats=floats)
+
+
+def _guess(readings: Mapping[ElementName, Sums], size: int) -> tuple[ElementName, Sums | None]:
+    """Small integers read as tiny floats, and random bits as huge ones. A few doubles may well read as floats too."""
+    plausible = [
+        (kind, floats)
+        for kind, floats in readings.items()
+        if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-15 or (floats.odd and len(readings) > 1))
+    ]
+    return plausible[0] if len(plausible) == 1 or (plausible and (size > _FEW_BYTES or size % 8)) else ("bytes", None)
 
 
 def _labels(kernels: Mapping[str, str]) -> dict[str, str]:
@@ -178,9 +204,9 @@ def _labels(kernels: Mapping[str, str]) -> dict[str, str]:
 
 
 def _sums(text: str) -> Sums:
-    special, odd, not_finite, huge, *numbers = text.split()
-    squares, peak, logs, *sums = map(float.fromhex, numbers)
-    if not all(map(math.isfinite, (squares, peak, logs, *sums))):
+    special, odd, large, not_finite, huge, *numbers = text.split()
+    squares, small_squares, peak, logs, *sums = map(float.fromhex, numbers)
+    if not all(map(math.isfinite, (squares, small_squares, peak, logs, *sums))):
         raise ValueError(text)
     return Sums(
         sums=pack_sums(sums),
@@ -190,5 +216,7 @@ def _sums(text: str) -> Sums:
         not_finite=int(not_finite, 16),
         huge=int(huge, 16),
         logs=logs,
+        large=large.lstrip("0"),
+        small_norm=float(f"{math.sqrt(small_squares):.4g}") if large != "0" else 0,
         odd=odd.lstrip("0"),
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from harness.model.elements import ElementName
-from harness.readers.kernel_names import parameter_types
+from harness.readers.kernel_names import parameter_types, short_name
 from harness.text import lazy_regex
 
 _SCALARS: dict[ElementName, str] = {
@@ -29,6 +29,7 @@ _MENTIONS: dict[ElementName, re.Pattern[str]] = {
     "half": lazy_regex(r"__half|Half|half_t|hgemm|(?<!b)fp?16"),
     "double": lazy_regex(r"double|[dz]gemm|f64|fp64"),
 }
+_INTEGER_TEMPLATE = lazy_regex(r"[<, ](?:bool|char|short|int|long)\b")
 _OPCODES = {"float": {"FADD", "FMUL", "FFMA", "HMMA"}, "double": {"DADD", "DMUL", "DFMA", "DMMA"}}
 
 
@@ -48,4 +49,16 @@ def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[Element
         for name, words in _MENTIONS.items()
         if words.search(kernel) or _OPCODES.get(name, set()) & {*(opcodes or ())}
     ]
-    return found or (["float", "double"] if opcodes is None else [])
+    return found or (
+        ["float", "double"] if opcodes is None and not _INTEGER_TEMPLATE.search(short_name(kernel)) else []
+    )
+
+
+def is_vector(kernel: str, position: int) -> bool:
+    """The fourth member of a `float4`, say, often holds an index."""
+    return bool(re.search(r"(?:float|double)[234]", parameter_types(kernel)[position - 1]))
+
+
+def is_read_only(kernel: str, position: int) -> bool:
+    parameters = parameter_types(kernel)
+    return 0 < position <= len(parameters) and bool(re.match(r"const [^<(]*\*", parameters[position - 1]))

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 _AT_A_TIME = 1 << 22
 # An unchanged value this large is taken for a marker, such as the distance to a node that was never reached.
-_LEAST_MARKER = 1e6
+_LEAST_MARKER = 9999
+# Integers among floats read as denormals.
+_LEAST_NORMAL = 1.17e-38
 
 
 class WrongElements(Struct, frozen=True):
@@ -45,7 +47,8 @@ def wrong_elements(old: "NDArray[Any]", new: "NDArray[Any]", contents: Contents,
         for start, a, b in pieces():
             errors, wrong = abs(a.astype(float) - b), (a != b) & ((a == a) | (b == b))
             if contents.floats:
-                wrong &= ~(np.isfinite(errors) & (errors <= tolerance * (abs(a) + scale)))
+                is_close = np.isfinite(errors) & (errors <= tolerance * (abs(a) + scale))
+                wrong &= ~is_close | (bool(contents.floats.odd) & (np.maximum(abs(a), abs(b)) < _LEAST_NORMAL))
             if wrong.any():
                 at = int(wrong.argmax())
                 found = found if found.count else WrongElements(0, start + at, a[at].item(), b[at].item())

@@ -1,6 +1,6 @@
 """Which launch first went wrong, and which first read memory that nothing had written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -38,11 +38,23 @@ def _output_likeness(old: Argument, new: Argument, tolerance: float | None) -> L
 
 
 def first_wrong(
-    before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None
+    before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], results: Collection[str], tolerance: float | None
 ) -> Difference | None:
+    """`results` are the baseline's digests of those that are wrong. The launches that led to them are tried first."""
+    needed, pairs = set(results), list(_pair_launches(before, now))
+    leading = []
+    for pair in reversed(pairs):
+        if any(old.after and old.after.digest in needed for old, _ in pair.arguments):
+            needed.update(old.before for old, _ in pair.arguments)
+            leading.append(pair)
+    found = _first_among(leading[::-1], tolerance)
+    return found if found and found.what.startswith("first wrong") else _first_among(pairs, tolerance)
+
+
+def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Difference | None:
     """The first launch whose output is wrong though its input matched, or else the nearest thing to that."""
     rounded, inherited, slight = set[str](), None, None
-    for launch, arguments in _pair_launches(before, now):
+    for launch, arguments in pairs:
         differing = {old.before for old, new in arguments if old.before and new.before and old.before != new.before}
         for old, new in arguments:
             found = _output_likeness(old, new, tolerance)

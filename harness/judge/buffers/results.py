@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from harness.judge.buffers.elements import WrongElements
 from harness.judge.buffers.locate import first_wrong
-from harness.judge.buffers.rounding import Likeness, error_size, is_unchecked, is_unsteady, likeness
+from harness.judge.buffers.rounding import (
+    Likeness,
+    are_comparable,
+    error_size,
+    excused_by_noise,
+    is_unchecked,
+    is_unsteady,
+    likeness,
+    tolerance_of,
+)
 from harness.judge.buffers.runs import common_start, line_up
 from harness.judge.causes import explains_a_move
 from harness.judge.judgement import Comparison, Judgement
@@ -18,6 +27,7 @@ from harness.model.gpu_results import name_of
 from harness.model.numbers import Difference, Severity
 from harness.model.records import Buffers, Contents, GpuResult, Inputs
 from harness.model.settings import BufferSettings
+from harness.model.sums import varies_widely
 from harness.model.verdicts import Stage
 from harness.readers.kernel_names import function_name, unqualified
 from harness.text import count
@@ -108,14 +118,15 @@ def compare_buffers(
         what = f"the results could not be compared, since they no longer line up: {old} → {new}"
         comparison.add(what, severity=Severity.REGRESSION)
         return comparison
+    spoiled = set[str]()
     for old_result, result in pairs:
         exact = (elements or {}).get(now.results.index(result))
-        comparison.include(
-            _compare_result(old_result, result, name_of(result, now), settings.tolerance, explained, exact)
-        )
+        found = _compare_result(old_result, result, name_of(result, now), settings.tolerance, explained, exact)
+        comparison.include(found)
+        spoiled |= {old_result.contents.digest} if found.changes else set()
     comparison.unchecked += _left_out(before, now, settings)
     launches = ([each for each in side.launches if not _is_ignored(each.kernel, settings)] for side in (before, now))
-    located = first_wrong(next(launches), next(launches), settings.tolerance)
+    located = first_wrong(next(launches), next(launches), spoiled, settings.tolerance)
     comparison.remarks = _first_few(comparison.remarks)
     if wrong := comparison.changes:
         if located is None and wrong[0].kernel:
@@ -144,7 +155,8 @@ def result_pairs(before: Buffers, now: Buffers, settings: BufferSettings) -> lis
 
 def checked_results(record: Buffers, settings: BufferSettings | None) -> list[GpuResult]:
     """Those that it holds a later run to."""
-    return [each for each in _kept(record.results, settings or BufferSettings()) if not is_unchecked(each.contents)]
+    settings = settings or BufferSettings()
+    return [each for each in _kept(record.results, settings) if not is_unchecked(each.contents, settings.tolerance)]
 
 
 def _compare_result(
@@ -152,7 +164,7 @@ def _compare_result(
 ) -> Comparison:
     comparison, old, new = Comparison(), before.contents, now.contents
     found, unsteady = likeness(old, new, tolerance), is_unsteady(old, new, tolerance)
-    if exact and not (old.others or unsteady):
+    if exact and not (old.others or unsteady) and (exact.count or are_comparable(old, new)):
         found = Likeness.WRONG if exact.count else Likeness.ROUNDING
     # With nothing changed, it was by luck that the recorded runs agreed so well.
     if (
@@ -184,8 +196,12 @@ def _compare_result(
         )
     elif found is Likeness.WRONG:
         comparison.changes.append(replace(difference, what=f"wrong results: {name} {differ}{_by_how_much(old, new)}"))
-    elif old.noise is None:
+    elif varies_widely(old, tolerance):
         comparison.unchecked.append(f"the order of {name} varies from run to run")
+    elif old.floats and (excused := excused_by_noise(old)) > tolerance_of(old, tolerance) * old.floats.norm:
+        comparison.unchecked.append(
+            f"{name} {vary}, so an error below {excused / old.floats.norm:.1g} of their size passes"
+        )
     return comparison
 
 
@@ -213,6 +229,11 @@ def _first_few(differences: Sequence[Difference]) -> list[Difference]:
 def _left_out(before: Buffers, now: Buffers, settings: BufferSettings) -> list[str]:
     kept = _kept(now.results, settings)
     found = [f"buffers.ignore leaves out {name_of(each, now)}" for each in now.results if each not in kept]
+    kernels = {each.kernel for each in now.results} | {each.kernel for each in now.launches}
+    for pattern in settings.ignore:
+        is_used = any(_is_ignored(kernel, BufferSettings(ignore=(pattern,))) for kernel in kernels)
+        if not is_used and pattern not in map(_copy_name, now.results):
+            found.append(f"buffers.ignore: {pattern!r} is no kernel, and no copy that is kept separately")
     if before.irregular:
         found.append(
             f"the number of results varies from run to run, so only the first {len(before.results):,} are checked"
@@ -222,6 +243,11 @@ def _left_out(before: Buffers, now: Buffers, settings: BufferSettings) -> list[s
     return found
 
 
+def _copy_name(result: GpuResult) -> str:
+    """One of several copies that were added up cannot be left out alone."""
+    return f"copy {result.number}" if result.origin == "copied" and result.parts == 1 else ""
+
+
 def _is_ignored(kernel: str, settings: BufferSettings) -> bool:
     names = (kernel, function_name(kernel), unqualified(function_name(kernel))) if kernel and settings.ignore else ()
     return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in settings.ignore)
@@ -229,10 +255,7 @@ def _is_ignored(kernel: str, settings: BufferSettings) -> bool:
 
 def _kept(results: Sequence[GpuResult], settings: BufferSettings) -> list[GpuResult]:
     return [
-        each
-        for each in results
-        if not _is_ignored(each.kernel, settings)
-        if not (each.origin == "copied" and f"copy {each.number}" in settings.ignore)
+        each for each in results if not _is_ignored(each.kernel, settings) if _copy_name(each) not in settings.ignore
     ]
 
 

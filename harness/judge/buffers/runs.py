@@ -1,6 +1,6 @@
 """Several runs' digests as one record, which is small enough to keep in git."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -38,13 +38,14 @@ def _shape(result: GpuResult) -> tuple[str, int, int]:
 
 
 def line_up(old: Sequence[GpuResult], new: Sequence[GpuResult]) -> list[tuple[GpuResult, GpuResult]] | None:
-    """Pairs those of each size in their order. None unless every one has a partner."""
-    if sorted(map(_shape, old)) != sorted(map(_shape, new)):
-        return None
-    waiting = defaultdict(list)
-    for result in reversed(new):
-        waiting[_shape(result)].append(result)
-    return [(result, waiting[_shape(result)].pop()) for result in old]
+    """Pairs those of each size in their order, and by kernel if those are the same. None if one has no partner."""
+    for key in (lambda each: (*_shape(each), each.kernel), _shape):
+        if Counter(map(key, old)) == Counter(map(key, new)):
+            waiting = defaultdict(list)
+            for result in reversed(new):
+                waiting[key(result)].append(result)
+            return [(result, waiting[key(result)].pop()) for result in old]
+    return None
 
 
 def common_start(old: Sequence[GpuResult], new: Sequence[GpuResult]) -> list[tuple[GpuResult, GpuResult]]:

@@ -8,6 +8,7 @@ from harness.judge.buffers.locate import uninitialised_kernels
 from harness.judge.buffers.results import compare_buffers
 from harness.model.records import Contents, Sums
 from harness.model.settings import BufferSettings
+from tests.buffers import PRELUDE
 from tests.judging import changes_in
 
 pytestmark = pytest.mark.compiler
@@ -23,15 +24,16 @@ def digested(doubles, tmp_path_factory):
     """The record of a program that computes one of the arrays in each run, and copies it back."""
     folder = tmp_path_factory.mktemp("arrays")
 
-    def record(*arrays, pointee=None):
+    def record(*arrays, pointee=None, symbol=None):
         for number, array in enumerate(arrays):
             array.tofile(folder / str(number))
+        symbol = symbol or f"_Z4workP{pointee or POINTEES[arrays[0].dtype.name]}"
         program = f"""
             data = open({str(folder)!r} + "/" + os.environ["RUN"], "rb").read()
             a = Buffer("B", len(data))
             with call("cuMemcpyHtoD_v2"):
                 a.items[:] = data
-            launch("_Z4workP{pointee or POINTEES[arrays[0].dtype.name]}", a)
+            launch({symbol!r}, a)
             a.to_host()
             """
         return doubles.record(program, len(arrays))
@@ -61,6 +63,7 @@ def edited(array, **values):
 
 FLOATS, INTEGERS = SIGNED.astype("float32"), np.arange(10**9, 10**9 + 5000, dtype="int32")
 UNREACHED = np.where(np.arange(len(FLOATS)) % 3, FLOATS, np.finfo("float32").max)
+MARKED = np.minimum(UNREACHED, np.float32(999_999))
 HUGE = SIGNED * 1e30
 
 
@@ -79,6 +82,8 @@ HUGE = SIGNED * 1e30
         (edited(FLOATS, _7=np.inf), edited(FLOATS, _7=-np.inf), "wrong"),
         (edited(FLOATS, _7=np.inf, _8=0), edited(FLOATS, _7=0, _8=np.inf), "wrong"),
         (UNREACHED, edited(UNREACHED, _7=5), "wrong"),
+        (MARKED, edited(MARKED, _7=5), "wrong"),
+        (MARKED, np.where(MARKED < 99, rounded(FLOATS, 1e-7), MARKED), "rounding"),
         (HUGE, HUGE * (1 + 1e-15), "rounding"),
         (HUGE, edited(HUGE, _7=HUGE[7] * 1.01), "wrong"),
         (MILLION, rounded(MILLION, 1e-7), "rounding"),
@@ -107,18 +112,94 @@ def test_the_tolerance_is_the_users_to_set(digested):
     assert (verdict(before, far, tolerance=1e-3), verdict(before, close, tolerance=0)) == ("rounding", "wrong")
 
 
-def test_where_the_type_is_a_guess_integers_among_floats_get_no_tolerance(digested):
+@pytest.mark.parametrize("pointee", ["8Particle", "6float4"])
+def test_integers_among_floats_get_no_tolerance(digested, pointee):
     mixed = np.where(np.arange(len(FLOATS)) % 2, FLOATS, np.arange(len(FLOATS), dtype="int32").view("float32"))
     other_id = edited(mixed, _8=np.int32(9).view("float32"))
     before, close, wrong = (
-        digested(each, pointee="8Particle") for each in (mixed, edited(mixed, _7=np.nextafter(mixed[7], 9)), other_id)
+        digested(each, pointee=pointee) for each in (mixed, edited(mixed, _7=np.nextafter(mixed[7], 9)), other_id)
     )
     assert (verdict(before, close), verdict(before, wrong)) == ("rounding", "wrong")
+    assert wrong_elements(mixed, other_id, before.results[0].contents, 1e-5).count == 1
+
+
+@pytest.mark.parametrize(
+    ("symbol", "old", "new"),
+    [
+        ("scan", np.arange(20_000_000, 21_000_000, 1000, "int32"), np.arange(20_000_025, 21_000_025, 1000, "int32")),
+        ("total", np.array([5_000_000_000]), np.array([5_000_000_010])),
+        ("_Z6reduceIiEv2OpIT_E", INTEGERS, INTEGERS + 1),
+        ("total", np.array([0x5D000000, 0x40934A45], "uint32"), np.array([0x5D000000, 0xC0A34A45], "uint32")),
+    ],
+)
+def test_what_may_be_no_float_is_not_taken_for_one(digested, symbol, old, new):
+    assert verdict(digested(old, symbol=symbol), digested(new, symbol=symbol)) == "wrong"
+
+
+def test_a_tolerance_covers_results_that_vary_widely(digested):
+    noisy = digested(*(rounded(FLOATS, 5e-3) for _ in range(3)))
+    assert verdict(digested(FLOATS), noisy, tolerance=0.1) == "rounding"
+    assert verdict(noisy, digested(FLOATS * 10), tolerance=0.1) == "wrong"
+
+
+SOLVER = """
+    residual, error = Buffer("f", 1), float(os.environ["ERROR"])
+    for step in range(100):
+        launch(SCALE, residual, output=[0.7 ** min(step, int(os.environ["STALL"])) * (1 + error)])
+        residual.to_host()
+    """
+
+
+@pytest.mark.parametrize(
+    ("stall", "error", "expected"), [("99", "2e-7", "rounding"), ("98", "0", "wrong"), ("60", "0", "wrong")]
+)
+def test_a_small_copy_does_not_drown_among_many_large_ones(doubles, stall, error, expected):
+    assert (
+        verdict(doubles.record(SOLVER, STALL="99", ERROR="0"), doubles.record(SOLVER, STALL=stall, ERROR=error))
+        == expected
+    )
+
+
+def test_copies_that_were_added_up_cannot_be_left_out_by_the_first_ones_number(doubles):
+    found = compare_buffers(
+        *(doubles.record(SOLVER, STALL=each, ERROR="0") for each in ("99", "60")), BufferSettings(ignore=("copy 11",))
+    )
+    assert found.changes and found.unchecked == [
+        "buffers.ignore: 'copy 11' is no kernel, and no copy that is kept separately"
+    ]
+
+
+def test_ranks_are_paired_though_each_rounds_differently(doubles):
+    rank = """a, factor = Buffer('f', 50), int(sys.argv[1]) / float(os.environ['BY'])
+launch(SCALE, a, output=(x * factor for x in range(50)))
+a.to_host()"""
+    program = (
+        f"import subprocess\nfor rank in '1234': subprocess.run([sys.executable, '-S', '-c', {PRELUDE + rank!r}, rank])"
+    )
+    assert verdict(doubles.record(program, BY="3"), doubles.record(program, BY="3.0000004")) == "rounding"
+
+
+TWO_RESULTS = """
+    bug = os.environ["BUG"]
+    scratch, a, b, probed = (Buffer("f", 100) for _ in range(4))
+    launch("_Z7preparePf", scratch, output=[7 + ("scratch" in bug)])
+    launch(BLUR, probed, a, output=[1 + ("blur" in bug)])
+    launch(SHIFT, probed, b, output=[5])
+    launch("_Z5probePKfPf", a, probed)
+    for each in (b, a) if "swapped" in bug else (a, b):
+        each.to_host()
+    """
+
+
+def test_results_are_followed_to_the_kernel_that_wrote_them(doubles):
+    before, swapped, wrong = (doubles.record(TWO_RESULTS, BUG=each) for each in ("", "swapped", "scratch blur"))
+    assert (verdict(before, swapped), verdict(before, wrong, ignore=("probe",))) == ("same", "wrong")
+    assert changes_in(compare_buffers(before, wrong, None))[-1].startswith("first wrong: blur")
 
 
 def test_floats_that_varied_are_held_to_how_far_they_varied(digested):
     before = digested(*(rounded(FLOATS, 2e-5) for _ in range(3)))
-    assert [verdict(before, digested(rounded(FLOATS, error))) for error in (5e-5, 1e-2)] == ["same", "wrong"]
+    assert [verdict(before, digested(rounded(FLOATS, error))) for error in (5e-5, 1e-3)] == ["unchecked", "wrong"]
 
 
 def test_an_order_that_varied_is_held_to_its_elements(digested):

@@ -102,7 +102,7 @@ def test_new_memory_is_filled_unless_that_is_off(doubles):
 )
 def test_with_no_copy_the_results_are_what_the_buffers_last_held(doubles, plain, ending):
     record = doubles.record(SETUP + ending)
-    assert results(record) == [("held", 400, "scale", "float")] * 2
+    assert results(record) == [("held", 400, "", "float"), ("held", 400, "scale", "float")]
     assert digests(record)[1:] == digests(plain)
 
 
@@ -123,6 +123,23 @@ def test_memory_that_the_host_reads_is_digested_before_the_host_overwrites_it(do
         """
     )
     assert (results(record), digests(record)) == ([("mapped", 400, "scale", "float")], digests(plain))
+
+
+@pytest.mark.parametrize("wait", ["cuStreamSynchronize", "cuStreamQuery"])
+def test_a_wait_for_one_stream_does_not_settle_what_another_is_writing(doubles, plain, wait):
+    record = doubles.record(
+        f"""
+        a, b = Buffer("f", 100), Buffer("f", 100, "cuMemAllocManaged")
+        launch(SCALE, a, b, stream=6)
+        with call({wait!r}, 5):
+            pass
+        with call({wait!r}, 6):
+            for index in range(100):
+                b.items[index] = index
+        b.items[0] = -1
+        """
+    )
+    assert digests(record) == digests(plain)
 
 
 def test_a_pointer_inside_a_structure_is_found_and_its_type_is_guessed(doubles, plain):

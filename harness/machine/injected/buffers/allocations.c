@@ -68,7 +68,7 @@ void fill_allocation(CUdeviceptr base, size_t size, CUstream stream) {
 }
 
 void forget_allocation(struct Allocation *allocation) {
-    mark_dirty(allocation, 0);
+    mark_clean(allocation);
     tdelete(allocation, &by_address, compare_ranges);
     *(allocation->previous ? &allocation->previous->next : &allocations) = allocation->next;
     if (allocation->next) allocation->next->previous = allocation->previous;
@@ -83,12 +83,19 @@ int is_too_large(const struct Allocation *allocation) {
     return 1;
 }
 
-void mark_dirty(struct Allocation *allocation, int is_dirty) {
-    dirty_allocations += is_dirty - allocation->is_dirty;
-    allocation->is_dirty = is_dirty;
+void mark_dirty(struct Allocation *allocation, CUstream stream) {
+    if (!host_can_read(allocation)) return;
+    allocation->stream = !allocation->is_dirty || allocation->stream == stream ? stream : NULL;
+    dirty_allocations += !allocation->is_dirty;
+    allocation->is_dirty = 1;
 }
 
-void note_use(CUdeviceptr address, struct Use use) {
+void mark_clean(struct Allocation *allocation) {
+    dirty_allocations -= allocation->is_dirty;
+    allocation->is_dirty = 0;
+}
+
+void note_use(CUdeviceptr address, struct Use use, CUstream stream) {
     struct Allocation *allocation = allocation_at(address);
     if (!allocation) return;
     int at = 0;
@@ -98,7 +105,7 @@ void note_use(CUdeviceptr address, struct Use use) {
     memmove(allocation->uses + 1, allocation->uses, at * sizeof *allocation->uses);
     allocation->uses[0].address = address;
     allocation->uses[0].use = use;
-    mark_dirty(allocation, host_can_read(allocation));
+    mark_dirty(allocation, stream);
 }
 
 /* The pointer at or before the range says what it holds, unless another argument points into it. */

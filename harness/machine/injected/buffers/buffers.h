@@ -33,7 +33,7 @@ extern struct Driver {
     DRIVER_FUNCTIONS(DECLARE)
 } driver;
 
-enum { SLOTS = 2560 };
+enum { SLOTS = 4608 };
 
 struct Context {
     CUcontext handle;
@@ -89,6 +89,8 @@ struct Allocation {
     int is_workspace;
     /* For memory that the host can read: a kernel was given it since it was last digested, and where that went. */
     int is_dirty, slot;
+    /* The stream of those kernels; null if there were several. */
+    CUstream stream;
     /* The latest first. */
     int use_count;
     struct {
@@ -107,8 +109,9 @@ void forget_allocation(struct Allocation *allocation);
 struct Allocation *allocation_at(CUdeviceptr address);
 int host_can_read(const struct Allocation *allocation);
 int is_too_large(const struct Allocation *allocation);
-void mark_dirty(struct Allocation *allocation, int is_dirty);
-void note_use(CUdeviceptr address, struct Use use);
+void mark_dirty(struct Allocation *allocation, CUstream stream);
+void mark_clean(struct Allocation *allocation);
+void note_use(CUdeviceptr address, struct Use use, CUstream stream);
 struct Use use_of(CUdeviceptr address, size_t bytes);
 
 /* launches.c */
@@ -139,7 +142,8 @@ int is_on_device(CUdeviceptr address);
 /* False unless the copy is from the GPU's linear memory to the host. */
 int source_of(const CUDA_MEMCPY3D *copy, struct Region *source);
 void after_copy(struct Region source, struct Use use, CUstream stream);
-void after_synchronize(void);
+/* The host has waited for all work, or for that of `stream`, or else for an event. */
+void after_synchronize(int for_all, CUstream stream);
 /* With no stream, it waits for all work first. */
 void before_free(struct Allocation *allocation, const CUstream *stream);
 void finish_context(struct Context *context);

@@ -100,7 +100,7 @@ HANDLER(after_to_host_async) {
 }
 
 /* Data that moves on the GPU keeps its type, and the kernel that it came from. */
-HANDLER(after_on_device) { PARAMETERS(cuMemcpy); note_use(p->dst, use_of(p->src, p->ByteCount)); }
+HANDLER(after_on_device) { PARAMETERS(cuMemcpy); note_use(p->dst, use_of(p->src, p->ByteCount), NULL); }
 
 static void copied_anywhere(const CUpti_CallbackData *call, CUstream stream, int was_awaited) {
     PARAMETERS(cuMemcpy);
@@ -154,7 +154,9 @@ HANDLER(after_graph_update) { PARAMETERS(cuGraphExecUpdate_v2); after_instantiat
 HANDLER(after_launch_of_graph) { PARAMETERS(cuGraphLaunch); after_graph_launch(p->hGraph, STREAM(p->hStream)); }
 HANDLER(after_begin_capture) { ++captures; }
 HANDLER(before_end_capture) { PARAMETERS(cuStreamEndCapture); captures -= is_capturing(STREAM(p->hStream)); }
-HANDLER(after_wait) { after_synchronize(); }
+HANDLER(after_wait_for_all) { after_synchronize(1, NULL); }
+HANDLER(after_wait_for_stream) { PARAMETERS(cuStreamSynchronize); after_synchronize(0, STREAM(p->hStream)); }
+HANDLER(after_wait_for_event) { after_synchronize(0, NULL); }
 
 HANDLER(before_destroy) {
     PARAMETERS(cuCtxDestroy_v2);
@@ -218,9 +220,10 @@ static const struct Hook {
     {"cuStreamBeginCapture", prepare, after_begin_capture},
     {"cuStreamBeginCaptureToGraph", prepare, after_begin_capture},
     {"cuStreamEndCapture", before_end_capture},
-    {"cuCtxSynchronize", NULL, after_wait},
-    {"cuStreamSynchronize", NULL, after_wait},
-    {"cuEventSynchronize", NULL, after_wait},
+    {"cuCtxSynchronize", NULL, after_wait_for_all},
+    {"cuStreamSynchronize", NULL, after_wait_for_stream},
+    {"cuStreamQuery", NULL, after_wait_for_stream},
+    {"cuEventSynchronize", NULL, after_wait_for_event},
     {"cuCtxDestroy", before_destroy},
     {"cuDevicePrimaryCtxRetain", NULL, after_retain},
     {"cuDevicePrimaryCtxRelease", before_release},

@@ -35,6 +35,8 @@ extern "C" __global__ void __launch_bounds__(CHUNK *WARPS_IN_A_BLOCK)
         View &to = result->totals.views[type], &from = totals.views[type];
         add_from_warp(&result->sums[type][first / CHUNK % BUCKETS], sums[type]);
         add_from_warp(&to.squares, from.squares);
+        add_from_warp(&to.small_squares, from.small_squares);
+        add_from_warp(&to.large, from.large);
         add_from_warp(&to.logs, from.logs);
         add_from_warp(&to.special, from.special);
         add_from_warp(&to.odd, from.odd);

@@ -18,6 +18,8 @@ enum { BUCKETS = 31, CHUNK = 32, WARPS_IN_A_BLOCK = 8 };
 enum { AS_HALF, AS_BFLOAT16, AS_FLOAT, AS_DOUBLE, VIEWS };
 /* A value this large is usually a marker such as FLT_MAX. It is summed apart, or it would hide every other. */
 #define HUGE_VALUE 1e18
+/* So may these be. If all of them are unchanged, the others are judged by their own size. */
+#define LARGE_VALUE 9999
 
 /* `rows` rows of `width` bytes make a slice, and `bytes` counts all slices. */
 struct Region {
@@ -25,11 +27,12 @@ struct Region {
 };
 
 struct View {
-    double squares, peak;
+    double squares, small_squares, peak;
     /* The weighted sum of the huge values' logarithms. */
     double logs;
-    /* Hashes of where the NaNs, infinities and huge values are, and of the bits that look like no float at all. */
-    uint64_t special, odd;
+    /* Hashes of where the NaNs, infinities and huge values are, of the bits that look like no float at all, and of the
+     * large values. */
+    uint64_t special, odd, large;
     uint64_t not_finite, huge;
 };
 
@@ -69,6 +72,8 @@ DIGEST_FUNCTION void add_element(struct View *view, double *sum, double value, u
         *sum += weight * value;
         view->squares += size * size;
         view->peak = size > view->peak ? size : view->peak;
+        if (size < LARGE_VALUE) view->small_squares += size * size;
+        else view->large += (key | 1) * bits;
         /* Small integers read as denormal floats. */
         if (size > 0 && size < 1.17e-38) view->odd += (key | 1) * bits;
         return;

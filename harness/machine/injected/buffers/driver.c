@@ -162,8 +162,8 @@ static void write_digest(FILE *out, int slot, const struct Digest *digest) {
     fprintf(out, "digest\t%d\t%016" PRIx64 "\t%016" PRIx64, slot, digest->totals.hash, digest->totals.bag);
     for (int type = 0; type < VIEWS; ++type) {
         const struct View *view = &digest->totals.views[type];
-        fprintf(out, "\t%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %a %a %a", view->special, view->odd, view->not_finite,
-                view->huge, view->squares, view->peak, view->logs);
+        fprintf(out, "\t%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %a %a %a %a", view->special, view->odd,
+                view->large, view->not_finite, view->huge, view->squares, view->small_squares, view->peak, view->logs);
         for (int bucket = 0; bucket < BUCKETS; ++bucket) fprintf(out, " %a", digest->sums[type][bucket]);
     }
     fputc('\n', out);

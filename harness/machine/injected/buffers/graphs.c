@@ -81,7 +81,7 @@ void after_graph_launch(CUgraphExec executable, CUstream stream) {
     struct Graph *graph = graph_of(executable);
     if (!graph || is_capturing(stream)) return;
     for (struct Allocation *each = allocations; each; each = each->next)
-        if (each->use_count) mark_dirty(each, host_can_read(each));
+        if (each->use_count) mark_dirty(each, stream);
     /* A later node may overwrite the source, so the destination is better wherever the GPU can read it. */
     for (struct GraphCopy *copy = graph->copies; copy < graph->copies + graph->copy_count; ++copy) {
         if (!copy->source.bytes) continue;

@@ -81,7 +81,7 @@ static int find_pointers(const struct Kernel *kernel, struct Launch launch) {
             memcpy(&address, parameter + at, 8);
             struct Allocation *allocation = allocation_at(address);
             if (!allocation) continue;
-            note_use(address, (struct Use){kernel->number, index + 1});
+            note_use(address, (struct Use){kernel->number, index + 1}, launch.stream);
             if (count == MOST_POINTERS || allocation->is_workspace || is_too_large(allocation)) continue;
             pointers[count++] = (struct Pointer){index + 1, 0, flat_region(address, allocation->base + allocation->size - address)};
         }

@@ -3,7 +3,8 @@
 #include "buffers.h"
 
 enum Origin { COPIED, HOST_READABLE, LAST_HELD, ORIGINS };
-enum { OWN_DIGESTS = 256, SHARED_DIGESTS = 128, MOST_RESULTS = 1024 };
+enum { SHARED_DIGESTS = 128, MOST_RESULTS = 3072 };
+static const int OWN_DIGESTS[] = {2048, 256, 256};
 static const char *const ORIGIN_NAMES[] = {"copied", "mapped", "held"};
 /* A copy takes longer than its digest. Nothing bounds how often the other kinds come up. */
 static const uint64_t MOST_BYTES = 512ull << 30;
@@ -30,7 +31,7 @@ static struct Result *shared_result(struct Context *context, struct Result wante
 
 static struct Result *result_for(struct Context *context, struct Result wanted) {
     struct Result *found;
-    if (own_counts[wanted.origin] < OWN_DIGESTS) {
+    if (own_counts[wanted.origin] < OWN_DIGESTS[wanted.origin]) {
         ++own_counts[wanted.origin];
     } else {
         wanted.is_shared = 1;
@@ -94,7 +95,6 @@ static int can_afford(const struct Allocation *allocation) {
 static void look_at_host_readable(struct Allocation *allocation, CUstream stream) {
     struct Region whole = flat_region(allocation->base, allocation->size);
     struct Use use = use_of(allocation->base, allocation->size);
-    mark_dirty(allocation, 0);
     if (allocation->slot < 0) {
         struct Result *result = add_result(HOST_READABLE, allocation->serial, whole, use, stream);
         allocation->slot = result && !result->is_shared ? result->slot : -1;
@@ -111,12 +111,14 @@ static int is_of_interest(const struct Allocation *allocation) {
     return allocation->context == current_context() && !allocation->is_workspace && !is_too_large(allocation);
 }
 
-/* The host may overwrite what it has read, so this is the moment to look. */
-void after_synchronize(void) {
+/* The host may overwrite what it has read, so this is the moment to look. A kernel on another stream may still be writing,
+ * and then its buffer is looked at again. */
+void after_synchronize(int for_all, CUstream stream) {
     for (struct Allocation *each = allocations; each && dirty_allocations; each = each->next) {
         if (!each->is_dirty || !is_of_interest(each) || !can_afford(each)) continue;
         look_at_host_readable(each, each->context->stream);
         worked(driver.cuStreamSynchronize(each->context->stream), "waiting for the GPU");
+        if (for_all || (stream && stream == each->stream)) mark_clean(each);
     }
 }
 
@@ -147,7 +149,7 @@ void finish_context(struct Context *context) {
     for (; each; each = previous) {
         previous = each->previous;
         /* The program may have given memory that it registered back to malloc. */
-        if (each->memory == REGISTERED && each->context == context) mark_dirty(each, 0);
+        if (each->memory == REGISTERED && each->context == context) mark_clean(each);
         if (each->context == context) before_free(each, NULL);
     }
     close_context(context, is_idle);
