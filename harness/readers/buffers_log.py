@@ -185,13 +185,17 @@ class ProcessLog:
 
 
 def _guess(readings: Mapping[ElementName, Sums], size: int) -> tuple[ElementName, Sums | None]:
-    """Small integers read as tiny floats, and random bits as huge ones. A few doubles may well read as floats too."""
+    """Small integers read as tiny floats, and random bits as huge ones."""
     plausible = [
         (kind, floats)
         for kind, floats in readings.items()
-        if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-15 or (floats.odd and len(readings) > 1))
+        if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-15)
     ]
-    return plausible[0] if len(plausible) == 1 or (plausible and (size > _FEW_BYTES or size % 8)) else ("bytes", None)
+    # A few doubles or 64-bit integers may well read as floats too.
+    is_unclear = len(readings) > 1 and size <= _FEW_BYTES and size % 8 == 0
+    if not plausible or (is_unclear and (len(plausible) > 1 or plausible[0][1].odd)):
+        return "bytes", None
+    return plausible[0]
 
 
 def _labels(kernels: Mapping[str, str]) -> dict[str, str]:
