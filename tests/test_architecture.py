@@ -42,7 +42,12 @@ def test_only_builders_and_the_project_file_ask_which_kind_a_case_is():
 
     builders = {name for name in files_with(asks) if name.startswith("stages/building/")}
     # stages/inputs.py fingerprints every key, whichever kind has it.
-    assert files_with(asks) - builders == {"project/checks.py", "project/selection.py", "stages/inputs.py"}
+    assert files_with(asks) - builders == {
+        "project/checks.py",
+        "project/predecessors.py",
+        "project/selection.py",
+        "stages/inputs.py",
+    }
 
 
 def test_nothing_below_the_command_line_compares_a_commands_name():

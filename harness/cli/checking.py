@@ -35,7 +35,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         "--jobs", "-j", type=_jobs, metavar="N", help="number of parallel builds (default: one for each core)"
     )
     parser.add_argument("--no-cache", action="store_true", help="ignore the build cache, and build everything again")
-    parser.set_defaults(until=LAST_STAGE, deny=None, against=None, every=False)
+    parser.set_defaults(until=LAST_STAGE, deny=None, against=None, every=False, approved=False)
 
 
 def add_stage_options(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +67,9 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
 def add_against_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="REV", help="build this git revision too, and fail only on what is worse")
     parser.add_argument("--force", dest="every", action="store_true", help="with --against, check unchanged cases too")
+    parser.add_argument(
+        "--approved", action="store_true", help="with --against, list what is worse or loosened, and let it pass"
+    )
 
 
 def add_bundle_option(parser: argparse.ArgumentParser) -> None:
@@ -85,8 +88,9 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
     words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *(args.deny or ())]))
     with located("--deny or CUDA_EVIDENCE_DENY"):
         deny = frozenset(map(normalize_feature, words))
-    if args.every and not args.against:
-        raise UsageError("--force works only with --against", "leave it out, or add --against REV")
+    if (args.every or args.approved) and not args.against:
+        flag = "--force" if args.every else "--approved"
+        raise UsageError(f"{flag} works only with --against", "leave it out, or add --against REV")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Options(
         command=command,
@@ -97,6 +101,7 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
         deny=deny,
         against=args.against,
         force=args.every,
+        approved=args.approved,
     )
 
 

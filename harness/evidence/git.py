@@ -13,11 +13,15 @@ from harness.model.history import Commit
 from harness.model.records import Evidence
 from harness.text import decode_output, split_lines
 
+# Git sets these for a hook. They would override -C, and so mislead it in a subfolder or a submodule.
+_OF_ONE_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
 
 def git(root: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
     argv = ["git", "-C", str(root), "--literal-pathspecs", *args]
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ONE_REPOSITORY}
     try:
-        done = subprocess.run(argv, input=stdin, env={**os.environ, **(env or {})}, capture_output=True, check=False)
+        done = subprocess.run(argv, input=stdin, env={**inherited, **(env or {})}, capture_output=True, check=False)
     except FileNotFoundError as error:
         raise UsageError("git is not installed", "install it to read earlier revisions") from error
     if done.returncode:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from harness.judge import causes
-from harness.judge.against import judge_turns, timings_against
+from harness.judge.against import judge_printed_times, judge_turns, timings_against
 from harness.judge.baseline import StoredPolicy, baseline_policy, predated, what_it_lacks
 from harness.judge.claims import check_claims, fit_for_claims, unchecked_claim
 from harness.judge.judgement import Judgement, unchecked_expectation
@@ -11,12 +11,12 @@ from harness.judge.observation import Observation
 from harness.judge.printed_times import weigh_printed_times
 from harness.judge.stages import RULES, check_stage
 from harness.judge.values import label_errors
-from harness.judge.verdict import decide
+from harness.judge.verdict import approve, decide
 from harness.model.provenance import differences_since
 from harness.model.records import Evidence, StageRecord
 from harness.model.results import CellResult
 from harness.model.scope import claims_for, features_in
-from harness.model.verdicts import ALL_STAGES, Stage, Verdict
+from harness.model.verdicts import ALL_STAGES, ENDING_STAGES, Stage, Verdict
 
 _UNSOUND = (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.SKIPPED)
 
@@ -31,9 +31,13 @@ def judge_cell(seen: Observation) -> CellResult:
     _add_claims(seen, judgements, result)
     _add_timings(seen, judgements, result)
     _add_obstacles(seen, judgements)
-    if not seen.baseline.revision:
+    if seen.baseline.revision:
+        _add_lost_stage(seen, judgements)
+    else:
         _add_age(seen, judgements, result)
         _add_cause(seen, judgements, result)
+    for judgement in judgements.values() if seen.approved else ():
+        approve(judgement)
     return decide(result, judgements.values())
 
 
@@ -115,8 +119,8 @@ def _add_claims(seen: Observation, judgements: _Judgements, result: CellResult) 
         return
     sound = [stage for stage, each in judgements.items() if each.verdict not in _UNSOUND]
     evidence = fit_for_claims(result.observed.only(sound))
-    claims = claims_for(cell, seen.toolkit_version)
-    for claim in check_claims(claims, case, evidence, cell.target.arch if cell.target else None):
+    claims, arch = claims_for(cell, seen.toolkit_version), cell.target.arch if cell.target else None
+    for claim in check_claims(claims, case, evidence, arch):
         if lacking := features_in(claims[claim.sentence].needs) - seen.features:
             claim = replace(claim, holds=None, numbers="")
         result.claims.append(claim)
@@ -125,6 +129,13 @@ def _add_claims(seen: Observation, judgements: _Judgements, result: CellResult) 
         elif not claim.holds:
             message = f'broken claim "{claim.sentence}": {claim.check}, with {claim.numbers}'
             judgements[claim.stage].add(Verdict.FAILED, message, case.file)
+            before = (
+                check_claims({claim.sentence: claims[claim.sentence]}, case, fit_for_claims(seen.baseline), arch)
+                if seen.baseline.revision
+                else []
+            )
+            if any(each.holds is False for each in before):
+                judgements[claim.stage].add(None, f"the claim was broken before, at {seen.baseline.revision}")
     if evidence.run and not evidence.run.expected:
         for message in label_errors(case.values, evidence):
             judgements[Stage.RUN].add(Verdict.FAILED, message)
@@ -134,6 +145,19 @@ def _add_timings(seen: Observation, judgements: _Judgements, result: CellResult)
     if seen.rounds:
         result.timings = timings_against(seen)
         result.baseline = replace(seen.baseline, trace=judge_turns(seen, result.timings, judgements[Stage.TRACE]))
+    if seen.printed:
+        judge_printed_times(seen, judgements[Stage.RUN])
+
+
+def _add_lost_stage(seen: Observation, judgements: _Judgements) -> None:
+    """A cell that was built or run at the revision must not pass by being skipped."""
+    for stage in (stage for stage in ENDING_STAGES if stage in judgements):
+        if (judgement := judgements[stage]).verdict is Verdict.SKIPPED and seen.baseline.get(stage):
+            judgement.add(
+                Verdict.CHANGED, f"worse: this stage was checked at {seen.baseline.revision}, and is now skipped"
+            )
+        if judgement.verdict is not Verdict.SAME:
+            return
 
 
 def _add_obstacles(seen: Observation, judgements: _Judgements) -> None:

@@ -8,7 +8,7 @@ from harness.judge.buffers.elements import WrongElements
 from harness.judge.paired import Round
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.records import Build, Evidence
+from harness.model.records import Build, Evidence, Sample
 from harness.model.results import POLICIES, VERIFY, CommandPolicy, Finding, StageResult
 from harness.model.scope import applies
 from harness.model.settings import Expectation
@@ -32,6 +32,10 @@ class Observation(Struct, kw_only=True):
     runner: str | None = None
     # The traces of another build and of this one, which took turns on the GPU.
     rounds: Sequence[Round] = ()
+    # Their runs without the tracer in those rounds, where they print times.
+    printed: Sequence[tuple[Sample, Sample]] = ()
+    # What is worse than in that build was reviewed, and passes.
+    approved: bool = False
     # Where its results and that build's were compared element by element, by their places in its record.
     elements: Mapping[int, WrongElements] = field(default_factory=dict)
     # The build with the errors that the repository's own commands meet. The harness's own may have run all the same.

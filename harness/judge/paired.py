@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from statistics import fmean, median, stdev
 from typing import Literal
 
@@ -13,45 +14,56 @@ LEAST_ROUNDS = 3
 # The chance that any kernel of a cell gets a wrong interval, each time that the intervals are computed.
 _RISK = 0.002
 
+UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
+
 Round = tuple[Trace, Trace]
 
 
 def timings_of(
     rounds: Sequence[Round], predecessors: Mapping[str, str], same_code: Collection[str], threshold: float
 ) -> list[Timing]:
-    """A timing for each kernel that both builds ran in every round. `predecessors` has renamed kernels' old names.
+    """A timing for each kernel that both builds ran in every round, and one for the rest.
 
+    `predecessors` has renamed kernels' old names.
     Controls are the kernels of `same_code` whose launches are the same too. Every kernel is assumed to be at
     least as noisy as they are. Their ratio is not used as a correction: an argument can give the same code more work.
     """
     samples = {}
     for name in (kernel.name for kernel in rounds[0][1].kernels()):
-        pairs = [(_find(old, predecessors.get(name, name)), _find(new, name)) for old, new in rounds]
+        pairs = [
+            (_find(old, predecessors.get(name, name)) or _find(old, name), _find(new, name)) for old, new in rounds
+        ]
         if len(timed := [(old, new) for old, new in pairs if old and new]) == len(rounds):
             samples[name] = timed
-    logs = {name: [_log_ratio(old, new) for old, new in pairs] for name, pairs in samples.items()}
+    times = {name: [(_time(old), _time(new)) for old, new in pairs] for name, pairs in samples.items()}
+    logs = {name: _log_ratios(pairs) for name, pairs in samples.items()}
     controls = [
         stdev(logs[name])
         for name, pairs in samples.items()
         if name in same_code and len(pairs) > 1 and all(old.shapes == new.shapes for old, new in pairs)
         if _time(pairs[0][0]) * threshold > LEAST_NANOSECONDS
     ]
-    noise, reach = median(controls or [0.0]), _t_quantile(_RISK / max(len(samples), 1), max(len(rounds) - 1, 1))
-    return [_timing(name, samples[name], logs[name], noise, reach, threshold) for name in samples]
+    partnered = [{pairs[0][side].name for pairs in samples.values()} for side in (0, 1)]
+    # Where kernels were only added, there is nothing to hold them against but the whole.
+    for name, left_out in ((UNPARTNERED, partnered), (ALL_KERNELS, [set(), set()])):
+        if all(new for _, new in _totals(rounds, partnered)) and all(old for old, _ in _totals(rounds, left_out)):
+            times[name] = _totals(rounds, left_out)
+            logs[name] = [math.log(new / old) for old, new in times[name]]
+            break
+    noise = median(controls or [0.0])
+    return [
+        timing_of(name, pairs, logs[name], same_within(median(old for old, _ in pairs), threshold), len(times), noise)
+        for name, pairs in times.items()
+    ]
 
 
-def _timing(
-    name: str,
-    pairs: Sequence[tuple[Activity, Activity]],
-    logs: Sequence[float],
-    noise: float,
-    reach: float,
-    threshold: float,
+def timing_of(
+    name: str, times: Sequence[tuple[float, float]], logs: Sequence[float], limit: float, among: int, noise: float = 0.0
 ) -> Timing:
-    old, new = (median(_time(pair[side]) for pair in pairs) for side in (0, 1))
+    """`logs` are each round's slowdown and `limit` the most that is the same. `among` timings share the risk."""
+    old, new = (median(pair[side] for pair in times) for side in (0, 1))
     middle, scatter = fmean(logs), max(stdev(logs), noise) if len(logs) > 1 else 1.0
-    half = min(reach * scatter / math.sqrt(len(logs)), 10)
-    limit = same_within(old, threshold)
+    half = min(_t_quantile(_RISK / among, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
     outcome: Literal["slower", "faster", "same", "undecided"] = "undecided"
     if len(logs) >= LEAST_ROUNDS and abs(middle) - half > limit:
         outcome = "slower" if middle > 0 else "faster"
@@ -65,17 +77,46 @@ def _find(trace: Trace, name: str) -> Activity | None:
     return next((kernel for kernel in trace.kernels() if kernel.name == name and DURATION in kernel.numbers), None)
 
 
-def _time(kernel: Activity) -> int:
+def _time(kernel: Activity) -> float:
     return max(kernel.numbers[DURATION][0], 1)
 
 
-def _log_ratio(old: Activity, new: Activity) -> float:
-    """The log of new over old time. If the launch count changed, only the change that mean and total both show."""
-    mean = math.log(_time(new) / _time(old))
-    total = mean + math.log(new.numbers["launches"][0] / old.numbers["launches"][0])
-    return median([mean, total, 0.0])
+def _launches(kernel: Activity) -> int:
+    return kernel.numbers["launches"][0]
 
 
+def _log_ratios(pairs: Sequence[tuple[Activity, Activity]]) -> list[float]:
+    """Of mean times. Work that was split into other launches is slower only as far as mean and total both show.
+
+    A benchmark that runs for a fixed time hides a slowdown in its total: its counts vary, or fall with the same grid.
+    """
+    means = [math.log(_time(new) / _time(old)) for old, new in pairs]
+    old, new = pairs[0]
+    varies = any(len({_launches(pair[side]) for pair in pairs}) > 1 for side in (0, 1))
+    if varies or (old.shapes and old.shapes.keys() == new.shapes.keys() and _launches(new) < _launches(old)):
+        return means
+    return [median([mean, mean + math.log(_launches(new) / _launches(old)), 0.0]) for mean in means]
+
+
+def _totals(rounds: Sequence[Round], left_out: Sequence[Collection[str]]) -> list[tuple[float, float]]:
+    """Each side's GPU time in each round. Where the launch counts vary, it is that of one pass of the loop."""
+    sides = [
+        [
+            [each for each in pair[side].kernels() if each.name not in left_out[side] and DURATION in each.numbers]
+            for pair in rounds
+        ]
+        for side in (0, 1)
+    ]
+    varies = any(len({sum(map(_launches, kernels)) for kernels in side}) > 1 for side in sides)
+
+    def total(kernels: Sequence[Activity]) -> float:
+        passes = min((n for n in map(_launches, kernels) if varies and n > 1), default=1)
+        return sum(_time(each) * _launches(each) for each in kernels) / passes
+
+    return [(total(old), total(new)) for old, new in zip(*sides, strict=True)]
+
+
+@cache
 def _t_quantile(risk: float, freedom: int) -> float:
     """The value that Student's t exceeds, in either direction, with this chance. scipy is too large for one number."""
 

@@ -28,7 +28,9 @@ def samples_wanted(
             continue
         # One stage's drift leaves the other baselines valid, and profiling is slow.
         may_be_accepted = Verdict.CHANGED in verdicts or outcome.verdict is Verdict.DRIFT
-        goal = baseline_size if broken_claim or may_be_accepted or unrecorded else 1
+        # A new race may spoil only some runs, so the new code runs as often as the other revision did.
+        is_paired = result.baseline.revision and result.baseline.get(stage)
+        goal = baseline_size if broken_claim or may_be_accepted or unrecorded or is_paired else 1
         if broken_claim or outcome.in_doubt:
             goal = max(goal, baseline_size if taken[stage] >= CONFIRMING_RUNS else CONFIRMING_RUNS)
         if goal > taken[stage]:

@@ -9,7 +9,7 @@ from harness.judge.judgement import Comparison, ExitReport, Judgement, check_exp
 from harness.judge.observation import Observation
 from harness.judge.output.description import in_base_unit
 from harness.judge.output.failure_words import says_no_script
-from harness.judge.output.formats.detect import Samples
+from harness.judge.output.formats.detect import Samples, read_document
 from harness.judge.output.large_files import compare_files, varies
 from harness.judge.output.streams import STDERR, STDOUT, baseline_streams, file_stream, streams_of
 from harness.judge.output.transcript import compare_transcripts, describe, failures_in, has_measurements, unchecked_in
@@ -39,6 +39,9 @@ def check(seen: Observation) -> Judgement:
         check_expectations(judgement, expectations, endings)
     if judgement.expected is None:
         _add_failure(judgement, run.samples, endings)
+    if judgement.verdict is Verdict.SAME and not judgement.expected and _skipped_every_test(run.samples[0]):
+        remedy = "run it where its tests can run, or give the case `needs` or `waived`"
+        judgement.add(Verdict.INCOMPLETE, f"every test was skipped, so nothing was checked; {remedy}")
     if judgement.verdict is Verdict.FAILED and seen.arch:
         embedded = seen.observed.inspect.embedded if seen.observed.inspect else []
         if why := explain_no_kernel_image([*run.samples[-1].stdout, *run.samples[-1].stderr], embedded, seen.arch):
@@ -89,6 +92,20 @@ def compare_runs(case: Case, baseline: Run, run: Run) -> Comparison:
     # Results that vary because their seeds were set free are no sign of a race.
     comparison.unsteady &= (baseline.seeds, run.seeds) != ("pinned", "free")
     return comparison
+
+
+def _skipped_every_test(sample: Sample) -> bool:
+    texts = (sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values()))
+    documents = [document for text in texts if (document := read_document(text))]
+    if not any(document.skipped for document in documents):
+        return False
+    results = [result.items for document in documents for result in document.results.values() if result.items]
+    return all(
+        items["outcome"].field.text == "skipped"
+        if "outcome" in items
+        else "passed" in items and not items["passed"].field.value
+        for items in results
+    )
 
 
 def _waives(sample: Sample, status: int) -> bool:

@@ -138,10 +138,26 @@ def compare_traces(baseline: Trace, candidate: Trace, band: float | None = None)
     labels = labels_of([*old.values(), *new.values()])
     for kind, name in sorted(old | new):
         before, now = (side.get((kind, name)) or Activity(kind=kind, name=name) for side in (old, new))
+        if _is_paced_by_the_clock(before, now, same_inputs=baseline.fingerprint == candidate.fingerprint):
+            comparison.unchecked.append(f"{labels[kind, name]}: launches vary from run to run")
+            before, now = (
+                replace(each, numbers={DURATION: each.numbers[DURATION]}, shapes={}) for each in (before, now)
+            )
         comparison.include(_compare_activity(labels[kind, name], before, now, band))
     comparison.include(_compare_counts(pair_numbers(*map(_failed_calls, (baseline, candidate)))))
     comparison.moves.sort(key=lambda move: -move.factor)
     return comparison
+
+
+def _is_paced_by_the_clock(before: Activity, now: Activity, *, same_inputs: bool) -> bool:
+    """A benchmark that launches until its time is up may have given one count in every recorded run, by chance."""
+    if before.kind != "kernel" or not all(DURATION in each.numbers for each in (before, now)):
+        return False
+    old, new = before.numbers["launches"], now.numbers["launches"]
+    if len(set(old)) > 1 or set(old) == set(new) or before.shapes.keys() != now.shapes.keys():
+        return False
+    totals = [median(each.numbers["launches"]) * median(each.numbers[DURATION]) for each in (before, now)]
+    return (same_inputs or len(set(new)) > 1) and math.isclose(*totals, rel_tol=_LEAST_WIDTH)
 
 
 def _compare_activity(label: str, before: Activity, now: Activity, band: float | None) -> Comparison:

@@ -27,6 +27,14 @@ def decide(result: CellResult, judgements: Iterable[Judgement]) -> CellResult:
     return replace(result, stages=stages, findings=findings, unchecked=unchecked)
 
 
+def approve(judgement: Judgement) -> None:
+    """What is worse stays listed, and decides nothing. A failure, or what was not checked, cannot be approved."""
+    judgement.findings = [
+        replace(each, verdict=None, message=f"approved: {each.message}") if each.verdict is Verdict.CHANGED else each
+        for each in judgement.findings
+    ]
+
+
 def _outcome(judgement: Judgement) -> StageResult:
     return StageResult(
         verdict=judgement.verdict,

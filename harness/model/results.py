@@ -140,6 +140,8 @@ class CommandPolicy(Struct, frozen=True, kw_only=True):
 
     # A cell with no baseline has not been checked.
     needs_baseline: bool = False
+    # If it has cases to run on a GPU, it must run one.
+    needs_gpu: bool = False
     # Every stage gets all the samples that a baseline has.
     full_samples: bool = False
     # Only cells whose evidence is stale, or from another driver, are checked.
@@ -166,7 +168,7 @@ class CommandPolicy(Struct, frozen=True, kw_only=True):
 VERIFY, PACK, ACCEPT, REPORT = "verify", "pack", "accept", "report"
 # Results files and requests to other machines hold the name.
 POLICIES = {
-    VERIFY: CommandPolicy(needs_baseline=True),
+    VERIFY: CommandPolicy(needs_baseline=True, needs_gpu=True),
     "record": CommandPolicy(full_samples=True, stores=True),
     "regenerate": CommandPolicy(full_samples=True, stores=True, only_outdated=True),
     "release": CommandPolicy(across_toolkits=True),

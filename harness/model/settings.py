@@ -202,6 +202,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     build: ExternalBuild | None = None
     notebook: NotebookSettings | None = None
     command: tuple[str, ...] = ()
+    setup: tuple[Annotated[tuple[str, ...], Meta(min_length=1)], ...] = ()
     toolchain: ToolchainName = "cuda"
     flags: tuple[str, ...] = DEFAULT_FLAGS
     include_dirs: tuple[str, ...] = ()

@@ -1,91 +1,172 @@
-"""`verify --against`: which cells a change can have touched, and their jobs in both revisions."""
+"""`verify --against`: each cell's jobs in both revisions, under the stricter side's rules."""
 
-import shutil
-import tempfile
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from harness.errors import NotApplicable
-from harness.evidence.revisions import differing_files, find_commit, top_of, write_out
-from harness.files import EVIDENCE_FOLDER, PROJECT_FILE
+from harness.errors import NotApplicable, Unavailable, UsageError
+from harness.evidence.copies import relocated
+from harness.evidence.revisions import absent_submodules, copy_checkout, find_base, top_of, write_out
+from harness.files import PROJECT_FILE
+from harness.judge.cell import has_failed
+from harness.judge.rules import stricter
 from harness.judge.verdict import missed_by
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.scope import applies
+from harness.model.results import Finding
 from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
-from harness.pipeline.job import Job
+from harness.pipeline.changes import Changes
+from harness.pipeline.job import MOVED, Job, Origin
 from harness.pipeline.machine import Machine
+from harness.pipeline.own_code import shared_inputs
 from harness.project.load import Project, load_project
+from harness.project.predecessors import Predecessors
+from harness.project.selection import Selection, narrow, plan
 from harness.project.tables import located
-from harness.stages.building.builders import builder_for
-from harness.stages.inputs import build_inputs, data_files
+from harness.stages.inputs import checked_data
 from harness.stages.registry import stages_of
-from harness.text import in_words
 
-Prepare = Callable[[Project, Sequence[Cell]], list[Job]]
-# No build reads these, and a run only if its case names them.
-_PROSE = (".md", ".markdown", ".rst")
+Prepare = Callable[[Project, Sequence[Cell], Machine], list[Job]]
 
 
-def paired_jobs(project: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare) -> list[Job]:
-    revision = machine.options.against or "HEAD"
-    top, commit = top_of(project.root), find_commit(project.root, revision)
-    folder = Path(tempfile.mkdtemp(prefix="revision-", dir=machine.work)) / top.name
-    write_out(top, commit, folder)
-    earlier = load_revision(folder / project.root.relative_to(top), revision)
-    if earlier is None:
-        machine.notes.append(f"{revision} has no {PROJECT_FILE} here, so every case is new")
-    elif gone := [name for name in earlier.cases if name not in project.cases]:
-        machine.notes.append(f"only {revision} has {in_words(gone)}, so nothing checks that now")
-    differing = differing_files(top, commit)
-    if earlier:
-        lend_ignored_data(project, earlier, differing)
-    touched = _Touched(project, earlier, {folder / path.relative_to(top): path for path in differing})
-    checked = [cell for cell in cells if machine.options.force or touched.may_differ(cell)]
-    jobs = {job.cell.key: job for job in pair_jobs(project, earlier, checked, revision, prepare)}
-    return [jobs.get(cell.key) or _untouched(cell, revision) for cell in cells]
+def paired_jobs(
+    project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine, prepare: Prepare
+) -> list[Job]:
+    revision, force = machine.options.against or "HEAD", machine.options.force
+    commit, is_merge_base = find_base(project.root, revision)
+    if is_merge_base:
+        machine.notes.append(f"{revision} is not an ancestor, so this is compared with the merge base, {commit[:12]}")
+    earlier = load_revision(project, commit, revision, machine)
+    changes, predecessors = Changes(project, earlier, commit), Predecessors(project, earlier)
+    added = {*project.toolkits, *project.targets} - {*earlier.toolkits, *earlier.targets}
+    force |= not (earlier.root / PROJECT_FILE).is_file()
+    touched = [
+        cell
+        for cell in cells
+        if force
+        or not added.isdisjoint((cell.toolkit, cell.target))
+        or not (twin := predecessors.of(cell))
+        or changes.may_touch(cell, twin)
+    ]
+    origin = Origin(top=str(top_of(project.root)), changed=sorted(map(str, changes.sources)))
+    paired = pair_jobs(project, earlier, touched, machine, prepare, origin)
+    _build_controls(project, paired, machine, prepare)
+    jobs = {
+        job.cell.key: job
+        for job in paired
+        if force
+        or job.obstacles
+        or not added.isdisjoint((job.cell.toolkit, job.cell.target))
+        or not changes.has_same_inputs(job)
+    }
+    deleted = _deleted(project, earlier, cells, selection, predecessors)
+    return [
+        *(
+            jobs.get(cell.key)
+            or _left_out(cell, f"its inputs are the same as at {revision}; --force checks it anyway", machine)
+            for cell in cells
+        ),
+        *(
+            _left_out(cell, f"only {revision} has it", machine, _loosened(cell, "this cell is deleted"))
+            for cell in deleted
+        ),
+    ]
 
 
-def _untouched(cell: Cell, revision: str) -> Job:
-    """Its claims and expectations hold or fail as they did at the revision, so they do not count as unchecked."""
-    reason = missed_by(NotApplicable(f"its inputs are the same as at {revision}; --force checks it anyway"))
-    bare = replace(cell, case=replace(cell.case, claims={}, expect=()))
-    return Job(cell=bare, missed=dict.fromkeys(stages_of(cell.case), reason), baseline=Baseline(revision=revision))
+def load_revision(project: Project, commit: str, name: str, machine: Machine) -> Project:
+    """The project at a commit, in a scratch folder. One that has no project file gets today's cases."""
+    top = top_of(project.root)
+    root = write_out(top, commit, machine.scratch_folder()) / project.root.relative_to(top)
+    if (root / PROJECT_FILE).is_file():
+        with located(f"at {name}"):
+            return load_project(root)
+    root.mkdir(parents=True, exist_ok=True)
+    machine.notes.append(f"{name} has no {PROJECT_FILE}, so it is checked with the working tree's cases")
+    return replace(project, root=root, cases={n: case for n, case in project.cases.items() if not _lack(root, case)})
 
 
-def lend_ignored_data(project: Project, earlier: Project, differing: Collection[Path]) -> None:
-    """Data that git ignores belongs to no revision, so the earlier one gets today's."""
-    for name in {name for case in project.cases.values() for name in data_files(project.root, case)}:
-        today, then = project.root / name, earlier.root / name
-        if today.is_file() and today not in differing and not then.exists() and ".." not in name.split("/"):
-            then.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(today, then)
+def _lack(root: Path, case: Case) -> UsageError | None:
+    try:
+        checked_data(root, case)
+    except UsageError as error:
+        return error
+    return None
 
 
-def load_revision(root: Path, revision: str) -> Project | None:
-    with located(f"at {revision}"):
-        return load_project(root) if (root / PROJECT_FILE).is_file() else None
+def _left_out(cell: Cell, reason: str, machine: Machine, *findings: Finding) -> Job:
+    """Its claims and expectations are not at stake, so they do not count as unchecked."""
+    return Job(
+        cell=replace(cell, case=replace(cell.case, claims={}, expect=())),
+        missed=dict.fromkeys(stages_of(cell.case), missed_by(NotApplicable(reason))),
+        baseline=Baseline(revision=machine.options.against),
+        obstacles=list(findings),
+        approved=machine.options.approved,
+    )
+
+
+def _loosened(cell: Cell, words: str) -> Finding:
+    return Finding(stage=stages_of(cell.case)[0], verdict=Verdict.CHANGED, message=f"loosened: {words}")
+
+
+def _deleted(
+    project: Project, earlier: Project, cells: Sequence[Cell], selection: Selection, predecessors: Predecessors
+) -> Iterator[Cell]:
+    """The selected cells of the earlier project that none of today's succeeds."""
+    twins = [twin for cell in (*cells, *plan(project, Selection())) if (twin := predecessors.of(cell))]
+    kept = {key for twin in twins for key in (twin.key, replace(twin, target=None).key)}
+    selected = {twin.case.name for cell in cells if (twin := predecessors.of(cell))} | {
+        cell.case.name for cell in cells
+    }
+    with suppress(Unavailable):
+        for cell in narrow(plan(earlier, Selection()), replace(selection, cases=())):
+            name = cell.case.name
+            is_named = any(
+                fnmatchcase(each, text) for text in selection.cases for each in (name, name.partition("@")[0])
+            )
+            if cell.key not in kept and (is_named or name in selected or not selection.cases):
+                yield cell
 
 
 def pair_jobs(
-    project: Project, earlier: Project | None, cells: Sequence[Cell], revision: str, prepare: Prepare
+    project: Project, earlier: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare, origin: Origin
 ) -> list[Job]:
     """Today's jobs, each with the earlier project's. No evidence is kept, so any GPU will do as a target."""
-    jobs = prepare(project, cells)
-    twins = [twin for cell in cells if earlier and (twin := _twin(earlier, cell))]
+    options, predecessors = machine.options, Predecessors(project, earlier)
+    revision, then = options.against or "HEAD", top_of(earlier.root)
+    twins = {cell.key: twin for cell in cells if (twin := predecessors.of(cell))}
+    rules = {
+        cell.key: stricter(twins[cell.key].case, cell.case, approved=options.approved)
+        for cell in cells
+        if cell.key in twins
+    }
+    cells = [replace(cell, case=rules[cell.key][0]) if cell.key in rules else cell for cell in cells]
+    jobs = prepare(project, cells, machine)
+    baselines = {
+        cell.key: _as_baseline(twins[cell.key], cell.case, Path(origin.top), then)
+        for cell in cells
+        if cell.key in twins
+    }
     with located(f"at {revision}"):
-        befores = {job.cell.key: job for job in prepare(earlier, twins)} if earlier else {}
+        befores = _prepare_copy(earlier, list(baselines.values()), machine, prepare)
     for job in jobs:
-        job.baseline, job.cell = Baseline(revision=revision), _declared(job.cell)
-        before = befores.get(job.cell.key)
-        first = before.missed.get(stages_of(before.cell.case)[0]) if before else None
-        if earlier and before and not (first and first.verdict is Verdict.SKIPPED):
-            job.before = replace(before, cell=_declared(before.cell), root=str(earlier.root))
-            job.baseline = Baseline.of(before.built, revision)
+        job.baseline, job.cell, job.approved = Baseline(revision=revision), _declared(job.cell), options.approved
+        if (twin := twins.get(job.cell.key)) is None:
+            continue
+        job.obstacles += [_loosened(job.cell, words) for words in rules[job.cell.key][1]]
+        before = befores[twin.key]
+        first = before.missed.get(stages_of(before.cell.case)[0])
+        if not (first and first.verdict is Verdict.SKIPPED):
+            job.before = replace(before, cell=_declared(before.cell), root=str(earlier.root), origin=origin)
+            job.baseline, job.doubt = Baseline.of(before.built, revision), _doubt(twin, job.cell, then)
+            job.obstacles += shared_inputs(job.before, revision)
+            if twin.title != job.cell.title:
+                machine.notes.append(f"{job.cell.title} is compared with {twin.title} at {revision}")
     return jobs
 
 
@@ -93,63 +174,44 @@ def _declared(cell: Cell) -> Cell:
     return replace(cell, target=cell.target and replace(cell.target, declared=True))
 
 
-def _twin(earlier: Project, cell: Cell) -> Cell | None:
-    """The earlier case with today's toolkit and target. It is only a baseline, so it has no checks of its own."""
-    if (case := earlier.cases.get(cell.case.name)) is None:
-        return None
-    case = replace(case, trace=cell.case.trace, buffers=cell.case.buffers)
-    twin = replace(cell, case=replace(case, claims={}, values={}, profile=None, sanitize=()))
-    same_kind = (Stage.BUILD in stages_of(case)) == (Stage.BUILD in stages_of(cell.case))
-    return twin if same_kind and case.toolchain == cell.case.toolchain and applies(case, twin) else None
+def _as_baseline(twin: Cell, now: Case, top: Path, then: Path) -> Cell:
+    """It is observed as today's case is, and has no checks of its own."""
+    case = replace(twin.case, trace=now.trace, buffers=now.buffers, samples=now.samples, seeds=now.seeds)
+    case = replace(case, setup=case.setup or now.setup, claims={}, values={}, profile=None, sanitize=())
+    return replace(twin, case=msgspec.json.decode(relocated(msgspec.json.encode(case).decode(), top, then), type=Case))
 
 
-class _Touched:
-    """Told from the sources' text, so that what is untouched costs no build. In doubt, a cell is checked."""
+def _doubt(twin: Cell, cell: Cell, then: Path) -> str | None:
+    if cell.case.setup and not twin.case.setup:
+        return "it has no setup of its own, and was given today's"
+    return next((f"its submodule {name} is not checked out here" for name in absent_submodules(then)), None)
 
-    def __init__(self, project: Project, earlier: Project | None, differing: dict[Path, Path]) -> None:
-        """`differing` has each file as the earlier project would name it, and as today's does."""
-        self._project, self._earlier = project, earlier
-        self._differing = {*differing, *differing.values()}
-        self._known: dict[str, set[Path] | None] = {}
-        settings = {project.root / name for name in (PROJECT_FILE, *(case.file for case in project.cases.values()))}
-        self._sources = {
-            path
-            for path in differing.values()
-            if path.suffix not in _PROSE and path not in settings
-            if not path.is_relative_to(project.root / EVIDENCE_FOLDER)
-        }
 
-    def may_differ(self, cell: Cell) -> bool:
-        case, earlier = cell.case, self._earlier
-        if earlier is None or earlier.cases.get(case.name) != case:
-            return True
-        today, then = ({*each.toolkits, *each.targets} for each in (self._project, earlier))
-        if not (today - then).isdisjoint((cell.toolkit, cell.target)):
-            return True
-        roots = (self._project.root, earlier.root)
-        if build_inputs(roots[0], cell, ()) != build_inputs(roots[1], cell, ()):
-            return True
-        if any(self._differs(root / name) for root in roots for name in data_files(root, case)):
-            return True
-        if (inputs := self._inputs(case)) is not None:
-            return any(map(self._differs, inputs))
-        # A command that names toolkits compiles CUDA sources, which may be those of another case.
-        if Stage.BUILD in stages_of(case) or case.toolkits:
-            return bool(self._sources)
-        # A command may import what its case does not name, but hardly a file that another case is known to read.
-        return bool(self._sources - self._claimed)
+def _prepare_copy(project: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare) -> dict[str, Job]:
+    """A case whose files are not all there fails, without ending the command."""
+    jobs = {
+        cell.key: Job(cell=cell, missed=dict.fromkeys(stages_of(cell.case), missed_by(lack)))
+        for cell in cells
+        if (lack := _lack(project.root, cell.case))
+    }
+    whole = {cell.key: cell for cell in cells if cell.key not in jobs}
+    return jobs | {job.cell.key: job for job in prepare(project, list(whole.values()), machine)}
 
-    def _differs(self, path: Path) -> bool:
-        real = path.resolve()
-        return not self._differing.isdisjoint((path, real, *path.parents, *real.parents))
 
-    def _inputs(self, case: Case) -> set[Path] | None:
-        if case.name not in self._known:
-            assert self._earlier
-            today, then = (builder_for(case).all_inputs(each.root) for each in (self._project, self._earlier))
-            self._known[case.name] = None if today is None or then is None else today | then
-        return self._known[case.name]
+def _is_broken(job: Job, machine: Machine) -> bool:
+    missed = any(each.verdict is Verdict.FAILED for each in job.missed.values())
+    return missed or has_failed(job.observation(machine.options.policy), Stage.BUILD)
 
-    @cached_property
-    def _claimed(self) -> set[Path]:
-        return {path for case in self._project.cases.values() for path in self._inputs(case) or ()}
+
+def _build_controls(project: Project, jobs: Sequence[Job], machine: Machine, prepare: Prepare) -> None:
+    """Where only the earlier side fails to build, today's is built in a copy too, to see if the copying is at fault."""
+    mended = [job for job in jobs if job.before and _is_broken(job.before, machine) and not _is_broken(job, machine)]
+    if not mended:
+        return
+    uncached = copy(machine)
+    uncached.options = replace(machine.options, use_cache=False)
+    moved = replace(project, root=copy_checkout(project.root, machine.scratch_folder(), untracked=False))
+    controls = _prepare_copy(moved, [job.cell for job in mended], uncached, prepare)
+    for job in mended:
+        if _is_broken(controls[job.cell.key], machine):
+            job.doubt = MOVED

@@ -12,16 +12,18 @@ from msgspec.structs import replace
 
 from harness.errors import Unavailable, UsageError
 from harness.evidence.git import git
-from harness.evidence.revisions import differing_files, find_commit, top_of, write_out
+from harness.evidence.revisions import find_commit, top_of
 from harness.model.results import CellResult
-from harness.model.verdicts import Verdict
-from harness.pipeline.against import lend_ignored_data, load_revision, pair_jobs
+from harness.model.verdicts import RANK, Verdict
+from harness.pipeline.against import load_revision, pair_jobs
+from harness.pipeline.changes import Changes
 from harness.pipeline.execute import execute
-from harness.pipeline.job import Workspace
+from harness.pipeline.job import Origin, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.prepare import prepare
 from harness.progress import Progress
 from harness.project.load import Project
+from harness.project.predecessors import Predecessors
 from harness.project.selection import Selection, plan
 from harness.text import decode_output
 
@@ -48,6 +50,7 @@ def bisect(project: Project, selection: Selection, bad: str, options: Options, p
         raise UsageError(f"{good} is not an earlier commit than {bad}", "name one of its ancestors with --good")
     with open_machine(options, progress) as machine:
         judge = _Judge(project, selection, machine, first)
+        judge.prove_good()
         if (step := judge.step(last)).verdict == "good":
             return Bisection([step], [])
         steps, clone = [step], machine.work / "clone"
@@ -78,19 +81,18 @@ class _Judge:
     def __init__(self, project: Project, selection: Selection, machine: Machine, good: str) -> None:
         self._top, self._project, self._selection, self._machine = top_of(project.root), project, selection, machine
         self._cells = plan(project, selection)
-        self._good = self._load(good, "good")
-        absent = [cell.case.name for cell in self._cells if not self._good or cell.case.name not in self._good.cases]
-        if absent:
-            raise UsageError(f"{machine.options.against} has no case {absent[0]}", "name a later commit with --good")
+        self._commit, name = good, machine.options.against or ""
+        self._good = load_revision(project, good, name, machine)
+        if absent := [cell.case.name for cell in self._cells if not Predecessors(project, self._good).of(cell)]:
+            raise UsageError(f"{name} has no case {absent[0]}", "name a later commit with --good")
 
-    def _load(self, commit: str, name: str) -> Project | None:
-        folder = self._machine.work / name / self._top.name
-        shutil.rmtree(folder, ignore_errors=True)
-        write_out(self._top, commit, folder)
-        earlier = load_revision(folder / self._project.root.relative_to(self._top), commit[:12])
-        if earlier:
-            lend_ignored_data(self._project, earlier, differing_files(self._top, commit))
-        return earlier
+    def prove_good(self) -> None:
+        """Against a revision that fails, or that differs from itself, any commit would look bad."""
+        cells = self._check(self._commit)
+        if _verdict(cells) != "good":
+            why = min(cells, key=lambda cell: RANK[cell.verdict]).reason if cells else "it lacks the case"
+            cause = f"{self._machine.options.against} does not pass against itself in a copy of the checkout: {why}"
+            raise Unavailable(cause, "name a revision that passes with --good")
 
     def step(self, commit: str) -> BisectStep:
         subject = decode_output(git(self._top, "log", "-1", "--format=%s", "--no-show-signature", commit)).strip()
@@ -104,15 +106,29 @@ class _Judge:
         return step
 
     def _check(self, commit: str) -> list[CellResult]:
-        machine, project = self._machine, self._load(commit, "tried")
-        if project is None or any(cell.case.name not in project.cases for cell in self._cells):
-            return []
-        cells = [replace(cell, case=project.cases[cell.case.name]) for cell in self._cells]
-        build = partial(prepare, machine=machine, required=bool(self._selection.targets))
-        jobs = pair_jobs(project, self._good, cells, machine.options.against or "", build)
-        return execute(
-            jobs, Workspace(root=project.root, limits=project.settings.limits, reports=machine.work), machine
-        )
+        machine, top = self._machine, self._top
+        project = load_revision(self._project, commit, commit[:12], machine)
+        try:
+            cells = [twin for cell in self._cells if (twin := Predecessors(self._project, project).of(cell))]
+            if len(cells) < len(self._cells):
+                return []
+            # A program that was built in the working tree is of neither commit if its sources differ from either's.
+            changed = (
+                Changes(self._project, project, commit).sources
+                | Changes(self._project, self._good, self._commit).sources
+            )
+            origin = Origin(top=str(top), changed=sorted(map(str, changed)))
+            build = partial(prepare, required=bool(self._selection.targets))
+            jobs = [
+                replace(job, origin=origin) for job in pair_jobs(project, self._good, cells, machine, build, origin)
+            ]
+            for job in jobs:
+                # It looks for what got worse, under the stricter rules, and not for who loosened them.
+                job.obstacles = [each for each in job.obstacles if each.verdict is not Verdict.CHANGED]
+            workspace = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work)
+            return execute(jobs, workspace, machine)
+        finally:
+            shutil.rmtree(top_of(project.root), ignore_errors=True)
 
 
 def _verdict(cells: Sequence[CellResult]) -> Literal["good", "bad", "skip"]:

@@ -26,6 +26,7 @@ from harness.pipeline.injection import pinning_for
 from harness.pipeline.job import Job, Workspace, make_launch
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import baseline_on, place
+from harness.pipeline.setup import launch_in, side_of
 from harness.stages.registry import STAGES, stages_of
 
 # C's time() reads a coarse clock, which trails the true one by a tick.
@@ -94,10 +95,13 @@ class CellCheck:
         return gpu
 
     def _make_launch(self, workspace: Workspace) -> Launch | None:
-        launch = make_launch(self._job, self._gpu, workspace, self._machine)
+        job, machine = self._job, self._machine
         try:
-            pinning = pinning_for(self._job, self._machine.options.policy, launch.command.env)
-        except Unavailable as error:
+            side = side_of(job, workspace, machine)
+            launch = make_launch(job, self._gpu, replace(workspace, root=side.root), machine)
+            launch = launch_in(side, job, launch, workspace, machine)
+            pinning = pinning_for(job, machine.options.policy, launch.command.env)
+        except HarnessError as error:
             self._give_up(error, self._pending())
             return None
         return replace(launch, pinning=pinning) if pinning else launch

@@ -69,7 +69,7 @@ def check_project(
         host = where(project, machine)
         cells = _cells_to_check(selected, selection, host, resume)
         warn_of_old_driver(cells, selection, machine)
-        jobs = jobs_for(project, cells, machine, required=bool(selection.targets), elsewhere=host.is_elsewhere)
+        jobs = jobs_for(project, cells, selection, machine, elsewhere=host.is_elsewhere)
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 
+from msgspec.structs import replace
+
 from harness.errors import HarnessError
 from harness.judge.run import is_timed
 from harness.model.cell import Target
@@ -36,6 +38,8 @@ def execute(
     targets = list(dict.fromkeys(job.cell.target for job in jobs if job.cell.target))
     # Only these count as progress: the others take no time, and would spoil the estimate.
     running = {job.cell.key for job in jobs if _will_run(job, machine, targets)}
+    if machine.options.policy.needs_gpu and not any(job.cell.case.gpu and job.cell.key in running for job in jobs):
+        jobs = [replace(job, required=True) for job in jobs]
     with machine.progress.task("checking", len(running)) as advance:
         stopped, results = threading.Event(), {}
 
@@ -117,10 +121,10 @@ def _lanes(jobs: Iterable[Job]) -> list[list[Job]]:
 def _may_write_in_place(job: Job) -> bool:
     """A compiled program, or one with `outputs`, has a folder of its own. `seq 3` runs none of the project's code."""
     case = job.cell.case
-    if job.cell.toolkit or case.outputs:
+    if (job.cell.toolkit or case.outputs) and not case.setup:
         return False
     program = builder_for(case).argv(job.program)[0]
-    return bool(job.data or "/" in program or "@" in case.name or _RUNS_CODE.fullmatch(program))
+    return bool(job.data or case.setup or "/" in program or "@" in case.name or _RUNS_CODE.fullmatch(program))
 
 
 def _side_by_side(

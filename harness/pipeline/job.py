@@ -24,6 +24,16 @@ from harness.pipeline.machine import Machine, Options
 from harness.stages.building.builders import builder_for
 from harness.stages.inputs import fingerprint
 
+# Why a revision's failure proves nothing, where today's code fails in a copy too.
+MOVED = "the case fails in any copy of the checkout; commit or ignore the files that it needs, and use relative paths"
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """The user's checkout that a job's copy was made from, and the files there that differ from the copy's."""
+
+    top: str
+    changed: list[str] = field(default_factory=list)
+
 
 class Job(Struct, kw_only=True, omit_defaults=True):
     cell: Cell
@@ -54,6 +64,10 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     before: "Job | None" = None
     # Where that job's project lies.
     root: str | None = None
+    origin: Origin | None = None
+    # Why a failure of `before` would not show that its revision is broken, if so.
+    doubt: str | None = None
+    approved: bool = False
 
     def observation(self, policy: CommandPolicy) -> Observation:
         """What is known before its program runs."""
@@ -67,6 +81,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             obstacles=list(self.obstacles),
             runner=self.runner,
             own_build=self.own_build,
+            approved=self.approved,
         )
 
     def can_run(self, options: Options) -> bool:
@@ -96,8 +111,8 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
     scratch = machine.runs / hashlib.sha256(job.cell.key.encode()).hexdigest()[:16]
     staged, cwd = None, workspace.root / case.start_folder
     places = {str(workspace.root): "<project>", str(machine.work): "<work>"}
-    # A plain command runs where its files are, unless it is to leave outputs there.
-    if job.program or case.outputs:
+    # A plain command runs where its files are, unless it would leave outputs in the user's checkout.
+    if job.program or (case.outputs and not case.setup):
         top = padding([*job.data, case.start_folder])
         start = posixpath.normpath(f"{top}/{case.start_folder}")
         staged = {f"{start}/{name}": Path(job.program or "").with_name(name) for name in job.companions}

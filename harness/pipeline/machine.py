@@ -41,6 +41,8 @@ class Options(Struct, frozen=True, kw_only=True):
     # The git revision that is the baseline, and whether to check the cells that it has no other inputs for.
     against: str | None = None
     force: bool = False
+    # What is worse than at that revision was reviewed.
+    approved: bool = False
 
     @property
     def policy(self) -> CommandPolicy:
@@ -69,6 +71,12 @@ class Machine:
         self.resources = stack
         self._runners: dict[str, Runner | Unavailable] = {}
         self._opening = threading.Lock()
+        # What came of each `setup`.
+        self.sides: dict[str, object] = {}
+        self.setting_up = threading.Lock()
+
+    def scratch_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="copy-", dir=self.work))
 
     def runner_for(self, cell: Cell) -> Runner:
         """Raises Unavailable where the engine that was asked for is missing."""

@@ -43,9 +43,10 @@ def place(job: Job, machine: Machine, targets: Sequence[Target]) -> Gpu | None:
 def _absence(job: Job, gpus: Sequence[Gpu]) -> NotApplicable | Unavailable:
     has = in_words(sorted({gpu.product for gpu in gpus})) or "no GPU"
     target = job.cell.target
-    if target and job.required:
+    if job.required:
+        wanted = f"the {target.name} GPU" if target else "a GPU"
         return Unavailable(
-            f"the GPU stages were not checked: they need the {target.name} GPU, and this machine has {has}",
+            f"the GPU stages were not checked: they need {wanted}, and this machine has {has}",
             "run this on a machine that has one, or pass --build-only",
         )
     return NotApplicable(f"it needs a GPU, and this machine has {f'only {has}' if gpus else 'none'}")

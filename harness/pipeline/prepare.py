@@ -12,26 +12,29 @@ from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.baseline import Baseline, OtherTarget
 from harness.model.cell import NO_AXIS, Cell
 from harness.model.scope import unmet_capability
-from harness.model.settings import Case
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.pipeline.against import paired_jobs
 from harness.pipeline.injection import Injector
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.project.load import Project
+from harness.project.selection import Selection
 from harness.stages.building.batch import Toolkits, build_cells
-from harness.stages.building.builders import builder_for
 from harness.stages.building.stage import Built
-from harness.stages.inputs import build_inputs, data_files
+from harness.stages.inputs import build_inputs, checked_data
 from harness.stages.registry import STAGES, stage_inputs, stages_of
 
 
 def jobs_for(
-    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool
+    project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine, *, elsewhere: bool
 ) -> list[Job]:
     """With their baselines, which are stored ones or another revision's."""
-    build = partial(prepare, machine=machine, required=required, elsewhere=elsewhere)
-    return paired_jobs(project, cells, machine, build) if machine.options.against else build(project, cells)
+    build = partial(prepare, required=bool(selection.targets), elsewhere=elsewhere)
+    return (
+        paired_jobs(project, cells, selection, machine, build)
+        if machine.options.against
+        else build(project, cells, machine)
+    )
 
 
 def prepare(
@@ -40,7 +43,7 @@ def prepare(
     """All that could be a usage error is read before the first slow step."""
     store = EvidenceStore(project.root)
     cases = {cell.case.name: cell.case for cell in cells}
-    data = {name: _checked_files(project, case) for name, case in cases.items()}
+    data = {name: checked_data(project.root, case) for name, case in cases.items()}
     jobs = [
         Job(
             cell=cell,
@@ -106,16 +109,6 @@ def _other_target(store: EvidenceStore, cell: Cell) -> OtherTarget | None:
                 title = " · ".join(key.split("/")[1:]).replace("cuda-", "CUDA ").removesuffix(f" · {NO_AXIS}")
                 found.append(((key.endswith(f"/{toolkit}"), buffers.provenance.date), OtherTarget(title, buffers)))
     return max(found, key=lambda each: each[0])[1] if found else None
-
-
-def _checked_files(project: Project, case: Case) -> list[str]:
-    for name in (*builder_for(case).required_files(), *([case.stdin] if case.stdin else [])):
-        if not (project.root / case.folder / name).is_file():
-            raise UsageError(
-                f"{case.file}: case {case.name}: there is no file {name}",
-                "paths are relative to the file that names them",
-            )
-    return data_files(project.root, case)
 
 
 def _rule_out(job: Job, machine: Machine) -> None:

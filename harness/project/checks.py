@@ -73,6 +73,10 @@ def _check_kind(case: Case) -> None:
         )
     if case.command and not case.runs:
         raise UsageError("a command is only run, so run = false leaves nothing to check", "remove run = false")
+    if case.setup and not case.command:
+        raise UsageError(
+            "setup prepares a command, and this case has none", "remove it, or set setup = [] in this case"
+        )
     if case.command and case.packages and not case.toolkits:
         raise UsageError("packages are installed with a toolkit, and this command has none", 'add toolkits = [">=12"]')
     if case.waived == 0:
@@ -110,6 +114,7 @@ def _check_words(case: Case) -> None:
             raise UsageError(f"{name!r} is not the name of an environment variable", "give a name that has no = in it")
     words = (*case.command, *case.args, *case.flags, *case.pass_env, *variables, *variables.values())
     words += (*case.sources, *case.include_dirs, *case.data, *case.outputs, case.workdir, case.stdin or "")
+    words += tuple(word for argv in case.setup for word in argv)
     if any("\0" in word for word in words):
         raise UsageError("a setting contains a NUL character, which cannot be passed to a program", "remove it")
 

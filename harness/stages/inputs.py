@@ -10,6 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from harness.errors import UsageError
+from harness.evidence.copies import files_under
 from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, sha256_file
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Inputs
@@ -58,6 +60,7 @@ def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]
     """What any start of the program depends on, given the inputs of its build and its `data_files`."""
     settings = {
         "command": shlex.join(case.command),
+        "setup": "; ".join(map(shlex.join, case.setup)),
         "arguments": shlex.join(case.args),
         "environment": _format_env(case.env),
         "passed environment": shlex.join(case.pass_env),
@@ -84,7 +87,7 @@ def data_files(root: Path, case: Case) -> list[str]:
         names = {from_root(name) for pattern in case.data for name in _expand(root / case.folder, pattern)}
     spelled_out = {part for pattern in case.data for part in from_root(pattern).split("/")}
     names = {name for name in names if _churning_folders(name) <= spelled_out}
-    for word in (*case.command, *case.args):
+    for word in (*case.command, *case.args, *(word for argv in case.setup for word in argv)):
         name = word.partition("=")[2] if word.startswith("-") else word
         if name and not name.startswith("/") and os.path.isfile(f"{root}/{case.start_folder}/{name}"):  # noqa: PTH113
             names.add(from_root(case.workdir, name))
@@ -93,11 +96,27 @@ def data_files(root: Path, case: Case) -> list[str]:
     return sorted(names.union(map(from_root, stdin)))
 
 
+def checked_data(root: Path, case: Case) -> list[str]:
+    """Its `data_files`. Raises UsageError where a file that the case names is missing."""
+    for name in (*builder_for(case).required_files(), *([case.stdin] if case.stdin else [])):
+        if not (root / case.folder / name).is_file():
+            raise UsageError(
+                f"{case.file}: case {case.name}: there is no file {name}",
+                "paths are relative to the file that names them",
+            )
+    return data_files(root, case)
+
+
 def _expand(folder: Path, pattern: str) -> list[str]:
     if os.path.isfile(folder / pattern):  # noqa: PTH113  # pathlib raises for a name that is too long
         return [pattern]
     matches = [folder / pattern] if os.path.isdir(folder / pattern) else glob_paths(folder, pattern)  # noqa: PTH112
-    paths = (path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]))
+    start, stars, rest = pattern.partition("**/")
+    # pathlib's ** does not enter a linked folder.
+    for each in (glob_paths(folder, start) if start else [folder]) if stars and rest else ():
+        linked = {parent for path in files_under(each) for parent in path.parents if each in parent.parents}
+        matches += [match for link in linked if link.is_symlink() for match in glob_paths(link, stars + rest)]
+    paths = {path for match in matches for path in (files_under(match) if match.is_dir() else [match])}
     return [path.relative_to(folder).as_posix() for path in files_among(paths, folder, pattern)]
 
 

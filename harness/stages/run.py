@@ -51,6 +51,9 @@ class RunStage(StageDefinition[Launch]):
 
 
 def run_once(launch: Launch) -> Sample:
+    # In the copy that `setup` ran in, a file left by the last run must not pass for this run's.
+    for name in launch.cell.case.outputs if launch.cell.case.setup else ():
+        (launch.command.cwd / name).unlink(missing_ok=True)
     completed, limits = _start(launch), launch.limits
     sample = Sample(exit=completed.exit, signal=completed.signal, stopped=_why_stopped(completed, launch, limits))
     # A runaway's output cannot become evidence, and its end is enough to show what went on.

@@ -73,7 +73,8 @@ def test_added_spills_fail_once_and_removed_spills_pass(project):
     # Two blocks' worth of registers is what the spills bought.
     assert "lowers occupancy" in against(project, "HEAD", "--build-only").stderr
     project.write("harness.toml", COMPILED + "defaults.budget.registers = 32\n")
-    better = against(project, "HEAD", "mix", "--build-only")
+    assert "loosened: budget.registers unset → 32" in against(project, "HEAD", "mix", "--build-only").stderr
+    better = against(project, "HEAD", "mix", "--build-only", "--approved")
     assert (verdicts(better), "spill-store bytes" in better.stderr) == ((0, {"mix": "same"}), True)
 
 
@@ -98,20 +99,26 @@ def test_what_is_untouched_is_counted_and_not_run(scripts):
     assert verdicts(against(scripts, "HEAD")) == (0, {"sum": "same"})
 
 
-def test_cases_on_one_side_only(scripts):
+def test_a_renamed_case_is_paired_an_added_one_is_new_and_a_deleted_one_needs_approval(scripts):
     scripts.replace("harness.toml", "case.sum", "case.total")
-    outcome = against(scripts, "HEAD")
-    assert (verdicts(outcome), "only HEAD has sum" in outcome.stderr) == ((0, {"total": "new"}), True)
-    scripts.write("sum.txt", "FAILED\n")
-    assert against(scripts, "HEAD").status == 1
+    assert verdicts(against(scripts, "HEAD")) == (0, {"total": "same"})
+    scripts.write("sum.txt", "sum 41\n")
+    assert verdicts(against(scripts, "HEAD", "total")) == (1, {"total": "changed"})
+    scripts.replace("harness.toml", '"cat", "sum.txt"', '"echo", "other"')
+    assert verdicts(against(scripts, "HEAD")) == (1, {"total": "new", "sum": "changed"})
+    assert verdicts(against(scripts, "HEAD", "total")) == (0, {"total": "new"})
+    approved = against(scripts, "HEAD", "--approved")
+    assert (approved.status, "approved: loosened: this cell is deleted" in approved.stderr) == (0, True)
 
 
-def test_a_revision_that_failed_is_no_baseline(scripts):
+def test_a_change_that_mends_a_broken_revision_passes_and_one_that_fails_alike_is_told(scripts):
     scripts.write("sum.txt", "FAILED\n")
     commit(scripts.root)
+    alike = against(scripts, "HEAD", "--force", "--approved")
+    assert (alike.status, "the failure was there before, at HEAD" in alike.stderr) == (1, True)
     scripts.write("sum.txt", "sum 1\n")
-    outcome = against(scripts, "HEAD")
-    assert (outcome.status, "nothing was run to compare with" in outcome.cell["unchecked"][0]) == (0, True)
+    mended = against(scripts, "HEAD")
+    assert (verdicts(mended), "HEAD is broken" in mended.cell["unchecked"][0]) == ((0, {"sum": "new"}), True)
 
 
 def test_ignored_data_serves_both_sides(scripts):

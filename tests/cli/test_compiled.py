@@ -57,15 +57,15 @@ def built_evidence(project):
 
 def test_a_machine_with_no_gpu_says_what_it_could_not_check(recorded):
     outcome = recorded.run("verify", "--json", "-", *HOST)
-    assert outcome.status == 0, outcome
+    assert outcome.status == 3, outcome
     runs = {(cell["case"], cell["toolkit"]): cell["stages"]["run"]["verdict"] for cell in outcome.json["cells"]}
     assert runs == {
         ("host", "12.6"): "same",
         ("host", "13.0"): "same",
-        ("device", "12.6"): "skipped",
-        ("device", "13.0"): "skipped",
+        ("device", "12.6"): "incomplete",
+        ("device", "13.0"): "incomplete",
     }
-    assert "it needs a GPU" in outcome.stderr
+    assert "pass --build-only" in outcome.stderr
     assert recorded.evidence()["host/t4/cuda-12.6/transcript.txt"] == b"./host: answer 42\n"
 
 
@@ -171,7 +171,9 @@ def test_a_bundle_records_with_no_project_or_toolkit(recorded, tmp_path):
     outcome = cuda_evidence("record", "--bundle", bundle, "--results", results, *HOST, cwd=tmp_path, env=far)
     assert (outcome.status, recorded.evidence()) == (0, {})
     assert recorded.run("accept", "--results", results).status == 0
-    assert recorded.run("verify", "--strict", *HOST).status == 0
+    assert recorded.run("verify", "host", "--strict", *HOST).status == 0
+    assert recorded.run("verify", "--build-only", "--strict", *HOST).status == 0
+    assert cuda_evidence("verify", "--bundle", bundle, *HOST, cwd=tmp_path, env=far).status == 3
     assert cuda_evidence("verify", "--bundle", bundle, "--target", "t4", *HOST, cwd=tmp_path, env=far).status == 3
 
 

@@ -3,12 +3,18 @@ import random
 
 import pytest
 
+from harness.judge.against import judge_turns, timings_against
 from harness.judge.claims import check_claims
 from harness.judge.device_code import compare_device_code
-from harness.judge.paired import _t_quantile, timings_of
+from harness.judge.judgement import Judgement
+from harness.judge.observation import Observation
+from harness.judge.paired import ALL_KERNELS, UNPARTNERED, _t_quantile, timings_of
+from harness.judge.trace import compare_traces
+from harness.model.cell import Cell
 from harness.model.occupancy import resident_warps
 from harness.model.records import Activity, Evidence, Inspect, Kernel, Trace
-from harness.model.settings import Budget, CaseSettings, Claim
+from harness.model.settings import Budget, Case, CaseSettings, Claim
+from harness.model.verdicts import Stage
 from tests.judging import changes_in, judged_stage
 
 USUAL = {"registers": 30, "shared": 0, "stack": 0, "spill_stores": 0}
@@ -102,6 +108,52 @@ def test_each_outcome():
 
 def test_work_that_is_split_into_other_launches_is_not_slower():
     assert (outcome(2.0, launches=5), outcome(1.0, launches=20), outcome(2.5, launches=5)) == ("same", "same", "slower")
+
+
+@pytest.mark.parametrize("ratio", [1.03, 10])
+def test_a_benchmark_that_runs_for_a_fixed_time_is_judged_by_its_mean(ratio):
+    varying = [(trace(k=(1e5, n)), trace(k=(1e5 * ratio, round(n / ratio)))) for n in (2000, 1999, 2001)]
+    steady = [(trace(k=(1e5, 2000)), trace(k=(1e5 * ratio, round(2000 / ratio))))] * 3
+    for side in steady[0]:
+        side.activities[0].shapes = {"grid 1, block 32": side.activities[0].numbers["launches"]}
+    assert [timings_of(pairs, {}, (), 0.02)[0].outcome for pairs in (varying, steady)] == ["slower", "slower"]
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ({"fused": (1.5e5, 1)}, [(UNPARTNERED, "faster")]),
+        ({"fused": (2.5e5, 1)}, [(UNPARTNERED, "slower")]),
+        ({"a": (1e5, 1), "b": (1e5, 1), "added": (1e4, 1)}, [("a", "same"), ("b", "same"), (ALL_KERNELS, "slower")]),
+        ({"a": (1e5, 1), "b": (5e4, 1), "split": (5e4, 1)}, [("a", "same"), ("b", "faster"), (ALL_KERNELS, "same")]),
+        ({"a": (1e5, 1)}, [("a", "same")]),
+    ],
+)
+def test_kernels_with_no_partner_are_compared_in_total(now, expected):
+    timings = timings_of([(trace(a=(1e5, 1), b=(1e5, 1)), trace(**now))] * 3, {}, (), 0.02)
+    assert [(each.kernel, each.outcome) for each in timings] == expected
+
+
+def test_a_slower_fusion_shows_in_a_benchmark_that_runs_for_a_fixed_time():
+    pairs = [(trace(a=(1e5, n), b=(1e5, n)), trace(fused=(4e5, n // 2))) for n in (1000, 1002, 998)]
+    assert [(each.outcome, each.ratio) for each in timings_of(pairs, {}, (), 0.02)] == [("slower", 2)]
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(0.003, "drift"), (0.05, "incomplete")])
+def test_an_undecided_kernel_that_may_be_a_tenth_slower_is_incomplete(spread, verdict):
+    rounds = [(trace(k=(1e5, 1)), trace(k=(1.02e5 * (1 + step * spread), 1))) for step in (-1, 0, 1, 0)]
+    seen, judgement = Observation(cell=Cell(Case(name="k"), None, None), rounds=rounds), Judgement(Stage.TRACE)
+    judge_turns(seen, timings_against(seen), judgement)
+    assert judgement.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("launches", "fingerprint", "changed"), [(1990, "", False), (1000, "", True), (1999, "edited", True)]
+)
+def test_launches_that_follow_the_clock_are_no_fact(launches, fingerprint, changed):
+    now = trace(k=(1.005e5, launches))
+    now.fingerprint = fingerprint
+    assert bool(compare_traces(trace(k=(1e5, 2000)), now).changes) is changed
 
 
 def test_noise_alone_is_seldom_called_slower():

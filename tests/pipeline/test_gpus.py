@@ -57,8 +57,10 @@ def on(project, tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_only_a_named_target_must_be_present(on):
-    assert on([], "verify") == (0, {"t4": "skipped", "h100": "skipped"})
+def test_some_gpu_must_be_present_and_so_must_a_named_target(on):
+    assert on([], "verify") == (3, {"t4": "incomplete", "h100": "incomplete"})
+    assert on([], "verify", "--build-only") == (0, {"t4": "skipped", "h100": "skipped"})
+    assert on([H100], "verify") == (0, {"t4": "skipped", "h100": "same"})
     assert on([H100], "verify", "--target", "t4") == (3, {"t4": "incomplete"})
 
 

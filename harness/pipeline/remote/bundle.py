@@ -27,6 +27,7 @@ from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace, padding
 from harness.pipeline.machine import Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
+from harness.pipeline.own_code import shared_inputs
 from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, still_current, unfinished_jobs
@@ -86,7 +87,9 @@ def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
     if before := job.before:
         top = posixpath.normpath(f"before/{padding([*before.data, before.cell.case.start_folder])}")
         sources |= {posixpath.normpath(f"{top}/{name}"): Path(before.root or "", name) for name in before.data}
-        job = replace(job, before=replace(_pack_job(before, sources, needed), root=top))
+        obstacles = [*job.obstacles, *shared_inputs(before, job.baseline.revision, is_watched=False)]
+        before = replace(_pack_job(before, sources, needed), root=top, origin=None)
+        job = replace(job, before=before, obstacles=list(dict.fromkeys(obstacles)))
     injected = {name: sorted(Path(folder).iterdir()) for name, folder in job.injected.items()}
     job = replace(job, injected={name: _pack_files("injected", files, sources) for name, files in injected.items()})
     if job.toolkit_env:
@@ -222,7 +225,7 @@ def pack(
     """The results say how the builds went; baselines are judged where the bundle runs."""
     cells = plan(project, selection)
     with open_machine(options, progress) as machine:
-        jobs = jobs_for(project, cells, machine, required=bool(selection.targets), elsewhere=True)
+        jobs = jobs_for(project, cells, selection, machine, elsewhere=True)
         manifest = write_bundle(path, jobs, project.root, project.settings.limits)
     return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs], notes=machine.notes)
 

@@ -1,0 +1,91 @@
+"""Finds code that the earlier revision would run, but that is not its own."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from harness.evidence.copies import is_environment
+from harness.evidence.revisions import repository_of, unversioned
+from harness.machine.launch import Launch
+from harness.model.results import Finding
+from harness.model.verdicts import Stage, Verdict
+from harness.pipeline.job import Job, Origin
+from harness.pipeline.setup import python_of
+from harness.text import lazy_regex
+
+_BUILT = lazy_regex(r"\.(?:so[.\d]*|a|o|cubin|fatbin|ptx|jar)$")
+_EXTENSION = lazy_regex(r"\.(?:cpython-[\w-]+|abi3)\.so$")
+# No program is compiled from these, unless it bears the same name.
+_NOT_COMPILED = lazy_regex(
+    r"^(?!setup\.py|CMakeLists\.txt)(?:\.git\w+|LICENSE|.*\.(?:py|sh|ipynb|ya?ml|json|csv|txt|log|md|rst|png|jpg|svg))$"
+)
+_REMEDY = "give the case `setup` commands that build or install it, so that each side gets its own"
+
+
+def suspects(origin: Origin, launch: Launch) -> dict[Path, str]:
+    """Files that the earlier side must not open, each with the reason."""
+    top, copy, changed = Path(origin.top), repository_of(launch.root), list(map(Path, origin.changed))
+    found = {
+        each: f"it would run the working tree's {path.relative_to(top)}; name it by a relative path, or {_REMEDY}"
+        for path in changed
+        for each in (path, *path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))
+        if not path.is_symlink() and (copy / path.relative_to(top)).resolve() != path
+    }
+    case = launch.cell.case
+    named = [
+        Path(os.path.normpath(launch.command.cwd / word)) for word in launch.command.argv if not word.startswith("/")
+    ]
+    # What `setup` did not build again is someone else's, unless it is the very thing that the case runs.
+    lent = (path for path in unversioned(copy) if not case.setup or _EXTENSION.search(path.name))
+    programs = [path for path in (*named, *lent) if is_shared(path, copy, top)]
+    for path in (*programs, *_installed(launch, top)):
+        if source := next((each for each in changed if _may_be_source(each, path)), None):
+            name = os.path.relpath(path, copy) if path in programs else path.name
+            found[path] = _both_run(name, source.relative_to(top))
+    return found
+
+
+def shared_inputs(before: Job, revision: str | None, *, is_watched: bool = True) -> list[Finding]:
+    """Ignored libraries that it links and that name a changed source. Unless its runs are watched, its programs too."""
+    assert before.origin and before.root
+    root, top = Path(before.root), Path(before.origin.top)
+    linked = [name for name in (before.built.build.inputs.files if before.built.build else ()) if _BUILT.search(name)]
+    named = [] if before.cell.case.setup or (is_watched and not before.program) else before.data
+    for name in (name for name in (*linked, *named) if is_shared(root / name, repository_of(root), top)):
+        for source in (path for path in map(Path, before.origin.changed) if _may_be_source(path, root / name)):
+            if not before.built.build or b"\0%s\0" % os.fsencode(source.name) in (root / name).read_bytes():
+                message = f"{revision} was not compared: {_both_run(name, source.relative_to(top))}"
+                return [Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=message)]
+    return []
+
+
+def _both_run(name: str, source: Path) -> str:
+    return f"both sides would run {name}, which is not in git, though {source} differs; {_REMEDY}"
+
+
+def is_shared(path: Path, copy: Path, top: Path) -> bool:
+    """Whether a file of the copy is a program or library that is still as the working tree lent it."""
+    with suppress(OSError):
+        if path.is_file() and (_BUILT.search(path.name) or os.access(path, os.X_OK)):
+            a, b = path.stat(), (top / os.path.relpath(path, copy)).stat()
+            return (a.st_size, a.st_mtime_ns) == (b.st_size, b.st_mtime_ns) and not is_environment(path.parent.parent)
+    return False
+
+
+def _may_be_source(source: Path, program: Path) -> bool:
+    if source.name.partition(".")[0] == program.name.partition(".")[0] != "":
+        return True
+    return program.suffix not in (".py", ".pyc") and not _NOT_COMPILED.match(source.name)
+
+
+def _installed(launch: Launch, top: Path) -> Iterator[Path]:
+    """The code that pip copied from this checkout into the case's interpreter."""
+    python = python_of(launch)
+    for note in python.parent.parent.glob("lib/python*/*-packages/*.dist-info/direct_url.json") if python else ():
+        with suppress(OSError, ValueError, KeyError):
+            if Path(unquote(json.loads(note.read_bytes())["url"]).removeprefix("file://")).is_relative_to(top):
+                names = (line.rsplit(",", 2)[0] for line in note.with_name("RECORD").read_text("utf-8").splitlines())
+                yield from (note.parents[1] / name for name in names if name.endswith((".py", ".pyc", ".so")))

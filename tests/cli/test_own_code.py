@@ -1,0 +1,178 @@
+"""Each side of `--against` runs its own code, in a place that treats it like the other; and `setup`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.cli.test_against import against, verdicts
+from tests.repositories import commit, git
+
+# A build backend that needs nothing from an index.
+BACKEND = """
+import zipfile
+def build_wheel(folder, *_, **__):
+    with zipfile.ZipFile(f"{folder}/mylib-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("src/mylib.py", "mylib.py")
+        wheel.writestr("mylib-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: mylib\\nVersion: 1\\n")
+        wheel.writestr("mylib-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("mylib-1.dist-info/RECORD", "")
+    return "mylib-1-py3-none-any.whl"
+"""
+
+
+def case(project, *lines):
+    project.write("harness.toml", "\n".join(["[case.a]", "gpu = false", "samples = 2", *lines, ""]))
+    project.write(".gitignore", "build\n.venv\n__pycache__\n*.a\n")
+
+
+def add(project, line):
+    project.replace("harness.toml", "gpu = false", f"gpu = false\n{line}")
+
+
+@pytest.fixture
+def made(project):
+    case(project, 'command = ["build/app"]')
+    project.write("Makefile", "build/app: main.in\n\tinstall -D main.in $@\n")
+    project.write("main.in", "#!/bin/sh\necho sum 42\n")
+    commit(project.root)
+    project.replace("main.in", "42", "41")
+    subprocess.run(["make", "-s"], cwd=project.root, check=True)
+    return project
+
+
+def test_an_ignored_program_is_incomplete_until_setup_builds_it_for_each_side(made, tmp_path):
+    shared = against(made, "HEAD", "--approved")
+    assert (shared.status, "both sides would run build/app" in shared.stderr, "`setup`" in shared.stderr) == (
+        3,
+        True,
+        True,
+    )
+    assert made.run("pack", "--against", "HEAD", "-o", tmp_path / "bundle").status == 0
+    assert "both sides would run build/app" in made.run("verify", "--bundle", tmp_path / "bundle").text
+    add(made, 'setup = [["make"]]')
+    assert '"sum 42" → "sum 41"' in against(made, "HEAD").stderr
+    assert (made.root / "build/app").read_text().endswith("41\n")
+
+
+def test_a_script_that_builds_for_itself_does_not_overwrite_the_working_trees_build(made):
+    git(made.root, "stash")
+    case(made, 'command = ["sh", "-c", "make -s && build/app"]')
+    commit(made.root)
+    git(made.root, "stash", "pop")
+    assert '"sum 42" → "sum 41"' in against(made, "HEAD").stderr
+
+
+def test_setup_runs_once_in_record_and_verify_and_its_failure_is_shown(project, tmp_path):
+    script = f"echo >> {tmp_path}/count; echo sum 42 > made.txt"
+    case(project, 'command = ["cat", "made.txt"]', f'setup = [["sh", "-c", "{script}"]]')
+    assert [project.run(command).status for command in ("record", "verify")] == [0, 0]
+    assert ((tmp_path / "count").read_text(), (project.root / "made.txt").exists()) == ("\n\n", False)
+    project.replace("harness.toml", "> made.txt", "; false")
+    failed = project.run("verify")
+    assert (failed.status, "ended with exit status 1" in failed.text) == (1, True)
+
+
+@pytest.mark.full
+def test_pip_installs_each_side_into_an_environment_of_its_own(project):
+    case(project, 'command = [".venv/bin/python", "-c", "import mylib"]')
+    project.write("pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n')
+    project.write("backend.py", BACKEND)
+    project.write("src/mylib.py", "print('sum 42')\n")
+    commit(project.root)
+    for argv in ([sys.executable, "-m", "venv", ".venv"], [".venv/bin/pip", "install", "--no-index", "."]):
+        subprocess.run(argv, cwd=project.root, check=True)
+    project.replace("src/mylib.py", "42", "41")
+    shared = against(project, "HEAD")
+    assert (shared.status, "both sides would run mylib" in shared.stderr) == (3, True), shared
+    add(project, 'setup = [[".venv/bin/pip", "install", "--no-index", "."]]')
+    assert '"sum 42" → "sum 41"' in against(project, "HEAD").stderr
+    assert "42" in next(project.root.glob(".venv/lib/*/site-packages/mylib.py")).read_text()
+
+
+def test_a_base_that_reads_the_working_tree_is_incomplete(project):
+    case(project, 'command = ["sh", "a.sh"]')
+    project.write("a.sh", f'. "{project.root}/lib.sh"\n')
+    project.write("lib.sh", "echo sum 42\n")
+    commit(project.root)
+    project.replace("lib.sh", "42", "41")
+    outcome = against(project, "HEAD")
+    assert (outcome.status, "the working tree's lib.sh" in outcome.stderr) == (3, True)
+
+
+def test_a_base_that_fails_only_in_a_copy_is_incomplete_and_bisect_refuses_it(project):
+    case(project, 'command = ["sh", "a.sh"]')
+    project.write("a.sh", "cat neither-added-nor-ignored && echo sum 42\n")
+    first = commit(project.root)
+    project.replace("a.sh", "42", "41")
+    commit(project.root)
+    project.write("neither-added-nor-ignored", "")
+    outcome = against(project, first, "--approved")
+    assert (outcome.status, "fails in any copy" in outcome.stderr) == (3, True)
+    refused = project.run("bisect", "a", "--good", first)
+    assert (refused.status, "does not pass against itself" in refused.text) == (3, True)
+
+
+def test_the_base_can_ask_git_and_a_hooks_variables_mislead_neither_side(project, tmp_path):
+    case(project, 'command = ["git", "grep", "sum 4"]')
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    project.replace("sum.txt", "42", "41")
+    hook = {"GIT_DIR": str(tmp_path), "GIT_INDEX_FILE": str(tmp_path / "index")}
+    assert '"sum.txt:sum 42" → "sum.txt:sum 41"' in project.run("verify", "--against", "HEAD...", env=hook).text
+
+
+def test_a_revision_with_no_project_file_gets_todays_cases(project):
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    case(project, 'command = ["cat", "sum.txt"]')
+    project.write("sum.txt", "sum 41\n")
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+def test_the_compiler_and_linker_decide_what_the_scan_cannot(project):
+    case(project, 'sources = ["a.cpp"]', 'flags = ["-Llib", "-lfoo"]', "seeds = 'free'")
+    project.write(
+        "a.cpp",
+        '#include /* tuned */ \\\n"v.h"\nextern "C" int foo(), printf(const char*, ...);\n'
+        'int main() { printf("sum %d\\n", V + foo()); }\n',
+    )
+    project.write("v.h", "#define V 1\n")
+    project.write("lib/foo.c", "int foo() { return 1; }\n")
+    subprocess.run("cc -c foo.c && ar rcs libfoo.a foo.o && rm foo.o", shell=True, cwd=project.root / "lib", check=True)
+    commit(project.root)
+    project.write("unused.h", "")
+    assert verdicts(against(project, "HEAD")) == (0, {"a": "skipped"})
+    project.replace("lib/foo.c", "1", "2")
+    assert "both sides would run lib/libfoo.a" in against(project, "HEAD").stderr
+    project.replace("v.h", "1", "2")
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+def test_a_build_that_fails_only_in_a_copy_is_incomplete_and_a_mended_one_passes(project):
+    case(project, 'sources = ["a.cpp"]', "run = false")
+    project.write("a.cpp", '#include "local.h"\n')
+    commit(project.root)
+    project.write("local.h", "int answer;\n")
+    assert verdicts(against(project, "HEAD")) == (3, {"a": "incomplete"})
+    git(project.root, "add", "local.h")
+    mended = against(project, "HEAD")
+    assert (mended.status, "HEAD is broken" in mended.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("pattern", ["inputs", "inputs/**/*.bin"])
+def test_data_is_followed_through_linked_folders(project, pattern):
+    case(project, 'command = ["true"]', f'data = ["{pattern}"]')
+    project.write("inputs/a.bin", "1")
+    project.write("real/b.bin", "1")
+    (project.root / "inputs/set").symlink_to("../real")
+    (project.root / "real/loop").symlink_to("../inputs")
+    assert project.run("record").status == 0
+    project.write("real/b.bin", "2")
+    assert project.run("verify", "--strict").status == 3
+
+
+@pytest.mark.parametrize(("summary", "status"), [("2 skipped", 3), ("1 passed, 1 skipped", 0)])
+def test_a_suite_that_skipped_every_test_checked_nothing(project, summary, status):
+    case(project, f'command = ["echo", "=== {summary} in 0.01s ==="]')
+    assert project.run("record").status == status
