@@ -1,7 +1,8 @@
 # Copy this to .github/workflows/cuda.yml, in a repository that has a harness.toml.
 #
+# Set CUDA_EVIDENCE_SOURCE below. A maintainer approves a regression or a loosened rule with the label `cuda-approved`.
+#
 # Repository variables (Settings > Secrets and variables > Actions > Variables):
-#   CUDA_EVIDENCE_SOURCE   required: where pip gets cuda-evidence, as git+URL@COMMIT or the path of a clone
 #   CUDA_GPU_RUNNER        optional: the label of a runner that has a GPU; without it the GPU job is left out
 #   CUDA_GPU_TARGET        required with it: the target that this GPU is, such as t4, so that a missing GPU fails the job
 name: CUDA
@@ -9,13 +10,15 @@ name: CUDA
 on:
   push:
   pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
   workflow_dispatch:
 
 permissions:
   contents: read
 
 env:
-  CUDA_EVIDENCE_SOURCE: ${{ vars.CUDA_EVIDENCE_SOURCE }}
+  # Where pip gets cuda-evidence, as git+URL@COMMIT or the path of a clone. A fork's pull request gets no `vars`.
+  CUDA_EVIDENCE_SOURCE: ""
 
 jobs:
   build:
@@ -24,7 +27,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is its base
+          fetch-depth: 0 # the base may pin earlier commits of the submodules
+          submodules: recursive
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -32,7 +36,7 @@ jobs:
         id: install
         run: |
           python -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install "${CUDA_EVIDENCE_SOURCE:?set this repository variable}"
+          "$RUNNER_TEMP/venv/bin/pip" install "${CUDA_EVIDENCE_SOURCE:?set it at the top of this workflow}"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
           # The toolkits' locks come with cuda-evidence, so its source is part of the cache's key.
           echo "digest=$(echo "$CUDA_EVIDENCE_SOURCE" | sha256sum | cut -c1-16)" >> "$GITHUB_OUTPUT"
@@ -48,12 +52,18 @@ jobs:
         run: cuda-evidence release --build-only --runner host --json release.json | tee release.txt
       - name: Fail on what the pull request made worse
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
-        run: cuda-evidence verify --against HEAD^ --build-only --runner host --markdown "$GITHUB_STEP_SUMMARY"
+        env:
+          # Only the run that the label starts is approved, so a later push needs the label to be set again.
+          APPROVED: ${{ github.event.action == 'labeled' && github.event.label.name == 'cuda-approved' && 'yes' || '' }}
+        # A pull request is checked out as a merge, whose first parent is its base.
+        run: |
+          cuda-evidence verify --against HEAD^ ${APPROVED:+--approved} --build-only --runner host \
+            --markdown "$GITHUB_STEP_SUMMARY"
       - name: Check the evidence and the pages
         if: ${{ !cancelled() && hashFiles('evidence/**') != '' }}
         run: |
-          cuda-evidence verify --build-only --runner host
-          cuda-evidence docs --check
+          cuda-evidence verify --build-only --strict --runner host
+          cuda-evidence docs --check --strict
       # Saved by a step of its own, because a red release check must not cost the next run its toolkits.
       - name: Save the toolkits
         if: ${{ !cancelled() && steps.toolkits.outcome == 'success' && steps.toolkits.outputs.cache-hit != 'true' }}
@@ -75,19 +85,23 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          submodules: recursive
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - name: Install cuda-evidence
         run: |
           python -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install "${CUDA_EVIDENCE_SOURCE:?set this repository variable}"
+          "$RUNNER_TEMP/venv/bin/pip" install "${CUDA_EVIDENCE_SOURCE:?set it at the top of this workflow}"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - name: Run on the GPU
         env:
           TARGET: ${{ vars.CUDA_GPU_TARGET }}
-        # Once evidence/ is committed, `verify` in place of `release` also demands a baseline for every cell.
-        run: cuda-evidence release --target "${TARGET:?set the repository variable CUDA_GPU_TARGET}" --json gpu.json
+        # Only `verify` holds the results against evidence/; until there is some, `release` finds failures.
+        run: |
+          if [ -d evidence ]; then check=verify; else check=release; fi
+          cuda-evidence "$check" --target "${TARGET:?set the repository variable CUDA_GPU_TARGET}" --json gpu.json
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -63,6 +63,23 @@ def test_the_gate_fails_on_a_new_warning_and_the_evidence_is_checked(project, tm
     assert runner.run("build", "Fail on what the pull request made worse").returncode == 1
     assert "new warning" in (tmp_path / "summary").read_text(encoding="utf-8")
     assert runner.run("build", "Check the evidence and the pages").returncode == 1
+    runner.env["APPROVED"] = "yes"
+    assert runner.run("build", "Fail on what the pull request made worse").returncode == 0
+    assert "approved: new warning" in (tmp_path / "summary").read_text(encoding="utf-8")
+
+
+def test_a_stale_lesson_turns_the_job_red_and_a_wrong_one_the_gpu_job(project, tmp_path):
+    project.write("harness.toml", 'case.a = { command = ["cat", "sum.txt"], gpu = false, samples = 1 }')
+    project.write("sum.txt", "sum 42\n")
+    assert project.run("record").status == 0
+    project.write("sum.txt", "sum 41\n")
+    runner = Runner(project, tmp_path, TARGET="t4")
+    assert runner.run("build", "Check the evidence and the pages").returncode == 3
+    assert runner.run("gpu", "Run on the GPU").returncode == 1
+
+
+def test_the_job_that_forks_run_reads_no_repository_variable():
+    assert "vars." not in json.dumps([JOBS["build"], yaml.safe_load(WORKFLOW.read_text())["env"]])
 
 
 def test_an_unset_source_stops_the_job_before_pip_guesses(project, tmp_path):
@@ -72,7 +89,7 @@ def test_an_unset_source_stops_the_job_before_pip_guesses(project, tmp_path):
     runner.paths.write_text(f"{tmp_path}\n")
     step = runner.run("build", "Install cuda-evidence")
     assert step.returncode != 0
-    assert "set this repository variable" in step.stderr
+    assert "set it at the top of this workflow" in step.stderr
 
 
 @pytest.mark.full
