@@ -13,7 +13,8 @@ from harness.files import STATE_FOLDER
 _LARGEST_COPIED = 1 << 20
 _MOST_BYTES = 64 << 20
 _MOST_ENTRIES = 5000
-_NEVER_LENT = ("__pycache__", ".git", STATE_FOLDER)
+# CMake's files name the original's sources, which a build in the copy would then compile.
+_NEVER_LENT = ("__pycache__", ".git", STATE_FOLDER, "CMakeCache.txt", "CMakeFiles")
 
 
 def place_for(top: Path, scratch: Path) -> Path:
@@ -54,8 +55,7 @@ def lend(names: Iterable[str], top: Path, folder: Path) -> None:
     pending, room, entries = deque(names), _MOST_BYTES, 0
     while pending:
         original, copy = top / (name := pending.popleft()), folder / name
-        # CMake's cache names the original's sources, which a build in the copy would then compile.
-        if original.name in _NEVER_LENT or os.path.lexists(original / "CMakeCache.txt"):
+        if original.name in _NEVER_LENT:
             continue
         if (os.path.lexists(copy) and not _is_folder(copy)) or not _make_parents(copy, folder):
             continue
@@ -63,7 +63,7 @@ def lend(names: Iterable[str], top: Path, folder: Path) -> None:
             copy.symlink_to(relocated(str(original.readlink()), top, folder))
         elif _is_folder(original) and os.access(original, os.R_OK | os.X_OK) and not is_environment(original):
             children = [f"{name}/{child.name}" for child in original.iterdir()]
-            if copy.exists() or entries + len(children) <= _MOST_ENTRIES:
+            if copy.exists() or (original / "CMakeFiles").exists() or entries + len(children) <= _MOST_ENTRIES:
                 copy.mkdir(exist_ok=True)
                 pending += children
                 entries += len(children)

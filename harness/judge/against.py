@@ -34,10 +34,12 @@ class PrintedTiming(NamedTuple):
     timing: Timing
     unit: str
     threshold: float
+    # Its unit shows which way is slower.
+    has_direction: bool
 
     @property
     def is_suspect(self) -> bool:
-        return self.timing.outcome == "undecided" and self.timing.ratio > 1 + self.threshold
+        return self.has_direction and self.timing.outcome == "undecided" and self.timing.ratio > 1 + self.threshold
 
 
 def timings_against(seen: Observation) -> list[Timing]:
@@ -87,20 +89,21 @@ def printed_timings(seen: Observation) -> list[PrintedTiming]:
     case = seen.cell.case
     threshold = case.compare.band or max(_PLAIN_SLOWDOWN, case.budget.slowdown)
     banded = replace(case, compare=replace(case.compare, band=threshold))
-    runs = (Evidence(run=Run(samples=[pair[side] for pair in seen.printed])) for side in (0, 1))
-    before, now = ({number.name: number for number in run.numbers(side, banded)} for side in runs)
-    found = []
-    for old, new in ((before[name], now[name]) for name in now if name in before):
-        unit, times = unit_named(old.unit), list(zip(old.samples, new.samples, strict=False))
-        if unit is None or unit.dimension not in (Dimension.TIME, Dimension.CYCLES, Dimension.RATE) or not times:
-            continue
+    before, now = ([pair[side] for pair in seen.printed] for side in (0, 1))
+    bands = {each.name: each.band for each in run.numbers(Evidence(run=Run(samples=before)), banded)}
+    # Read together, since a time that is steady within one side would pass for a constant there.
+    numbers, found = list(run.numbers(Evidence(run=Run(samples=before + now)), banded)), []
+    for number in (each for each in numbers if len(each.samples) == len(before + now)):
+        dimension = unit.dimension if (unit := unit_named(number.unit)) else None
+        has_direction = dimension in (Dimension.TIME, Dimension.CYCLES, Dimension.RATE)
+        times = list(zip(number.samples, number.samples[len(before) :], strict=False))
         # A time that is printed as 0 is taken for a small one, and its band then allows for the rounding.
-        least = max(*old.samples, *new.samples) / 1000 or 1.0
-        sign = -1 if unit.dimension is Dimension.RATE else 1
-        logs = [sign * math.log(max(b, least) / max(a, least)) for a, b in times]
-        timing = timing_of(old.name, times, logs, math.log1p(threshold), len(now))
-        if old.unit == new.unit and old.band and not old.band.holds(timing.new):
-            found.append(PrintedTiming(timing, old.unit, threshold))
+        least, sign = min(filter(None, number.samples), default=1) / 2, -1 if dimension is Dimension.RATE else 1
+        if (has_direction or number.timed) and least > 0:
+            logs = [sign * math.log(max(new, least) / max(old, least)) for old, new in times]
+            timing = timing_of(number.name, times, logs, math.log1p(threshold), len(numbers))
+            if not ((band := bands.get(number.name)) and band.holds(timing.new)):
+                found.append(PrintedTiming(timing, number.unit, threshold, has_direction))
     return found
 
 
@@ -111,6 +114,12 @@ def _format(value: float, unit: str) -> str:
 def judge_printed_times(seen: Observation, judgement: Judgement) -> None:
     for each in (each for each in printed_timings(seen) if each.timing.outcome != "same"):
         timing, verdict = each.timing, _VERDICTS[each.timing.outcome]
+        if not each.has_direction:
+            moved = f'"{timing.kernel}" {timing.old:.4g} → {timing.new:.4g}'
+            judgement.add(
+                Verdict.DRIFT if timing.outcome != "undecided" else None, f"{moved}; no unit shows if that is slower"
+            )
+            continue
         if timing.outcome == "undecided":
             verdict = Verdict.INCOMPLETE if timing.ratio > CHANGE_FACTOR else verdict if each.is_suspect else None
         interval = f"{timing.low:.3f}–{timing.high:.3f}, {count(timing.rounds, 'round')}"

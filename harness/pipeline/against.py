@@ -65,18 +65,12 @@ def paired_jobs(
         or not added.isdisjoint((job.cell.toolkit, job.cell.target))
         or not changes.has_same_inputs(job)
     }
-    deleted = _deleted(project, earlier, cells, selection, predecessors)
-    return [
-        *(
-            jobs.get(cell.key)
-            or _left_out(cell, f"its inputs are the same as at {revision}; --force checks it anyway", machine)
-            for cell in cells
-        ),
-        *(
-            _left_out(cell, f"only {revision} has it", machine, _loosened(cell, "this cell is deleted"))
-            for cell in deleted
-        ),
-    ]
+    same = f"its inputs are the same as at {revision}; --force checks it anyway"
+    jobs = {cell.key: jobs.get(cell.key) or _left_out(cell, same, machine) for cell in cells}
+    for cell in _deleted(project, earlier, cells, selection, predecessors):
+        job = jobs.setdefault(cell.key, _left_out(cell, f"only {revision} has it", machine))
+        job.obstacles.append(_loosened(cell, "this cell is deleted"))
+    return list(jobs.values())
 
 
 def load_revision(project: Project, commit: str, name: str, machine: Machine) -> Project:
@@ -99,13 +93,12 @@ def _lack(root: Path, case: Case) -> UsageError | None:
     return None
 
 
-def _left_out(cell: Cell, reason: str, machine: Machine, *findings: Finding) -> Job:
+def _left_out(cell: Cell, reason: str, machine: Machine) -> Job:
     """Its claims and expectations are not at stake, so they do not count as unchecked."""
     return Job(
         cell=replace(cell, case=replace(cell.case, claims={}, expect=())),
         missed=dict.fromkeys(stages_of(cell.case), missed_by(NotApplicable(reason))),
         baseline=Baseline(revision=machine.options.against),
-        obstacles=list(findings),
         approved=machine.options.approved,
     )
 
@@ -118,7 +111,10 @@ def _deleted(
     project: Project, earlier: Project, cells: Sequence[Cell], selection: Selection, predecessors: Predecessors
 ) -> Iterator[Cell]:
     """The selected cells of the earlier project that none of today's succeeds."""
-    twins = [twin for cell in (*cells, *plan(project, Selection())) if (twin := predecessors.of(cell))]
+    today = list(cells)
+    with suppress(Unavailable):
+        today += plan(project, Selection())
+    twins = [twin for cell in today if (twin := predecessors.of(cell))]
     kept = {key for twin in twins for key in (twin.key, replace(twin, target=None).key)}
     selected = {twin.case.name for cell in cells if (twin := predecessors.of(cell))} | {
         cell.case.name for cell in cells

@@ -20,6 +20,7 @@ from harness.text import lazy_regex
 _PROSE = (".md", ".markdown", ".rst")
 _DIRECTIVE = lazy_regex(r"^[ \t]*((?:#|%:)[ \t]*(?:include|import|embed).*)", re.MULTILINE)
 _PLAIN_DIRECTIVE = lazy_regex(r'#[ \t]*\w+[ \t]*[<"][^<>"\\]+[>"]')
+_SEARCH_OPTION = lazy_regex(r"-(?!lineinfo)[ILilBX]|--(?:inc|lib|link|sys|pre|opt|comp)|-optf|-Wl|@")
 
 
 class Changes:
@@ -53,7 +54,7 @@ class Changes:
             return True
         if (scanned := self._scan(cell.case)) is None:
             return bool(self.sources)
-        return any(map(self._differs, scanned)) or (bool(self._strays) and _has_search_path(cell.case))
+        return any(map(self._differs, scanned)) or any(_may_find(cell.case, roots[0], path) for path in self._strays)
 
     def has_same_inputs(self, job: Job) -> bool:
         """By the compiler's and the linker's own lists. Those of a Make or CMake build lack its scripts."""
@@ -84,15 +85,17 @@ class Changes:
 
     @cached_property
     def _strays(self) -> set[Path]:
-        """Changed files that no case includes: libraries, perhaps, or headers that stand in for a toolkit's."""
+        """Changed files that no case includes as text: libraries, perhaps, or headers that stand in for a toolkit's."""
         included = {path for case in self._project.cases.values() for path in self._scan(case) or ()}
-        return {path for path in self.sources if path.suffix not in _PROSE} - included
+        return {
+            path for path in self.sources if path.suffix not in _PROSE and not (path in included and source_text(path))
+        }
 
 
-def _has_search_path(case: Case) -> bool:
-    """Otherwise the compiler finds a file of the project only where a source or a flag names it."""
-    options = (re.match(r"-[ILilBX@]|--(?:inc|lib|link|sys|pre|opt|comp)|-optf|-Wl|@", flag) for flag in case.flags)
-    return bool(case.include_dirs or case.build_env) or any(options)
+def _may_find(case: Case, root: Path, path: Path) -> bool:
+    """Whether a search path could offer the compiler or the linker a file that the case's sources do not name."""
+    folders = ((root / case.folder / name).resolve() for name in case.include_dirs)
+    return bool(case.build_env) or any(map(_SEARCH_OPTION.match, case.flags)) or any(map(path.is_relative_to, folders))
 
 
 def _has_plain_includes(path: Path) -> bool:

@@ -25,7 +25,7 @@ from harness.stages.building.builders import builder_for
 from harness.stages.inputs import fingerprint
 
 # Why a revision's failure proves nothing, where today's code fails in a copy too.
-MOVED = "the case fails in any copy of the checkout; commit or ignore the files that it needs, and use relative paths"
+MOVED = "the case fails in any copy of the checkout; commit or ignore the files that it needs, or add `setup`"
 
 
 class Origin(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from harness.evidence.copies import is_environment
 from harness.evidence.revisions import repository_of, unversioned
 from harness.machine.launch import Launch
+from harness.model.records import Run
 from harness.model.results import Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.job import Job, Origin
@@ -22,6 +23,7 @@ _EXTENSION = lazy_regex(r"\.(?:cpython-[\w-]+|abi3)\.so$")
 _NOT_COMPILED = lazy_regex(
     r"^(?!setup\.py|CMakeLists\.txt)(?:\.git\w+|LICENSE|.*\.(?:py|sh|ipynb|ya?ml|json|csv|txt|log|md|rst|png|jpg|svg))$"
 )
+_NO_MODULE = lazy_regex(r"No module named '(\w+)'")
 _REMEDY = "give the case `setup` commands that build or install it, so that each side gets its own"
 
 
@@ -45,6 +47,8 @@ def suspects(origin: Origin, launch: Launch) -> dict[Path, str]:
         if source := next((each for each in changed if _may_be_source(each, path)), None):
             name = os.path.relpath(path, copy) if path in programs else path.name
             found[path] = _both_run(name, source.relative_to(top))
+            # A script may name the original by its absolute path.
+            found |= {top / name: found[path]} if path in programs else {}
     return found
 
 
@@ -79,6 +83,15 @@ def _may_be_source(source: Path, program: Path) -> bool:
     if source.name.partition(".")[0] == program.name.partition(".")[0] != "":
         return True
     return program.suffix not in (".py", ".pyc") and not _NOT_COMPILED.match(source.name)
+
+
+def misplaced_module(run: Run | None, root: Path) -> str | None:
+    """An editable install knows only where today's packages lie, so it does not find one that was moved since."""
+    lines = (line for sample in (run.samples if run else ()) for line in (*sample.stdout, *sample.stderr))
+    for name in {match[1] for line in lines if (match := _NO_MODULE.search(line))}:
+        if any(next(root.rglob(pattern), None) for pattern in (f"{name}.py", f"{name}/__init__.py")):
+            return f"it has the module {name}, but not where Python looks; {_REMEDY}"
+    return None
 
 
 def _installed(launch: Launch, top: Path) -> Iterator[Path]:

@@ -24,7 +24,7 @@ from harness.pipeline.element_check import compare_elements
 from harness.pipeline.job import MOVED, Job, Origin, Workspace
 from harness.pipeline.machine import Machine
 from harness.pipeline.opened import opened_among
-from harness.pipeline.own_code import suspects
+from harness.pipeline.own_code import misplaced_module, suspects
 from harness.stages.run import run_once
 from harness.stages.trace.stage import TraceStage
 
@@ -96,6 +96,7 @@ def _after_broken_base(
     if result.verdict is Verdict.FAILED and failed:
         words = f"the failure was there before, at {revision}" if result.reason == reason else f"{revision} fails too"
     elif result.ran or failed:
+        doubt = doubt or misplaced_module(base.observed.run, Path((job.before and job.before.root) or workspace.root))
         if not doubt and result.ran and not job.program and not workspace.is_bundle:
             moved = replace(workspace, root=copy_checkout(workspace.root, machine.scratch_folder(), untracked=False))
             origin = Origin(top=str(repository_of(workspace.root)))
@@ -117,7 +118,7 @@ def _compare_results(seen: Observation, base: CellResult, launches: tuple[Launch
 
 
 def _time(seen: Observation, result: CellResult, launches: tuple[Launch, Launch]) -> None:
-    trace, run = result.stages.get(Stage.TRACE), seen.observed.run
+    trace, run = result.stages.get(Stage.TRACE), seen.baseline.run
     traced = trace is not None and trace.verdict is Verdict.SAME and launches[0].cell.case.traced
     printed = bool(run and result.ran and result.verdict is not Verdict.FAILED and is_timed(seen.cell.case, run))
     try:

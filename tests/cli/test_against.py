@@ -121,6 +121,23 @@ def test_a_change_that_mends_a_broken_revision_passes_and_one_that_fails_alike_i
     assert (verdicts(mended), "HEAD is broken" in mended.cell["unchecked"][0]) == ((0, {"sum": "new"}), True)
 
 
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        ("copy took 3.00 ms", "copy took 3.60 ms", "changed"),
+        ("copy took 0.01 ms", "copy took 0.02 ms", "same"),
+        ("bandwidth 900.0 GB/s", "bandwidth 700.0 GB/s", "changed"),
+        ("bandwidth 700.0 GB/s", "bandwidth 900.0 GB/s", "same"),
+        ("elapsed time: 3.00", "elapsed time: 9.00", "drift"),
+    ],
+)
+def test_printed_times_and_rates_are_compared_beyond_their_rounding(scripts, before, now, verdict):
+    scripts.write("sum.txt", before)
+    commit(scripts.root)
+    scripts.write("sum.txt", now)
+    assert against(scripts, "HEAD").cell["verdict"] == verdict
+
+
 def test_ignored_data_serves_both_sides(scripts):
     git(scripts.root, "rm", "--cached", "sum.txt")
     scripts.write(".gitignore", "sum.txt\n")

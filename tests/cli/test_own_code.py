@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.cli.test_against import against, verdicts
+from tests.projects import REPOSITORY
 from tests.repositories import commit, git
 
 # A build backend that needs nothing from an index.
@@ -176,3 +177,23 @@ def test_data_is_followed_through_linked_folders(project, pattern):
 def test_a_suite_that_skipped_every_test_checked_nothing(project, summary, status):
     case(project, f'command = ["echo", "=== {summary} in 0.01s ==="]')
     assert project.run("record").status == status
+
+
+def test_a_package_that_moved_under_an_editable_install_does_not_pass_for_a_broken_base(project):
+    case(project, f'command = ["{sys.executable}", "-Sc", "import mylib"]', 'pass_env = ["PYTHONPATH"]')
+    project.write("old/mylib.py", "print('sum 42')\n")
+    commit(project.root)
+    git(project.root, "mv", "old", "src")
+    path = {"PYTHONPATH": f"{REPOSITORY}:{project.root}/src"}
+    outcome = project.run("verify", "--against", "HEAD", env=path)
+    assert (outcome.status, "it has the module mylib" in outcome.text) == (3, True)
+
+
+def test_a_program_in_a_cmake_build_folder_is_noticed_by_its_absolute_path_too(made):
+    git(made.root, "stash")
+    made.write("build/CMakeCache.txt", "")
+    made.write("run.sh", f'"{made.root}/build/app"\n')
+    case(made, 'command = ["sh", "run.sh"]')
+    commit(made.root)
+    git(made.root, "stash", "pop")
+    assert "both sides would run build/app" in against(made, "HEAD").stderr

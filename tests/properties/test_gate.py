@@ -214,4 +214,5 @@ def test_a_regression_is_found(tmp_path, layout, change, below, history):
 @pytest.mark.parametrize(("layout", "change", "below", "history"), draw(HARMLESS, quick=5))
 def test_a_harmless_change_passes_after_a_real_comparison(tmp_path, layout, change, below, history):
     outcome = gate(tmp_path, layout, HARMLESS[change], below, history)
-    assert (outcome.status, ("1 skipped" if change == "prose" else "1 same") in outcome.text) == (0, True), outcome
+    expected = "1 skipped" if change in ("prose", "adds a case") else "1 same"
+    assert (outcome.status, expected in outcome.text) == (0, True), outcome
