@@ -38,6 +38,11 @@ def is_environment(folder: Path) -> bool:
     return any(os.path.lexists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
 
 
+def is_lent_whole(original: Path, folder: Path) -> bool:
+    """A Python environment is, and so is a cache in the checkout, which holds the copy itself."""
+    return is_environment(original) or folder.is_relative_to(original.resolve())
+
+
 def files_under(folder: Path, enters: Callable[[Path], bool] = bool, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Through linked folders too, unless a link leads back to where the walk has been."""
     if not (folder.is_dir() and enters(folder)) or any(each.is_relative_to(folder.resolve()) for each in above):
@@ -61,7 +66,7 @@ def lend(names: Iterable[str], top: Path, folder: Path) -> None:
             continue
         if original.is_symlink() and not copy.exists():
             copy.symlink_to(relocated(str(original.readlink()), top, folder))
-        elif _is_folder(original) and os.access(original, os.R_OK | os.X_OK) and not is_environment(original):
+        elif _is_folder(original) and os.access(original, os.R_OK | os.X_OK) and not is_lent_whole(original, folder):
             children = [f"{name}/{child.name}" for child in original.iterdir()]
             if copy.exists() or (original / "CMakeFiles").exists() or entries + len(children) <= _MOST_ENTRIES:
                 copy.mkdir(exist_ok=True)

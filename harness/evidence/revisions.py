@@ -4,14 +4,17 @@ import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.evidence.copies import files_under, is_environment, lend, place_for, relocated
+from harness.evidence.copies import files_under, is_environment, is_lent_whole, lend, place_for, relocated
 from harness.evidence.git import git, is_shallow
 
 _SUBMODULE, _LINK = b"160000 ", b"120000 "
 _LARGEST_COPIED = 16 << 20
+# A folder with more files than this is a data set, and is not searched to its end for programs.
+_MOST_LISTED = 50_000
 _UNSHALLOW = "as with `git fetch --unshallow`, or `fetch-depth: 0` in GitHub Actions"
 
 
@@ -130,7 +133,7 @@ def unversioned(top: Path) -> Iterator[Path]:
     """The files of a checkout that git does not track, through links too, apart from Python environments."""
     for path in (top / name for name in _listed(top, "--others", "--directory")):
         yield path
-        yield from files_under(path, lambda folder: not is_environment(folder))
+        yield from islice(files_under(path, lambda folder: not is_lent_whole(folder, top)), _MOST_LISTED)
 
 
 def absent_submodules(top: Path) -> list[str]:

@@ -80,7 +80,7 @@ def is_shared(path: Path, copy: Path, top: Path) -> bool:
 
 
 def _may_be_source(source: Path, program: Path) -> bool:
-    if source.name.partition(".")[0] == program.name.partition(".")[0] != "":
+    if source.name.partition(".")[0] == program.name.partition(".")[0] != "" and source.suffix != ".md":
         return True
     return program.suffix not in (".py", ".pyc") and not _NOT_COMPILED.match(source.name)
 
