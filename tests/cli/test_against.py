@@ -138,6 +138,23 @@ def test_printed_times_and_rates_are_compared_beyond_their_rounding(scripts, bef
     assert against(scripts, "HEAD").cell["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("skipping", "running"),
+    [
+        ("=== 1 passed, 1 skipped in 0.01s ===", "=== 2 passed in 0.01s ==="),
+        ("1..2\nok a\nok b # SKIP", "1..2\nok a\nok b"),
+    ],
+)
+def test_skipping_a_test_is_worse_and_running_it_again_is_not(scripts, skipping, running):
+    scripts.write("sum.txt", running)
+    statuses = []
+    for text in (skipping, running):
+        commit(scripts.root)
+        scripts.write("sum.txt", text)
+        statuses.append(against(scripts, "HEAD").status)
+    assert statuses == [1, 0]
+
+
 def test_ignored_data_serves_both_sides(scripts):
     git(scripts.root, "rm", "--cached", "sum.txt")
     scripts.write(".gitignore", "sum.txt\n")

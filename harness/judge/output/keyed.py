@@ -22,6 +22,7 @@ from harness.judge.output.pools import pool
 from harness.judge.output.rows import extents, quote
 from harness.judge.output.series import Series, SeriesKind, Surroundings, classify, override
 from harness.judge.output.vocabulary import TIMED, sounds_like_discrepancy
+from harness.model.numbers import Severity
 from harness.model.settings import CompareSettings
 from harness.readers.units import Dimension
 
@@ -135,7 +136,11 @@ class NamedResults:
             return
         if any(wrong):
             field = next(field for field, fault in zip(fields, wrong, strict=True) if fault)
-            found.add(f"{key}: {quote(recorded.spelling)} → {quote(field.spelling)}{in_some_runs(wrong)}")
+            # A test that is no longer skipped differs from its baseline, but is not worse.
+            runs_now = recorded.text == "skipped" and all(each.text == "passed" for each in fields)
+            runs_now |= key == ("the tests", "skipped") and all(each.value < recorded.value for each in fields)
+            sentence = f"{key}: {quote(recorded.spelling)} → {quote(field.spelling)}{in_some_runs(wrong)}"
+            found.add(sentence, severity=Severity.WORK if runs_now else Severity.RESULT)
             found.unsteady |= len(set(wrong)) > 1
         elif has_band(series):
             yield ObservedSeries(str(key), series, [series.value_of(field) for field in fields])
