@@ -1,21 +1,45 @@
 """Judging the turns that two builds took on one GPU."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from harness.judge import run
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import timings_of
+from harness.judge.paired import ALL_KERNELS, UNPARTNERED, timing_of, timings_of
 from harness.judge.trace import compare_traces
-from harness.model.numbers import Difference, Severity
-from harness.model.records import Inspect, Kernel, Trace
+from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
+from harness.model.quantities import microseconds
+from harness.model.records import Evidence, Inspect, Kernel, Run, Trace
 from harness.model.results import Timing
-from harness.model.tracing import DURATION, merge_traces
+from harness.model.tracing import DURATION, merge_traces, same_within
 from harness.model.verdicts import Verdict
 from harness.readers.trace_names import labels_of
+from harness.readers.units import Dimension, unit_named
+from harness.text import count
 
 _VERDICTS = {"slower": Verdict.CHANGED, "undecided": Verdict.DRIFT, "faster": None}
+# No kernel passes while it may be this much slower. A printed time holds the host's noise too, so it may move this far.
+_PLAIN_SLOWDOWN = 0.10
+
+
+class PrintedTiming(NamedTuple):
+    """A printed time or rate. The timing's ratio is above 1 where it is slower."""
+
+    timing: Timing
+    unit: str
+    threshold: float
+    # Its unit shows which way is slower.
+    has_direction: bool
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.has_direction and self.timing.outcome == "undecided" and self.timing.ratio > 1 + self.threshold
 
 
 def timings_against(seen: Observation) -> list[Timing]:
@@ -30,12 +54,12 @@ def timings_against(seen: Observation) -> list[Timing]:
 
 
 def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgement) -> Trace:
-    """Gives the other build's traces as one. Undecided is `drift`: it passes unless strict, but is not the same."""
+    """Gives the other build's traces as one. Undecided is `drift`, or `incomplete` if it may be much slower."""
     labels = labels_of(kernel for side in seen.rounds[0] for kernel in side.kernels())
     advice = f", against a threshold of {seen.cell.case.budget.slowdown:.1%}; budget.seconds gives it more time"
     for timing in (timing for timing in timings if timing.outcome != "same"):
         difference = Difference(
-            what=f"{timing.outcome}: {labels['kernel', timing.kernel]}: {timing}",
+            what=f"{timing.outcome}: {labels.get(('kernel', timing.kernel), timing.kernel)}: {timing}",
             detail=advice if timing.outcome == "undecided" else "",
             severity=Severity.TIME,
             kernel=timing.kernel,
@@ -46,12 +70,69 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
             factor=max(timing.ratio, timing.old / timing.new),
             timed=True,
         )
-        judgement.add_difference(_VERDICTS[timing.outcome], difference)
+        most = math.exp(same_within(timing.old, max(_PLAIN_SLOWDOWN, seen.cell.case.budget.slowdown)))
+        is_open = timing.outcome == "undecided" and timing.high >= most
+        judgement.add_difference(Verdict.INCOMPLETE if is_open else _VERDICTS[timing.outcome], difference)
     before, now = (reduce(merge_traces, (traces[side] for traces in seen.rounds)) for side in (0, 1))
     for change in compare_traces(before, now).changes:
         judgement.add_difference(None, change)
     untimed = {kernel.name for kernel in seen.rounds[0][1].kernels()} - {timing.kernel for timing in timings}
+    if any(timing.kernel in (UNPARTNERED, ALL_KERNELS) for timing in timings):
+        untimed = {kernel.name for kernel in seen.rounds[0][1].kernels() if DURATION not in kernel.numbers}
     judgement.unchecked += [
         f"{labels['kernel', name]} has no time in both builds to compare" for name in sorted(untimed)
     ]
     return before
+
+
+def printed_timings(seen: Observation) -> list[PrintedTiming]:
+    case = seen.cell.case
+    threshold = case.compare.band or max(_PLAIN_SLOWDOWN, case.budget.slowdown)
+    banded = replace(case, compare=replace(case.compare, band=threshold))
+    before, now = ([pair[side] for pair in seen.printed] for side in (0, 1))
+    bands = {each.name: each.band for each in run.numbers(Evidence(run=Run(samples=before)), banded)}
+    # Read together, since a time that is steady within one side would pass for a constant there.
+    numbers, found = list(run.numbers(Evidence(run=Run(samples=before + now)), banded)), []
+    for number in (each for each in numbers if len(each.samples) == len(before + now)):
+        dimension = unit.dimension if (unit := unit_named(number.unit)) else None
+        has_direction = dimension in (Dimension.TIME, Dimension.CYCLES, Dimension.RATE)
+        times = list(zip(number.samples, number.samples[len(before) :], strict=False))
+        # A time that is printed as 0 is taken for a small one, and its band then allows for the rounding.
+        least, sign = min(filter(None, number.samples), default=1) / 2, -1 if dimension is Dimension.RATE else 1
+        if (has_direction or number.timed) and least > 0:
+            logs = [sign * math.log(max(new, least) / max(old, least)) for old, new in times]
+            timing = timing_of(number.name, times, logs, math.log1p(threshold), len(numbers))
+            if not ((band := bands.get(number.name)) and band.holds(timing.new)):
+                found.append(PrintedTiming(timing, number.unit, threshold, has_direction))
+    return found
+
+
+def _format(value: float, unit: str) -> str:
+    return f"{microseconds(value)} µs" if unit == "ns" else f"{value:.4g} {unit}"
+
+
+def judge_printed_times(seen: Observation, judgement: Judgement) -> None:
+    for each in (each for each in printed_timings(seen) if each.timing.outcome != "same"):
+        timing, verdict = each.timing, _VERDICTS[each.timing.outcome]
+        if not each.has_direction:
+            moved = f'"{timing.kernel}" {timing.old:.4g} → {timing.new:.4g}'
+            judgement.add(
+                Verdict.DRIFT if timing.outcome != "undecided" else None, f"{moved}; no unit shows if that is slower"
+            )
+            continue
+        if timing.outcome == "undecided":
+            verdict = Verdict.INCOMPLETE if timing.ratio > CHANGE_FACTOR else verdict if each.is_suspect else None
+        interval = f"{timing.low:.3f}–{timing.high:.3f}, {count(timing.rounds, 'round')}"
+        difference = Difference(
+            what=f'{timing.outcome}: "{timing.kernel}"',
+            shown=(_format(timing.old, each.unit), _format(timing.new, each.unit)),
+            detail=f", {timing.ratio:.3f}× the time ({interval})",
+            severity=Severity.TIME,
+            quantity=timing.kernel,
+            old=timing.old,
+            new=timing.new,
+            unit=each.unit,
+            factor=max(timing.ratio, 1.0),
+            timed=True,
+        )
+        judgement.add_difference(verdict, difference)
