@@ -1,34 +1,32 @@
-"""How a repository says that a source is built and run: in its opening comment, a Makefile or a README."""
+"""How a repository says that a source is built and run: in its opening comment or a README."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from harness.adopt.makefile import Makefile, MakeTarget
 from harness.adopt.recipe import UNKNOWN, Recipe, recipes_in
 from harness.adopt.run_lines import Invocation, read_invocation
-from harness.adopt.tree import Tree, is_file, joined
+from harness.adopt.tree import Tree, joined
 from harness.model.settings import ToolchainName
 from harness.readers.shell import joined_lines
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import lazy_regex
 
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _OPENING = lazy_regex(r"(?:\s|//[^\n]*|/\*.*?\*/|#\s*(?:include|pragma)[^\n]*)*+", re.DOTALL)
 _DECORATION = lazy_regex(r"^[ \t]*(?://+!?|/\*+|\*+(?!/))|\*+/", re.MULTILINE)
 _RUN_LABEL = lazy_regex(r"\s*(run|execute|usage|example)[\w ]{0,20}:\s*", re.IGNORECASE)
 _BUILD_COMMAND = lazy_regex(r"(?<![\w.-])c?make[ \t]+[^`\n]*")
 _ARCHITECTURE_SETTING = lazy_regex(r"""(?:CUDA_ARCHITECTURES(?::\w+)?=["']?([\d;a-z-]+)|=["']?sm_(\d+[af]?)\b)""")
+_ROLE = r"[_-]?(?<![a-z])(?:{})s?(?![a-z])[_-]?"
+_SOLUTION = lazy_regex(_ROLE.format("solution|soln?|solved|answer"), re.IGNORECASE)
+_EXERCISE = lazy_regex(_ROLE.format("exercise|skeleton|starter|todo"), re.IGNORECASE)
 
 
 class Hints:
-    """With `certain_only`, a Makefile's branches that depend on the machine give nothing."""
-
-    def __init__(self, tree: Tree, *, certain_only: bool = False) -> None:
+    def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._certain_only = certain_only
-        self._makefile = cache(self._read_makefile)
         self._in_readmes = cache(self._read_readmes)
 
     def in_comment(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
@@ -37,22 +35,31 @@ class Hints:
 
     def recipes(self, source: Path, toolchain: ToolchainName) -> Iterator[Recipe]:
         """Every command shown for a source, the most trusted first."""
-        yield from self.in_comment(source, toolchain)
-        folders = self._tree.folders_above(source)
-        for makefile in filter(None, map(self._makefile, folders)):
-            for commands in makefile.commands_for(source):
-                yield from (r for r in recipes_in(commands, makefile.path, toolchain) if self.names(r, source))
-        shown = [recipe for folder in folders for recipe in self._in_readmes(folder, toolchain)]
-        yield from (recipe for recipe in shown if self.names(recipe, source))
-        yield from (recipe for recipe in shown if any(UNKNOWN in name for name in recipe.inputs))
+        yield from self._naming(source, toolchain) or self._of_exercise(source, toolchain)
+        yield from (each for each in self._above(source, toolchain) if any(UNKNOWN in name for name in each.inputs))
 
     def in_prose(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
-        """The commands of its comment and of READMEs that build a program of it."""
-        shown = (
-            recipe for folder in self._tree.folders_above(source) for recipe in self._in_readmes(folder, toolchain)
-        )
-        recipes = [*self.in_comment(source, toolchain), *(recipe for recipe in shown if self.names(recipe, source))]
+        """The commands that build a program of it."""
+        recipes = self._naming(source, toolchain) or self._of_exercise(source, toolchain)
         return [recipe for recipe in recipes if recipe.is_for_program and not (recipe.output or "").endswith(".o")]
+
+    def _above(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
+        return [recipe for folder in self._tree.folders_above(source) for recipe in self._in_readmes(folder, toolchain)]
+
+    def _naming(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
+        shown = (recipe for recipe in self._above(source, toolchain) if self.names(recipe, source))
+        return [*self.in_comment(source, toolchain), *shown]
+
+    def _of_exercise(self, source: Path, toolchain: ToolchainName) -> list[Recipe]:
+        """A solution that has no command of its own is built as its exercise is."""
+
+        def lesson(path: Path) -> Path:
+            return Path("./" + _EXERCISE.sub("", _SOLUTION.sub("", self._tree.name(path))))
+
+        others = self._tree.sources if _SOLUTION.search(self._tree.name(source)) else ()
+        exercises = (path for path in others if path != source and lesson(path) == lesson(source))
+        recipes = (recipe for path in exercises for recipe in self._naming(path, toolchain))
+        return [replace(each, output=each.output and f"{each.output}-solution") for each in recipes]
 
     def shipped(self, source: Path) -> Iterator[Recipe]:
         """A source's nvcc commands, and the architectures that READMEs give to make or cmake."""
@@ -63,32 +70,13 @@ class Hints:
                 if numbers := re.findall(r"\b\d{2,3}[af]?\b", " ".join(map("".join, settings))):
                     yield Recipe(readme, architectures=tuple(f"sm_{each}" for each in numbers), line=number)
 
-    def place_of(self, recipe: Recipe, word: str) -> tuple[Path, int]:
-        """The line that gives a command one of its words. In a Makefile, that may be a variable's."""
+    def line_of(self, recipe: Recipe, word: str) -> int:
+        """The line that gives a command one of its words."""
         assert recipe.origin
-        makefile = self._makefile(recipe.origin.parent)
-        files, first = (
-            (makefile.files, 1) if makefile and makefile.path == recipe.origin else ([recipe.origin], recipe.line)
-        )
-        lines = [
-            (file, number, line)
-            for file in files
-            for number, line in enumerate(self._tree.text(file).split("\n"), 1)
-            if number >= first and not (makefile and file in makefile.files and line.lstrip().startswith("#"))
-        ]
-        if match := re.fullmatch(r"(?:sm|compute)_(\d+)(\d)[af]?", word):
-            spelled = rf"(?<![\d.]){match[1]}\.?{match[2]}(?![\d.])"
-            patterns = [spelled] if first > 1 else [rf"(?:sm|compute)_{spelled}", spelled]
-        else:
-            patterns = [re.escape(word.rpartition("=")[2])]
-        # Where several rules name it, the one that names the source too is meant.
-        lines.sort(key=lambda entry: first == 1 and not any(name in entry[2] for name in recipe.inputs))
-        found = ((file, number) for pattern in patterns for file, number, line in lines if re.search(pattern, line))
-        return next(found, (recipe.origin, first))
-
-    def make_target(self, source: Path) -> MakeTarget | None:
-        makefiles = filter(None, map(self._makefile, self._tree.folders_above(source)))
-        return next(filter(None, (makefile.target_of(source) for makefile in makefiles)), None)
+        number = re.fullmatch(r"(?:sm|compute)_(\d+)[af]?", word)
+        pattern = rf"(?<![\d.]){number[1]}(?!\d)" if number else re.escape(word.rpartition("=")[2])
+        lines = enumerate(self._tree.text(recipe.origin).split("\n")[recipe.line - 1 :], recipe.line)
+        return next((place for place, line in lines if re.search(pattern, line)), recipe.line)
 
     def is_in_build_script(self, word: str, source: Path) -> bool:
         paths = (path for folder in self._tree.folders_above(source) for path in folder.iterdir())
@@ -139,10 +127,6 @@ class Hints:
             if joined(folder, name) == source or below == [source]:
                 return True
         return False
-
-    def _read_makefile(self, folder: Path) -> Makefile | None:
-        path = next(filter(is_file, (folder / name for name in _MAKEFILES)), None)
-        return Makefile(self._tree, path, certain_only=self._certain_only) if path else None
 
     def _read_readmes(self, folder: Path, toolchain: ToolchainName) -> list[Recipe]:
         return [recipe for path in _readmes_in(folder) for recipe in recipes_in(self._tree.text(path), path, toolchain)]

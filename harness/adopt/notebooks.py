@@ -1,15 +1,16 @@
 """The programs in a repository's notebooks, and what their cases need beyond what a notebook says."""
 
-import posixpath
+import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.adopt.obstacles import obstacle
 from harness.adopt.recipe import read_arguments
-from harness.adopt.tree import Tree, joined
-from harness.adopt.unit import TranslationUnit, read_unit
+from harness.adopt.tree import joined
+from harness.adopt.unit import Preprocessor, TranslationUnit
 from harness.project.notebooks import flags_of
 from harness.readers.notebook import NotebookProgram, read_notebook, texts_of
 
@@ -26,12 +27,17 @@ class CellProgram(Struct, frozen=True):
         return obstacle(self.units, "", with_packages=True)
 
 
-def cell_programs(tree: Tree, notebook: Path) -> Iterator[CellProgram]:
+def cell_programs(preprocessor: Preprocessor, notebook: Path) -> Iterator[CellProgram]:
     """Raises UsageError for a file that is no notebook."""
-    for program in read_notebook(tree.text(notebook)):
-        texts = {joined(notebook.parent, name): text for name, text in texts_of(program.files).items()}
-        folders = dict.fromkeys(posixpath.dirname(piece.name) or "." for piece in program.files)
-        recipe = read_arguments([*flags_of(program), *(f"-I{folder}" for folder in folders)], notebook)
-        with tree.holding(texts):
-            units = [read_unit(tree, joined(notebook.parent, name), recipe, "cuda") for name in program.sources]
-        yield CellProgram(notebook, program, units)
+    for program in read_notebook(preprocessor.tree.text(notebook)):
+        # The files stay until the command ends.
+        cells, written = Path(tempfile.mkdtemp(dir=preprocessor.probe.work)), {}
+        for name, text in texts_of(program.files).items():
+            written[name] = path = cells.joinpath(*("_" if part == ".." else part for part in name.split("/")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        recipe = read_arguments(list(flags_of(program)), notebook)
+        folders = dict.fromkeys([*(path.parent for path in written.values()), notebook.parent, *recipe.include_dirs])
+        recipe = replace(recipe, include_dirs=tuple(folders))
+        sources = (written.get(name) or joined(notebook.parent, name) for name in program.sources)
+        yield CellProgram(notebook, program, [preprocessor.read(source, recipe, "cuda") for source in sources])

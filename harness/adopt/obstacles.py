@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from harness.adopt.symbols import without_literals
-from harness.adopt.unit import TranslationUnit, is_from_toolkit
-from harness.model.settings import ToolchainName
+from harness.adopt.unit import TranslationUnit
+from harness.project.libraries import library_of
 from harness.project.packages import package_of
+from harness.readers.source import without_literals
 from harness.text import lazy_regex, shorten
 
 _PLACEHOLDER = lazy_regex(r"\b(FIX_?ME|TO_?DO|XXX+|FILL_?(ME_?)?IN|YOUR[ _]CODE\w*|_{3,})\b|\?\?+")
@@ -29,6 +29,7 @@ _ADVICE = {
     ("torch/", "ATen/", "c10/", "pybind11/", "Python.h"): "; build it with a command case that names toolkits",
     ("mpi.h",): '; write its case by hand, with packages = ["openmpi"]',
 }
+_GPU_HEADER = lazy_regex(r"(cooperative_groups|cub|cuda|hip|thrust)/.+|(cuda(_runtime\w*|_[bf][fp]\d+)?|cuComplex)\.h")
 _GPU_CODE = lazy_regex(r"<<<|\b(__global__|(cuda|hip|cu|cudnn|nccl|nvrtc)[A-Z]\w+|thrust|cub|cute|cutlass)\b")
 
 
@@ -42,22 +43,21 @@ def obstacle(units: Sequence[TranslationUnit], generated: str, *, with_packages:
             advice = next((text for start, text in _ADVICE.items() if absent[0].startswith(start)), "")
             return f"needs {absent[0]}, which is neither in the repository nor in a toolkit{advice}"
         if unit.errors:
-            return f"stops at #error {shorten(unit.errors[0], 80)}"
+            return f"stops at {shorten(unit.errors[0][1], 87)}"
     return None
 
 
-def uses_gpu(units: Sequence[TranslationUnit], toolchain: ToolchainName) -> bool:
-    headers = (header for unit in units for header in unit.provided)
-    return any(is_from_toolkit(header, toolchain) for header in headers) or any(
-        _GPU_CODE.search(without_literals(unit.text)) for unit in units
-    )
+def uses_gpu(units: Sequence[TranslationUnit]) -> bool:
+    headers = [header for unit in units for header in unit.headers]
+    if any(map(_GPU_HEADER.fullmatch, headers)) or set(map(library_of, headers)) - {None, "gtest", "openmp"}:
+        return True
+    return any(_GPU_CODE.search(without_literals(unit.text)) for unit in units)
 
 
 def _gap(unit: TranslationUnit) -> str | None:
     code = without_literals(unit.code[unit.source])
     marks = (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code))
-    # A branch for other toolkits or GPUs may never be compiled.
-    mark = next((mark for mark in chain(marks, _GAP.finditer(code)) if mark[0] in without_literals(unit.certain)), None)
+    mark = next(chain(marks, _GAP.finditer(code)), None)
     if not mark:
         return None
     start = mark.end() - len(mark[0].lstrip())

@@ -1,45 +1,50 @@
 """The flags that `init` copied from a repository's files, and whether those files still show them."""
 
+import posixpath
 import shlex
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterable
 
-from harness.adopt.cmake import BuildTarget, read_cmake
-from harness.adopt.cmake_script import LISTS
 from harness.adopt.hints import Hints
+from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, joined
-from harness.model.settings import ToolchainName
 from harness.project.load import Project
 from harness.stages.building.builders import builder_for
+from harness.stages.building.mirror import BUILD_SCRIPT
+from harness.text import in_words
 
 
-class Origins:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._hints = Hints(tree)
+def shown_flags(recipes: Iterable[Recipe]) -> str:
+    """All that commands hold of what `init` would copy."""
+    return "; ".join(dict.fromkeys(shlex.join((*recipe.flags, *recipe.code)) for recipe in recipes))
 
-    @cached_property
-    def _targets(self) -> dict[Path, BuildTarget]:
-        return read_cmake(self._tree).owners()
 
-    def shown(self, source: Path, origin: Path, toolchain: ToolchainName) -> str:
-        """All that the file's commands for the source hold of what `init` would copy."""
-        if origin.name == LISTS:
-            recipes = [target.recipe] if (target := self._targets.get(source)) else []
-        else:
-            recipes = [recipe for recipe in self._hints.recipes(source, toolchain) if recipe.origin == origin]
-        return "; ".join(dict.fromkeys(shlex.join((*recipe.flags, *recipe.code)) for recipe in recipes))
+def changed_flags(project: Project, built: dict[str, str]) -> list[str]:
+    """A sentence for each source whose flags have changed where they were copied from.
+
+    `built` has the flags that Make or CMake gives to each source, if they were run.
+    """
+    root, hints, changes = project.root, Hints(Tree(project.root)), []
+    cases = {name: case for case in project.cases.values() for name in builder_for(case).source_files()}
+    for source, files in project.settings.copied.items():
+        for file, before in files.items() if source in cases else ():
+            recipes = hints.recipes(joined(root, source), cases[source].toolchain)
+            now = shown_flags(each for each in recipes if each.origin == joined(root, file))
+            now = built.get(source, before) if BUILD_SCRIPT.search(file) else now
+            if set(now.split()) != set(before.split()):
+                changes.append(
+                    f'{file} now builds {source} with "{now}", but used "{before}" when its flags were copied; '
+                    f"update the flags of the case {cases[source].name}, and its entry under [copied]"
+                )
+    return changes
 
 
 def changed_origins(project: Project) -> list[str]:
-    """A sentence for each source of a case whose flags have changed where they were copied from."""
-    root, origins = project.root, Origins(Tree(project.root))
-    cases = {name: case for case in project.cases.values() for name in builder_for(case).source_files()}
-    return [
-        f'{file} now builds {source} with "{now}", but used "{before}" when its flags were copied; '
-        f"update the flags of the case {cases[source].name}, and its entry under [copied]"
-        for source, files in project.settings.copied.items()
-        if source in cases
-        for file, before in files.items()
-        if (now := origins.shown(joined(root, source), joined(root, file), cases[source].toolchain)) != before
-    ]
+    """The notes for a check, which runs no build that its cases do not name."""
+    used = {name for case in project.cases.values() for name in builder_for(case).source_files()}
+    origins = (file for source, files in project.settings.copied.items() if source in used for file in files)
+    scripts = sorted({posixpath.basename(file) for file in origins if BUILD_SCRIPT.search(file)})
+    unseen = (
+        f"some cases have flags that were copied from {in_words(scripts or [''])}, so this check does not see edits "
+        "there; `cuda-evidence init --update` compares them, and offers to move the cases to that build"
+    )
+    return [*changed_flags(project, {}), *([unseen] if scripts else [])]

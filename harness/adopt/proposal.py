@@ -4,14 +4,14 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from harness.adopt.cmake import CMakeProjects, read_cmake
-from harness.adopt.cmake_script import LISTS
+from harness.adopt.hints import Hints
 from harness.adopt.notebooks import CellProgram
-from harness.adopt.origins import Origins
+from harness.adopt.origins import shown_flags
+from harness.adopt.own_builds import LISTS, OwnBuilds
 from harness.adopt.programs import Program, find_programs
 from harness.adopt.run_lines import Invocation
 from harness.adopt.settings import (
@@ -24,7 +24,13 @@ from harness.adopt.settings import (
     run_settings,
 )
 from harness.adopt.tree import Tree
+from harness.adopt.unit import Preprocessor
+from harness.machine.toolkits.locked import platform_has_locks
 from harness.model.settings import DEFAULT_FLAGS
+from harness.pipeline.machine import Machine
+from harness.project.axes import find_toolkit
+from harness.stages.building.batch import Toolkits
+from harness.stages.building.probes import ToolkitProbe
 from harness.text import in_words
 
 _LONGEST_DISTINCTION = 40
@@ -59,38 +65,45 @@ class ProposedCase:
 class ProposedProject:
     cases: list[ProposedCase]
     left_out: dict[str, str]
-    # The CMake files whose text does not tell all their targets.
-    unsure: list[str]
+    # Each Makefile or CMakeLists.txt that was run, with the reason if it failed.
+    builds: dict[str, str | None]
+    # The flags that they gave to each source.
+    flags: dict[str, str]
     # How many files of each telling kind the repository has.
     seen: dict[str, int]
 
 
 def propose(
-    root: Path, within: Sequence[Path] = (), cmake: Callable[[Tree], CMakeProjects] = read_cmake
+    root: Path, machine: Machine, within: Sequence[Path] = (), cmake_args: Sequence[str] = ()
 ) -> ProposedProject:
-    tree = Tree(root)
-    projects, origins = cmake(tree), Origins(tree)
-    found = find_programs(tree, within or [root], projects)
+    # The older of the two toolkits that a new project names, which takes the most architectures.
+    tree, toolkit = Tree(root), find_toolkit("12.6" if platform_has_locks() else "system", {}, root)
+    probe = ToolkitProbe(Toolkits(root, machine.runner_for, machine.progress, locks=machine.work), machine.work)
+    builds, hints = OwnBuilds(tree, probe, toolkit, cmake_args, machine.progress), Hints(tree)
+    found = find_programs(Preprocessor(tree, probe, toolkit), within or [root], builds)
     paths = [_naming_path(tree, program) for program in found.programs]
     in_cells = [_notebook_path(tree, each) for each in found.in_notebooks]
     # A file keeps its name where a notebook has a namesake.
     names = iter([*program_names(paths), *program_names([*paths, *in_cells])[len(paths) :]])
-    cases = [case for program in found.programs for case in _cases(tree, next(names), program, origins)]
+    cases = [case for program in found.programs for case in _cases(tree, next(names), program, builds, hints)]
     cases += [case for each in found.in_notebooks for case in _notebook_cases(tree, next(names), each)]
     for case, name in zip(cases, unique([case.name for case in cases]), strict=True):
         case.name = name
     return ProposedProject(
         cases,
         left_out={tree.name(path): reason for path, reason in found.left_out.items()},
-        unsure=[tree.name(folder / LISTS) for folder in projects.unsure],
+        builds={tree.name(script): error for script, error in builds.tried.items()},
+        flags={tree.name(source): shown_flags([recipe]) for source, recipe in builds.recipes.items()},
         seen={kind: number for kind in _TELLING_FILES if (number := len(tree.with_suffix(kind)))},
     )
 
 
 def _naming_path(tree: Tree, program: Program) -> PurePosixPath:
     """The source's path, under the name that the repository gives the executable if it has to give one."""
-    path, built = PurePosixPath(tree.name(program.source)), program.cmake or program.make
-    executable = PurePosixPath(built.name).name if built else program.variant
+    path, built = PurePosixPath(tree.name(program.source)), program.build
+    executable = (
+        PurePosixPath(built.name).stem if built and not built.runs else built.name if built else program.variant
+    )
     return path.parent / f"{executable}{path.suffix}" if executable else path
 
 
@@ -100,14 +113,16 @@ def _notebook_path(tree: Tree, found: CellProgram) -> PurePosixPath:
     return folder / (f"{program.name}-{program.nth}.cu" if program.nth > 1 else f"{program.name}.cu")
 
 
-def _cases(tree: Tree, name: str, program: Program, origins: Origins) -> Iterator[ProposedCase]:
+def _cases(tree: Tree, name: str, program: Program, builds: OwnBuilds, hints: Hints) -> Iterator[ProposedCase]:
     recipe, built = program.recipe, build_settings(tree, program)
     case = ProposedCase(name, tree.name(program.source), built)
     case.flags_from = tree.name(recipe.origin) if recipe.origin and (recipe.flags or recipe.code) else None
-    target = program.cmake.program if program.cmake else program.make.name if program.make else recipe.output
+    target = program.build.settings.program if program.build else recipe.output
     case.outputs = (program.source.stem, PurePosixPath(target or "").name)
     for source, origin in program.origins.items() if "sources" in built else ():
-        case.copied[tree.name(source)] = {tree.name(origin): origins.shown(source, origin, program.toolchain)}
+        shown = [builds.recipes.get(source), *hints.recipes(source, program.toolchain)]
+        flags = shown_flags(each for each in shown if each and each.origin == origin)
+        case.copied[tree.name(source)] = {tree.name(origin): flags}
     runs = program.invocations or [Invocation(name)]
     for run in runs:
         remarks = list(program.remarks)
@@ -206,9 +221,9 @@ def project_file(proposal: ProposedProject) -> str:
         "targets": ["t4", "h100", *(["mi210"] if has_hip else [])],
     }
     defaults = _shared(proposal.cases)
-    blocks = [["# Written by `cuda-evidence init`, and yours to edit.", *_lines(axes)]]
+    blocks = [["# Written by `cuda-evidence init`, and yours to edit.", *setting_lines(axes)]]
     if defaults:
-        blocks.append(["[defaults]", *_lines(defaults)])
+        blocks.append(["[defaults]", *setting_lines(defaults)])
     blocks += case_blocks(proposal.cases, defaults)
     if copied := copied_lines(proposal.cases):
         blocks.append(
@@ -225,7 +240,9 @@ def case_blocks(cases: Sequence[ProposedCase], defaults: Mapping[str, Value]) ->
         own = {key: value for key, value in case.settings.items() if implied.get(key) != value}
         if "notebook" in own and "flags" in defaults:
             own["flags"] = []
-        blocks.append([f"[case.{_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *_lines(own)])
+        blocks.append(
+            [f"[case.{_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *setting_lines(own)]
+        )
     return blocks
 
 
@@ -249,7 +266,7 @@ def _shared(cases: list[ProposedCase]) -> Settings:
     return shared
 
 
-def _lines(settings: Settings) -> list[str]:
+def setting_lines(settings: Settings) -> list[str]:
     lines = []
     for key, value in settings.items():
         line = f"{key} = {_format(value)}"

@@ -59,8 +59,10 @@ def _without_prose(command: str, code: str) -> str:
     marks = [word for word in unknown if _PROSE_WORD.fullmatch(word[0]) or word[0][-1] in ",.:"]
     if not marks or len(unknown) < 2:
         return command
-    # Only the words that lead up to the first mark without a gap belong to its sentence.
-    first = words.index(marks[0])
-    while words[first - 1] in unknown:
-        first -= 1
-    return command[: words[first].start()]
+    # The sentence reaches back over plain words, which the program may print too, to one that it compares with.
+    first = marks[0]
+    for word in reversed(words[start + 1 : words.index(first)]):
+        if not _PLAIN_WORD.fullmatch(word[0]) or re.search(rf'(?:cmp\s*\([^;"]*|[=!]=\s*)"{word[0]}"', code):
+            break
+        first = word if word in unknown else first
+    return command[: first.start()]

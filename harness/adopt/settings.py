@@ -8,11 +8,11 @@ from harness.adopt.obstacles import uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.recipe import Recipe
 from harness.adopt.run_lines import Invocation
-from harness.adopt.symbols import symbols_of, without_literals
 from harness.adopt.tree import Tree, is_file, joined
 from harness.model.settings import DEFAULT_FLAGS
 from harness.project.libraries import library_of
 from harness.project.packages import link_flags_of, package_of
+from harness.readers.source import without_literals
 from harness.text import lazy_regex
 
 Value = str | int | list[str] | Mapping[str, "Value"]
@@ -22,10 +22,10 @@ Settings = dict[str, Value]
 _DRIVER_CALL = lazy_regex(
     r"\bcu(?!C(?:add|sub|mul|div|abs|real|imag|fma|onj|omplex)|(?:Float|Double)Comp)[A-Z]\w+\s*\("
 )
+_OPENMP = lazy_regex(r"#\s*pragma\s+omp\b")
 _DEVICE_LAMBDA = lazy_regex(r"\]\s*(__host__\s+)?__device__")
 # That of the T4, the older of the two targets that `init` names.
 _OLDEST_TARGET = 75
-_CPP20_HEADERS = {"barrier", "bit", "concepts", "format", "latch", "numbers", "ranges", "source_location", "span"}
 # The oldest compute capability that compiles each, newest first.
 _CAPABILITIES = {
     "9.0": lazy_regex(r"\b(__cluster_dims__|this_cluster|wgmma\.|cp\.async\.bulk)"),
@@ -38,12 +38,15 @@ _NEEDS_ARGUMENTS = lazy_regex(r"\bif\s*\(\s*argc\s*(!=\s*[2-9]|<\s*[2-9]|<=\s*[1
 
 def build_settings(tree: Tree, program: Program) -> Settings:
     settings: Settings
-    if cmake := program.cmake:
-        build = {"system": "cmake", "folder": tree.name(cmake.project), "target": cmake.name, "program": cmake.program}
-        settings = {"build": {**build, "args": list(cmake.args)} if cmake.args else build}
-    elif make := program.make:
-        folder = tree.name(make.makefile.parent)
-        settings = {"build": {"system": "make", "folder": folder, "target": make.name, "program": make.name}}
+    if target := program.build:
+        own = target.settings
+        build: Settings = {
+            "system": own.system,
+            "folder": own.folder,
+            "target": own.target or "",
+            "program": own.program,
+        }
+        settings = {"build": {key: value for key, value in (build | {"args": list(own.args)}).items() if value}}
     else:
         folders = dict.fromkeys(folder for unit in program.units for folder in unit.include_dirs)
         settings = {
@@ -53,11 +56,15 @@ def build_settings(tree: Tree, program: Program) -> Settings:
             "include_dirs": [tree.name(folder) for folder in folders],
         }
     if program.toolchain == "cuda":
-        settings |= {"libraries": _libraries(program), "code": list(program.recipe.code), "needs": _needs(program)}
+        settings |= {
+            "libraries": _libraries(program),
+            "code": [] if target else list(program.recipe.code),
+            "needs": _needs(program),
+        }
     settings = {key: value for key, value in (settings | {"packages": packages_of(program)}).items() if value}
     if not program.runs:
         return settings | {"run": False}
-    if not uses_gpu(program.units, program.toolchain):
+    if not uses_gpu(program.units):
         settings["gpu"] = False
     if (waived := program.units[0].macros.get("EXIT_WAIVED") or "").isdecimal():
         settings["waived"] = int(waived)
@@ -72,17 +79,18 @@ def notebook_settings(tree: Tree, found: CellProgram, run_line: int) -> Settings
     folders = [folder for unit in found.units for folder in unit.include_dirs if folder != found.notebook.parent]
     settings: Settings = {
         "notebook": {**named, **counts},
-        "include_dirs": [tree.name(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
+        "include_dirs": [tree.name(folder) for folder in dict.fromkeys(folders) if folder.is_relative_to(tree.root)],
         "libraries": [name for name in _libraries(program) if name != "openmp"],
         "packages": packages_of(program),
         "needs": _needs(program),
     }
     settings = {key: value for key, value in settings.items() if value}
-    return settings if uses_gpu(found.units, "cuda") else settings | {"gpu": False}
+    return settings if uses_gpu(found.units) else settings | {"gpu": False}
 
 
 def packages_of(program: Program) -> list[str]:
-    return sorted(set(filter(None, (package_of(header) for unit in program.units for header in unit.missing))))
+    named = (package_of(header) for unit in program.units for header in unit.missing)
+    return sorted({*filter(None, named), *(program.build.case.packages if program.build else ())})
 
 
 def needs_arguments(program: Program) -> bool:
@@ -91,7 +99,7 @@ def needs_arguments(program: Program) -> bool:
 
 def _flags(program: Program) -> list[str]:
     flags = list(program.recipe.flags or DEFAULT_FLAGS)
-    if _CPP20_HEADERS & _headers(program) and not any("std=c++2" in flag for flag in flags):
+    if any(unit.needs_cpp20 for unit in program.units) and not any("std=c++2" in flag for flag in flags):
         flags = ["-std=c++20", *(flag for flag in flags if "std=" not in flag)]
     spelled = " ".join(flags)
     flags += [flag for flag, sign in _implied_flags(program) if sign not in spelled]
@@ -105,7 +113,7 @@ def _flags(program: Program) -> list[str]:
 def _implied_flags(program: Program) -> Iterator[tuple[str, str]]:
     """Each flag that the code cannot do without, and a piece that all its spellings share."""
     is_cuda = program.toolchain == "cuda"
-    if any(symbols_of(unit).needs_device_linking for unit in program.units):
+    if program.needs_device_linking:
         yield "-rdc=true" if is_cuda else "-fgpu-rdc", "rdc"
     if not is_cuda:
         if _uses_openmp(program):
@@ -118,12 +126,11 @@ def _implied_flags(program: Program) -> Iterator[tuple[str, str]]:
 
 
 def _headers(program: Program) -> set[str]:
-    return {header for unit in program.units for header in unit.provided}
+    return {header for unit in program.units for header in unit.headers}
 
 
 def _uses_openmp(program: Program) -> bool:
-    pragmas = (pragma for unit in program.units for pragma in unit.pragmas)
-    return "omp.h" in _headers(program) or any(pragma.split()[:1] == ["omp"] for pragma in pragmas)
+    return "omp.h" in _headers(program) or any(_OPENMP.search(unit.text) for unit in program.units)
 
 
 def _libraries(program: Program) -> list[str]:
@@ -133,15 +140,15 @@ def _libraries(program: Program) -> list[str]:
         libraries.add("driver")
     if _uses_openmp(program):
         libraries.add("openmp")
-    return sorted(libraries.union(program.cmake.libraries if program.cmake else ()))
+    return sorted(libraries.union(program.build.libraries if program.build else ()))
 
 
 def _needs(program: Program) -> list[str]:
     """What the architecture that was dropped from the repository's command stood for."""
-    code = "\n".join(unit.certain for unit in program.units)
+    code = "\n".join(code for unit in program.units for code in unit.code.values())
     needed = [float(capability) for capability, sign in _CAPABILITIES.items() if sign.search(code)]
-    if program.cmake and program.cmake.oldest > _OLDEST_TARGET:
-        needed.append(program.cmake.oldest / 10)
+    if program.build and program.build.oldest > _OLDEST_TARGET:
+        needed.append(program.build.oldest / 10)
     return [f"cc>={max(needed)}"] if needed else []
 
 

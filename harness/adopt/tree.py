@@ -1,10 +1,10 @@
 """The files of a repository that may belong to a program."""
 
+import codecs
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.readers.shell import SOURCE_SUFFIXES
@@ -24,7 +24,6 @@ class Tree:
         self.left_out: dict[Path, str] = {}
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._texts: dict[Path, str] = {}
-        self._held: dict[Path, str] = {}
         for folder, subfolders, names in os.walk(root, onerror=self._note_unreadable):
             subfolders[:] = self._folders_to_enter(Path(folder), subfolders)
             for name in sorted(names):
@@ -36,8 +35,6 @@ class Tree:
 
     def text(self, path: Path) -> str:
         """Empty for what is absent or cannot be read."""
-        if path in self._held:
-            return self._held[path]
         if path not in self._texts:
             try:
                 text = decode_file(path.read_bytes()) if path.is_file() else ""
@@ -55,18 +52,6 @@ class Tree:
     def with_suffix(self, suffix: str) -> list[Path]:
         named = (paths for name, paths in self._by_name.items() if name.endswith(suffix) and name[0] != ".")
         return sorted(path for paths in named for path in paths)
-
-    def has(self, path: Path) -> bool:
-        return path in self._held or is_file(path)
-
-    @contextmanager
-    def holding(self, texts: dict[Path, str]) -> Iterator[None]:
-        """Within the block, the tree reads as if these files had been written."""
-        self._held = texts
-        try:
-            yield
-        finally:
-            self._held = {}
 
     def folders_above(self, path: Path) -> list[Path]:
         """From the file's own folder up to the root."""
@@ -105,6 +90,9 @@ class Tree:
             return "its name is not printable text"
         if not os.access(path, os.R_OK):
             return "cannot be read"
+        with path.open("rb") as stream:
+            if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                return "is saved as UTF-16, which nvcc cannot read on Linux; save it as UTF-8"
         if path.is_symlink():
             real = path.resolve()
             if not real.is_relative_to(self.root):

@@ -1,192 +1,159 @@
-"""A source file as the compiler would see it: its includes followed or known as the toolkit's, and no dead branch."""
+"""A source file as nvcc's preprocessor gives it: includes followed, dead branches gone, and macros unexpanded."""
 
-import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from harness.adopt.conditions import PREDEFINED, Branch, holds
 from harness.adopt.recipe import Recipe
-from harness.adopt.tree import Tree, joined, nearest
-from harness.model.settings import ToolchainName
+from harness.adopt.tree import Tree, is_file, joined, nearest
+from harness.errors import Unavailable
+from harness.machine.runners.base import Completed
+from harness.model.cell import Cell, ToolkitSpec
+from harness.model.settings import Case, ToolchainName
 from harness.project.libraries import library_of
-from harness.readers.source import without_comments
-from harness.text import lazy_regex
+from harness.readers.diagnostics import read_diagnostics
+from harness.readers.source import without_comments, without_literals
+from harness.stages.building.builder import scratch_folder
+from harness.stages.building.probes import ToolkitProbe
+from harness.text import decode_output, last_line, lazy_regex
 
-_DIRECTIVE = lazy_regex(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)$", re.MULTILINE)
-_HEADER = lazy_regex(r'"([^"]+)"|<([^>]+)>')
-_DEFINITION = lazy_regex(r"(\w+)(\([^)]*\))?\s*(.*)")
-_CONDITIONS = {
-    "if": "{}",
-    "ifdef": "defined {}",
-    "ifndef": "!defined {}",
-    "elif": "{}",
-    "elifdef": "defined {}",
-    "elifndef": "!defined {}",
-    "else": "1",
+_OPTIONS: dict[ToolchainName, tuple[str, ...]] = {
+    "cuda": ("-x=cu", "-arch=sm_75"),
+    "hip": ("-x=c++", "-U__NVCC__", "-D__HIP__", "-D__HIPCC__", "-D__HIP_PLATFORM_AMD__"),
 }
-_DEEPEST_INCLUDE = 100
-_C = """
-    assert complex ctype errno fenv float inttypes iso646 limits locale math omp setjmp signal stdalign stdarg stdatomic
-    stdbool stddef stdint stdio stdlib stdnoreturn string tgmath time uchar wchar wctype
-"""
-_POSIX = """
-    aio alloca byteswap cpuid cxxabi dirent dlfcn elf endian err error execinfo fcntl features fnmatch ftw getopt glob
-    grp iconv ifaddrs langinfo libgen link malloc memory mqueue netdb poll pthread pwd regex sched search semaphore
-    spawn strings syscall sysexits syslog termios threads ucontext unistd utime values wait wordexp [a-z0-9]+intrin
-"""
-_STANDARD = lazy_regex(rf"[a-z_]+|({'|'.join(_C.split())})\.h")
-_SYSTEM = lazy_regex(
-    rf"({'|'.join(_POSIX.split())})\.h|(arpa|asm|bits|experimental|ext|linux|net|netinet|parallel|sys|tr1)/.+"
-)
-# Headers that only some toolkits have are here too: their loss is what a release check is for.
-_TOOLKIT: dict[ToolchainName, re.Pattern[str]] = {
-    "cuda": lazy_regex(
-        r"(cooperative_groups|crt|cub|cuda|nv|thrust)/.+"
-        r"|(builtin_types|channel_descriptor|common_functions|cooperative_groups|cuComplex|cuda|cudaTypedefs"
-        r"|cuda_(awbarrier\w*|bf16|device_runtime_api|fp\d+|occupancy|pipeline\w*|runtime|runtime_api|stdint)"
-        r"|cuda_(surface|texture)_types|device_(atomic_functions|double_functions|functions|launch_parameters|types)"
-        r"|driver_(functions|types)|host_(config|defines)|library_types|math_(constants|functions)|mma|sm_\d+_\w+"
-        r"|(surface|texture|vector)_(\w*functions|types))\.h(pp)?"
-    ),
-    "hip": lazy_regex(r"hip/.+"),
-}
+_LINE_MARKER = lazy_regex(r'^# \d+ "(.*)"[ \d]*\n', re.MULTILINE)
+_INCLUDE = lazy_regex(r'^#include (["<])(.+)[">]', re.MULTILINE)
+_DEFINITION = lazy_regex(r"^#define (\w+)(?:\([^)]*\))? ?(.*)", re.MULTILINE)
+_DIRECTIVE = lazy_regex(r"^#(?:include|define|undef) .*", re.MULTILINE)
+_NOT_FOUND = lazy_regex(r"fatal error: (.+): No such file or directory")
+_TEST = lazy_regex(r"^[ \t]*(?:TYPED_)?TEST(?:_[FP])?\s*\(", re.MULTILINE)
+_MAIN = lazy_regex(r"(?:^|\b(?:int|void|auto)\s+)main\s*\([^;{}]*\)[^;{}]*\{", re.MULTILINE)
+_CPP20_HEADERS = {"barrier", "bit", "concepts", "format", "latch", "numbers", "ranges", "source_location", "span"}
+# Only some toolkits have some of these, and their loss is what a release check is for.
+_OF_CUDA = lazy_regex(r"(cooperative_groups|crt|cub|cuda|nv|thrust)/.+|cuda_fp\d+\.h")
+# The C library has these too, but in quotes they mean a repository's own.
+_OFTEN_OWN = {"err.h", "error.h", "features.h", "link.h", "memory.h", "search.h", "values.h"}
 
 
 @dataclass
 class TranslationUnit:
-    """`code` has what is compiled from each file; `certain` leaves out what only some toolkits or GPUs compile."""
+    """`code` has what is compiled from each of the repository's files, and `headers` all that those include."""
 
     source: Path
-    macros: dict[str, str | None]
-    code: dict[Path, str] = field(default_factory=dict)
-    certain: str = ""
-    pragmas: list[str] = field(default_factory=list)
-    provided: list[str] = field(default_factory=list)
+    code: dict[Path, str]
+    macros: dict[str, str] = field(default_factory=dict)
+    headers: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    # The undefined macros that conditions ask after, and those of which one would avert an #error.
-    tested: list[str] = field(default_factory=list)
-    choices: list[str] = field(default_factory=list)
+    # Each #error that is reached, after the text of its file up to there.
+    errors: list[tuple[str, str]] = field(default_factory=list)
     include_dirs: list[Path] = field(default_factory=list)
 
-    @functools.cached_property
+    @cached_property
     def text(self) -> str:
         """All code, with the bodies of macros."""
-        return "\n".join([*self.code.values(), *filter(None, self.macros.values())])
+        return "\n".join([*self.code.values(), *self.macros.values()])
+
+    @cached_property
+    def has_main(self) -> bool:
+        return bool(_MAIN.search(without_literals(self.text)))
+
+    @cached_property
+    def starts(self) -> bool:
+        """Whether it has a `main`, or tests for GoogleTest's."""
+        return self.has_main or ("gtest" in map(library_of, self.headers) and bool(_TEST.search(self.text)))
+
+    @property
+    def needs_cpp20(self) -> bool:
+        return not _CPP20_HEADERS.isdisjoint(self.headers)
 
 
-def read_unit(tree: Tree, source: Path, recipe: Recipe, toolchain: ToolchainName) -> TranslationUnit:
-    unit = TranslationUnit(source, {**PREDEFINED[toolchain], **recipe.macros})
-    _Preprocessor(tree, unit, recipe.include_dirs, toolchain).read(source, certain=True, depth=0)
-    return unit
+class Preprocessor:
+    def __init__(self, tree: Tree, probe: ToolkitProbe, toolkit: ToolkitSpec) -> None:
+        self.tree, self.probe, self.toolkit = tree, probe, toolkit
+        self._units: dict[object, TranslationUnit] = {}
 
+    def run(self, argv: Sequence[str], libraries: Sequence[str] = (), packages: Sequence[str] = ()) -> Completed:
+        case = Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
+        return self.probe.run(Cell(case, self.toolkit, None), argv)
 
-@functools.lru_cache(maxsize=4096)
-def _pieces(text: str) -> list[tuple[str, str]]:
-    """Each directive with its argument, and between them each stretch of code under the directive ""."""
-    code, *rest = _DIRECTIVE.split(without_comments(text.replace("\\\n", " ")))
-    pieces = [("", code)]
-    for directive, argument, following in zip(rest[0::3], rest[1::3], rest[2::3], strict=True):
-        pieces += [(directive, argument.strip()), ("", following)]
-    return pieces
+    def read(self, source: Path, recipe: Recipe, toolchain: ToolchainName) -> TranslationUnit:
+        options = (*_OPTIONS[toolchain], *(flag for flag in recipe.flags if flag.startswith(("-D", "-U", "-std="))))
+        if (key := (source, options, recipe.include_dirs)) not in self._units:
+            with scratch_folder(self.probe.work) as scratch:
+                # So deep that a name which starts with `..` stays inside.
+                unit = self._read(source, options, list(recipe.include_dirs), scratch.joinpath(*"abcdef"))
+            unit.missing = [name for name in unit.missing if not (toolchain == "hip" and name.startswith("hip/"))]
+            self._units[key] = unit
+        return self._units[key]
 
-
-@dataclass
-class _Preprocessor:
-    tree: Tree
-    unit: TranslationUnit
-    search: tuple[Path, ...]
-    toolchain: ToolchainName
-
-    def read(self, path: Path, *, certain: bool, depth: int) -> None:
-        if path in self.unit.code or depth > _DEEPEST_INCLUDE:
-            return
-        self.unit.code[path] = ""
-        branches: list[Branch] = []
-        code, certain_code = [], []
-        for directive, argument in _pieces(self.tree.text(path)):
-            if directive in _CONDITIONS or directive == "endif":
-                self._branch(branches, directive, argument)
-                continue
-            states = {branch.compiled for branch in branches}
-            if False in states:
-                continue
-            surely = certain and None not in states
-            if directive == "include":
-                self._include(argument, path, certain=surely, depth=depth)
-            elif directive:
-                if directive == "error" and surely and branches and len(branches[-1].tested) > 1:
-                    self.unit.choices += branches[-1].tested
-                self._apply(directive, argument, certain=surely)
+    def _read(self, source: Path, options: Sequence[str], folders: list[Path], empty: Path) -> TranslationUnit:
+        """A header that is not found is looked for in the repository, or else stood in for by an empty file."""
+        absent: list[str] = []
+        while True:
+            # nvcc hands its words to a shell, and splits some at commas, so odd names are reached through links.
+            links = {_link(empty, place, each): each for place, each in enumerate([source.parent, *folders])}
+            own, *searched = links
+            (main := empty / "main.cu").write_text(f"#include <{own.name}/{source.name}>\n", encoding="utf-8")
+            includes = [f"-I{folder}" for folder in (*searched, empty)]
+            done = self.run(["nvcc", "-E", "-Xcompiler=-fdirectives-only,-dI", *options, *includes, str(main)])
+            log = decode_output(done.stderr)
+            if done.exit is None or not (done.stdout or read_diagnostics(log)[0]):
+                raise Unavailable(f"nvcc could not read {self.tree.name(source)}: {last_line(log)}", "see `doctor`")
+            unit = self._unit(source, decode_output(done.stdout), log, links, folders)
+            header = match[1] if (match := _NOT_FOUND.search(log)) else ""
+            wanted = [header, *_OFTEN_OWN.intersection(name for name in unit.headers if self._is_quoted(name, unit))]
+            if more := [each for name in wanted if (each := self._folder_with(name, source)) and each not in folders]:
+                folders += more
+            elif header and header not in absent and joined(empty, header).is_relative_to(empty.parents[5]):
+                absent.append(header)
+                joined(empty, header).parent.mkdir(parents=True, exist_ok=True)
+                joined(empty, header).touch()
             else:
-                code.append(argument)
-                certain_code.append(argument if surely else "")
-        self.unit.code[path] = "".join(code)
-        self.unit.certain += "".join(certain_code)
+                if header or not done.stdout:
+                    unit.code[source] = without_comments(self.tree.text(source))
+                names = dict.fromkeys(filter(None, [*absent, header]))
+                unit.missing = [name for name in names if not (library_of(name) or _OF_CUDA.fullmatch(name))]
+                return unit
 
-    def _branch(self, branches: list[Branch], directive: str, argument: str) -> None:
-        if directive.startswith("if"):
-            branches.append(Branch())
-        if branches and directive == "endif":
-            branches.pop()
-        elif branches:
-            condition = _CONDITIONS[directive].format(argument)
-            branches[-1].enter(holds(condition, self.unit.macros))
-            names = re.findall(r"\b(?!defined\b)[A-Za-z]\w*", condition)
-            tested = [name for name in names if name not in self.unit.macros]
-            branches[-1].tested += tested
-            self.unit.tested += tested
+    def _is_quoted(self, header: str, unit: TranslationUnit) -> bool:
+        return header in _OFTEN_OWN and any(f'"{header}"' in self.tree.text(path) for path in unit.code)
 
-    def _apply(self, directive: str, argument: str, *, certain: bool) -> None:
-        if directive == "define" and (definition := _DEFINITION.match(argument)):
-            self.unit.macros[definition[1]] = definition[3] if certain else None
-        elif directive == "undef":
-            self.unit.macros.pop(argument, None)
-        elif directive == "pragma":
-            self.unit.pragmas.append(argument)
-        elif directive == "error" and certain:
-            self.unit.errors.append(argument)
-
-    def _include(self, argument: str, includer: Path, *, certain: bool, depth: int) -> None:
-        spelled = _HEADER.match(self.unit.macros.get(argument) or argument)
-        if not spelled:
-            return
-        header = spelled[1] or spelled[2]
-        if spelled[1] and self.tree.has(beside := joined(includer.parent, header)):
-            self.read(beside, certain=certain, depth=depth + 1)
-        elif folder := self._folder_with(header, includer, quoted=bool(spelled[1])):
-            if folder not in self.unit.include_dirs:
-                self.unit.include_dirs.append(folder)
-            self.read(joined(folder, header), certain=certain, depth=depth + 1)
-        elif is_provided(header, self.toolchain) or library_of(header):
-            self.unit.provided.append(header)
-        elif certain:
-            self.unit.missing.append(header)
-
-    def _folder_with(self, header: str, includer: Path, *, quoted: bool) -> Path | None:
-        """An include folder that the repository names, or else the nearest that would do."""
-        named = [folder for folder in self.search if self.tree.has(joined(folder, header))]
-        if library_of(header) == "gtest":
-            # A copy in the repository would need its sources built too.
-            return None
-        if named or (is_reserved if quoted else is_provided)(header, self.toolchain):
-            return next(iter(named), None)
-        matches = self.tree.ending_in(header)
-        folder = nearest(matches, includer).parents[len(Path(header).parts) - 1] if matches else None
+    def _folder_with(self, header: str, source: Path) -> Path | None:
+        matches = self.tree.ending_in(header) if header and not library_of(header) else []
+        folder = nearest(matches, source).parents[len(Path(header).parts) - 1] if matches else None
         return folder if folder and folder.is_relative_to(self.tree.root) else None
 
+    def _unit(self, source: Path, text: str, log: str, links: dict[Path, Path], folders: list[Path]) -> TranslationUnit:
+        def own_path(spelled: str) -> Path | None:
+            inside = ((real, spelled.removeprefix(f"{link}/")) for link, real in links.items())
+            return next((joined(real, rest.replace('\\"', '"')) for real, rest in inside if rest != spelled), None)
 
-def is_from_toolkit(header: str, toolchain: ToolchainName) -> bool:
-    if _TOOLKIT[toolchain].fullmatch(header):
-        return True
-    return toolchain == "cuda" and not _STANDARD.fullmatch(header) and library_of(header) not in (None, "gtest")
+        texts = {source: ""}
+        _, *pieces = _LINE_MARKER.split(text)
+        for spelled, piece in zip(pieces[::2], pieces[1::2], strict=True):
+            if path := own_path(spelled):
+                texts[path] = texts.get(path, "") + piece
+        unit = TranslationUnit(source, {})
+        for path, written in texts.items():
+            code = without_comments(written)
+            unit.code[path] = _DIRECTIVE.sub("", code)
+            unit.macros |= _DEFINITION.findall(code)
+            for opening, header in _INCLUDE.findall(code):
+                unit.headers.append(header)
+                if opening == "<" or not is_file(joined(path.parent, header)):
+                    unit.include_dirs += [each for each in folders if joined(each, header) in texts][:1]
+        for error in read_diagnostics(log)[0]:
+            if error.message.startswith("#error") and (path := own_path(error.file or "")):
+                before = self.tree.text(path).split("\n")[: error.line]
+                unit.errors.append(("\n".join(before), error.message))
+        return unit
 
 
-def is_reserved(header: str, toolchain: ToolchainName) -> bool:
-    """Whether the name means the compiler's header even in quotes, as "math.h" does and "error.h" does not."""
-    return bool(_STANDARD.fullmatch(header)) or is_from_toolkit(header, toolchain)
-
-
-def is_provided(header: str, toolchain: ToolchainName) -> bool:
-    return bool(_SYSTEM.fullmatch(header)) or is_reserved(header, toolchain)
+def _link(folder: Path, place: int, target: Path) -> Path:
+    link = folder / f"folder-{place}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not link.is_symlink():
+        link.symlink_to(target)
+    return link

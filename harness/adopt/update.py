@@ -1,15 +1,25 @@
-"""Adding the cases of new programs to a harness.toml, and changing nothing that is in it."""
+"""Adding the cases of new programs to a harness.toml, and moving cases to the build that their flags came from."""
 
 import posixpath
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 
-from harness.adopt.proposal import ProposedCase, ProposedProject, case_blocks, copied_lines, unique
+from harness.adopt.proposal import ProposedCase, ProposedProject, case_blocks, copied_lines, setting_lines, unique
 from harness.errors import UsageError
 from harness.files import PROJECT_FILE, read_bytes, write_atomically
 from harness.pipeline.coverage import is_excluded, recorded_builds
 from harness.project.load import Project, load_project
 from harness.stages.building.builders import builder_for
+from harness.text import lazy_regex
+
+_BY_HAND = "copy the cases from `cuda-evidence init --print`"
+_BUILDING_KEY = lazy_regex(
+    r"""^[ \t]*(?:sources|flags|include_dirs|code)[ \t]*=[ \t]*"""
+    r"""(?:\[(?:"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[^\]"'#])*+\])?.*\n""",
+    re.MULTILINE,
+)
 
 
 def new_cases(project: Project, proposal: ProposedProject) -> ProposedProject:
@@ -43,10 +53,35 @@ def new_cases(project: Project, proposal: ProposedProject) -> ProposedProject:
         for path, reason in proposal.left_out.items()
         if path not in taken and not is_excluded(path, project.settings.exclude)
     }
-    return ProposedProject(cases, left_out, proposal.unsure, proposal.seen)
+    return replace(proposal, cases=cases, left_out=left_out)
 
 
-def append_cases(project: Project, proposal: ProposedProject) -> None:
+def movable_cases(project: Project, proposal: ProposedProject) -> dict[str, ProposedCase]:
+    """Each case that compiles what Make or CMake builds, with that build's case. One with its own macros stays."""
+    moves = {}
+    for name, case in project.cases.items():
+        source = builder_for(case).source_files()[0] if case.sources and not case.notebook else ""
+        known = " ".join([proposal.flags.get(source, ""), *project.settings.copied.get(source, {}).values()])
+        built = [each for each in proposal.cases if each.source == source and "build" in each.settings]
+        is_plain = all(flag in known for flag in case.flags if flag.startswith("-D"))
+        if built and is_plain and case.file == PROJECT_FILE and "@" not in name:
+            moves[name] = next((each for each in built if each.name == name), built[0])
+    return moves
+
+
+def _moved(text: str, name: str, case: ProposedCase) -> str:
+    """The text with a case's building keys replaced, and all else as it was."""
+    heading = rf"""^\[case\.["']?{re.escape(name)}["']?\].*\n"""
+    if not (table := re.search(rf"({heading})((?:(?!\[).*\n)*)", text, re.MULTILINE)):
+        raise UsageError(f"{PROJECT_FILE} has no table [case.{name}], so it was not changed", _BY_HAND)
+    kept = _BUILDING_KEY.sub("", table[2])
+    wanted = (key for key in ("build", "libraries", "packages", "needs") if not re.search(rf"(?m)^{key}\b", kept))
+    lines = setting_lines({key: case.settings[key] for key in wanted if key in case.settings})
+    newline = "\r\n" if "\r\n" in text else "\n"
+    return text[: table.end(1)] + "".join(line + newline for line in lines) + kept + text[table.end() :]
+
+
+def update_cases(project: Project, proposal: ProposedProject, moves: Mapping[str, ProposedCase]) -> None:
     """The file is put back as it was if the result does not load."""
     path = project.root / PROJECT_FILE
     before = read_bytes(path)
@@ -56,6 +91,8 @@ def append_cases(project: Project, proposal: ProposedProject) -> None:
         return b"".join(line.encode() + newline for line in lines)
 
     text = before + (newline if before and not before.endswith(b"\n") else b"")
+    for name, case in moves.items():
+        text = _moved(text.decode(), name, case).encode()
     blocks = case_blocks(proposal.cases, project.settings.defaults)
     copied = copied_lines(proposal.cases, known=project.settings.copied)
     if table := re.search(rb"^\[copied\][^\n]*\n", text, re.MULTILINE):
@@ -69,5 +106,5 @@ def append_cases(project: Project, proposal: ProposedProject) -> None:
         write_atomically(path, before)
         raise UsageError(
             f"{PROJECT_FILE} would not load with the new cases, so it was not changed: {error.cause}",
-            "copy them from `cuda-evidence init --print`",
+            _BY_HAND,
         ) from error

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         checkout = Checkout(project.root, scratch)
         trials = Trials(project, selection, checkout, options, terminal_progress())
         search = Search(checkout, trials, header_lookup(project.root))
-        search.complete(whole_project=not selection.cases)
+        search.complete()
     files = checkout.files_with(search.edits)
     if files:
         checkout.require_unchanged([*files, *trials.needed])

@@ -6,19 +6,17 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from harness.adopt.cmake_query import ask_cmake
-from harness.adopt.origins import changed_origins
+from harness.adopt.origins import changed_flags
+from harness.adopt.own_builds import LISTS
 from harness.adopt.proposal import ProposedProject, project_file, propose
 from harness.adopt.starters import NOTEBOOK, colab_notebook, noxfile
-from harness.adopt.update import append_cases, new_cases
-from harness.errors import ExitStatus, UsageError
+from harness.adopt.update import movable_cases, new_cases, update_cases
+from harness.errors import ExitStatus, Unavailable, UsageError
 from harness.files import read_text, write_atomically
 from harness.pipeline.machine import Options, open_machine
-from harness.project.axes import find_toolkit
 from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
-from harness.stages.building.probes import FlagProbe
 from harness.text import count, in_words, visible
 
 EXAMPLES = (
@@ -31,6 +29,7 @@ EXAMPLES = (
 )
 
 
+_CMAKE_REMEDY = "pass any settings that it lacks, like --cmake-arg=-DNAME=VALUE"
 _SKELETON = """\
 toolkits = ["12.6", "13.0"]
 
@@ -53,13 +52,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode.add_argument("--update", action="store_true", help="add cases for new programs, and change nothing else")
     mode.add_argument("--check", action="store_true", help="write nothing, and exit 1 if --update would add a case")
     mode.add_argument("--colab", action="store_true", help=f"also write {NOTEBOOK}, which records on Colab")
-    parser.add_argument("--ask-cmake", action="store_true", help="configure a copy, and take the targets from CMake")
+    parser.add_argument("--ask-cmake", action="store_true", help="stop if CMake cannot configure the project")
+    parser.add_argument("--move", action="store_true", help="with --update, move cases to their Make or CMake build")
     parser.add_argument(
         "--cmake-arg",
         action="append",
         default=[],
         metavar="ARG",
-        help="with --ask-cmake, an argument for CMake, as in --cmake-arg=-DX=1",
+        help="an argument for CMake, as in --cmake-arg=-DX=1",
     )
     add_json_option(parser)
 
@@ -68,8 +68,8 @@ def run(args: argparse.Namespace) -> int:
     root = Path.cwd().resolve()
     if args.print and args.json == "-":
         raise UsageError("--print and --json - both write to standard output", "give --json a file")
-    if args.cmake_arg and not args.ask_cmake:
-        raise UsageError("--cmake-arg works only with --ask-cmake", "add --ask-cmake")
+    if args.move and not args.update:
+        raise UsageError("--move works only with --update", "add --update")
     if args.update or args.check:
         return _update(args)
     if args.colab and os.path.lexists(root / NOTEBOOK):
@@ -105,31 +105,41 @@ def run(args: argparse.Namespace) -> int:
 
 def _propose(root: Path, args: argparse.Namespace) -> ProposedProject:
     within = [_inside(root, name) for name in args.paths]
-    if not args.ask_cmake:
-        return propose(root, within)
-    progress = terminal_progress()
-    with open_machine(Options(command="init"), progress) as machine:
-        prober = FlagProbe(root, machine.runner_for, machine.work, progress)
-        # The older of the two toolkits that a new project names, which takes the most architectures.
-        toolkit = find_toolkit("12.6", {}, root)
-        return propose(root, within, lambda tree: ask_cmake(tree, prober, toolkit, args.cmake_arg))
+    with open_machine(Options(command="init"), terminal_progress()) as machine:
+        proposal = propose(root, machine, within, args.cmake_arg)
+    for script, error in proposal.builds.items():
+        if error and args.ask_cmake and script.endswith(LISTS):
+            raise Unavailable(f"CMake cannot configure {script}: {error}", _CMAKE_REMEDY)
+    return proposal
 
 
 def _update(args: argparse.Namespace) -> int:
     project = load_project()
-    proposal = new_cases(project, _propose(project.root, args))
-    changed, written = changed_origins(project), []
+    found = _propose(project.root, args)
+    proposal, movable, written = new_cases(project, found), movable_cases(project, found), []
+    if not args.check and (proposal.cases or (args.move and movable)):
+        update_cases(project, proposal, movable if args.move else {})
+        project, written = load_project(project.root), ["harness.toml"]
+    changed = changed_flags(project, found.flags)
     lines = [*_left_out(proposal), *changed]
+    if movable and args.move:
+        lines.append(f"moved to their Make or CMake build: {in_words(list(movable))}; record them again")
+    elif movable:
+        lines.append(
+            f"compiled directly, though Make or CMake builds them: {in_words(list(movable))}; "
+            "`cuda-evidence init --update --move` moves them to that build"
+        )
     lines += [f"{'new' if args.check else 'added'}: {case.name} ({case.source})" for case in proposal.cases]
     lines += [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
     if not proposal.cases:
         lines.append("no case to add")
     elif args.check:
         lines.append("add them with `cuda-evidence init --update`, or name their files in exclude")
-    else:
-        append_cases(project, proposal)
-        written = ["harness.toml"]
-    emit(args.json, _document(proposal, written) | {"changed_flags": changed}, "\n".join(map(visible, lines)))
+    emit(
+        args.json,
+        _document(proposal, written) | {"changed_flags": changed, "movable": list(movable)},
+        "\n".join(map(visible, lines)),
+    )
     return ExitStatus.PROBLEM if args.check and (proposal.cases or changed) else ExitStatus.OK
 
 
@@ -171,9 +181,9 @@ def _left_out(proposal: ProposedProject) -> list[str]:
     lines = ["left out:"] if by_reason else []
     for reason, paths in by_reason.items():
         lines += [f"  {paths[0]}: {reason}"] if len(paths) == 1 else [f"  {reason}:", *(f"    {p}" for p in paths)]
-    if proposal.unsure:
-        files = proposal.unsure[0] + (f" and {len(proposal.unsure) - 1:,} more" if proposal.unsure[1:] else "")
-        lines.append(f"{files} has targets that only CMake can list; --ask-cmake configures a copy and asks CMake")
+    for script, error in proposal.builds.items():
+        remedy = f"; {_CMAKE_REMEDY}" if script.endswith(LISTS) else ""
+        lines.append(f"{script} failed on a copy: {error}{remedy}" if error else f"ran {script} on a copy")
     return lines
 
 
@@ -201,4 +211,5 @@ def _document(proposal: ProposedProject, written: list[str]) -> dict[str, object
             for case in proposal.cases
         ],
         "left_out": [{"path": path, "reason": reason} for path, reason in proposal.left_out.items()],
+        "builds": [{"path": path, "error": error} for path, error in proposal.builds.items()],
     }

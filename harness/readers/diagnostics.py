@@ -56,6 +56,7 @@ _LEADS_THERE = lazy_regex(
 _INSTANTIATED = lazy_regex(
     rf" +(?:detected during )?(?:instantiation|implicit generation) of .* at line {_LINE}(?: of (.+))?"
 )
+_EXPANSION = lazy_regex(rf"(?P<file>\S.*?):{_LINE}:\d+: note: in (?P<kind>expansion|definition) of macro ")
 _NOTE = lazy_regex(r"\S.*?\(\d+\): note\b")
 
 
@@ -83,6 +84,7 @@ def _messages(lines: Sequence[str]) -> Iterator[tuple[bool, Diagnostic]]:
                 text = [parts["message"], *_details(tool, lines, number + 1)]
                 is_warning, found = (parts.get("level") or "").lower() == "warning", _diagnostic(tool, text, parts)
                 if found.file and not is_warning:
+                    found.file, found.line = _use_of_macro(lines, number + 1) or (found.file, found.line)
                     found.reached_from = _instantiations(found.file, lines, number + 1) if tool == "cudafe" else above
                 yield is_warning, found
                 above = []
@@ -91,6 +93,14 @@ def _messages(lines: Sequence[str]) -> Iterator[tuple[bool, Diagnostic]]:
             # The includes above a note led to that note, and those above a template led only to its definition.
             if ": note: " in line or ": In instantiation of " in line:
                 above = []
+
+
+def _use_of_macro(lines: Sequence[str], start: int) -> tuple[str, int] | None:
+    """gcc puts an error inside a macro at the definition, and then lists the expansions, the outermost last."""
+    rest = (lines[number] for number in range(start, len(lines)))
+    block = takewhile(lambda line: line.startswith(" ") or _EXPANSION.match(line), rest)
+    uses = [use for use in map(_EXPANSION.match, block) if use and use["kind"] == "expansion"]
+    return (uses[-1]["file"], int(uses[-1]["line"])) if uses else None
 
 
 def _instantiations(file: str, lines: Sequence[str], start: int) -> list[Place]:

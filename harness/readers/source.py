@@ -37,6 +37,10 @@ def without_comments(text: str) -> str:
     return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or match["unclosed"] or " ", text)
 
 
+def without_literals(code: str) -> str:
+    return _QUOTED.sub('""', code)
+
+
 def normalised_code(text: str) -> str:
     """The text less comments, indentation and blank lines."""
 
@@ -79,7 +83,7 @@ def uses_managed_memory(symbols: frozenset[str] | None, sources: Iterable[str]) 
     text = "\n".join(sources)
     if "managed" not in text.lower() and "universal_" not in text:
         return False
-    code = _QUOTED.sub('""', text)
+    code = without_literals(text)
     if _POOL.search(code) or (_LATE_BINDING.search(code) and _LINKED.search(text)):
         return True
     return symbols is None and bool(_LINKED.search(code))

@@ -18,6 +18,7 @@ MISSING_INCLUDE = "missing-include"
 _WRONG_ARGUMENTS = lazy_regex(
     "too (?:few|many) arguments|is incompatible with parameter|no suitable (?:constructor|conversion)"
     "|no instance of overloaded function|(?:could not|cannot) convert|invalid conversion|no matching function"
+    r"|incompatible type for argument|passing argument \d+ of"
 )
 # Syntax errors that usually follow from an earlier error.
 _SYNTAX = lazy_regex(r"expected |type name is not allowed|this declaration has no storage class")
@@ -173,7 +174,7 @@ class _Explainer:
             searches.append((rf"(?:{wording})(?P<name>(?:sm|compute)_(?:{rule.architecture}))'", error.message))
         if rule.calls and _WRONG_ARGUMENTS.search(error.message):
             searches.append((rf"""\b(?P<name>{rule.calls})(?:_v\d)?["'(]""", error.message))
-            searches.append((rf"\b(?P<name>{rule.calls})\s*\(", error.statement))
+            searches.append((rf"\b(?P<name>{rule.calls})\s*[(,)]", error.statement))
         for pattern, text in searches:
             if match := re.search(pattern, text):
                 yield match.groupdict().get("name") or ""

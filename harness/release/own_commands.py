@@ -1,6 +1,7 @@
 """Trying a repository's own architectures and commands with each toolkit, since a case builds with the harness's."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,33 +9,37 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.adopt.cmake import BuildTarget, read_cmake
-from harness.adopt.cmake_script import LISTS, architectures_in, statements
 from harness.adopt.hints import Hints
-from harness.adopt.recipe import architectures_named
+from harness.adopt.own_builds import case_for, scripts_in
+from harness.adopt.recipe import architectures_named, read_arguments
 from harness.adopt.tree import Tree, joined
 from harness.errors import HarnessError, NotApplicable
 from harness.judge.stages import check_stage
 from harness.model.cell import Cell, architecture_number
 from harness.model.records import Build, Diagnostic, Provenance
-from harness.model.results import CommandPolicy, Finding
-from harness.model.settings import Case, ExternalBuild
+from harness.model.results import Finding
+from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
+from harness.model.versions import parse_version
 from harness.pipeline.coverage import is_excluded
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
-from harness.project.load import Project
+from harness.project.load import Project, source_reader
 from harness.readers.notebook import cell_name, split_cell_name
 from harness.readers.shell import SOURCE_SUFFIXES
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
+from harness.release.diagnosis import diagnose
+from harness.stages.building.batch import Toolkits
 from harness.stages.building.builders import builder_for
-from harness.stages.building.probes import FlagProbe
+from harness.stages.building.dry_run import DryRun
+from harness.stages.building.probes import ToolkitProbe
 from harness.stages.registry import stages_of
 from harness.text import lazy_regex
 
 # nvcc's other complaints, such as of a word of prose, say nothing about the author's options.
 _REFUSED_OPTION = lazy_regex(r"Unknown option '|is not defined for option")
-_SETS_ARCHITECTURES = lazy_regex(r"^(?!\s*REMOVE)[\s\S]*(?:\b(?:CMAKE_)?CUDA_ARCHITECTURES\b|-gencode|-arch)")
-_REFUSED_ARCHITECTURE = lazy_regex(r"(?:Unsupported gpu architecture|Value) '(?:sm|compute)_(\d+)")
+_REFUSED_ARCHITECTURE = lazy_regex(r"(?:Unsupported gpu architecture|Value) '((?:sm|compute)_\d+)")
+_MOST_LINES_TRIED = 12
 
 
 class _Shown(Struct, frozen=True):
@@ -42,22 +47,45 @@ class _Shown(Struct, frozen=True):
 
     words: tuple[str, ...]
     file: str
-    line: int
+    line: int | None
     # The architectures of the same command.
     beside: tuple[str, ...] = ()
-    # For what a CMake script names: whether it is given to the compiler outside every `if`.
-    unconditional: bool | None = None
 
 
 def add_rejected_flags(project: Project, machine: Machine, jobs: Sequence[Job]) -> None:
-    """Gives an `own_build` to each job whose toolkit rejects an option in the repository's own commands."""
-    commands = _OwnCommands(project, FlagProbe(project.root, machine.runner_for, machine.work, machine.progress))
+    """Gives an `own_build` to each job whose toolkit rejects the repository's own commands, or breaks a skeleton."""
+    toolkits = Toolkits(project.root, machine.runner_for, machine.progress)
+    commands = _OwnCommands(project, ToolkitProbe(toolkits, machine.work, use_cache=machine.options.use_cache))
+    expected = defaultdict(list)
     for job in jobs:
-        commands.try_for(job, machine.options.policy)
+        if (build := job.built.build) and check_stage(job.observation(machine.options.policy), Stage.BUILD).expected:
+            expected[job.cell.case.name, job.cell.target].append((build, job))
+        else:
+            commands.try_for(job)
+    for series in expected.values():
+        (oldest, _), *newer = sorted(series, key=lambda pair: parse_version(pair[0].provenance.cuda or ""))
+        for build, job in newer:
+            if errors := _new_errors(oldest, build, job.cell.case, project.root):
+                job.cell = replace(job.cell, case=replace(job.cell.case, expect=()))
+                job.own_build = replace(build, errors=errors)
+
+
+def _new_errors(older: Build, build: Build, case: Case, root: Path) -> list[Diagnostic]:
+    """Of two builds that fail as expected, the errors that only the newer gives. Compilers reword theirs."""
+    places, messages = {(each.file, each.line) for each in older.errors}, {each.message for each in older.errors}
+    wanted = [each.error for each in case.expect if each.stage == "build" and each.error]
+
+    def is_new(error: Diagnostic) -> bool:
+        if error.message in messages or any(text in error.message for text in wanted):
+            return False
+        found = diagnose([error], build.provenance.cuda or "", source_reader(root))
+        return (error.file, error.line) not in places or any(each.since for each in found)
+
+    return list(filter(is_new, build.errors))
 
 
 class _OwnCommands:
-    def __init__(self, project: Project, probe: FlagProbe) -> None:
+    def __init__(self, project: Project, probe: ToolkitProbe) -> None:
         self._project = project
         self._probe = probe
 
@@ -67,23 +95,15 @@ class _OwnCommands:
 
     @cached_property
     def _hints(self) -> Hints:
-        return Hints(self._tree, certain_only=True)
+        return Hints(self._tree)
 
-    @cached_property
-    def _targets(self) -> dict[Path, BuildTarget]:
-        return read_cmake(self._tree).owners()
-
-    def try_for(self, job: Job, policy: CommandPolicy) -> None:
+    def try_for(self, job: Job) -> None:
         if Stage.BUILD not in stages_of(job.cell.case) or job.cell.case.toolchain != "cuda":
             return
         if (missed := job.missed.get(Stage.BUILD)) and missed.verdict is Verdict.INCOMPLETE:
             return
-        if (job.built.build and check_stage(job.observation(policy), Stage.BUILD).expected) or not (
-            shown := self._shown(job)
-        ):
-            return
         try:
-            if refusals := list(dict.fromkeys(self._refusals(job, shown))):
+            if refusals := list(dict.fromkeys(self._refusals(job, self._shown(job)))):
                 job.own_build = _refused_build(job.built.build, refusals, self._probe.toolkit(job.cell).version)
         except NotApplicable:
             pass
@@ -95,8 +115,7 @@ class _OwnCommands:
         case, tree = job.cell.case, self._tree
         sources = self._sources(job)
         shown = [each for source in sources for each in self._in_commands(source)]
-        if cmake := self._cmake_case(case, sources):
-            shown += self._in_cmake(cmake, sources)
+        shown += self._in_own_build(job, sources)
         for file, cell, line, words in builder_for(case).own_commands(tree.root):
             names = architectures_named(words)
             shown += [_Shown((name,), cell_name(file, cell), line, names) for name in names]
@@ -108,51 +127,83 @@ class _OwnCommands:
         build = job.built.build
         names = [*builder.source_files(), *(build.inputs.files if build else ())]
         sources = [joined(root, name) for name in names if name.endswith(SOURCE_SUFFIXES) and ".ipynb:" not in name]
-        if not sources and not builder.written_files() and _refused_numbers(build):
-            # Make stopped before it compiled anything.
-            folders = [joined(root, name) for name in builder.source_folders()]
-            sources = [path for path in self._tree.sources if any(map(path.is_relative_to, folders))]
         return [path for path in dict.fromkeys(sources) if path.is_relative_to(root)]
 
     def _in_commands(self, source: Path) -> Iterator[_Shown]:
         for recipe in self._hints.shipped(source):
             options = [(name,) for name in recipe.architectures] + list(recipe.options)
             for words in options:
-                file, line = self._hints.place_of(recipe, words[-1])
-                yield _Shown(words, self._tree.name(file), line, recipe.architectures)
+                assert recipe.origin
+                file, line = self._tree.name(recipe.origin), self._hints.line_of(recipe, words[-1])
+                yield _Shown(words, file, line, recipe.architectures)
 
-    def _cmake_case(self, case: Case, sources: Sequence[Path]) -> Case | None:
-        """The case as its author's CMake would build it."""
-        settings = builder_for(case).cmake_settings()
-        if settings:
-            args = tuple(arg for arg in settings.args if not re.search(r"CUDA_ARCHITECTURES.*\{(cc|arch)\}", arg))
-            folder, settings = case.folder, replace(settings, args=args)
-        elif target := next(filter(None, map(self._targets.get, sources)), None):
-            folder, settings = (
-                ".",
-                ExternalBuild(system="cmake", folder=self._tree.name(target.project), program="none"),
+    def _own_builds(self, case: Case, sources: Sequence[Path]) -> Iterator[Case]:
+        """The case's build, less the arguments that name the cell's architecture; or else those above its source."""
+        kept = {key: getattr(case, key) for key in ("packages", "build_env", "build_timeout")}
+        if settings := builder_for(case).build_settings():
+            args = tuple(arg for arg in settings.args if not re.search(r"\{(cc|arch)\}", arg))
+            target = settings.target if settings.system == "make" else None
+            own = replace(settings, args=args, target=target, program="")
+            yield Case(name=case.name, build=own, folder=case.folder, libraries=case.libraries, **kept)
+            return
+        for folder in self._tree.folders_above(sources[0]) if sources else ():
+            for script in scripts_in(self._tree, folder):
+                if not is_excluded(self._tree.name(script), self._project.settings.exclude):
+                    yield case_for(self._tree, script)
+
+    def _in_own_build(self, job: Job, sources: Sequence[Path]) -> Iterator[_Shown]:
+        """What Make or CMake asks of nvcc for the sources, where the toolkit does not know it."""
+        names, known = set(map(self._tree.name, sources)), self._probe.toolkit(job.cell).architectures
+        for case in self._own_builds(job.cell.case, sources):
+            assert case.build
+            cell = Cell(case, job.cell.toolkit, None)
+            run, folder = self._probe.dry_run(cell), joined(self._tree.root / case.folder, case.build.folder)
+            scripts = (
+                each
+                for each in scripts_in(self._tree, folder)
+                if ("CMake" in each.name) == (case.build.system == "cmake")
             )
-        else:
-            return None
-        kept = {key: getattr(case, key) for key in ("name", "libraries", "packages", "build_env", "build_timeout")}
-        return Case(build=settings, folder=folder, **kept)
+            script = self._tree.name(next(scripts, folder))
+            # A build that failed may not have reached its sources.
+            is_whole = job.cell.case.build and (case.build.system == "make" or not names)
+            commands = [each for each in run.commands if is_whole or names.intersection(each.sources)]
+            lists = [architectures_named(each.words) for each in commands if each.compiler == "nvcc"]
+            for listed in dict.fromkeys([*lists, tuple(_REFUSED_ARCHITECTURE.findall(run.log))]):
+                for name in (each for each in listed if each.replace("compute_", "sm_") not in known):
+                    places = list(self._lines_that_set(name, cell, min(map(architecture_number, known))))
+                    yield from [_Shown((name,), *each, listed) for each in places] or [
+                        _Shown((name,), script, None, listed)
+                    ]
+            for command in commands if not job.cell.case.build else ():
+                options = read_arguments(command.words, folder).options if command.compiler == "nvcc" else ()
+                yield from (_Shown(words, script, None) for words in options)
+            if run.error and not commands and not _REFUSED_ARCHITECTURE.search(run.log):
+                _leave_unchecked(
+                    job, f"the architectures that {script} asks for by itself, since it fails: {run.error}"
+                )
+            if commands:
+                return
 
-    def _in_cmake(self, case: Case, sources: Sequence[Path]) -> Iterator[_Shown]:
-        tree = self._tree
-        [project] = (joined(tree.root, name) for name in builder_for(case).source_folders())
-        declaring = [target.lists for target in filter(None, map(self._targets.get, sources))]
-        above = [folder / LISTS for path in (*declaring, *sources) for folder in tree.folders_above(path)]
-        scripts = [project / LISTS, *above, *tree.with_suffix(".cmake")]
-        for script in (path for path in dict.fromkeys(scripts) if path.is_relative_to(project)):
-            for statement in statements(tree, script):
-                numbers = architectures_in(statement.name, statement.text)
-                names = tuple(f"sm_{number}" for number in numbers)
-                is_direct = script.name == LISTS and _SETS_ARCHITECTURES.search(statement.text) is not None
-                is_sure = is_direct and not statement.conditional
-                for name, lines in zip(names, numbers.values(), strict=True):
-                    yield _Shown((name,), tree.name(script), statement.line + lines, names, is_sure)
+    def _lines_that_set(self, name: str, cell: Cell, oldest: int) -> Iterator[tuple[str, int]]:
+        """A line sets an architecture if the build asks for it less often when the line has another number."""
+        number, before = architecture_number(name), self._probe.dry_run(cell)
+        spelled = re.compile(rf"(?<![\d.]){number // 10}(\.?){number % 10}(?![\d.])")
+        files = (file for file in before.scripts if Path(file).suffix not in SOURCE_AND_HEADER_SUFFIXES)
+        texts = {file: self._tree.text(self._tree.root / file).split("\n") for file in files if number < oldest}
+        places = [
+            (file, at)
+            for file, lines in texts.items()
+            for at, line in enumerate(lines)
+            if spelled.search(line.partition("#")[0])
+        ]
+        for file, at in places[:_MOST_LINES_TRIED]:
+            lines = list(texts[file])
+            lines[at] = spelled.sub(rf"{oldest // 10}\g<1>{oldest % 10}", lines[at])
+            after = self._probe.dry_run(cell, {file: "\n".join(lines)})
+            if _times_asked(number, after) < _times_asked(number, before) and (before.error or not after.error):
+                yield file, at + 1
 
-    def _refusals(self, job: Job, shown: Sequence[_Shown]) -> Iterator[tuple[str, str, int]]:
+    def _refusals(self, job: Job, shown: Sequence[_Shown]) -> Iterator[tuple[str, str, int | None]]:
         cell = job.cell
         known = self._probe.toolkit(cell).architectures
         newest = max(map(architecture_number, known))
@@ -164,45 +215,29 @@ class _OwnCommands:
             elif name.replace("compute_", "sm_") in known:
                 continue
             elif architecture_number(name) > newest >= min(map(architecture_number, (name, *each.beside))):
-                _leave_unchecked(job, f"{each.file}:{each.line} also asks for {name}, which is newer than the toolkit")
-            elif (message := self._probe.refusal(cell, [f"-arch={name}"])) and self._is_used(job, each):
+                place = f"{each.file}:{each.line}" if each.line else each.file
+                _leave_unchecked(job, f"{place} also asks for {name}, which is newer than the toolkit")
+            elif message := self._probe.refusal(cell, [f"-arch={name}"]):
                 yield message, each.file, each.line
 
-    def _is_used(self, job: Job, shown: _Shown) -> bool:
-        """A CMake script may choose by the toolkit's version or by target, so CMake is asked."""
-        number, cell = architecture_number(shown.words[0]), job.cell
-        sources = self._sources(job)
-        if shown.unconditional is None or number in _refused_numbers(job.built.build):
-            return True
-        case = self._cmake_case(cell.case, sources)
-        assert case
-        answer = self._probe.configure(Cell(case, cell.toolkit, cell.target))
-        [project] = (joined(self._tree.root, name) for name in builder_for(case).source_folders())
-        compiled = [
-            words for each in answer.targets for name, words in each.sources.items() if joined(project, name) in sources
-        ]
-        # Where configuring fails, the log has the command with which CMake tried the compiler.
-        said = " ".join(word for words in compiled for word in words) if compiled else answer.log
-        if re.search(rf"\b(?:sm|compute)_{number}\b", said) and (compiled or _REFUSED_ARCHITECTURE.search(said)):
-            return True
-        if not compiled and not shown.unconditional:
-            _leave_unchecked(job, f"{shown.file}:{shown.line} may ask for {shown.words[0]}; CMake could not confirm it")
-        return not compiled and shown.unconditional
+
+def _times_asked(number: int, run: DryRun) -> int:
+    words = [*(word for command in run.commands for word in command.words), *_REFUSED_ARCHITECTURE.findall(run.log)]
+    return len(re.findall(rf"(?:sm|compute)_{number}(?!\d)", " ".join(word for word in words if word[:2] != "-D")))
 
 
-def _refused_numbers(build: Build | None) -> set[int]:
-    errors = build.errors if build else ()
-    return {int(number) for error in errors for number in _REFUSED_ARCHITECTURE.findall(error.message)}
+def _refused_numbers(errors: Sequence[Diagnostic]) -> set[int]:
+    return {architecture_number(name) for error in errors for name in _REFUSED_ARCHITECTURE.findall(error.message)}
 
 
 def _leave_unchecked(job: Job, message: str) -> None:
     job.obstacles.append(Finding(stage=Stage.BUILD, message=message))
 
 
-def _refused_build(built: Build | None, refusals: Sequence[tuple[str, str, int]], version: str) -> Build:
+def _refused_build(built: Build | None, refusals: Sequence[tuple[str, str, int | None]], version: str) -> Build:
     errors = [Diagnostic(message=message, file=file, line=line, tool="nvcc") for message, file, line in refusals]
     build = built or Build(provenance=Provenance(cuda=version))
     # The build may have met the same refusal, for which nvcc names no place.
-    placed = _refused_numbers(Build(errors=errors))
-    others = [error for error in build.errors if not _refused_numbers(Build(errors=[error])) & placed]
+    placed = _refused_numbers(errors)
+    others = [error for error in build.errors if not _refused_numbers([error]) & placed]
     return replace(build, exit=build.exit or 1, errors=[*errors, *others])

@@ -2,22 +2,20 @@
 
 import pytest
 
-from tests.adopt.test_proposal import CMAKE, DEFAULT, MAIN, cases, left_out, only
+from tests.adopt.test_proposal import DEFAULT, MAIN, cases, left_out, only
 from tests.readers.test_notebook import notebook
+
+pytestmark = pytest.mark.compiler
 
 KERNEL = "__global__ void k() {}\nvoid go() { k<<<1, 1>>>(); }\n"
 CALLER = "void go();\nint main() { go(); }\n"
 SUITE = "#include <gtest/gtest.h>\nvoid go();\nTEST(K, Goes) { go(); }\n"
 
 
-def by_cmake(target, program=None):
-    return {"system": "cmake", "folder": ".", "target": target, "program": program or target}
-
-
 def test_a_kernel_file_that_nothing_uses_is_built_with_its_own_flags(project):
     project.write("scan.cu", f'#include "part.cu"\n{KERNEL}')
     project.write("part.cu", "__device__ int part() { return threadIdx.x + cudaSuccess; }\n")
-    project.write("Makefile", "%.ptx: %.cu\n\tnvcc -ptx -DTILE=8 $<\n")
+    project.write("README.md", "nvcc -ptx -DTILE=8 scan.cu\n")
     assert cases(project) == {"scan": {"sources": ["scan.cu"], "flags": ["-DTILE=8"], "run": False}}
     assert left_out(project) == {}
 
@@ -34,71 +32,13 @@ def test_a_program_that_another_includes_is_still_one(project):
     assert list(cases(project)) == ["a", "b"]
 
 
-def test_cmakes_libraries_and_test_suites_are_cases(project):
-    script = """
-        find_package(GTest REQUIRED)
-        add_library(k SHARED k.cu)
-        add_library(headers INTERFACE)
-        add_executable(suite one.cu two.cu)
-        target_link_libraries(suite k GTest::gtest_main)
-    """
-    for name, text in {"CMakeLists.txt": CMAKE + script, "k.cu": KERNEL, "one.cu": SUITE, "two.cu": SUITE}.items():
-        project.write(name, text)
-    assert cases(project) == {
-        "suite": {"build": by_cmake("suite"), "libraries": ["gtest"]},
-        "k": {"build": by_cmake("k", "libk.so"), "libraries": ["gtest"], "run": False},
-    }
-    assert left_out(project) == {}
-
-
+@pytest.mark.full
 def test_a_suite_with_no_build_script_links_what_it_tests(project):
     project.write("day7/k.cu", KERNEL)
     project.write("day7/test.cpp", SUITE)
     assert cases(project) == {
         "day7": {"sources": ["day7/test.cpp", "day7/k.cu"], "flags": DEFAULT, "libraries": ["gtest"]}
     }
-
-
-def test_a_loop_is_left_to_cmake_with_the_architecture_that_it_fixes(project):
-    script = """
-        function(lesson file)
-          get_filename_component(name ${file} NAME_WE)
-          add_executable(run_${name} ${file})
-          set_target_properties(run_${name} PROPERTIES CUDA_ARCHITECTURES 86 OUTPUT_NAME ${name})
-        endfunction()
-        file(GLOB_RECURSE files src/*.cu)
-        foreach(file IN LISTS files)
-          lesson(${file})
-        endforeach()
-    """
-    project.write("CMakeLists.txt", CMAKE + script)
-    project.write("src/a.cu", MAIN)
-    project.write("src/deep/b.cu", MAIN)
-    assert cases(project) == {
-        f"run_{name}": {"build": by_cmake(f"run_{name}", name), "needs": ["cc>=8.6"]} for name in "ab"
-    }
-
-
-@pytest.mark.parametrize(
-    ("host_flags", "expected"),
-    [
-        ("-std=c++17", {"sources": ["test.cpp", "k.cu"], "flags": ["-O3", "-DTILE=32", "-std=c++17"]}),
-        ("-O0", {"build": {"system": "make", "folder": ".", "target": "app", "program": "app"}}),
-    ],
-)
-def test_one_files_flags_are_not_lost_to_anothers(project, host_flags, expected):
-    project.write("k.cu", KERNEL)
-    project.write("test.cpp", CALLER)
-    rules = f"k.o: k.cu\n\tnvcc -O3 -DTILE=32 -c $<\ntest.o: test.cpp\n\tnvcc {host_flags} -c $<\n"
-    project.write("Makefile", f"app: k.o test.o\n\tnvcc -o $@ $^\n{rules}")
-    assert only(project) == expected
-
-
-def test_a_program_that_loads_a_fatbin_is_built_by_make(project):
-    project.write("k.cu", KERNEL)
-    project.write("host.cpp", "#include <cuda.h>\nint main() { cuInit(0); }\n")
-    project.write("Makefile", "burn: host.o k.fatbin\n\tg++ -o $@ $<\n%.fatbin: %.cu\n\tnvcc -fatbin $< -o $@\n")
-    assert only(project)["build"]["program"] == "burn"
 
 
 def test_a_readmes_variants_and_run_lines_are_cases(project):
@@ -122,6 +62,8 @@ def test_a_readmes_variants_and_run_lines_are_cases(project):
         ("./a --verbose prints every step", ["--verbose"]),
         ("./a fast skips the check, it's quicker", ["fast"]),
         ("./a 1024 - the large one", ["1024"]),
+        ("./a --width 32 wider and fast to fill a warp", ["--width", "32"]),
+        ("./a 32 wide fast tiles to fill a warp", ["32"]),
         ("./a add mul sub", ["add", "mul", "sub"]),
         ("./a --from a 4", ["--from", "a", "4"]),
         ("./a 'to be or not'", ["to be or not"]),

@@ -3,13 +3,22 @@ import os
 import pytest
 
 from harness.adopt.proposal import propose
+from harness.pipeline.machine import Options, open_machine
+from harness.progress import Progress
+
+pytestmark = pytest.mark.compiler
 
 MAIN = "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n"
 DEFAULT = ["-std=c++17", "-O3"]
 
 
+def proposed(project):
+    with open_machine(Options(command="init", runner="host"), Progress()) as machine:
+        return propose(project.root, machine)
+
+
 def cases(project):
-    return {case.name: case.settings for case in propose(project.root).cases}
+    return {case.name: case.settings for case in proposed(project).cases}
 
 
 def only(project):
@@ -18,7 +27,7 @@ def only(project):
 
 
 def left_out(project):
-    return propose(project.root).left_out
+    return proposed(project).left_out
 
 
 def test_only_a_main_that_is_compiled_makes_a_program(project):
@@ -201,10 +210,15 @@ def test_links_neither_double_a_program_nor_lead_astray(project, tmp_path):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 def test_sources_may_have_any_encoding(project, encoding):
     (project.root / "a.cu").write_bytes(f"// é\n// nvcc -O1 a.cu\n{MAIN}".replace("\n", "\r\n").encode(encoding))
     assert only(project)["flags"] == ["-O1"]
+
+
+def test_a_source_that_nvcc_cannot_decode_is_left_out(project):
+    (project.root / "a.cu").write_bytes(MAIN.encode("utf-16"))
+    assert "save it as UTF-8" in left_out(project)["a.cu"]
 
 
 def test_hip_programs_get_their_toolchain(project):
@@ -286,61 +300,10 @@ def test_a_readme_gives_flags_to_the_file_that_it_names(project):
     assert [settings["flags"] for settings in cases(project).values()] == [["-O1", "-lineinfo"], DEFAULT]
 
 
-def test_a_makefile_is_read_and_never_run(project):
-    project.write("flags.mk", "OPT ?= -O2\n")
-    project.write(
-        "Makefile",
-        """
-        include flags.mk
-        NVCC := $(shell which nvcc)
-        ARCH := $(shell touch ran)
-        FLAGS = $(OPT) -arch=$(ARCH)  # a remark
-        ifeq ($(DEBUG),1)
-        FLAGS += -G
-        else ifeq ($(OPT),-O2)
-        FLAGS += -DFAST
-        endif
-        ifneq ($(ARCH),)
-        FLAGS += -DPERHAPS
-        endif
-        debug: FLAGS = -g
-        %: %.cu
-        \t$(NVCC) $(FLAGS) $< -o $@
-        special: special.cu extra.cu
-        \t@${NVCC} -O1 \\
-        \t  $^ -o $@
-        """,
-    )
-    project.write("plain.cu", MAIN)
-    project.write("special.cu", MAIN)
-    project.write("extra.cu", "static int registered = 1;\n")
-    assert cases(project) == {
-        "plain": {"sources": ["plain.cu"], "flags": ["-O2", "-DFAST"]},
-        "special": {"sources": ["special.cu", "extra.cu"], "flags": ["-O1"]},
-    }
-    assert not (project.root / "ran").exists()
-
-
-CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(demo LANGUAGES CXX CUDA)\n"
-
-
-def test_a_cmake_project_is_built_by_cmake(project):
-    project.write("demo/CMakeLists.txt", CMAKE + "# add_executable(old tools/a.cu)\nadd_subdirectory(tools)\n")
-    project.write(
-        "demo/tools/CMakeLists.txt",
-        "file(GLOB all *.cu)\nadd_executable(${PROJECT_NAME} ${all})\n"
-        "target_link_libraries(demo PRIVATE CUDA::cufft)\n",
-    )
-    project.write("demo/tools/a.cu", MAIN)
-    build = {"system": "cmake", "folder": "demo", "target": "demo", "program": "tools/demo"}
-    assert cases(project) == {"demo": {"build": build, "libraries": ["cufft"]}}
-
-
-def test_cmake_that_fixes_an_architecture_only_lends_its_flags(project):
-    project.write(
-        "CMakeLists.txt",
-        CMAKE + "set(CMAKE_CUDA_STANDARD 20)\nadd_executable(a a.cu)\ntarget_compile_definitions(a PRIVATE N=4)\n"
-        "set_target_properties(a PROPERTIES CUDA_ARCHITECTURES 86)\n",
-    )
-    project.write("a.cu", MAIN)
-    assert only(project) == {"sources": ["a.cu"], "flags": ["-std=c++20", "-O3", "-DN=4"]}
+@pytest.mark.parametrize(("exercise", "solution"), [("pipe.cu", "pipe_solution.cu"), ("pipe.cu", "solutions/pipe.cu")])
+def test_a_solution_is_built_as_its_exercise_is(project, exercise, solution):
+    project.write(exercise, f"// nvcc -DOVERLAP pipe.cu -o pipe\n{MAIN}")
+    project.write(solution, MAIN)
+    project.write("resolution.cu", MAIN)
+    flags = {settings["sources"][0]: settings["flags"] for settings in cases(project).values()}
+    assert flags == {exercise: ["-DOVERLAP"], solution: ["-DOVERLAP"], "resolution.cu": DEFAULT}

@@ -4,7 +4,8 @@ import tomllib
 
 import pytest
 
-from tests.adopt.test_proposal import CMAKE, MAIN
+from tests.adopt.test_own_builds import CMAKE
+from tests.adopt.test_proposal import MAIN
 from tests.readers.test_notebook import notebook
 
 ECHO = '[case.one]\ncommand = ["echo", "ok"]\ngpu = false\nsamples = 1\n'
@@ -73,15 +74,30 @@ def test_an_update_that_does_not_fit_changes_nothing(project):
 
 def test_copied_flags_are_noticed_when_their_origin_changes(project):
     project.write("a.cu", MAIN)
-    project.write("Makefile", "FLAGS = -O2\na: a.cu\n\tnvcc $(FLAGS) $< -o $@\n")
+    project.write("README.md", "Build:\nnvcc -O2 a.cu\n")
     project.run("init")
     project.replace("harness.toml", "[case.a]", f"{ECHO}[case.renamed]")
-    project.replace("Makefile", "FLAGS =", "# A remark.\nFLAGS =")
+    project.replace("README.md", "Build:", "A remark.\nBuild:")
     assert project.run("verify", "one", "--json", "-").json["notes"] == []
-    project.replace("Makefile", "-O2", "-O2 -DFAST")
+    project.replace("README.md", "-O2", "-O2 -DFAST")
     [note] = project.run("verify", "one", "--json", "-").json["notes"]
-    assert note.startswith('Makefile now builds a.cu with "-O2 -DFAST", but used "-O2"')
+    assert note.startswith('README.md now builds a.cu with "-O2 -DFAST", but used "-O2"')
     assert project.run("init", "--check").status == 1
+
+
+def test_a_case_with_flags_from_a_makefile_is_moved_to_it_when_asked(project):
+    project.write("a.cu", MAIN)
+    project.write("Makefile", "a: a.cu\n\tnvcc -O2 $(addprefix -D,N=4) $< -o $@\n")
+    own = '[case.padded]\nsources = ["a.cu"]\nflags = ["-DPAD"]\n[copied]\n"a.cu" = { Makefile = "-O2" }\n'
+    before = f'{ECHO}[case.a]\n# mine\nsources = [\n  "a.cu",\n]\nflags = ["-O2"]\nargs = ["1"]\n{own}'
+    file = project.write("harness.toml", before)
+    assert "does not see edits" in project.run("verify", "one", "--json", "-").json["notes"][0]
+    checked = project.run("init", "--check", "--json", "-")
+    assert checked.status == 1 and '"-O2 -DN=4", but used "-O2"' in checked.json["changed_flags"][0]
+    assert (project.run("init", "--update", "--json", "-").json["movable"], file.read_text()) == (["a"], before)
+    assert project.run("init", "--update", "--move").status == 0
+    build = 'build = { system = "make", folder = ".", target = "a", program = "a" }'
+    assert file.read_text() == f'{ECHO}[case.a]\n{build}\n# mine\nargs = ["1"]\n{own}'
 
 
 @pytest.mark.full
@@ -89,10 +105,10 @@ def test_cmake_is_asked_for_the_targets_that_its_text_hides(project):
     script = 'string(TOLOWER "${MODEL}" name)\nif(NOT MODEL)\nmessage(FATAL_ERROR "no MODEL")\nendif()\n'
     project.write("CMakeLists.txt", f"{CMAKE}{script}add_executable(${{name}}-demo ${{name}}.cu)\n")
     project.write("fast.cu", MAIN)
-    assert "--ask-cmake" in project.run("init", "--print").stderr
+    assert "failed on a copy: no MODEL" in project.run("init", "--print").stderr
     refused = project.run("init", "--ask-cmake")
     assert (refused.status, "no MODEL" in refused.stderr) == (3, True)
-    [case] = project.run("init", "--ask-cmake", "--cmake-arg=-DMODEL=FAST", "--json", "-").json["cases"]
+    [case] = project.run("init", "--cmake-arg=-DMODEL=FAST", "--json", "-").json["cases"]
     assert (case["build"]["program"], case["build"]["args"]) == ("fast-demo", ["-DMODEL=FAST"])
     assert project.run("release", "--build-only", "--toolkit", "13.0", "--target", "t4").status == 0
 

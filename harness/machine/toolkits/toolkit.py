@@ -96,6 +96,8 @@ class BuildOverrides(Struct, frozen=True, kw_only=True):
     # Shell scripts to put on PATH, by their paths.
     scripts: dict[Path, str]
     env: dict[str, str]
+    # Those of `env` that name the cell's architecture.
+    architecture_variables: tuple[str, ...]
     make_variables: dict[str, str]
     # Rewrites the hard-coded paths in a copy of a build script.
     redirect: Callable[[bytes], bytes]

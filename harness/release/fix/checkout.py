@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.errors import Unavailable
 from harness.files import write_atomically
+from harness.model.results import CellResult
 from harness.pipeline.job import padding
 from harness.readers.notebook import cell_name, split_cell_name
 from harness.release.fix.edits import Edit, Patched
@@ -43,6 +44,12 @@ class Checkout:
         if real not in self._stamps or not os.access(self.root / real, os.R_OK):
             return None
         return cell_name(real, cell) if cell else real
+
+    def files_read(self, result: CellResult) -> list[str]:
+        """The editable files of a cell's build. One that a notebook writes is named after the notebook and a colon."""
+        read = result.observed.build.inputs.files if result.observed.build else ()
+        names = (re.sub(r"(?<=\.ipynb):.*", "", name) for name in read)
+        return list(filter(None, map(self.editable, [result.cell.case.file, *names])))
 
     def units(self, file: str) -> list[str]:
         return [cell_name(file, cell) for cell in cells_of(self.data(file))] if file.endswith(".ipynb") else [file]

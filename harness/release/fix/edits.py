@@ -47,6 +47,8 @@ class Edit(Struct, eq=False, kw_only=True):
     choice: int = 0
     # It changes which architectures are built, and so is meant to change the device code.
     retargets: bool = False
+    # No error points at its one site, so it stays only if a build fails without it.
+    is_guess: bool = False
 
     @property
     def rewrites(self) -> list[Rewrite]:
@@ -65,9 +67,9 @@ def include(header: str, needs: str = RUNTIME_VERSION) -> Helper:
     return Helper(f"#include <{header}>", needs)
 
 
-def once(macro: str, *lines: str, needs: str = RUNTIME_VERSION) -> Helper:
+def once(macro: str, *lines: str) -> Helper:
     """A helper inside an include guard, because several headers of one program may each get it."""
-    return Helper("\n".join([f"#ifndef {macro}", f"#define {macro}", *lines, "#endif"]), needs)
+    return Helper("\n".join([f"#ifndef {macro}", f"#define {macro}", *lines, "#endif"]))
 
 
 def by_version(guard: str, new: Sequence[str], old: Sequence[str]) -> str:

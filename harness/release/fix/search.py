@@ -35,7 +35,7 @@ class Search:
         self.checkout = checkout
         self._trials = trials
         self._lookup = lookup
-        self._proposals = Proposals(checkout, trials.oldest_architecture(), trials.project.settings.exclude)
+        self._proposals = Proposals(checkout, trials.oldest_architecture())
         self._reads: dict[str, set[str]] = defaultdict(set)
         self.left_out: list[tuple[Edit, str]] = []
         self.original = self._noted(trials.build([]))
@@ -53,15 +53,13 @@ class Search:
     def touching(self, case: str) -> list[Edit]:
         return [edit for edit in self.edits if split_cell_name(edit.unit)[0] in self._reads[case]]
 
-    def complete(self, *, whole_project: bool) -> None:
-        cases = [result.cell.case for result in self.original.values()]
-        self._proposals.for_architectures(None if whole_project else cases)
-        if not self._propose() and not self.edits:
+    def complete(self) -> None:
+        if not self._propose():
             return
         while True:
             self.patched = self._noted(self._trials.build(self.edits)) if self.edits else self.original
             self.failures = self._failures(self.patched) if self.edits else self._first_failures
-            if self._propose():
+            if self._propose() or self._drop_needless():
                 continue
             objections = (
                 self._objections_to_builds()
@@ -80,12 +78,7 @@ class Search:
 
     def _noted(self, checked: Checked) -> Checked:
         for result in checked.values():
-            case, build = result.cell.case, result.observed.build
-            # A file that a notebook writes is named after the notebook and a colon.
-            names = (
-                name.replace(".ipynb:", ".ipynb\0").partition("\0")[0] for name in (build.inputs.files if build else ())
-            )
-            self._reads[case.name].update(filter(None, map(self.checkout.editable, [case.file, *names])))
+            self._reads[result.cell.case.name].update(self.checkout.files_read(result))
         return checked
 
     def _failures(self, checked: Checked) -> list[Failure]:
@@ -109,6 +102,16 @@ class Search:
                 units = [unit for file in sorted(self._reads[case.name]) for unit in self.checkout.units(file)]
                 found |= self._proposals.for_error(failure.diagnosis, case, units)
         return found
+
+    def _drop_needless(self) -> bool:
+        """Whether there was a guess without which no build has another error."""
+        known = len(self.edits)
+        for edit in [each for each in self.edits if each.is_guess]:
+            without = self._trials.build([each for each in self.edits if each is not edit])
+            if all(_errors(result) <= _errors(self.patched[key]) for key, result in without.items()):
+                self.edits.remove(edit)
+            edit.is_guess = False
+        return len(self.edits) < known
 
     def _objections_to_builds(self) -> dict[Edit, str]:
         objections: dict[Edit, str] = {}
@@ -177,9 +180,13 @@ class Search:
             results = [each for each in self.patched.values() if edit in self.touching(each.cell.case.name)]
             if unchecked := [each for each in results if each.verdict is Verdict.INCOMPLETE]:
                 objections[edit] = f"{unchecked[0].cell.title} could not be checked: {unchecked[0].reason}"
-            elif results and not any(passed(each, Stage.BUILD) for each in results):
+            elif results and not any(passed(each, Stage.BUILD) or self._has_only_its_gap(each) for each in results):
                 objections[edit] = "no case that uses it builds with any toolkit, so it cannot be tested"
         return objections
+
+    def _has_only_its_gap(self, result: CellResult) -> bool:
+        build = result.observed.build
+        return bool(build and build.expected) and _errors(result) <= _errors(self.original[result.cell.key])
 
     def _objections_to_runs(self) -> dict[Edit, str]:
         self.recorded = self.ran = {}
@@ -213,6 +220,10 @@ def run_changes(before: CellResult, after: CellResult) -> Iterator[str]:
         outcome = after.stages.get(stage)
         if passed(before, stage) and outcome and outcome.verdict in (Verdict.FAILED, Verdict.CHANGED):
             yield outcome.reason or f"the {stage} stage {outcome.verdict}"
+
+
+def _errors(result: CellResult) -> set[str]:
+    return {error.message for error in result.observed.build.errors} if result.observed.build else set()
 
 
 def _words(diagnosis: Diagnosis) -> str:

@@ -76,10 +76,13 @@ def build_cells(
 
 
 class Toolkits:
-    """Gets each toolkit ready once, and remembers those that cannot be had."""
+    """Gets each toolkit ready once, and remembers those that cannot be had. `locks` stands in for the root's locks."""
 
-    def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress) -> None:
+    def __init__(
+        self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress, locks: Path | None = None
+    ) -> None:
         self._root = root
+        self._locks = locks or root
         self._runner_for = runner_for
         self._progress = progress
         self._ready: dict[object, tuple[Toolkit, str | None] | HarnessError] = {}
@@ -111,7 +114,7 @@ class Toolkits:
     def _prepare(
         self, spec: ToolkitSpec, libraries: tuple[str, ...], packages: tuple[str, ...], runner: Runner
     ) -> tuple[Toolkit, str | None]:
-        toolkit = provide(spec, libraries, runner, self._root, self._progress, packages)
+        toolkit = provide(spec, libraries, runner, self._locks, self._progress, packages)
         return toolkit, runner.image_id(toolkit.image)
 
 
@@ -121,9 +124,19 @@ def _make_all(
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     sandboxes = sandboxes_for(compilations, work)
+    groups = defaultdict(list)
+    for compilation in compilations:
+        groups[builder_for(compilation.case).shared_build(compilation)].append(compilation)
+    shared = [group for group in groups.values() if len(group) > 1]
+
+    def make_together(group: list[Compilation]) -> None:
+        # After a fault, each is built alone and meets it for itself.
+        _caught(compiler.make_together, group, sandboxes[group[0].toolkit.image], -(-jobs // len(shared)))
+
     pool = ThreadPoolExecutor(max(jobs, 1), thread_name_prefix="build")
     try:
         with progress.task("building", len(compilations)) as advance:
+            list(pool.map(make_together, shared))
             keys = {pool.submit(_caught, compiler.make, r, sandboxes[r.toolkit.image]): r.key for r in compilations}
             for _ in as_completed(keys):
                 advance(1)

@@ -173,6 +173,16 @@ class Builder(ABC):
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
         """Build in `scratch`, and write nothing in the project."""
 
+    def shared_build(self, compilation: Compilation) -> str:
+        """Equal for compilations that `build_together` may take at once."""
+        return compilation.key
+
+    def build_together(
+        self, compilations: Sequence[Compilation], sandbox: Sandbox, scratch: Path, jobs: int
+    ) -> dict[str, Attempt]:
+        """By the compilations' keys. Any that is left out has to be built alone."""
+        return {}
+
     def argv(self, program: str | None) -> tuple[str, ...]:
         """How to start what was built, less the case's arguments."""
         assert program
@@ -214,7 +224,7 @@ class Builder(ABC):
         """The options of the commands in a notebook that it stands for, each after its file, cell and line."""
         return []
 
-    def cmake_settings(self) -> ExternalBuild | None:
+    def build_settings(self) -> ExternalBuild | None:
         return None
 
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:

@@ -3,7 +3,7 @@
 from harness.model.settings import Case
 from harness.stages.building.builder import Builder, CommandBuilder
 from harness.stages.building.notebook import NotebookBuilder
-from harness.stages.building.project_build import CMakeBuilder, MakeBuilder
+from harness.stages.building.project_build import ProjectBuilder
 from harness.stages.building.sources import SourcesBuilder
 
 
@@ -11,5 +11,5 @@ def builder_for(case: Case) -> Builder:
     if case.command:
         return CommandBuilder(case)
     if case.build:
-        return MakeBuilder(case) if case.build.system == "make" else CMakeBuilder(case)
+        return ProjectBuilder(case)
     return NotebookBuilder(case) if case.notebook else SourcesBuilder(case)

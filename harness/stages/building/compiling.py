@@ -34,6 +34,7 @@ class CachingCompiler:
 
     def __post_init__(self) -> None:
         self._disk = FileHashes(self.root)
+        self._made_together: dict[str, CacheEntry] = {}
 
     def from_cache(self, compilation: Compilation) -> Built | None:
         """None where something has to be run."""
@@ -43,10 +44,20 @@ class CachingCompiler:
         with _disk_faults():
             return _built(compilation, entry, self._install(entry), None, cached=True)
 
+    def make_together(self, group: Sequence[Compilation], sandbox: Sandbox, jobs: int) -> None:
+        """One build for those that can share it. `make` then finds them done, and builds the rest alone."""
+        if len(wanted := [each for each in group if not self._cached(each)]) < 2:
+            return
+        with _disk_faults(), scratch_folder(self.work) as scratch:
+            attempts = builder_for(wanted[0].case).build_together(wanted, sandbox, scratch, jobs)
+            for each in wanted:
+                if (attempt := attempts.get(each.key)) and not attempt.disturbed:
+                    self._made_together[each.key] = entry_of(attempt, each, scratch)
+
     def make(self, compilation: Compilation, sandbox: Sandbox) -> Built:
         with _disk_faults():
             cached = self._cached(compilation)
-            entry = cached or self._compile(compilation, sandbox)
+            entry = cached or self._made_together.pop(compilation.key, None) or self._compile(compilation, sandbox)
             program = self._install(entry)
             fault = None
             if program and self._lacks_inspection(compilation, entry):

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.machine.toolkits.toolkit import Toolkit, shim_script
-from harness.text import lazy_regex, split_lines
+from harness.text import decode_output, lazy_regex, split_lines
 
 # Every program refers to it, so its absence from a trace means that the linker was not traced.
 _ALWAYS_REFERENCED = "main"
@@ -19,6 +19,8 @@ _VENDOR_LIBRARY = lazy_regex(
     r"/lib(?:cu(?:da|dart|dadevrt)(?:_static)?|(?:cu(?:blas|fft|rand|solver|sparse)|npp|nvrtc)\w*)\.(?:a\(|so)"
 )
 _RULE_WORD = lazy_regex(r"(?:\\[ #]|[^\s])+")
+# An option that has Make tell each command of a rule what its target is.
+EXPORTING_TARGETS = "--eval=export CUDA_EVIDENCE_TARGET=$$@"
 _REAL_NAMES = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 
 
@@ -65,9 +67,35 @@ def used_symbols(log: str, symbols: Iterable[str]) -> frozenset[str] | None:
 
 
 class Call(Struct, frozen=True):
+    """A call of the host compiler, by the build or by nvcc. `target` is that of its Make rule, if it has one."""
+
     folder: Path
+    target: str
     # Every word that may be a file that it read.
     files: frozenset[str]
+
+
+class Command(Struct, frozen=True):
+    """A Make rule's call of any compiler, as the rule spelled it. `name` is that of its note."""
+
+    name: str
+    folder: Path
+    compiler: str
+    target: str
+    words: list[str]
+    log: str
+
+
+def command_shim(shims: Path, *, dry: bool) -> str:
+    return shim_script(Path(__file__).with_name("command_shim.sh"), {"calls": str(shims), "dry": "yes" * dry})
+
+
+def read_commands(shims: Path) -> Iterator[Command]:
+    for note in sorted(shims.glob("*.command"), key=lambda path: path.stat().st_mtime_ns):
+        folder, compiler, target, *words = os.fsdecode(note.read_bytes()).removesuffix("\n").split("\n")
+        streams = filter(Path.is_file, (Path(f"{note}.out"), Path(f"{note}.err")))
+        log = decode_output(b"\n".join(path.read_bytes() for path in streams))
+        yield Command(note.name, Path(folder), compiler, target, words, log)
 
 
 def host_shims(toolkit: Toolkit, shims: Path, mirror: Path, linker_options: Sequence[str]) -> dict[Path, str]:
@@ -85,10 +113,10 @@ def host_shims(toolkit: Toolkit, shims: Path, mirror: Path, linker_options: Sequ
 def read_calls(shims: Path) -> list[Call]:
     calls = []
     for note in shims.glob("*.call"):
-        folder, *words = os.fsdecode(note.read_bytes()).split("\0")
+        folder, target, *words = os.fsdecode(note.read_bytes()).split("\0")
         lists = [note.with_suffix(".d"), *(Path(folder, name) for name in _own_header_lists(words))]
         headers = [header for path in lists if path.is_file() for header in prerequisites(path)]
-        calls.append(Call(Path(folder), frozenset([*words, *headers]) - {""}))
+        calls.append(Call(Path(folder), target, frozenset([*words, *headers]) - {""}))
     return calls
 
 

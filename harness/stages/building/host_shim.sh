@@ -4,7 +4,7 @@
 #   mirror    the copy of the project, whose place must not show in __FILE__
 #   tracing   an option that makes the linker say what it reads
 call=$(mktemp "$calls/XXXXXXXX.call") || exit
-printf '%s\0' "$(pwd -P)" "$@" >"$call"
+printf '%s\0' "$(pwd -P)" "$CUDA_EVIDENCE_TARGET" "$@" >"$call"
 export SUNPRO_DEPENDENCIES="${call%.call}.d"
 
 links=''

@@ -64,8 +64,15 @@ class Mirror:
 
     def opened(self, surely: set[str]) -> set[str]:
         """The files that the build read, by their access times. If those miss a file in `surely`, all files."""
-        names = {name for name in self._copied if not _unread(self.place / name)}
+        names = self.read_among(self._copied)
         return names if surely and surely <= names else self.names
+
+    def read_among(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if not _unread(self.place / name)}
+
+    def mark_unread(self, names: Iterable[str]) -> None:
+        for name in names:
+            os.utime(self.place / name, ns=(0, self._copied[name][1]))
 
     def is_outdated(self, names: Iterable[str]) -> bool:
         return any(last_change(self._root / name) != self._copied[name][0] for name in names)

@@ -1,7 +1,6 @@
 """What a build depends on beside the files of the project that it opens."""
 
 import os
-import posixpath
 import re
 from collections.abc import Iterable
 
@@ -16,15 +15,9 @@ _COMMENT = lazy_regex(r"#.*")
 _INSTALLED = ("/bin/", "/dev/", "/etc/", "/lib/", "/lib64/", "/opt/", "/proc/", "/sbin/", "/sys/", "/usr/")
 
 
-def considered_names(log: str) -> set[str]:
+def considered_targets(log: str) -> set[str]:
     """An up-to-date target's prerequisites are never opened, and yet an edit of one changes the build."""
-    return {posixpath.basename(name) for name in _CONSIDERED.findall(log)}
-
-
-def generators_inputs(rules: str, copy: str) -> set[str]:
-    """`considered_names` for CMake. Only a file that it generates among the sources can be up to date already."""
-    found = re.findall(rf"^{re.escape(copy)}/.*: (.+)$", rules, re.MULTILINE)
-    return {posixpath.basename(name.replace("\\ ", " ")) for name in found}
+    return set(_CONSIDERED.findall(log))
 
 
 def outside_paths(log: str, scripts: Iterable[str], ours: tuple[str, ...]) -> set[str]:

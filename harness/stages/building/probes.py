@@ -1,75 +1,71 @@
-"""Questions for a cell's toolkit that need no build: whether it takes an option, and what CMake would have it do."""
+"""Questions for a cell's toolkit that need no build: what its programs say, and what Make or CMake would ask of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+import msgspec
 
-from harness.machine.runners.base import Runner
-from harness.machine.toolkits.toolkit import BuildOverrides, Toolkit
+from harness.files import cache_folder
+from harness.machine.runners.base import Completed
+from harness.machine.toolkits.compiler import short_hash
+from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import Cell
-from harness.progress import Progress
-from harness.readers.cmake_api import CMakeTarget, read_targets
+from harness.model.records import Build
 from harness.stages.building.batch import Toolkits, sandboxes_for
 from harness.stages.building.builder import log_of, scratch_folder
-from harness.stages.building.project_build import CMakeBuilder
+from harness.stages.building.cache import BuildCache, CacheEntry, FileHashes
+from harness.stages.building.dry_run import DryRun, dry_run
+from harness.stages.building.mirror import digest_of_names, project_files
+from harness.stages.building.project_copy import ProjectCopy
 
 
-class Configured(Struct, frozen=True):
-    """With no targets, CMake failed and the log says why."""
-
-    targets: list[CMakeTarget]
-    log: str
-
-
-class _Configuring(CMakeBuilder):
-    """Configures as its author would, with no architecture of the harness's."""
-
-    def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
-        query = out / ".cmake" / "api" / "v1" / "query"
-        query.mkdir(parents=True)
-        (query / "codemodel-v2").touch()
-        return super().commands(folder, out, args, targets)[:1]
-
-    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
-        return {"CUDAARCHS": ""}
-
-
-class FlagProbe:
+class ToolkitProbe:
     """Raises HarnessError if the toolkit is unavailable."""
 
-    def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], work: Path, progress: Progress) -> None:
-        self._toolkits = Toolkits(root, runner_for, progress)
-        self._work = work
+    def __init__(self, toolkits: Toolkits, work: Path, *, use_cache: bool = True) -> None:
+        self.work = work
+        self._toolkits = toolkits
+        self._use_cache = use_cache
         self._refusals: dict[object, str | None] = {}
-        self._configured: dict[object, Configured] = {}
+        self._dry_runs: dict[str, DryRun] = {}
 
     def toolkit(self, cell: Cell) -> Toolkit:
         return self._toolkits.for_cell(cell).toolkit
+
+    def run(self, cell: Cell, argv: Sequence[str]) -> Completed:
+        compilation = self._toolkits.for_cell(cell)
+        [sandbox] = sandboxes_for([compilation], self.work).values()
+        return compilation.run(argv, sandbox=sandbox, scratch=self.work)
 
     def refusal(self, cell: Cell, options: Sequence[str]) -> str | None:
         """The compiler's error, if it rejects the options."""
         if (key := (cell.toolkit, tuple(options))) not in self._refusals:
             compilation = self._toolkits.for_cell(cell)
-            [sandbox] = sandboxes_for([compilation], self._work).values()
             argv = compilation.toolchain.dry_run_command(compilation.toolkit, options)
-            done = compilation.run(argv, sandbox=sandbox, scratch=self._work) if argv else None
+            done = self.run(cell, argv) if argv else None
             errors = compilation.toolchain.diagnostics(log_of(done))[0] if done and done.exit else []
             self._refusals[key] = errors[0].message if errors else None
         return self._refusals[key]
 
-    def configure(self, cell: Cell) -> Configured:
-        """Runs CMake's configure step for a cell whose case is a CMake build, on a copy of the project."""
-        builder = _Configuring(cell.case)
-        key = (cell.toolkit, cell.case.folder, builder.settings.folder, builder.settings.args)
-        if key in self._configured:
-            return self._configured[key]
+    def dry_run(self, cell: Cell, edited: Mapping[str, str] | None = None, *, with_hip: bool = False) -> DryRun:
+        """Of a Make or CMake case. If the cell has no target, the build is left to choose its architectures."""
         compilation = self._toolkits.for_cell(cell)
-        [sandbox] = sandboxes_for([compilation], self._work).values()
-        with scratch_folder(self._work) as scratch:
-            attempt = builder.build(compilation, sandbox, scratch)
-            copy, root = str(scratch.resolve() / "project"), str(compilation.root)
-            replies = scratch.glob("out/.cmake/api/v1/reply/*.json") if attempt.completed.exit == 0 else ()
-            texts = {path.name: path.read_text(encoding="utf-8").replace(copy, root) for path in replies}
-            self._configured[key] = Configured(read_targets(texts), attempt.log.replace(f"{copy}/", ""))
-        return self._configured[key]
+        key = short_hash(compilation.key, cell.target is None, edited, with_hip)
+        if key in self._dry_runs:
+            return self._dry_runs[key]
+        # Entries are trimmed with those of the builds.
+        cache, root = BuildCache(cache_folder() / "builds", 0), compilation.root
+        entry = cache.load(key) if self._use_cache else None
+        watch = entry.watch if entry else None
+        holds = watch and watch.tree == digest_of_names(project_files(root, self.work))
+        if entry and watch and holds and FileHashes(root).satisfies(watch):
+            return self._dry_runs.setdefault(key, msgspec.json.decode(entry.log, type=DryRun))
+        [sandbox] = sandboxes_for([compilation], self.work).values()
+        with scratch_folder(self.work) as scratch:
+            copy = ProjectCopy(compilation, sandbox, scratch)
+            for name in () if cell.target else copy.overrides.architecture_variables:
+                del copy.overrides.env[name]
+            found, watch = dry_run(copy, edited or {}, with_hip=with_hip)
+        if watch:
+            cache.store(key, CacheEntry(build=Build(), files=[], watch=watch, log=msgspec.json.encode(found).decode()))
+        return self._dry_runs.setdefault(key, found)

@@ -1,40 +1,34 @@
-"""Building a case with its project's own Makefile or CMakeLists.txt."""
+"""Building cases with their project's own Makefile or CMakeLists.txt, several in one build where they can share it."""
 
+import dataclasses
 import os
 import posixpath
 import re
-from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import Unavailable, UsageError
-from harness.machine.runners.base import Sandbox
-from harness.machine.toolkits.toolkit import BuildOverrides, Toolchain
+from msgspec.structs import replace
+
+from harness.machine.runners.base import Completed, Sandbox
+from harness.machine.toolkits.toolkit import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
-from harness.stages.building import dependencies
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
-from harness.stages.building.cache import FileHashes, Watch
-from harness.stages.building.dependencies import Call, host_shims, read_calls
+from harness.stages.building.dependencies import Call, read_calls, read_commands
 from harness.stages.building.include_scan import source_text
-from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
-from harness.stages.building.prerequisites import (
-    MAKE_TRACING,
-    considered_names,
-    generators_inputs,
-    is_users,
-    outside_paths,
-)
-from harness.text import lazy_regex
+from harness.stages.building.mirror import BUILD_SCRIPT
+from harness.stages.building.prerequisites import considered_targets
+from harness.stages.building.project_copy import ProjectCopy
+from harness.text import decode_output, lazy_regex
 
 _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]+)", re.MULTILINE)
 _BYPRODUCT = lazy_regex(r"^(?:\.|CMakeCache.txt$|Makefile$|compile_commands.json$)|\.(?:a|cmake|d|ii|log|o|obj)$")
 # A program that links one of these may load or compile its kernels as it runs, or use a library's alone.
 _LIBRARIES_WITH_KERNELS = ("libcuda.", "libnvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
-# Lists every file that went into configuring.
-_CMAKE_INPUTS = "CMakeFiles/Makefile.cmake"
-# The toolkit sets these so that its libraries are found, so a case adds to them.
-_SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "CPATH", "LIBRARY_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH")
+# With a target's own variable, a look at the goals or a second Make, one goal may change what another builds.
+_GOALS_INTERACT = lazy_regex(
+    r"^[^\t#=:\n][^#=:\n]*:(?!:?=)[^#;\n]*=|MAKECMDGOALS|\$[({]MAKE[)}]|\$[({]eval", re.MULTILINE
+)
 
 
 class ProjectBuilder(Builder):
@@ -46,21 +40,36 @@ class ProjectBuilder(Builder):
         super().__init__(case)
         assert case.build
         self.settings = case.build
-
-    @abstractmethod
-    def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]: ...
-
-    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
-        return {}
+        self.tools = (case.build.system,)
 
     def build(self, compilation: Compilation, sandbox: Sandbox, scratch: Path) -> Attempt:
-        return _MirroredBuild(self, compilation, scratch).attempt(sandbox)
+        return self.build_together([compilation], sandbox, scratch, 1)[compilation.key]
+
+    def shared_build(self, compilation: Compilation) -> str:
+        settings = self.settings
+        # Another target, such as `debug`, may write the same files with other flags.
+        is_apart = settings.target == settings.program or settings.system == "cmake"
+        generator = " -G" in " ".join(["", *settings.args]) or "CMAKE_GENERATOR" in self.case.build_env
+        kind = "*" if settings.target and is_apart and not generator else settings.target
+        case = replace(self.case, build=replace(settings, program="", target=kind), run=True)
+        return dataclasses.replace(compilation, case=case).key
+
+    def build_together(
+        self, compilations: Sequence[Compilation], sandbox: Sandbox, scratch: Path, jobs: int
+    ) -> dict[str, Attempt]:
+        cases = {each.key: ProjectBuilder(each.case) for each in compilations}
+        case = replace(self.case, build_timeout=self.case.build_timeout * len(cases))
+        copy = ProjectCopy(dataclasses.replace(compilations[0], case=case), sandbox, scratch)
+        return _SharedBuild(copy, cases).attempts(jobs)
 
     def program_name(self) -> str:
         return Path(self.settings.program).name
 
     def source_folders(self) -> set[str]:
         return {posixpath.normpath(posixpath.join(self.case.folder, self.settings.folder))}
+
+    def build_settings(self) -> ExternalBuild:
+        return self.settings
 
     def chooses_own_code(self, toolchain: Toolchain) -> bool:
         return True
@@ -71,199 +80,135 @@ class ProjectBuilder(Builder):
         return f"{self.settings.program} holds no device code; see that the build does not fall back to the CPU"
 
 
-class MakeBuilder(ProjectBuilder):
-    tools = ("make",)
+class _SharedBuild:
+    """Each case gets the inputs and messages that a build of it alone would give. One that might not is left out."""
 
-    def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
-        return [["make", *(["-C", folder] if folder != "." else []), *args, *targets]]
+    def __init__(self, copy: ProjectCopy, cases: dict[str, ProjectBuilder]) -> None:
+        self._copy, self._mirror, self._cases = copy, copy.mirror, cases
+        self._targets = list(dict.fromkeys(each.settings.target for each in cases.values()))
+        self._scripts = self._find_scripts()
 
-    def environment(self, overrides: BuildOverrides) -> dict[str, str]:
-        # These override a Makefile's own assignments, and give way to those in `args`.
-        variables = (f"{name}={value}".replace(" ", r"\ ") for name, value in overrides.make_variables.items())
-        return {"MAKEFLAGS": " ".join([self.case.build_env.get("MAKEFLAGS", ""), MAKE_TRACING, *variables]).strip()}
+    def attempts(self, jobs: int) -> dict[str, Attempt]:
+        copy, mirror, is_make = self._copy, self._mirror, self._copy.settings.system == "make"
+        root, is_joint = copy.compilation.root, len(self._targets) > 1
+        if is_joint and is_make and any(_GOALS_INTERACT.search(source_text(root / n)) for n in self._scripts):
+            return {}
+        for stale in (place for each in self._cases.values() for place in self._program_places(each.settings)):
+            if stale.is_file():
+                stale.unlink()
+        copy.add_shims()
+        configured = copy.configure()
+        read_to_configure = mirror.read_among(mirror.names)
+        # Many Makefiles are not safe to run in parallel.
+        parallel = [f"-j{jobs}"] if jobs > 1 and not is_make else []
+        whole = copy.make(self._targets, *parallel) if configured.exit == 0 else configured
+        compiled = self._compiled(read_calls(copy.shims))
+        opened = mirror.opened(compiled)
+        # What only a compiler read concerns only the cases that it was compiled for.
+        private = mirror.read_among(compiled) - read_to_configure if is_joint else set()
+        mirror.mark_unread(private)
 
+        endings = {}
+        for target in self._targets:
+            if is_joint and configured.exit == 0:
+                endings[target] = self._part_of(whole, target)
+            else:
+                endings[target] = whole, log_of(whole), read_calls(copy.shims)
+        opened -= private - mirror.read_among(private)
+        programs = {key: self._find_program(each.settings) for key, each in self._cases.items()}
+        folders = [program.parent for program in programs.values()]
+        attempts = {}
+        for key, each in self._cases.items():
+            attempt = self._attempt(each, programs[key], opened, *endings[each.settings.target])
+            attempt.commands = attempt.commands[: None if configured.exit == 0 else 1]
+            # Nothing tells for which of the programs in a folder a file was put there.
+            if not (is_joint and attempt.side_files and folders.count(attempt.program.parent) > 1):
+                attempts[key] = attempt
+        return attempts
 
-class CMakeBuilder(ProjectBuilder):
-    tools = ("cmake",)
+    def _part_of(self, whole: Completed, target: str | None) -> tuple[Completed, str, list[Call]]:
+        """How one target's build ends, with its log and calls. Make names the rules that belong to it."""
+        shims = self._copy.shims
+        completed = self._copy.make([target], *(["-n"] if whole.exit == 0 else []))
+        own = {"", *considered_targets(log_of(completed))}
+        logs = [command.log for command in read_commands(shims) if command.target in own]
+        tracing = [f"Considering target file '{name}'" for name in sorted(own) if name]
+        log = "\n".join([*tracing, *logs, decode_output(completed.stderr)])
+        return completed, log, [call for call in read_calls(shims) if call.target in own]
 
-    def cmake_settings(self) -> ExternalBuild:
-        return self.settings
-
-    def commands(self, folder: str, out: Path, args: list[str], targets: list[str]) -> list[list[str]]:
-        return [
-            ["cmake", "-S", folder, "-B", str(out), *args],
-            ["cmake", "--build", str(out), *(["--target", *targets] if targets else [])],
-        ]
-
-
-class _MirroredBuild:
-    def __init__(self, builder: ProjectBuilder, compilation: Compilation, scratch: Path) -> None:
-        settings = builder.settings
-        if re.search(r"[\s,:;$#]", str(scratch)):
-            cause = f"{settings.system} cannot work under {scratch.parent}, whose path has a space or one of , : ; $ #"
-            raise Unavailable(cause, "set CUDA_EVIDENCE_CACHE to a folder whose path has none")
-        self._builder = builder
-        self._scratch = scratch
-        self._compilation = compilation
-        self._settings = settings
-        self._shims = scratch / "shims"
-        self._out = scratch / "out"
-        self._mirror = Mirror(compilation.root, scratch.resolve() / "project")
-        self._cwd = Path(os.path.normpath(self._mirror.place / compilation.case.folder))
-        self._source = Path(os.path.normpath(self._cwd / settings.folder))
-        self._overrides = compilation.toolchain.build_overrides(
-            compilation.case, compilation.code, compilation.toolkit, self._shims
-        )
-
-    def attempt(self, sandbox: Sandbox) -> Attempt:
-        names = list(project_files(self._compilation.root, self._scratch.parent))
-        self._prepare(names)
-        commands = []
-        for argv in self._commands():
-            commands.append(argv)
-            completed = self._compilation.run(
-                argv, self._cwd, self._environment(), sandbox=sandbox, scratch=self._scratch
-            )
-            if completed.exit != 0:
-                break
-        log, calls, program = log_of(completed), read_calls(self._shims), self._find_program()
-        read = {call.folder / name for call in calls for name in call.files}
-        compiled = set(filter(None, map(self._mirror.name_of, read)))
-        rules = "\n".join(map(source_text, self._out.rglob("build.make")))
-        considered = considered_names(log) | generators_inputs(rules, str(self._mirror.place))
-        opened = self._mirror.opened(compiled)
-        opened |= {name for name in self._mirror.names if posixpath.basename(name) in considered}
-        side_files = self._side_files(program)
+    def _attempt(
+        self, builder: ProjectBuilder, program: Path, opened: set[str], ending: Completed, log: str, calls: list[Call]
+    ) -> Attempt:
+        copy, mirror, compiled = self._copy, self._mirror, self._compiled(calls)
+        considered = set(map(posixpath.basename, considered_targets(log)))
+        opened = opened | compiled | {name for name in mirror.names if posixpath.basename(name) in considered}
+        side_files = self._side_files(program) if builder.case.runs and program.is_file() else []
         # What is copied beside a program is read only when it runs, but it is as much a source.
-        copied = filter(None, (self._mirror.name_of(self._source / path.name) for path in side_files))
-        files = {*compiled, *copied, *self._scripts()}
-        # A failed build is not cached: it may lack one of this machine's programs, which the cache cannot watch.
-        watch = self._watch(opened, read, log, names) if completed.exit == 0 else None
+        copied = filter(None, (mirror.name_of(copy.source / path.name) for path in side_files))
+        files = {*compiled, *copied, *self._scripts}
+        read = {call.folder / name for call in calls for name in call.files}
+        # A relative path is from the folder of whichever call printed it.
+        folders = [copy.source, *sorted({call.folder for call in calls})]
+        libraries = [path for top in (mirror.place, copy.out) for path in sorted(top.rglob("*.so*")) if path.is_file()]
         return Attempt(
-            commands=commands,
-            completed=completed,
+            commands=copy.commands([builder.settings.target]),
+            completed=ending,
             log=log,
             program=program,
             files=files,
-            watch=watch,
-            disturbed=self._mirror.is_outdated(opened | files),
-            name_of=lambda spelled: self._name_of(spelled, calls),
-            placeholders={self._mirror.place: "<project>", self._out: "<build>", self._shims: "<toolkit>/bin"},
-            own_libraries={path.name: path for path in self._shared_libraries()},
+            # A failed build is not cached: it may lack one of this machine's programs, which the cache cannot watch.
+            watch=copy.watch(opened, read, log) if ending.exit == 0 else None,
+            disturbed=mirror.is_outdated(opened | files),
+            name_of=lambda spelled: next(filter(None, (mirror.name_of(each / spelled) for each in folders)), None),
+            placeholders={mirror.place: "<project>", copy.out: "<build>", copy.shims: "<toolkit>/bin"},
+            own_libraries={path.name: path for path in libraries},
             side_files=side_files,
-            wanted=self._settings.program,
+            wanted=builder.settings.program,
             objection=self._objection(program),
         )
 
-    def _prepare(self, names: list[str]) -> None:
-        compilation, case, overrides = self._compilation, self._compilation.case, self._overrides
-        self._mirror.fill(names, overrides.redirect)
-        if not (self._source.is_relative_to(self._mirror.place) and self._source.is_dir()):
-            raise UsageError(
-                f"{case.file}: case {case.name}: the project has no folder {self._settings.folder!r}",
-                "build.folder is relative to the file that names it, and must be inside the project",
-            )
-        for stale in self._program_places():
-            if stale.is_file():
-                stale.unlink()
-        self._shims.mkdir()
-        tracing = dependencies.linker_options(compilation.toolchain.managed_memory_symbols)
-        for path, script in (
-            host_shims(compilation.toolkit, self._shims, self._mirror.place, tracing) | overrides.scripts
-        ).items():
-            path.write_bytes(os.fsencode(f"#!/bin/sh\n{script}"))
-            path.chmod(0o755)
+    def _compiled(self, calls: list[Call]) -> set[str]:
+        return set(filter(None, map(self._mirror.name_of, {each.folder / n for each in calls for n in each.files})))
 
-    def _commands(self) -> list[list[str]]:
-        settings, code = self._settings, self._compilation.code[0]
-        args = [arg.replace("{arch}", code).replace("{cc}", code.rpartition("_")[2]) for arg in settings.args]
-        folder, targets = os.path.relpath(self._source, self._cwd), [settings.target] if settings.target else []
-        return self._builder.commands(folder, self._out, args, targets)
+    def _program_places(self, settings: ExternalBuild) -> list[Path]:
+        copy = self._copy
+        places = (Path(os.path.normpath(base / settings.program)) for base in (copy.out, copy.source, copy.cwd))
+        return [place for place in places if place.is_relative_to(copy.out) or place.is_relative_to(copy.mirror.place)]
 
-    def _environment(self) -> dict[str, str]:
-        toolkit, asked = self._compilation.toolkit.env, self._compilation.case.build_env
-        env = {"CC": str(self._shims / "gcc"), "CXX": str(self._shims / "g++"), **self._overrides.env, **asked}
-        env["PATH"] = f"{self._shims}:{asked.get('PATH', toolkit.get('PATH', os.defpath))}"
-        env |= {name: f"{asked[name]}:{toolkit[name]}" for name in _SEARCH_PATHS if name in asked and name in toolkit}
-        return env | self._builder.environment(self._overrides)
-
-    def _program_places(self) -> list[Path]:
-        places = (
-            Path(os.path.normpath(base / self._settings.program)) for base in (self._out, self._source, self._cwd)
-        )
-        return [
-            place for place in places if place.is_relative_to(self._out) or place.is_relative_to(self._mirror.place)
-        ]
-
-    def _find_program(self) -> Path:
+    def _find_program(self, settings: ExternalBuild) -> Path:
         """CMake puts a program in a folder like that of its sources, so there a name that is unique is enough."""
-        name = Path(self._settings.program).name
-        written = [path for path in self._written_files() if path.name == name] if self._out.is_dir() else []
-        namesakes = [path for path in written if path.is_relative_to(self._out)] or written
-        places = [*self._program_places(), *(namesakes if len(namesakes) == 1 else ())]
-        return next((place for place in places if place.is_file()), self._out / name)
+        name, out = Path(settings.program).name, self._copy.out
+        written = list(self._copy.written_files(name.__eq__)) if out.is_dir() else []
+        namesakes = [path for path in written if path.is_relative_to(out)] or written
+        places = [*self._program_places(settings), *(namesakes if len(namesakes) == 1 else ())]
+        return next((place for place in places if place.is_file()), out / name)
 
     def _objection(self, program: Path) -> str | None:
-        overrides = self._overrides
+        overrides = self._copy.overrides
         if overrides.mark.exists() or not program.is_file() or overrides.device_section not in program.read_bytes():
             return None
-        compiler = Path(self._compilation.toolkit.compiler).name
+        compiler = Path(self._copy.compilation.toolkit.compiler).name
         return f"the build never called this toolkit's {compiler}; have it take {compiler} from PATH"
 
-    def _scripts(self) -> set[str]:
+    def _find_scripts(self) -> set[str]:
         """The build's scripts, and those that they include by a plain name."""
-        mirror = self._mirror
+        mirror, root = self._mirror, self._copy.compilation.root
         pending = [name for name in mirror.names if BUILD_SCRIPT.search(name)]
-        pending = [name for name in pending if (mirror.place / name).is_relative_to(self._source)]
+        pending = [name for name in pending if (mirror.place / name).is_relative_to(self._copy.source)]
         scripts = set()
         while pending:
             if (name := mirror.name_of(mirror.place / pending.pop())) and name not in scripts:
                 scripts.add(name)
-                included = _INCLUDED_SCRIPT.findall(source_text(mirror.place / name))
+                included = _INCLUDED_SCRIPT.findall(source_text(root / name))
                 pending += [str(Path(name).parent / spelled) for spelled in included]
         return scripts
 
     def _side_files(self, program: Path) -> list[Path]:
         """What the build left beside its program for it to load, such as a fat binary."""
-        if not (self._compilation.case.runs and program.is_file()):
-            return []
         written = (
             path for path in sorted(program.parent.iterdir()) if path.is_file() and not self._mirror.name_of(path)
         )
         beside = [path for path in written if not _BYPRODUCT.search(path.name) and not path.stat().st_mode & 0o100]
         code = program.read_bytes()
-        loadable = (path for path in self._written_files() if LOADABLE.search(path.name) and path != program)
+        loadable = (path for path in self._copy.written_files(LOADABLE.search) if path != program)
         return [*beside, *(path for path in loadable if path not in beside and os.fsencode(path.name) in code)]
-
-    def _written_files(self) -> Iterator[Path]:
-        for folder in (self._out, self._mirror.place):
-            files = (path for path in sorted(folder.rglob("*")) if path.is_file() and "CMakeFiles" not in path.parts)
-            yield from (path for path in files if not self._mirror.name_of(path))
-
-    def _shared_libraries(self) -> Iterator[Path]:
-        for folder in (self._mirror.place, self._out):
-            yield from filter(Path.is_file, sorted(folder.rglob("*.so*")))
-
-    def _watch(self, opened: set[str], read: set[Path], log: str, names: list[str]) -> Watch | None:
-        """None where the build names a folder outside the project, in which it may have read anything."""
-        compilation = self._compilation
-        paths = {*map(str, read), *dependencies.linked_files(log)}
-        scratch = (str(self._scratch), str(self._mirror.place))
-        foreign = [path for path in paths if path.startswith("/") and not path.startswith(scratch)]
-        ours = tuple(f"{path}/" for path in (*scratch, *(mount.path for mount in compilation.toolkit.mounts)))
-        scripts = [self._mirror.place / name for name in opened if BUILD_SCRIPT.search(name)]
-        texts = [*map(source_text, [*scripts, self._out / _CMAKE_INPUTS]), *self._settings.args]
-        outside = outside_paths(log, [*texts, *compilation.case.build_env.values()], ours)
-        outside |= {path for path in foreign if is_users(path) and not f"{path}/".startswith(ours)}
-        if any(map(os.path.isdir, outside)):
-            return None
-        watch = FileHashes(compilation.root).watch(
-            own=opened | outside, foreign=filter(compilation.may_change, foreign), folders=(), names=set()
-        )
-        watch.tree = digest_of_names(names)
-        return watch
-
-    def _name_of(self, spelled: str, calls: list[Call]) -> str | None:
-        """A relative path is from the folder of whichever call printed it."""
-        folders = [self._source, *sorted({call.folder for call in calls})]
-        return next(filter(None, (self._mirror.name_of(folder / spelled) for folder in folders)), None)

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.machine.runners.base import Sandbox
 from harness.model.settings import Case
+from harness.readers.shell import SOURCE_SUFFIXES, leaves_no_program
 from harness.stages.building import dependencies
 from harness.stages.building.builder import Attempt, Builder, Compilation, log_of
 from harness.stages.building.cache import FileHashes, Watch, last_change
@@ -41,6 +44,9 @@ class SourcesBuilder(Builder):
         started = last_change(program.parent)
         completed = compilation.run([*prefix, *argv], compilation.folder, env, sandbox=sandbox, scratch=scratch)
         log = log_of(completed)
+        for case in _not_reached(compilation, log) if completed.exit else ():
+            alone = toolchain.compile_command(case, compilation.code, compilation.toolkit, scratch / "alone.o")
+            log += log_of(compilation.run([*prefix, *alone], compilation.folder, env, sandbox=sandbox, scratch=scratch))
 
         headers = dependencies.traced_headers(listing)
         spellings = (headers or set()) | dependencies.linked_files(log)
@@ -85,6 +91,18 @@ class SourcesBuilder(Builder):
 
     def folders_to_mount(self, compilation: Compilation) -> Iterable[Path]:
         return _reached(compilation)
+
+
+def _not_reached(compilation: Compilation, log: str) -> list[Case]:
+    """A compiler stops at the first broken source. To show every error at once, the later ones are compiled alone."""
+    case, errors = compilation.case, compilation.toolchain.diagnostics(log)[0]
+    if not any(error.file for error in errors):
+        return []
+    broken = {os.path.normpath(error.file) for error in errors if error.file}
+    first = next((place for place, name in enumerate(case.sources) if os.path.normpath(name) in broken), 0)
+    flags = case.flags if leaves_no_program(case.flags) else (*case.flags, "-c")
+    later = (name for name in case.sources[first + 1 :] if name.endswith(SOURCE_SUFFIXES))
+    return [replace(case, sources=(name,), flags=flags) for name in later]
 
 
 def _scan(root: Path, case: Case) -> IncludeScan:

@@ -28,32 +28,30 @@ def gencode(number, kind="sm"):
 
 
 @pytest.mark.parametrize(
-    ("file", "before", "after"),
+    ("file", "number", "before", "after"),
     [
-        ("Makefile", "ARCH ?= sm_52 # or sm_60", "ARCH ?= sm_75 # or sm_60"),
-        ("Makefile", "SMS ?= 50 52 75 80\r\n", "SMS ?= 75 80\r\n"),
-        ("Makefile", "SMS ?= 50 60 80", "SMS ?= 75 80"),
-        ("Makefile", f"F = {gencode(60)} \\\n  {gencode(75)} -O2", f"F = {gencode(75)} -O2"),
-        ("Makefile", f"F = {gencode(75)} {gencode(70, 'compute')}", f"F = {gencode(75)} {gencode(75, 'compute')}"),
+        ("Makefile", 52, "ARCH ?= sm_52 # or sm_60", "ARCH ?= sm_75 # or sm_60"),
+        ("Makefile", 50, "SMS ?= 50 52 75 80\r\n", "SMS ?= 75 80\r\n"),
+        ("Makefile", 60, "ANY ?= 50 60 80", "ANY ?= 75 80"),
+        ("Makefile", 50, "LEVEL = 5.0", "LEVEL = 7.5"),
+        ("Makefile", 60, f"F = {gencode(60)} \\\n  {gencode(75)} -O2", f"F = {gencode(75)} -O2"),
+        ("Makefile", 70, f"F = {gencode(75)} {gencode(70, 'compute')}", f"F = {gencode(75)} {gencode(75, 'compute')}"),
         (
             "Makefile",
+            61,
             "F = -gencode=arch=compute_61,code=[sm_61,compute_61]",
             "F = -gencode=arch=compute_75,code=[sm_75,compute_75]",
         ),
-        ("Makefile", "ARCH = 64\nN = 50\nrun_sm_60:\n\t@echo -arch=sm_60", None),
-        ("Makefile", "ifeq ($(CUDA_MAJOR),12)\nF += -arch=sm_60\nendif", None),
-        ("Makefile", "ifdef DEBUG\nF += -arch sm_60\nendif", "ifdef DEBUG\nF += -arch sm_75\nendif"),
-        ("CMakeLists.txt", 'set(CMAKE_CUDA_ARCHITECTURES "60;70;86")', 'set(CMAKE_CUDA_ARCHITECTURES "75;86")'),
-        ("CMakeLists.txt", "set(CMAKE_CUDA_ARCHITECTURES\n  75 61-real)", "set(CMAKE_CUDA_ARCHITECTURES\n  75)"),
-        ("CMakeLists.txt", "if(CUDA_VERSION VERSION_LESS 13)\n set(CUDA_ARCHS 60)\nendif()", None),
-        ("README.md", "Run `nvcc -arch=sm_35 a.cu`, not -arch=sm_35.", "Run `nvcc -arch=sm_75 a.cu`, not -arch=sm_35."),
-        ("README.md", "cmake -DCMAKE_CUDA_ARCHITECTURES=70 ..", "cmake -DCMAKE_CUDA_ARCHITECTURES=75 .."),
-        ("build.sh", "nvcc -arch=sm_120 a.cu; nvcc -arch=sm_90a a.cu", None),
+        ("Makefile", 50, "F = -arch sm_50 -DN=50 -maxrregcount 50", "F = -arch sm_75 -DN=50 -maxrregcount 50"),
+        ("Makefile", 50, "F = $(call code,50) -DSEARCH=50", "F = $(call code,75) -DSEARCH=50"),
+        ("CMakeLists.txt", 60, 'set(CMAKE_CUDA_ARCHITECTURES "60;70;86")', 'set(CMAKE_CUDA_ARCHITECTURES "75;86")'),
+        ("CMakeLists.txt", 61, "set(CMAKE_CUDA_ARCHITECTURES\n  75 61-real)", "set(CMAKE_CUDA_ARCHITECTURES\n  75)"),
+        ("README.md", 70, "cmake -DCMAKE_CUDA_ARCHITECTURES=70 ..", "cmake -DCMAKE_CUDA_ARCHITECTURES=75 .."),
     ],
 )
-def test_architectures(file, before, after):
-    sites = [site for command in scripts.commands_in(file, before) for site in scripts.architectures(command, 75)]
-    assert patched(before, sites).text == (after or before)
+def test_architectures(file, number, before, after):
+    [command] = scripts.commands_in(file, before)
+    assert patched(before, scripts.architectures(command, range(len(before)), number, 75)).text == after
 
 
 def test_the_standard_in_cmake():

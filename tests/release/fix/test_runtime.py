@@ -179,22 +179,23 @@ def test_comments_strings_encoding_and_line_ends_stay(fixed):
     assert data.startswith(SAVED.partition(b"\n")[0]) and data.endswith(b"\r\n}")
     assert data.count(b"\n") == data.count(b"\r\n")
     assert b'puts("cudaThreadSynchronize()"); cudaDeviceSynchronize();' in data
-    assert b"sum<1, 3>(), // bytes, then the device\r\n" + b" " * 29 + b"memLocationOf(next++), 0,\r\n" in data
+    assert (
+        b"sum<1, 3>(), // bytes, then the device\r\n" + b" " * 29 + b"COMPAT_cudaMemPrefetchAsync_DEVICE((next++)),"
+        in data
+    )
 
 
 @pytest.mark.parametrize(
     "code",
     [
-        "cudaMemPrefetchAsync(p, 4, cudaMemLocation{cudaMemLocationTypeHost, 0}, 0);",
-        "cudaMemPrefetchAsync(p, 4, cudaMemLocation{cudaMemLocationTypeDevice, 2}, 0, (cudaStream_t)0x10);",
-        "cuCtxCreate_v4(&context, NULL, 0, device);",
-        "cuGraphGetEdges_v2(graph, nodes, nodes, NULL, &n);",
-        "cuMemPrefetchAsync_v2(address, 4, driverLocationOf(device), 0, stream);",
+        "cudaMemPrefetchAsync(p, 4, COMPAT_cudaMemPrefetchAsync_DEVICE((cudaCpuDeviceId)));",
+        "cuCtxCreate(&context, COMPAT_NO_PARAMETERS 0, device);",
+        "cuGraphGetEdges(graph, nodes, nodes, COMPAT_NO_EDGE_DATA &n);",
         "deviceAttribute(cudaDevAttrClockRate, device)",
         "deviceAttribute(cudaDevAttrClockRate, deviceNumberOf(&earlier))",
     ],
 )
-def test_one_spelling_serves_both_toolkits_where_there_is_one(fixed, code):
+def test_only_a_call_that_needs_a_newer_toolkit_or_driver_is_guarded(fixed, code):
     assert code in (fixed[0].root / "my src/main.cu").read_text(encoding="latin-1")
 
 

@@ -131,6 +131,7 @@ def nvcc_overrides(
     return BuildOverrides(
         scripts={shim: shim_script(Path(__file__).with_name("nvcc_shim.sh"), settings)},
         env=env | ({"CUDAToolkit_ROOT": home} if home else {}),
+        architecture_variables=("CUDAARCHS", "SMS"),
         make_variables=dict.fromkeys(_HOME_VARIABLES, home) if home else {},
         redirect=redirect,
         mark=mark,

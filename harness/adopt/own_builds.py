@@ -1,0 +1,204 @@
+"""The programs and libraries that a repository's Makefiles and CMake projects build, learnt from dry runs of them."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from harness.adopt.recipe import Recipe, read_arguments
+from harness.adopt.tree import Tree, is_file, joined
+from harness.errors import HarnessError
+from harness.model.cell import Cell, Target, ToolkitSpec, architecture_number
+from harness.model.settings import Case, ExternalBuild
+from harness.progress import Progress
+from harness.project.libraries import LIBRARIES
+from harness.project.packages import KNOWN_PACKAGES
+from harness.readers.shell import NO_PROGRAM_FILE
+from harness.stages.building.dry_run import CompilerCommand, DryRun, Product
+from harness.stages.building.probes import ToolkitProbe
+from harness.text import lazy_regex
+
+LISTS = "CMakeLists.txt"
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_PROJECT = lazy_regex(r"^\s*(?:project|cmake_minimum_required)\s*\(", re.MULTILINE | re.IGNORECASE)
+_REQUIRED = lazy_regex(r"^\s*find_package\s*\(\s*([a-z]{3,})[^)]*\brequired\b", re.MULTILINE)
+# A rule of Make's database, with its prerequisites and then its recipe.
+_RULE = lazy_regex(r"^([^#\s%.][^\s:=%]*):(?!=)([^=\n]*)\n((?:[#\t].*\n)*)", re.MULTILINE)
+_OLDEST_TARGET = Target(name="t4", arch="sm_75", gpu="T4")
+
+
+@dataclass(frozen=True)
+class BuildTarget:
+    """`case` says how to build it, and `recipes` how each of its sources is then compiled."""
+
+    case: Case
+    settings: ExternalBuild
+    script: Path
+    recipes: dict[Path, Recipe]
+    # Names the files that the build may write.
+    generated: str
+    libraries: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        by_cmake = self.settings.system == "cmake" and self.settings.target
+        return by_cmake or posixpath.basename(self.settings.program).removesuffix(".out")
+
+    @property
+    def runs(self) -> bool:
+        return not NO_PROGRAM_FILE.search(self.settings.program)
+
+    @property
+    def oldest(self) -> int:
+        """The oldest architecture for which all of its sources are compiled."""
+        return max(min(map(architecture_number, each.architectures), default=0) for each in self.recipes.values())
+
+
+def scripts_in(tree: Tree, folder: Path) -> list[Path]:
+    """Those from which a build can start there. CMake's comes first, since a Makefile beside it often only calls it."""
+    lists = [folder / LISTS] if _PROJECT.search(tree.text(folder / LISTS)) else []
+    return [*lists, *[path for name in _MAKEFILES if is_file(path := folder / name)][:1]]
+
+
+def case_for(tree: Tree, script: Path, cmake_args: Sequence[str] = ()) -> Case:
+    """A script's default build. CMake needs all that a project links in order to configure any part of it."""
+    folder = tree.name(script.parent)
+    if script.name != LISTS:
+        return Case(name="make", build=ExternalBuild(system="make", folder=folder, program=""))
+    scripts = (path for path in tree.ending_in(LISTS) if path.is_relative_to(script.parent))
+    text = re.sub("#.*", "", "\n".join(tree.text(path) for path in scripts if not tree.vendored_folder(path))).lower()
+    words = set(re.findall("[a-z]+", text.replace("nvidia-ml", "nvml")))
+    return Case(
+        name="cmake",
+        build=ExternalBuild(system="cmake", folder=folder, program="", args=tuple(cmake_args)),
+        libraries=tuple(name for name, each in LIBRARIES.items() if name in words and (each.group or each.standalone)),
+        packages=tuple(name for name in KNOWN_PACKAGES if any(each in name for each in _REQUIRED.findall(text))),
+    )
+
+
+def recipes_of(tree: Tree, commands: Sequence[CompilerCommand], script: Path) -> dict[Path, Recipe]:
+    recipes: dict[Path, Recipe] = {}
+    for command in commands:
+        recipe = replace(read_arguments(command.words, joined(tree.root, command.folder) / script.name), origin=script)
+        for name in command.sources:
+            recipes.setdefault(joined(tree.root, name), recipe)
+    return recipes
+
+
+class OwnBuilds:
+    def __init__(
+        self, tree: Tree, probe: ToolkitProbe, toolkit: ToolkitSpec, cmake_args: Sequence[str], progress: Progress
+    ) -> None:
+        self.targets: list[BuildTarget] = []
+        # How each source was compiled, even if no case can be built that way.
+        self.recipes: dict[Path, Recipe] = {}
+        # The sources that go into the targets.
+        self.built: set[Path] = set()
+        # Each script that was run, with the reason if it failed.
+        self.tried: dict[Path, str | None] = {}
+        self._tree, self._probe, self._toolkit, self._cmake_args = tree, probe, toolkit, cmake_args
+        self._progress = progress
+
+    def find(self, sources: Sequence[Path], hip_sources: set[Path]) -> None:
+        """Runs the outermost scripts first, and one below them only if it may build a source that they did not."""
+        tree = self._tree
+        for folder in sorted({path.parent for name in (LISTS, *_MAKEFILES) for path in tree.ending_in(name)}):
+            below = [path for path in sources if path.is_relative_to(folder)]
+            for script in scripts_in(tree, folder):
+                named = [path for path in sources if not below and f"/{path.name}" in tree.text(script)]
+                if left := [path for path in (*below, *named) if path not in self.built]:
+                    self._run(script, left, with_hip=not hip_sources.isdisjoint(left))
+
+    def _run(self, script: Path, sources: list[Path], *, with_hip: bool) -> None:
+        case = case_for(self._tree, script, self._cmake_args)
+        try:
+            self._progress.note(f"running {self._tree.name(script)} on a copy, to learn what it builds")
+            whole = self._dry_run(case)
+            self.tried[script] = whole.error
+            self._add(script, case, whole)
+            for source in sources if script.name != LISTS else ():
+                for goal in _goals(whole.rules, source, script.parent):
+                    if source not in self.built:
+                        self._add(script, other := _with(case, target=goal), self._dry_run(other))
+            if with_hip:
+                commands = self._dry_run(case, with_hip=True).commands
+                self.recipes |= recipes_of(self._tree, [each for each in commands if each.compiler == "hipcc"], script)
+        except HarnessError as error:
+            self.tried[script] = error.cause
+
+    def _dry_run(self, case: Case, *, with_hip: bool = False) -> DryRun:
+        return self._probe.dry_run(Cell(case, self._toolkit, _OLDEST_TARGET), with_hip=with_hip)
+
+    def _add(self, script: Path, case: Case, run: DryRun) -> None:
+        self.recipes = recipes_of(self._tree, run.commands, script) | self.recipes
+        products = {tuple(each.commands): each for each in reversed(run.products)}.values()
+        for product in sorted(products, key=lambda each: (_rank(each.path), each.path)):
+            recipes = recipes_of(self._tree, product.commands, script)
+            is_part = _rank(product.path) and not product.cmake_target and recipes.keys() <= self.built
+            if recipes and not is_part and (found := self._narrowest(case, run, product)):
+                (own, alone), known = found, [target.case for target in self.targets]
+                assert own.build
+                if own not in known:
+                    self.targets.append(
+                        BuildTarget(
+                            own,
+                            own.build,
+                            script,
+                            recipes,
+                            " ".join([*run.written, self._tree.text(script)]),
+                            (*own.libraries, *_linked(run)),
+                        )
+                    )
+                # A program's own build may also make the kernels that it loads.
+                self.built.update(recipes, recipes_of(self._tree, alone, script))
+
+    def _narrowest(self, case: Case, run: DryRun, product: Product) -> tuple[Case, list[CompilerCommand]] | None:
+        """The smallest build that makes it by the same commands, and those of that build that make device code."""
+        assert case.build
+        if product.cmake_target:
+            return _with(case, target=product.cmake_target, program=product.path), _for_loading(run)
+        path, last = posixpath.normpath(f"{case.build.folder}/{product.path}"), product.commands[0]
+        for folder in dict.fromkeys([last.folder, case.build.folder]):
+            goal = posixpath.relpath(path, folder)
+            goal = last.target if folder == last.folder and not _rank(goal) else goal
+            own = _with(case, folder=folder, target=goal, program=posixpath.relpath(path, folder))
+            alone = self._dry_run(_with(own, program=""))
+            if not alone.error and any(set(each.commands) == set(product.commands) for each in alone.products):
+                return own, _for_loading(alone)
+        return None if run.error else (_with(case, program=product.path), _for_loading(run))
+
+
+def _with(case: Case, **settings: str) -> Case:
+    assert case.build
+    return msgspec.structs.replace(case, build=msgspec.structs.replace(case.build, **settings))
+
+
+def _linked(run: DryRun) -> list[str]:
+    """The libraries that must be installed for it. Cases with the same ones can share a build."""
+    words = {word for command in run.commands for word in command.words}
+    return [name for name, each in LIBRARIES.items() if (each.group or each.standalone) and each.link_flags[0] in words]
+
+
+def _for_loading(run: DryRun) -> list[CompilerCommand]:
+    return [each for each in run.commands if any(re.fullmatch("--?(ptx|cubin|fatbin)", word) for word in each.words)]
+
+
+def _rank(path: str) -> int:
+    """Programs come first, and objects last."""
+    return bool(NO_PROGRAM_FILE.search(path)) + path.endswith(".o")
+
+
+def _goals(rules: str, source: Path, folder: Path) -> Iterator[str]:
+    """The targets that may build a source which the default one does not. Others, like `install`, are never run."""
+    name = posixpath.relpath(source, folder)
+    objects = re.compile(rf"(?<![\w.-]){re.escape(source.stem)}\.(?:o|{source.suffix[1:]})(?![\w.])")
+    explicit = [
+        goal for goal, needs, recipe in _RULE.findall(rules) if "\n\t" in recipe and objects.search(needs + recipe)
+    ]
+    yield from sorted(explicit, key=_rank)
+    for goal, needs in re.findall(r"^(\S*%\S*):(?!=) *(\S*%\S*\.cu)\b", rules, re.MULTILINE):
+        if stem := re.fullmatch(re.escape(needs.removeprefix("./")).replace("%", "(.+)"), name):
+            yield from [goal.replace("%", stem[1])] if not goal.endswith(".o") else []

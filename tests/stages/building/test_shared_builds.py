@@ -1,0 +1,62 @@
+"""Cases of one project share a build, and each still gets what a build of it alone would give."""
+
+import subprocess
+
+import pytest
+
+from harness.model.settings import ExternalBuild
+from tests.stages.builds import cell
+
+SCRIPTS = {
+    "make": ("Makefile", "a b: %: %.o common.o\n\tcc $^ -o $@\n"),
+    "cmake": (
+        "CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        add_library(common common.c)
+        foreach(name a b)
+          add_executable(${name} ${name}.c)
+          target_link_libraries(${name} common)
+        endforeach()
+        """,
+    ),
+}
+
+
+def both(project, system, script=None):
+    project.write("common.c", '#warning "shared"\nint common(void) { return 1; }\n')
+    for name in "ab":
+        project.write(f"{name}.h", f'#warning "only {name}"\nint common(void);\n')
+        project.write(f"{name}.c", f'#include "{name}.h"\nint main(void) {{ return common(); }}\n')
+    project.write(SCRIPTS[system][0], script or SCRIPTS[system][1])
+    return [cell(name, build=ExternalBuild(system=system, target=name, program=name), gpu=False) for name in "ab"]
+
+
+@pytest.mark.parametrize("system", SCRIPTS)
+def test_a_shared_build_gives_the_records_of_separate_ones(project, builder, system):
+    cells = both(project, system)
+    a, b = builder.all(project.root, cells)
+    builds = [argv for argv in builder.runner.commands if argv[0] == system and ("-S" in argv or {"a", "b"} <= {*argv})]
+    assert len(builds) == {"make": 1, "cmake": 2}[system]
+    assert set(b.build.inputs.files) == {SCRIPTS[system][0], "b.c", "b.h", "common.c"}
+    assert [each.file for each in b.build.warnings] == ["b.h", "common.c"]
+
+    project.replace("a.h", "only a", "edited")
+    a, again = builder.all(project.root, cells)
+    assert (a.cached, again.cached, "edited" in a.build.warnings[0].message) == (False, True, True)
+    assert builder.one(project.root, cells[1], use_cache=False).build == b.build
+
+
+@pytest.mark.parametrize("system", SCRIPTS)
+def test_a_broken_program_fails_alone(project, builder, system):
+    cells = both(project, system)
+    project.write("a.h", "#error broken\n")
+    a, b = builder.all(project.root, cells)
+    assert ([error.file for error in a.build.errors][:1], b.build.exit, b.build.errors) == (["a.h"], 0, [])
+
+
+def test_goals_that_compile_a_common_file_differently_do_not_share(project, builder):
+    cells = both(project, "make", "a: CFLAGS = -DN=1\nb: CFLAGS = -DN=2\na: a.o common.o\nb: b.o common.o\n")
+    project.write("common.c", "int common(void) { return N; }\n")
+    assert [subprocess.run([each.program]).returncode for each in builder.all(project.root, cells)] == [1, 2]
