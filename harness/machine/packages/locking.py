@@ -72,7 +72,9 @@ def _lock_core(version: str) -> tuple[_Packages, str]:
     host = [f"gcc={accepted[-1]}", f"gxx={accepted[-1]}", "binutils", _SYSROOT]
     release = f"{version}.*"
     parts = [_DRIVER_STUB, *_CUBIN_READERS]
-    if core := conda.solve_if_possible([f"cuda-version={version}", *_COMPILER_FROM_CONDA, *host]):
+    core = conda.solve_if_possible([f"cuda-version={version}", *_COMPILER_FROM_CONDA, *host])
+    # NVIDIA's updates fix wrong code, and conda-forge lacks some of them.
+    if core and _nvcc_version(core) >= _nvcc_version(_compiler_wheels(version)):
         core += _without(core, _from_conda(_Part(("cuda-cuxxfilt",)), version))
         parts += _SMALL_HEADERS
     else:
@@ -83,8 +85,17 @@ def _lock_core(version: str) -> tuple[_Packages, str]:
     return core, release
 
 
+def _compiler_wheels(version: str) -> _Packages:
+    return wheels.solve(f"{_RELEASE_WHEEL}[{_COMPILER_FROM_WHEELS}]=={version}.*")
+
+
+def _nvcc_version(packages: _Packages) -> tuple[int, ...]:
+    names = ("cuda-nvcc-impl", "nvidia-cuda-nvcc")
+    return next((parse_version(package.version) for package in packages if package.name in names), ())
+
+
 def _compiler_from_wheels(version: str) -> tuple[_Packages, str]:
-    found = wheels.solve(f"{_RELEASE_WHEEL}[{_COMPILER_FROM_WHEELS}]=={version}.*")
+    found = _compiler_wheels(version)
     versions = {package.name: package.version for package in found}
     # The wheels for CUDA 12, whose names end in -cu12, hold ptxas but no nvcc.
     if "nvidia-cuda-nvcc" not in versions:
@@ -100,11 +111,13 @@ def _find(part: _Part, version: str, release: str) -> _Packages:
 
 
 def _candidates(part: _Part, version: str, release: str) -> Iterator[_Packages]:
-    """conda-forge's, NVIDIA's wheel, then the nearest version's: CUDA's parts work across one major version."""
-    yield _from_conda(part, version)
+    """From where the compiler is, from the other source, then the nearest version's, which works within a major one."""
+    is_from_wheels = not release.endswith("*")
+    yield () if is_from_wheels else _from_conda(part, version)
     if part.wheel_extra:
         found = wheels.solve(f"{_RELEASE_WHEEL}[{part.wheel_extra}]=={release}")
         yield tuple(package for package in found if not package.name.startswith(_WHEELS_OF_THE_CORE))
+    yield _from_conda(part, version) if is_from_wheels else ()
     major, minor = parse_version(version)
     for distance in range(1, _FARTHEST_NEIGHBOUR + 1):
         for other in (minor - distance, minor + distance):
