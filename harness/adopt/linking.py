@@ -10,6 +10,7 @@ from msgspec import Struct
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import nearest
 from harness.adopt.unit import Preprocessor, TranslationUnit
+from harness.model.settings import Case
 from harness.project.libraries import library_of
 from harness.project.packages import package_of
 from harness.readers.source import without_literals
@@ -21,6 +22,7 @@ _IN_PTX = lazy_regex(
     r"^\.(extern|visible|weak) \.(?:func(?:\s*\([^)]*\))?|entry|(?:global|const)(?: [.\d]\w*)*)\s+(\w+)", re.M
 )
 _BUILT_IN = {"vprintf", "malloc", "free", "__assertfail"}
+_PROTOTYPE = lazy_regex(r"\b(?!return\b|else\b)\w+[\s*&>]+(\w+)\s*\([^;{}]*\)\s*;")
 # These two only save compiling what cannot matter.
 _MAY_DEFINE = lazy_regex(r"\b(?!(?:if|for|while|switch|catch)\b)(\w+)\s*\((?:[^;{}()]|\([^()]*\))*+\)[^;{}():]*[{:]")
 _MAY_LAUNCH = lazy_regex(r"__(?:global|device)__[^;{]*\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*+\})*?(?:\{[^}]*)?<<<")
@@ -33,8 +35,6 @@ class _Symbols(Struct, frozen=True):
 
 
 class Linker:
-    """A source that nvcc cannot compile, such as HIP's, is matched by the names in its text."""
-
     def __init__(self, preprocessor: Preprocessor) -> None:
         self._preprocessor = preprocessor
         self._known: dict[object, _Symbols | None] = {}
@@ -48,17 +48,20 @@ class Linker:
         offers = [(each, _functions(each.text) & words | _words(each.text) & variables) for each in candidates]
         if not (offers := [(each, names) for each, names in offers if names]):
             return None
-        own = [symbols for unit in units if (symbols := self._symbols(unit, recipe))]
-        lacking = set().union(*(each.wanted for each in own)).difference(*(each.defined for each in own))
-        supplied, mangled, guessed = {}, " ".join(lacking), set()
-        for each, names in offers:
-            if len(own) == len(units):
-                names = {name for name in names if name in lacking or f"{len(name)}{name}" in mangled}
-                if names and (symbols := self._symbols(each, recipe)):
-                    supplied[each.source] = len(symbols.defined & lacking)
-                    continue
-            supplied[each.source] = len(names - _functions(text) - variables)
-            guessed.add(each.source)
+        # Only what nvcc cannot compile, such as HIP, is matched by the names in its text.
+        own = [self._symbols(unit, recipe) for unit in units]
+        compiled = list(filter(None, own))
+        lacking = set().union(*(each.wanted for each in compiled)).difference(*(each.defined for each in compiled))
+        assumed = set().union(*(_functions(unit.text) for unit, each in zip(units, own, strict=True) if not each))
+        supplied, declared, guessed = {}, set(_PROTOTYPE.findall(text)), set()
+        for each, offered in offers:
+            likely = _named_in(lacking, _words(each.text)) if own[0] else declared
+            names = offered & likely - assumed
+            if names and own[0] and (symbols := self._symbols(each, recipe)):
+                supplied[each.source] = len(symbols.defined & lacking)
+            elif each.errors or not own[0]:
+                supplied[each.source] = len(names)
+                guessed.add(each.source)
         if not (useful := [source for source, number in supplied.items() if number]):
             return None
         chosen = nearest(useful, units[0].source, supplied)
@@ -78,24 +81,37 @@ class Linker:
         if (key := (unit.source, *options)) not in self._known:
             options += ["-x=cu"] * ("__global__" in unit.text) + ["-std=c++20"] * unit.needs_cpp20
             is_hip = any(header.startswith("hip/") for header in unit.headers)
-            self._known[key] = None if is_hip else self._compile(unit, options)
+            is_hopeless = is_hip or unit.errors or not all(map(package_of, unit.missing))
+            self._known[key] = None if is_hopeless else self._compile(unit, options)
         return self._known[key]
 
     def _compile(self, unit: TranslationUnit, options: list[str]) -> _Symbols | None:
         libraries = sorted(set(filter(None, map(library_of, unit.headers))))
         packages = sorted(set(filter(None, map(package_of, unit.missing))))
+        case = Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
         with scratch_folder(self._preprocessor.probe.work) as scratch:
             (main := scratch / f"main{unit.source.suffix}").write_text(f"#include <{unit.source}>\n", encoding="utf-8")
-            includes, output = [f"-I{folder}" for folder in unit.include_dirs], str(scratch / "main.o")
-            argv = ["nvcc", *_COMPILING, f"--keep-dir={scratch}", *options, *includes, str(main), "-o", output]
-            if self._preprocessor.run(argv, libraries, packages).exit != 0:
+            output = str(scratch / "main.o")
+            argv = ["nvcc", *_COMPILING, f"--keep-dir={scratch}", *options, str(main), "-o", output]
+            if self._preprocessor.run(argv, unit.include_dirs, case).exit != 0:
                 return None
-            listing = decode_output(self._preprocessor.run(["nm", "--extern-only", "--portability", output]).stdout)
+            listing = decode_output(self._preprocessor.run(["nm", "--extern-only", "--portability", output], ()).stdout)
             in_ptx = [pair for path in scratch.glob("*.ptx") for pair in _IN_PTX.findall(path.read_text("latin-1"))]
         on_host = re.findall(r"^(\S+) (\w)", listing, re.MULTILINE)
         on_device = {name for kind, name in in_ptx if kind == "extern"} - _BUILT_IN
         defined = {name for name, kind in on_host if kind != "U"} | {name for kind, name in in_ptx if kind != "extern"}
         return _Symbols(defined, {name for name, kind in on_host if kind == "U"} | on_device, on_device)
+
+
+def _named_in(symbols: Iterable[str], words: set[str]) -> set[str]:
+    """The identifiers of those symbols whose outermost name is among the words, and is not the standard library's."""
+    names = set()
+    for symbol in symbols:
+        parts = [symbol[each.end() :][: int(each[0])] for each in re.finditer(r"\d+", symbol)]
+        parts = parts if symbol.startswith("_Z") else [symbol]
+        if parts and parts[0] in words and not re.match(r"_Z[A-Z]*S[a-z]", symbol):
+            names.update(parts)
+    return names
 
 
 @cache

@@ -232,6 +232,7 @@ class _Finder:
 
     def _with_choices(self, program: Program) -> Program | None:
         """Retries with a macro that selects CUDA or that an #error asks for, if a build script names one."""
+        chosen: list[str] = []
         for _ in range(_MOST_CHOICES):
             if not (reason := self.obstacle(program)):
                 return program
@@ -246,7 +247,8 @@ class _Finder:
             if not retried:
                 break
             remark = f"defines {macro}, which is one of the options in its build scripts"
-            program = replace(retried, remarks=[*program.remarks, remark])
+            chosen.append(remark)
+            program = replace(retried, remarks=[*retried.remarks, *chosen])
         return None
 
     def toolchain(self, source: Path) -> ToolchainName:
@@ -274,12 +276,17 @@ class _Finder:
         """The sources on its command line, and then the nearest that define what it still lacks."""
         recipe, units = program.recipe, program.units
         parts = [path for path in self._tree.sources if path != program.source and not self._plain(path).starts]
+        flags = Recipe(flags=tuple(flag for flag in recipe.flags if flag.startswith("-D")))
         named = [joined(recipe.origin.parent if recipe.origin else program.source.parent, n) for n in recipe.inputs]
         while True:
             left = [path for path in parts if not any(path in unit.code for unit in units)]
             if not (source := next((path for path in named if path in left), None)):
                 suitable = (path for path in left if self.toolchain(path) in ("cuda", program.toolchain))
-                if not (found := self._linker.companion(units, recipe, map(self._plain, suitable))):
+                if not (
+                    found := self._linker.companion(
+                        units, recipe, (self._unit(path, flags, "cuda") for path in suitable)
+                    )
+                ):
                     return
                 source, is_confirmed = found
                 remark = f"may not need {self._tree.name(source)}: nvcc could not compile both to compare their symbols"

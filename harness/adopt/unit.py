@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
 from harness.errors import Unavailable
+from harness.files import cache_folder
 from harness.machine.runners.base import Completed
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.settings import Case, ToolchainName
@@ -23,6 +24,7 @@ _OPTIONS: dict[ToolchainName, tuple[str, ...]] = {
     "cuda": ("-x=cu", "-arch=sm_75"),
     "hip": ("-x=c++", "-U__NVCC__", "-D__HIP__", "-D__HIPCC__", "-D__HIP_PLATFORM_AMD__"),
 }
+_PLAIN = Case(name="init")
 _LINE_MARKER = lazy_regex(r'^# \d+ "(.*)"[ \d]*\n', re.MULTILINE)
 _INCLUDE = lazy_regex(r'^#include (["<])(.+)[">]', re.MULTILINE)
 _DEFINITION = lazy_regex(r"^#define (\w+)(?:\([^)]*\))? ?(.*)", re.MULTILINE)
@@ -74,9 +76,11 @@ class Preprocessor:
         self.tree, self.probe, self.toolkit = tree, probe, toolkit
         self._units: dict[object, TranslationUnit] = {}
 
-    def run(self, argv: Sequence[str], libraries: Sequence[str] = (), packages: Sequence[str] = ()) -> Completed:
-        case = Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
-        return self.probe.run(Cell(case, self.toolkit, None), argv)
+    def run(self, argv: Sequence[str], folders: Sequence[Path], case: Case = _PLAIN) -> Completed:
+        """nvcc hands its options to a shell and splits them at commas, so include `folders` go by the environment."""
+        cell = Cell(case, self.toolkit, None)
+        searched = [*map(str, folders), self.probe.toolkit(cell).env.get("CPATH")]
+        return self.probe.run(cell, argv, {"CPATH": ":".join(filter(None, searched))})
 
     def read(self, source: Path, recipe: Recipe, toolchain: ToolchainName) -> TranslationUnit:
         options = (*_OPTIONS[toolchain], *(flag for flag in recipe.flags if flag.startswith(("-D", "-U", "-std="))))
@@ -91,17 +95,14 @@ class Preprocessor:
     def _read(self, source: Path, options: Sequence[str], folders: list[Path], empty: Path) -> TranslationUnit:
         """A header that is not found is looked for in the repository, or else stood in for by an empty file."""
         absent: list[str] = []
+        empty.mkdir(parents=True)
+        (main := empty.parent / "main.cu").write_text(f"#include <{source}>\n" * is_file(source), encoding="utf-8")
         while True:
-            # nvcc hands its words to a shell, and splits some at commas, so odd names are reached through links.
-            links = {_link(empty, place, each): each for place, each in enumerate([source.parent, *folders])}
-            own, *searched = links
-            (main := empty / "main.cu").write_text(f"#include <{own.name}/{source.name}>\n", encoding="utf-8")
-            includes = [f"-I{folder}" for folder in (*searched, empty)]
-            done = self.run(["nvcc", "-E", "-Xcompiler=-fdirectives-only,-dI", *options, *includes, str(main)])
+            done = self.run(["nvcc", "-E", "-Xcompiler=-fdirectives-only,-dI", *options, str(main)], [*folders, empty])
             log = decode_output(done.stderr)
             if done.exit is None or not (done.stdout or read_diagnostics(log)[0]):
                 raise Unavailable(f"nvcc could not read {self.tree.name(source)}: {last_line(log)}", "see `doctor`")
-            unit = self._unit(source, decode_output(done.stdout), log, links, folders)
+            unit = self._unit(source, decode_output(done.stdout), log, folders)
             header = match[1] if (match := _NOT_FOUND.search(log)) else ""
             wanted = [header, *_OFTEN_OWN.intersection(name for name in unit.headers if self._is_quoted(name, unit))]
             if more := [each for name in wanted if (each := self._folder_with(name, source)) and each not in folders]:
@@ -125,10 +126,14 @@ class Preprocessor:
         folder = nearest(matches, source).parents[len(Path(header).parts) - 1] if matches else None
         return folder if folder and folder.is_relative_to(self.tree.root) else None
 
-    def _unit(self, source: Path, text: str, log: str, links: dict[Path, Path], folders: list[Path]) -> TranslationUnit:
+    def _unit(self, source: Path, text: str, log: str, folders: list[Path]) -> TranslationUnit:
+        toolkit = str(cache_folder() / "toolkits")
+
+        @cache
         def own_path(spelled: str) -> Path | None:
-            inside = ((real, spelled.removeprefix(f"{link}/")) for link, real in links.items())
-            return next((joined(real, rest.replace('\\"', '"')) for real, rest in inside if rest != spelled), None)
+            path = joined(self.tree.root, spelled.replace('\\"', '"'))
+            is_own = any(map(path.is_relative_to, [source.parent, *folders])) or path in self.tree.ending_in(path.name)
+            return path if is_own and is_file(path) and not spelled.startswith(toolkit) else None
 
         texts = {source: ""}
         _, *pieces = _LINE_MARKER.split(text)
@@ -149,11 +154,3 @@ class Preprocessor:
                 before = self.tree.text(path).split("\n")[: error.line]
                 unit.errors.append(("\n".join(before), error.message))
         return unit
-
-
-def _link(folder: Path, place: int, target: Path) -> Path:
-    link = folder / f"folder-{place}"
-    folder.mkdir(parents=True, exist_ok=True)
-    if not link.is_symlink():
-        link.symlink_to(target)
-    return link

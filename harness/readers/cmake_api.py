@@ -18,6 +18,7 @@ class _Target(Struct):
     name: str
     type: str
     artifacts: list[_Artifact] = []
+    imported: bool = False
 
 
 def read_targets(replies: Mapping[str, str]) -> dict[str, str]:
@@ -27,4 +28,5 @@ def read_targets(replies: Mapping[str, str]) -> dict[str, str]:
         targets = [msgspec.json.decode(text, type=_Target) for text in texts]
     except (msgspec.DecodeError, RecursionError) as error:
         raise Unavailable(f"the reply of CMake's file API cannot be read: {error}", "run it again") from error
-    return {each.name: each.artifacts[0].path for each in targets if each.type in _KINDS and each.artifacts}
+    own = (each for each in targets if each.type in _KINDS and each.artifacts and not each.imported)
+    return {each.name: each.artifacts[0].path for each in own}

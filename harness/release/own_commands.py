@@ -1,21 +1,18 @@
 """Trying a repository's own architectures and commands with each toolkit, since a case builds with the harness's."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.adopt.hints import Hints
-from harness.adopt.own_builds import case_for, scripts_in
-from harness.adopt.recipe import architectures_named, read_arguments
+from harness.adopt.recipe import architectures_named
 from harness.adopt.tree import Tree, joined
 from harness.errors import HarnessError, NotApplicable
 from harness.judge.stages import check_stage
-from harness.model.cell import Cell, architecture_number
+from harness.model.cell import architecture_number
 from harness.model.records import Build, Diagnostic, Provenance
 from harness.model.results import Finding
 from harness.model.settings import Case
@@ -27,29 +24,16 @@ from harness.pipeline.machine import Machine
 from harness.project.load import Project, source_reader
 from harness.readers.notebook import cell_name, split_cell_name
 from harness.readers.shell import SOURCE_SUFFIXES
-from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.release.diagnosis import diagnose
+from harness.release.own_architectures import REFUSED_ARCHITECTURE, OwnArchitectures, Shown
 from harness.stages.building.batch import Toolkits
 from harness.stages.building.builders import builder_for
-from harness.stages.building.dry_run import DryRun
 from harness.stages.building.probes import ToolkitProbe
 from harness.stages.registry import stages_of
 from harness.text import lazy_regex
 
 # nvcc's other complaints, such as of a word of prose, say nothing about the author's options.
 _REFUSED_OPTION = lazy_regex(r"Unknown option '|is not defined for option")
-_REFUSED_ARCHITECTURE = lazy_regex(r"(?:Unsupported gpu architecture|Value) '((?:sm|compute)_\d+)")
-_MOST_LINES_TRIED = 12
-
-
-class _Shown(Struct, frozen=True):
-    """An architecture such as sm_70, or else an option with its value, and where the repository gives it."""
-
-    words: tuple[str, ...]
-    file: str
-    line: int | None
-    # The architectures of the same command.
-    beside: tuple[str, ...] = ()
 
 
 def add_rejected_flags(project: Project, machine: Machine, jobs: Sequence[Job]) -> None:
@@ -111,14 +95,14 @@ class _OwnCommands:
             message = f"the repository's own commands were not tried: {error}"
             job.obstacles.append(Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message))
 
-    def _shown(self, job: Job) -> list[_Shown]:
+    def _shown(self, job: Job) -> list[Shown]:
         case, tree = job.cell.case, self._tree
         sources = self._sources(job)
         shown = [each for source in sources for each in self._in_commands(source)]
-        shown += self._in_own_build(job, sources)
+        shown += OwnArchitectures(tree, self._probe, job).shown(sources, self._project.settings.exclude)
         for file, cell, line, words in builder_for(case).own_commands(tree.root):
             names = architectures_named(words)
-            shown += [_Shown((name,), cell_name(file, cell), line, names) for name in names]
+            shown += [Shown((name,), cell_name(file, cell), line, names) for name in names]
         exclude = self._project.settings.exclude
         return [each for each in dict.fromkeys(shown) if not is_excluded(split_cell_name(each.file)[0], exclude)]
 
@@ -129,81 +113,15 @@ class _OwnCommands:
         sources = [joined(root, name) for name in names if name.endswith(SOURCE_SUFFIXES) and ".ipynb:" not in name]
         return [path for path in dict.fromkeys(sources) if path.is_relative_to(root)]
 
-    def _in_commands(self, source: Path) -> Iterator[_Shown]:
+    def _in_commands(self, source: Path) -> Iterator[Shown]:
         for recipe in self._hints.shipped(source):
             options = [(name,) for name in recipe.architectures] + list(recipe.options)
             for words in options:
                 assert recipe.origin
                 file, line = self._tree.name(recipe.origin), self._hints.line_of(recipe, words[-1])
-                yield _Shown(words, file, line, recipe.architectures)
+                yield Shown(words, file, line, recipe.architectures)
 
-    def _own_builds(self, case: Case, sources: Sequence[Path]) -> Iterator[Case]:
-        """The case's build, less the arguments that name the cell's architecture; or else those above its source."""
-        kept = {key: getattr(case, key) for key in ("packages", "build_env", "build_timeout")}
-        if settings := builder_for(case).build_settings():
-            args = tuple(arg for arg in settings.args if not re.search(r"\{(cc|arch)\}", arg))
-            target = settings.target if settings.system == "make" else None
-            own = replace(settings, args=args, target=target, program="")
-            yield Case(name=case.name, build=own, folder=case.folder, libraries=case.libraries, **kept)
-            return
-        for folder in self._tree.folders_above(sources[0]) if sources else ():
-            for script in scripts_in(self._tree, folder):
-                if not is_excluded(self._tree.name(script), self._project.settings.exclude):
-                    yield case_for(self._tree, script)
-
-    def _in_own_build(self, job: Job, sources: Sequence[Path]) -> Iterator[_Shown]:
-        """What Make or CMake asks of nvcc for the sources, where the toolkit does not know it."""
-        names, known = set(map(self._tree.name, sources)), self._probe.toolkit(job.cell).architectures
-        for case in self._own_builds(job.cell.case, sources):
-            assert case.build
-            cell = Cell(case, job.cell.toolkit, None)
-            run, folder = self._probe.dry_run(cell), joined(self._tree.root / case.folder, case.build.folder)
-            scripts = (
-                each
-                for each in scripts_in(self._tree, folder)
-                if ("CMake" in each.name) == (case.build.system == "cmake")
-            )
-            script = self._tree.name(next(scripts, folder))
-            # A build that failed may not have reached its sources.
-            is_whole = job.cell.case.build and (case.build.system == "make" or not names)
-            commands = [each for each in run.commands if is_whole or names.intersection(each.sources)]
-            lists = [architectures_named(each.words) for each in commands if each.compiler == "nvcc"]
-            for listed in dict.fromkeys([*lists, tuple(_REFUSED_ARCHITECTURE.findall(run.log))]):
-                for name in (each for each in listed if each.replace("compute_", "sm_") not in known):
-                    places = list(self._lines_that_set(name, cell, min(map(architecture_number, known))))
-                    yield from [_Shown((name,), *each, listed) for each in places] or [
-                        _Shown((name,), script, None, listed)
-                    ]
-            for command in commands if not job.cell.case.build else ():
-                options = read_arguments(command.words, folder).options if command.compiler == "nvcc" else ()
-                yield from (_Shown(words, script, None) for words in options)
-            if run.error and not commands and not _REFUSED_ARCHITECTURE.search(run.log):
-                _leave_unchecked(
-                    job, f"the architectures that {script} asks for by itself, since it fails: {run.error}"
-                )
-            if commands:
-                return
-
-    def _lines_that_set(self, name: str, cell: Cell, oldest: int) -> Iterator[tuple[str, int]]:
-        """A line sets an architecture if the build asks for it less often when the line has another number."""
-        number, before = architecture_number(name), self._probe.dry_run(cell)
-        spelled = re.compile(rf"(?<![\d.]){number // 10}(\.?){number % 10}(?![\d.])")
-        files = (file for file in before.scripts if Path(file).suffix not in SOURCE_AND_HEADER_SUFFIXES)
-        texts = {file: self._tree.text(self._tree.root / file).split("\n") for file in files if number < oldest}
-        places = [
-            (file, at)
-            for file, lines in texts.items()
-            for at, line in enumerate(lines)
-            if spelled.search(line.partition("#")[0])
-        ]
-        for file, at in places[:_MOST_LINES_TRIED]:
-            lines = list(texts[file])
-            lines[at] = spelled.sub(rf"{oldest // 10}\g<1>{oldest % 10}", lines[at])
-            after = self._probe.dry_run(cell, {file: "\n".join(lines)})
-            if _times_asked(number, after) < _times_asked(number, before) and (before.error or not after.error):
-                yield file, at + 1
-
-    def _refusals(self, job: Job, shown: Sequence[_Shown]) -> Iterator[tuple[str, str, int | None]]:
+    def _refusals(self, job: Job, shown: Sequence[Shown]) -> Iterator[tuple[str, str, int | None]]:
         cell = job.cell
         known = self._probe.toolkit(cell).architectures
         newest = max(map(architecture_number, known))
@@ -221,13 +139,8 @@ class _OwnCommands:
                 yield message, each.file, each.line
 
 
-def _times_asked(number: int, run: DryRun) -> int:
-    words = [*(word for command in run.commands for word in command.words), *_REFUSED_ARCHITECTURE.findall(run.log)]
-    return len(re.findall(rf"(?:sm|compute)_{number}(?!\d)", " ".join(word for word in words if word[:2] != "-D")))
-
-
 def _refused_numbers(errors: Sequence[Diagnostic]) -> set[int]:
-    return {architecture_number(name) for error in errors for name in _REFUSED_ARCHITECTURE.findall(error.message)}
+    return {architecture_number(name) for error in errors for name in REFUSED_ARCHITECTURE.findall(error.message)}
 
 
 def _leave_unchecked(job: Job, message: str) -> None:

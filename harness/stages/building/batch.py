@@ -155,7 +155,11 @@ def _for_cell(cell: Cell, compilation: Compilation, built: Built, inspect: bool)
     if isinstance(inspected, Inspect):
         shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
         inspected = replace(inspected, inputs=inputs, fingerprint=build.fingerprint, provenance=shared)
-        if compilation.chooses_own_code and (misfit := _misfit(cell, build, inspected)):
+        if (
+            program
+            and compilation.chooses_own_code
+            and (misfit := _misfit(cell, build, inspected, program, compilation.root))
+        ):
             build, program = replace(build, exit=1, errors=[Diagnostic(message=misfit)]), None
     elif inspected and compilation.chooses_own_code:
         # Without a look at its code, nothing says that this is a build for the cell's target.
@@ -196,11 +200,11 @@ def _compilation_for(cell: Cell, toolkits: Toolkits) -> Compilation:
     return compilation
 
 
-def _misfit(cell: Cell, build: Build, inspected: Inspect) -> str | None:
+def _misfit(cell: Cell, build: Build, inspected: Inspect, program: Path, root: Path) -> str | None:
     """Why a program whose project chose its own architectures is not the one that the cell stands for."""
     case, embedded, builder = cell.case, inspected.embedded, builder_for(cell.case)
     if not embedded:
-        return builder.objection_to_no_device_code(build)
+        return builder.objection_to_no_device_code(build, program, root)
     remedy = builder.architecture_remedy
     if case.code:
         absent = ", ".join(name for name in case.code if name not in embedded)

@@ -235,7 +235,7 @@ class Builder(ABC):
         """Whether the project, rather than the harness, has the last word on what is embedded."""
         return toolchain.flags_choose_code(self.case.flags)
 
-    def objection_to_no_device_code(self, build: Build) -> str | None:
+    def objection_to_no_device_code(self, build: Build, program: Path, root: Path) -> str | None:
         """Why a program that embeds no device code will not do, if it will not."""
         return None
 

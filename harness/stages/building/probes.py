@@ -32,10 +32,10 @@ class ToolkitProbe:
     def toolkit(self, cell: Cell) -> Toolkit:
         return self._toolkits.for_cell(cell).toolkit
 
-    def run(self, cell: Cell, argv: Sequence[str]) -> Completed:
+    def run(self, cell: Cell, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Completed:
         compilation = self._toolkits.for_cell(cell)
         [sandbox] = sandboxes_for([compilation], self.work).values()
-        return compilation.run(argv, sandbox=sandbox, scratch=self.work)
+        return compilation.run(argv, env=env, sandbox=sandbox, scratch=self.work)
 
     def refusal(self, cell: Cell, options: Sequence[str]) -> str | None:
         """The compiler's error, if it rejects the options."""

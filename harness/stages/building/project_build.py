@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.machine.runners.base import Completed, Sandbox
+from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
@@ -27,7 +28,7 @@ _BYPRODUCT = lazy_regex(r"^(?:\.|CMakeCache.txt$|Makefile$|compile_commands.json
 _LIBRARIES_WITH_KERNELS = ("libcuda.", "libnvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
 # With a target's own variable, a look at the goals or a second Make, one goal may change what another builds.
 _GOALS_INTERACT = lazy_regex(
-    r"^[^\t#=:\n][^#=:\n]*:(?!:?=)[^#;\n]*=|MAKECMDGOALS|\$[({]MAKE[)}]|\$[({]eval", re.MULTILINE
+    r"^[^\t#=:\n][^#=:\n]*:(?!:?=)[^#;\n]*=|MAKECMDGOALS|\$[({]MAKE[)}]|\$[({]eval|^\t.*\bmake\b", re.MULTILINE
 )
 
 
@@ -51,14 +52,16 @@ class ProjectBuilder(Builder):
         is_apart = settings.target == settings.program or settings.system == "cmake"
         generator = " -G" in " ".join(["", *settings.args]) or "CMAKE_GENERATOR" in self.case.build_env
         kind = "*" if settings.target and is_apart and not generator else settings.target
-        case = replace(self.case, build=replace(settings, program="", target=kind), run=True)
-        return dataclasses.replace(compilation, case=case).key
+        case, toolkit = self.case, compilation.toolkit
+        asked = (case.folder, replace(settings, program="", target=kind), case.build_env, bool(case.sanitize))
+        # A project's build learns of libraries only through the environment.
+        return short_hash(toolkit.spec, toolkit.env, compilation.runner.name, compilation.code, asked)
 
     def build_together(
         self, compilations: Sequence[Compilation], sandbox: Sandbox, scratch: Path, jobs: int
     ) -> dict[str, Attempt]:
         cases = {each.key: ProjectBuilder(each.case) for each in compilations}
-        case = replace(self.case, build_timeout=self.case.build_timeout * len(cases))
+        case = replace(self.case, build_timeout=sum(each.case.build_timeout for each in compilations))
         copy = ProjectCopy(dataclasses.replace(compilations[0], case=case), sandbox, scratch)
         return _SharedBuild(copy, cases).attempts(jobs)
 
@@ -74,8 +77,13 @@ class ProjectBuilder(Builder):
     def chooses_own_code(self, toolchain: Toolchain) -> bool:
         return True
 
-    def objection_to_no_device_code(self, build: Build) -> str | None:
+    def objection_to_no_device_code(self, build: Build, program: Path, root: Path) -> str | None:
         if not self.case.gpu or any(name.startswith(_LIBRARIES_WITH_KERNELS) for name in build.libraries):
+            return None
+        # A program may only call the runtime, as a device query does. One that fell back left its kernels out.
+        has_runtime = any(name in program.read_bytes() for name in (b"libcudart.so", b"libcuda.so"))
+        kernels = (path for folder in self.source_folders() for path in (root / folder).rglob("*.cu"))
+        if has_runtime and (any(name.endswith(".cu") for name in build.inputs.files) or not any(kernels)):
             return None
         return f"{self.settings.program} holds no device code; see that the build does not fall back to the CPU"
 
@@ -114,6 +122,9 @@ class _SharedBuild:
                 endings[target] = self._part_of(whole, target)
             else:
                 endings[target] = whole, log_of(whole), read_calls(copy.shims)
+        # A call that belongs to no target, as under a Make that a script starts, may belong to any.
+        if is_joint and set(read_calls(copy.shims)).difference(*(calls for _, _, calls in endings.values())):
+            return {}
         opened -= private - mirror.read_among(private)
         programs = {key: self._find_program(each.settings) for key, each in self._cases.items()}
         folders = [program.parent for program in programs.values()]

@@ -64,6 +64,14 @@ def test_a_fallback_to_the_cpu_fails(project, builder):
     assert "no device code" in builder.one(project.root, make()).build.errors[0].message
 
 
+def test_a_program_that_only_calls_the_runtime_passes_unless_kernels_were_left_out(project, builder):
+    project.write("app.c", "#include <cuda_runtime_api.h>\nint main(void) { return cudaFree(0); }\n")
+    project.write("Makefile", "LDLIBS = -lcudart\napp: app.c\n")
+    assert builder.one(project.root, make()).build.errors == []
+    project.write("kernel.cu", KERNEL)
+    assert "no device code" in builder.one(project.root, make()).build.errors[0].message
+
+
 def test_errors_are_named_from_the_projects_root(project, builder):
     project.write("Makefile", "all:\n\t$(MAKE) -C sub\n")
     project.write("sub/Makefile", "app: app.c\n")

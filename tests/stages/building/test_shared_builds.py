@@ -56,6 +56,12 @@ def test_a_broken_program_fails_alone(project, builder, system):
     assert ([error.file for error in a.build.errors][:1], b.build.exit, b.build.errors) == (["a.h"], 0, [])
 
 
+def test_what_a_script_builds_for_a_target_stays_among_its_inputs(project, builder):
+    cells = both(project, "make", "a: a.o part\n\tcc a.o common.o -o a\npart:\n\tsh part.sh\nb: b.c common.c\n")
+    project.write("part.sh", "make common.o\n")
+    assert "common.c" in builder.all(project.root, cells)[0].build.inputs.files
+
+
 def test_goals_that_compile_a_common_file_differently_do_not_share(project, builder):
     cells = both(project, "make", "a: CFLAGS = -DN=1\nb: CFLAGS = -DN=2\na: a.o common.o\nb: b.o common.o\n")
     project.write("common.c", "int common(void) { return N; }\n")
