@@ -1,12 +1,12 @@
 """The programs and libraries that a repository's Makefiles and CMake projects build, learnt from dry runs of them."""
 
+import dataclasses
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from harness.adopt.recipe import Recipe, read_arguments
 from harness.adopt.tree import Tree, is_file, joined
@@ -27,20 +27,20 @@ _PROJECT = lazy_regex(r"^\s*(?:project|cmake_minimum_required)\s*\(", re.MULTILI
 _REQUIRED = lazy_regex(r"^\s*find_package\s*\(\s*([a-z]{3,})[^)]*\brequired\b", re.MULTILINE)
 # A rule of Make's database, with its prerequisites and then its recipe.
 _RULE = lazy_regex(r"^([^#\s%.][^\s:=%]*):(?!=)([^=\n]*)\n((?:[#\t].*\n)*)", re.MULTILINE)
+_COMPILES = lazy_regex(r"\n\t.*(?:nvcc|CC|CXX|LINK|\s-[oc]\s)")
+_FOR_LOADING = lazy_regex("--?(ptx|cubin|fatbin)")
 _OLDEST_TARGET = Target(name="t4", arch="sm_75", gpu="T4")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class BuildTarget:
-    """`case` says how to build it, and `recipes` how each of its sources is then compiled."""
+    """`recipes` say how each of its sources is compiled, and `generated` names the files that the build may write."""
 
-    case: Case
     settings: ExternalBuild
-    script: Path
     recipes: dict[Path, Recipe]
-    # Names the files that the build may write.
     generated: str
     libraries: tuple[str, ...]
+    packages: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -63,28 +63,26 @@ def scripts_in(tree: Tree, folder: Path) -> list[Path]:
     return [*lists, *[path for name in _MAKEFILES if is_file(path := folder / name)][:1]]
 
 
-def case_for(tree: Tree, script: Path, cmake_args: Sequence[str] = ()) -> Case:
-    """A script's default build. CMake needs all that a project links in order to configure any part of it."""
+def default_build(tree: Tree, script: Path, cmake_args: Sequence[str] = ()) -> tuple[Case, ExternalBuild]:
+    """A case with all that the project links, which CMake needs in order to configure any part of it, and its build."""
     folder = tree.name(script.parent)
     if script.name != LISTS:
-        return Case(name="make", build=ExternalBuild(system="make", folder=folder, program=""))
+        return Case(name="make"), ExternalBuild(system="make", folder=folder, program="")
     scripts = (path for path in tree.ending_in(LISTS) if path.is_relative_to(script.parent))
     text = re.sub("#.*", "", "\n".join(tree.text(path) for path in scripts if not tree.vendored_folder(path))).lower()
     words = set(re.findall("[a-z]+", text.replace("nvidia-ml", "nvml")))
-    return Case(
-        name="cmake",
-        build=ExternalBuild(system="cmake", folder=folder, program="", args=tuple(cmake_args)),
-        libraries=tuple(name for name, each in LIBRARIES.items() if name in words and (each.group or each.standalone)),
-        packages=tuple(name for name in KNOWN_PACKAGES if any(each in name for each in _REQUIRED.findall(text))),
-    )
+    libraries = tuple(name for name, each in LIBRARIES.items() if name in words and (each.group or each.standalone))
+    packages = tuple(name for name in KNOWN_PACKAGES if any(each in name for each in _REQUIRED.findall(text)))
+    build = ExternalBuild(system="cmake", folder=folder, program="", args=tuple(cmake_args))
+    return Case(name="cmake", libraries=libraries, packages=packages), build
 
 
 def recipes_of(tree: Tree, commands: Sequence[CompilerCommand], script: Path) -> dict[Path, Recipe]:
     recipes: dict[Path, Recipe] = {}
     for command in commands:
-        recipe = replace(read_arguments(command.words, joined(tree.root, command.folder) / script.name), origin=script)
+        recipe = read_arguments(command.words, joined(tree.root, command.folder) / script.name)
         for name in command.sources:
-            recipes.setdefault(joined(tree.root, name), recipe)
+            recipes.setdefault(joined(tree.root, name), dataclasses.replace(recipe, origin=script))
     return recipes
 
 
@@ -113,77 +111,61 @@ class OwnBuilds:
                     self._run(script, left, with_hip=not hip_sources.isdisjoint(left))
 
     def _run(self, script: Path, sources: list[Path], *, with_hip: bool) -> None:
-        case = case_for(self._tree, script, self._cmake_args)
+        (case, default), earlier = default_build(self._tree, script, self._cmake_args), set(self.built)
+        self._progress.note(f"running {self._tree.name(script)} on a copy, to learn what it builds")
         try:
-            self._progress.note(f"running {self._tree.name(script)} on a copy, to learn what it builds")
-            whole = self._dry_run(case)
+            whole = self._dry_run(case, default)
             self.tried[script] = whole.error
-            self._add(script, case, whole)
-            for source in sources if script.name != LISTS else ():
+            self._add(script, case, default, earlier)
+            for source in sources:
                 for goal in _goals(whole.rules, source, script.parent):
                     if source not in self.built:
-                        self._add(script, other := _with(case, target=goal), self._dry_run(other))
-            if with_hip:
-                commands = self._dry_run(case, with_hip=True).commands
-                self.recipes |= recipes_of(self._tree, [each for each in commands if each.compiler == "hipcc"], script)
+                        self._add(script, case, replace(default, target=goal), earlier)
+            commands = self._dry_run(case, default, with_hip=True).commands if with_hip else []
+            self.recipes |= recipes_of(self._tree, [each for each in commands if each.compiler == "hipcc"], script)
         except HarnessError as error:
             self.tried[script] = error.cause
 
-    def _dry_run(self, case: Case, *, with_hip: bool = False) -> DryRun:
-        return self._probe.dry_run(Cell(case, self._toolkit, _OLDEST_TARGET), with_hip=with_hip)
+    def _dry_run(self, case: Case, build: ExternalBuild, *, with_hip: bool = False) -> DryRun:
+        cell = Cell(replace(case, build=replace(build, program="")), self._toolkit, _OLDEST_TARGET)
+        return self._probe.dry_run(cell, with_hip=with_hip)
 
-    def _add(self, script: Path, case: Case, run: DryRun) -> None:
+    def _add(self, script: Path, case: Case, build: ExternalBuild, earlier: set[Path]) -> None:
+        """Each product is a target, unless it is a part of another or an `earlier` script has built its sources."""
+        run = self._dry_run(case, build)
         self.recipes = recipes_of(self._tree, run.commands, script) | self.recipes
+        generated, libraries = " ".join([*run.written, self._tree.text(script)]), (*case.libraries, *_linked(run))
         products = {tuple(each.commands): each for each in reversed(run.products)}.values()
         for product in sorted(products, key=lambda each: (_rank(each.path), each.path)):
             recipes = recipes_of(self._tree, product.commands, script)
-            is_part = _rank(product.path) and not product.cmake_target and recipes.keys() <= self.built
-            if recipes and not is_part and (found := self._narrowest(case, run, product)):
-                (own, alone), known = found, [target.case for target in self.targets]
-                assert own.build
-                if own not in known:
-                    self.targets.append(
-                        BuildTarget(
-                            own,
-                            own.build,
-                            script,
-                            recipes,
-                            " ".join([*run.written, self._tree.text(script)]),
-                            (*own.libraries, *_linked(run)),
-                        )
-                    )
+            covered = self.built if _rank(product.path) and not product.cmake_target else earlier
+            if recipes.keys() - covered and (found := self._narrowest(case, build, product)):
+                own, alone = found
+                if all(own != target.settings for target in self.targets):
+                    self.targets.append(BuildTarget(own, recipes, generated, libraries, case.packages))
                 # A program's own build may also make the kernels that it loads.
-                self.built.update(recipes, recipes_of(self._tree, alone, script))
+                loaded = [each for each in alone.commands if any(map(_FOR_LOADING.fullmatch, each.words))]
+                self.built.update(recipes, recipes_of(self._tree, loaded, script))
 
-    def _narrowest(self, case: Case, run: DryRun, product: Product) -> tuple[Case, list[CompilerCommand]] | None:
-        """The smallest build that makes it by the same commands, and those of that build that make device code."""
-        assert case.build
+    def _narrowest(self, case: Case, build: ExternalBuild, product: Product) -> tuple[ExternalBuild, DryRun] | None:
+        """The smallest build that makes it by the same commands."""
+        run = self._dry_run(case, build)
         if product.cmake_target:
-            return _with(case, target=product.cmake_target, program=product.path), _for_loading(run)
-        path, last = posixpath.normpath(f"{case.build.folder}/{product.path}"), product.commands[0]
-        for folder in dict.fromkeys([last.folder, case.build.folder]):
-            goal = posixpath.relpath(path, folder)
-            goal = last.target if folder == last.folder and not _rank(goal) else goal
-            own = _with(case, folder=folder, target=goal, program=posixpath.relpath(path, folder))
-            alone = self._dry_run(_with(own, program=""))
+            return replace(build, target=product.cmake_target, program=product.path), run
+        path, last = posixpath.normpath(f"{build.folder}/{product.path}"), product.commands[0]
+        for folder in dict.fromkeys([last.folder, build.folder]):
+            program = posixpath.relpath(path, folder)
+            goal = last.target if folder == last.folder and not _rank(program) else program
+            alone = self._dry_run(case, own := replace(build, folder=folder, target=goal, program=program))
             if not alone.error and any(set(each.commands) == set(product.commands) for each in alone.products):
-                return own, _for_loading(alone)
-        return None if run.error else (_with(case, program=product.path), _for_loading(run))
-
-
-def _with(case: Case, **settings: str) -> Case:
-    assert case.build
-    return msgspec.structs.replace(case, build=msgspec.structs.replace(case.build, **settings))
+                return own, alone
+        return None if run.error else (replace(build, program=product.path), run)
 
 
 def _linked(run: DryRun) -> list[str]:
     """The libraries that must be installed for it. Cases with the same ones can share a build."""
     words = {word for command in run.commands for word in command.words}
     return [name for name, each in LIBRARIES.items() if (each.group or each.standalone) and each.link_flags[0] in words]
-
-
-def _for_loading(run: DryRun) -> list[CompilerCommand]:
-    return [each for each in run.commands if any(re.fullmatch("--?(ptx|cubin|fatbin)", word) for word in each.words)]
 
 
 def _rank(path: str) -> int:
@@ -195,10 +177,9 @@ def _goals(rules: str, source: Path, folder: Path) -> Iterator[str]:
     """The targets that may build a source which the default one does not. Others, like `install`, are never run."""
     name = posixpath.relpath(source, folder)
     objects = re.compile(rf"(?<![\w.-]){re.escape(source.stem)}\.(?:o|{source.suffix[1:]})(?![\w.])")
-    explicit = [
-        goal for goal, needs, recipe in _RULE.findall(rules) if "\n\t" in recipe and objects.search(needs + recipe)
-    ]
-    yield from sorted(explicit, key=_rank)
+    compiling = (rule for rule in _RULE.findall(rules) if _COMPILES.search(rule[2]))
+    explicit = [goal for goal, needs, recipe in compiling if objects.search(needs + recipe)]
+    yield from sorted(explicit, key=lambda goal: (_rank(goal), "debug" in goal, goal))
     for goal, needs in re.findall(r"^(\S*%\S*):(?!=) *(\S*%\S*\.cu)\b", rules, re.MULTILINE):
         if stem := re.fullmatch(re.escape(needs.removeprefix("./")).replace("%", "(.+)"), name):
             yield from [goal.replace("%", stem[1])] if not goal.endswith(".o") else []

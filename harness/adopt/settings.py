@@ -90,7 +90,7 @@ def notebook_settings(tree: Tree, found: CellProgram, run_line: int) -> Settings
 
 def packages_of(program: Program) -> list[str]:
     named = (package_of(header) for unit in program.units for header in unit.missing)
-    return sorted({*filter(None, named), *(program.build.case.packages if program.build else ())})
+    return sorted({*filter(None, named), *(program.build.packages if program.build else ())})
 
 
 def needs_arguments(program: Program) -> bool:

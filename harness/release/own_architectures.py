@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.adopt.own_builds import LISTS, case_for, scripts_in
+from harness.adopt.own_builds import LISTS, default_build, scripts_in
 from harness.adopt.recipe import architectures_named, read_arguments
 from harness.adopt.tree import Tree, joined
 from harness.model.cell import Cell, architecture_number
@@ -76,7 +76,8 @@ class OwnArchitectures:
             return
         for folder in tree.folders_above(sources[0]) if sources else ():
             for script in scripts_in(tree, folder):
-                yield tree.name(script), replace(case_for(tree, script), packages=case.packages)
+                needing, default = default_build(tree, script)
+                yield tree.name(script), replace(needing, build=default, packages=case.packages)
 
     def _placed(self, listed: tuple[str, ...], script: str, cell: Cell) -> Iterator[Shown]:
         known = set(map(architecture_number, self._probe.toolkit(cell).architectures))

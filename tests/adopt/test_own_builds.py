@@ -28,7 +28,7 @@ def test_make_builds_its_programs_and_runs_only_what_leads_to_them(project, tmp_
         \tnvcc $< -L. -lk -o $@
         libk.a: k.cu
         \tnvcc -c $< && ar rc $@ k.o && rm k.o
-        install: special
+        install: special other.cu
         \ttouch {tmp_path}/installed
     """
     for name, text in {"Makefile": makefile, "plain.cu": MAIN, "other.cu": MAIN, "odd.cu": CALLER}.items():

@@ -132,8 +132,10 @@ class _SharedBuild:
         for key, each in self._cases.items():
             attempt = self._attempt(each, programs[key], opened, *endings[each.settings.target])
             attempt.commands = attempt.commands[: None if configured.exit == 0 else 1]
-            # Nothing tells for which of the programs in a folder a file was put there.
-            if not (is_joint and attempt.side_files and folders.count(attempt.program.parent) > 1):
+            # A file that none of its rules names may have been made for another program.
+            own, is_beside = _considered_names(attempt.log), folders.count(attempt.program.parent) > 1
+            others = [path for path in attempt.side_files if path.name not in own]
+            if not (is_joint and any(is_beside or LOADABLE.search(path.name) for path in others)):
                 attempts[key] = attempt
         return attempts
 
@@ -151,7 +153,7 @@ class _SharedBuild:
         self, builder: ProjectBuilder, program: Path, opened: set[str], ending: Completed, log: str, calls: list[Call]
     ) -> Attempt:
         copy, mirror, compiled = self._copy, self._mirror, self._compiled(calls)
-        considered = set(map(posixpath.basename, considered_targets(log)))
+        considered = _considered_names(log)
         opened = opened | compiled | {name for name in mirror.names if posixpath.basename(name) in considered}
         side_files = self._side_files(program) if builder.case.runs and program.is_file() else []
         # What is copied beside a program is read only when it runs, but it is as much a source.
@@ -223,3 +225,7 @@ class _SharedBuild:
         code = program.read_bytes()
         loadable = (path for path in self._copy.written_files(LOADABLE.search) if path != program)
         return [*beside, *(path for path in loadable if path not in beside and os.fsencode(path.name) in code)]
+
+
+def _considered_names(log: str) -> set[str]:
+    return set(map(posixpath.basename, considered_targets(log)))

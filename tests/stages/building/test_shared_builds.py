@@ -14,7 +14,7 @@ SCRIPTS = {
         """
         cmake_minimum_required(VERSION 3.20)
         project(p C)
-        add_library(common common.c)
+        add_library(common SHARED common.c)
         foreach(name a b)
           add_executable(${name} ${name}.c)
           target_link_libraries(${name} common)
@@ -60,6 +60,11 @@ def test_what_a_script_builds_for_a_target_stays_among_its_inputs(project, build
     cells = both(project, "make", "a: a.o part\n\tcc a.o common.o -o a\npart:\n\tsh part.sh\nb: b.c common.c\n")
     project.write("part.sh", "make common.o\n")
     assert "common.c" in builder.all(project.root, cells)[0].build.inputs.files
+
+
+def test_only_its_own_files_go_with_a_program(project, builder):
+    cells = both(project, "make", "a: a.o common.o\n\tcc $^ -o $@ && touch table.txt\nb: b.o common.o\n")
+    assert [each.companions for each in builder.all(project.root, cells)] == [["table.txt"], []]
 
 
 def test_goals_that_compile_a_common_file_differently_do_not_share(project, builder):
