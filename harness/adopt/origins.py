@@ -12,6 +12,8 @@ from harness.stages.building.builders import builder_for
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import in_words
 
+_ALWAYS_FROM_CMAKE = {"-forward-unknown-to-host-compiler", "-x=cu"}
+
 
 def shown_flags(recipes: Iterable[Recipe]) -> str:
     """All that commands hold of what `init` would copy."""
@@ -29,8 +31,13 @@ def changed_flags(project: Project, built: dict[str, str]) -> list[str]:
         for file, before in files.items() if source in cases else ():
             recipes = hints.recipes(joined(root, source), cases[source].toolchain)
             now = shown_flags(each for each in recipes if each.origin == joined(root, file))
-            now = built.get(source, before) if BUILD_SCRIPT.search(file) else now
-            if set(now.split()) != set(before.split()):
+            is_same = now == before
+            if BUILD_SCRIPT.search(file):
+                # An entry may list several rules, and never has the options that CMake gives to every command.
+                now = built.get(source, before)
+                given = set(now.split()) - _ALWAYS_FROM_CMAKE
+                is_same = now == before or given in (set(rule.split()) for rule in before.split("; "))
+            if not is_same:
                 changes.append(
                     f'{file} now builds {source} with "{now}", but used "{before}" when its flags were copied; '
                     f"update the flags of the case {cases[source].name}, and its entry under [copied]"

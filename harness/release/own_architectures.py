@@ -19,11 +19,13 @@ from harness.pipeline.job import Job
 from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.builders import builder_for
 from harness.stages.building.dry_run import DryRun
+from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.stages.building.probes import ToolkitProbe
 from harness.text import lazy_regex
 
 REFUSED_ARCHITECTURE = lazy_regex(r"(?:Unsupported gpu architecture|Value) '((?:sm|compute)_\d+)")
 _NUMBER = lazy_regex(r"(?<![\d.])(\d{1,2})(\.?)(\d)(?![\d.])")
+_OVERRIDDEN = lazy_regex(r"CUDA_ARCHITECTURES|CUDAARCHS|\bSMS\b")
 _MOST_LINES_TRIED = 12
 
 
@@ -72,7 +74,14 @@ class OwnArchitectures:
             args = tuple(arg for arg in own.args if not re.search(r"\{(cc|arch)\}", arg))
             default = replace(own, args=args, target=own.target if is_make else None, program="")
             script = next((each for each in scripts_in(tree, folder) if (each.name != LISTS) == is_make), folder)
-            yield tree.name(script), replace(case, build=default, code=())
+            # A build that passed has shown its architectures, unless the cell's could have taken their place.
+            scripts = (path for path in tree.with_suffix("") if BUILD_SCRIPT.search(path.name))
+            if (
+                not self._job.program
+                or args != own.args
+                or any(_OVERRIDDEN.search(tree.text(each)) for each in scripts)
+            ):
+                yield tree.name(script), replace(case, build=default, code=(), run=True, sanitize=())
             return
         for folder in tree.folders_above(sources[0]) if sources else ():
             for script in scripts_in(tree, folder):

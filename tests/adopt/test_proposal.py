@@ -45,6 +45,7 @@ def test_only_a_main_that_is_compiled_makes_a_program(project):
     }
 
 
+@pytest.mark.full
 def test_companions_are_followed_by_what_they_define(project):
     project.write("app/main.cpp", "#include <solver/api.h>\nint main() { Grid grid; return solve(); }\n")
     project.write("include/solver/api.h", "struct Grid { Grid(); };\nint solve();\nint unused();\n")
@@ -58,6 +59,7 @@ def test_companions_are_followed_by_what_they_define(project):
     assert list(left_out(project)) == ["lib/unused.cu"]
 
 
+@pytest.mark.full
 def test_each_program_takes_the_nearest_of_several_namesakes(project):
     for lesson in ("one", "two"):
         project.write(f"{lesson}/main.cu", '#include "work.h"\nint main() { work(); }\n')
