@@ -90,6 +90,7 @@ def test_a_program_that_calls_only_cudnn_uses_the_gpu(project):
     assert only(project) == {"sources": ["a.cpp"], "flags": DEFAULT, "packages": ["cudnn"]}
 
 
+@pytest.mark.full
 def test_a_choice_of_macros_is_made_as_the_build_scripts_offer(project):
     project.write("main.cpp", "#ifdef USE_CUDA\nvoid go();\nvoid start() { go(); }\n#endif\nint main() {}\n")
     project.write("k.cu", f"#if defined(WIDE)\n#elif defined(NARROW)\n#else\n#error pick one\n#endif\n{KERNEL}")

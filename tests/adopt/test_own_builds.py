@@ -89,6 +89,7 @@ def test_hip_takes_its_flags_from_what_make_gives_to_hipcc(project):
     assert only(project) == {"sources": ["a.hip"], "toolchain": "hip", "flags": ["-DN=4"]}
 
 
+@pytest.mark.full
 def test_cmake_builds_whatever_it_declares(project):
     script = """
         add_library(k SHARED k.cu)

@@ -71,6 +71,7 @@ def test_each_program_takes_the_nearest_of_several_namesakes(project):
     assert found["one"]["sources"] == ["one/main.cu", "one/work.cu"]
 
 
+@pytest.mark.full
 def test_a_class_of_the_same_name_elsewhere_is_no_companion(project):
     project.write("a/a.cu", "struct Timer { void start() {} };\nint main() { Timer().start(); cudaFree(0); }\n")
     project.write("b/timer.cpp", "struct Timer { void start(); };\nvoid Timer::start() {}\n")
@@ -127,6 +128,7 @@ def test_the_code_implies_settings(project, code, key, value):
     assert only(project).get(key) == value
 
 
+@pytest.mark.full
 def test_device_code_in_another_file_needs_rdc(project):
     project.write("main.cu", "__device__ int twice(int);\n__global__ void k() { twice(1); }\nint main() {}\n")
     project.write("twice.cu", "__device__ int twice(int x) { return 2 * x; }\n")

@@ -19,7 +19,9 @@ def places(outcome):
     return [(place["file"], place["line"]) for cause in outcome.json["causes"] for place in cause["places"]]
 
 
-@pytest.mark.parametrize("case", [BY_MAKE, '[case.a]\nsources = ["a.cpp"]\nrun = false\n'])
+@pytest.mark.parametrize(
+    "case", [BY_MAKE, pytest.param('[case.a]\nsources = ["a.cpp"]\nrun = false\n', marks=pytest.mark.full)]
+)
 def test_only_the_number_that_reaches_nvcc_as_an_architecture_is_edited(project, case):
     makefile = "NUM_SMS = 50\nSMS ?= {}\na.o: a.cpp\n\tnvcc $(SMS:%=-arch=sm_%) -DN=$(NUM_SMS) -c $<\n"
     project.write("Makefile", makefile.format(50))
@@ -61,7 +63,7 @@ def test_a_standard_that_no_failing_build_uses_stays(project):
     assert (project.root / "Makefile").read_text() == makefile.format(17)
 
 
-@pytest.mark.parametrize("name", ["a.c", "a.cpp", pytest.param("a.cu", marks=pytest.mark.full)])
+@pytest.mark.parametrize("name", ["a.c", *(pytest.param(name, marks=pytest.mark.full) for name in ("a.cpp", "a.cu"))])
 def test_driver_calls_are_edited_in_any_language_and_through_macros(project, name):
     source = """
         #include <cuda.h>
@@ -80,7 +82,9 @@ def test_driver_calls_are_edited_in_any_language_and_through_macros(project, nam
     assert "CALL(COMPAT_cuCtxCreate, c, 0, d)" in outcome.json["patch"] and "_v" not in outcome.json["patch"]
 
 
-@pytest.mark.parametrize("expected", ['stage = "build", error = "GAP"', 'stage = "build"'])
+@pytest.mark.parametrize(
+    "expected", ['stage = "build"', pytest.param('stage = "build", error = "GAP"', marks=pytest.mark.full)]
+)
 def test_a_skeletons_gap_does_not_hide_a_break(project, expected):
     write(project, SYNCHRONIZES.replace("();", "(); return GAP;"), f"expect = [{{ {expected} }}]")
     outcome = release(project)

@@ -48,7 +48,7 @@ def test_a_shared_build_gives_the_records_of_separate_ones(project, builder, sys
     assert builder.one(project.root, cells[1], use_cache=False).build == b.build
 
 
-@pytest.mark.parametrize("system", SCRIPTS)
+@pytest.mark.parametrize("system", ["make", pytest.param("cmake", marks=pytest.mark.full)])
 def test_a_broken_program_fails_alone(project, builder, system):
     cells = both(project, system)
     project.write("a.h", "#error broken\n")
