@@ -114,7 +114,12 @@ def test_libraries_come_from_the_includes_that_are_compiled(project):
     [
         ("void f() {\n#pragma omp parallel\n{} }", "libraries", ["openmp"]),
         ("#include <cuda.h>\nvoid f() { cuInit(0); }", "libraries", ["driver"]),
-        ("__global__ void c() {}\n__global__ void p() { c<<<1, 1>>>(); }", "flags", [*DEFAULT, "-rdc=true"]),
+        pytest.param(
+            "__global__ void c() {}\n__global__ void p() { c<<<1, 1>>>(); }",
+            "flags",
+            [*DEFAULT, "-rdc=true"],
+            marks=pytest.mark.full,
+        ),
         ("void f() { auto g = [=] __device__ (int) {}; }", "flags", [*DEFAULT, "--extended-lambda"]),
         ("#include <span>", "flags", ["-std=c++20", "-O3"]),
         ("__global__ void __cluster_dims__(2, 1, 1) c() {}", "needs", ["cc>=9.0"]),

@@ -22,6 +22,7 @@ SCRIPTS = {
         """,
     ),
 }
+SYSTEMS = ["make", pytest.param("cmake", marks=pytest.mark.full)]
 
 
 def both(project, system, script=None):
@@ -33,7 +34,7 @@ def both(project, system, script=None):
     return [cell(name, build=ExternalBuild(system=system, target=name, program=name), gpu=False) for name in "ab"]
 
 
-@pytest.mark.parametrize("system", SCRIPTS)
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_a_shared_build_gives_the_records_of_separate_ones(project, builder, system):
     cells = both(project, system)
     a, b = builder.all(project.root, cells)
@@ -48,7 +49,7 @@ def test_a_shared_build_gives_the_records_of_separate_ones(project, builder, sys
     assert builder.one(project.root, cells[1], use_cache=False).build == b.build
 
 
-@pytest.mark.parametrize("system", ["make", pytest.param("cmake", marks=pytest.mark.full)])
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_a_broken_program_fails_alone(project, builder, system):
     cells = both(project, system)
     project.write("a.h", "#error broken\n")
