@@ -15,7 +15,7 @@ from harness.machine.toolkits.toolkit import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
-from harness.stages.building.dependencies import Call, read_calls, read_commands
+from harness.stages.building.dependencies import Call, linked_files, read_calls, read_commands
 from harness.stages.building.include_scan import source_text
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.stages.building.prerequisites import considered_targets
@@ -26,10 +26,12 @@ _INCLUDED_SCRIPT = lazy_regex(r"^\s*(?:[-s]?include\s+|include\s*\(\s*)([^\s$()]
 _BYPRODUCT = lazy_regex(r"^(?:\.|CMakeCache.txt$|Makefile$|compile_commands.json$)|\.(?:a|cmake|d|ii|log|o|obj)$")
 # A program that links one of these may load or compile its kernels as it runs, or use a library's alone.
 _LIBRARIES_WITH_KERNELS = ("libcuda.", "libnvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
-# With a target's own variable, a look at the goals or a second Make, one goal may change what another builds.
-_GOALS_INTERACT = lazy_regex(
-    r"^[^\t#=:\n][^#=:\n]*:(?!:?=)[^#;\n]*=|MAKECMDGOALS|\$[({]MAKE[)}]|\$[({]eval|^\t.*\bmake\b", re.MULTILINE
-)
+# How Make's database shows a variable that belongs to a target or a pattern.
+_OWN_VARIABLE = lazy_regex(r"^[^#\t\n][^\n]*: \S+ [:+]?= |^# \d+ pattern-specific variable", re.MULTILINE)
+_LOOKS_AT_GOALS = lazy_regex(r"MAKECMDGOALS|\$[({]eval")
+# Any other command may read or write files that no rule names.
+_PLAIN_COMMAND = lazy_regex(r"\s*(?:(?:\S*/)?(?:nvcc|g?cc|[gc]\+\+|ar|ranlib|mkdir|echo|make:)(?:\s[^`$<>|]*)?)?")
+_CUSTOM_COMMAND = lazy_regex(r"add_custom_(?:command|target)", re.IGNORECASE)
 
 
 class ProjectBuilder(Builder):
@@ -99,12 +101,12 @@ class _SharedBuild:
     def attempts(self, jobs: int) -> dict[str, Attempt]:
         copy, mirror, is_make = self._copy, self._mirror, self._copy.settings.system == "make"
         root, is_joint = copy.compilation.root, len(self._targets) > 1
-        if is_joint and is_make and any(_GOALS_INTERACT.search(source_text(root / n)) for n in self._scripts):
-            return {}
         for stale in (place for each in self._cases.values() for place in self._program_places(each.settings)):
             if stale.is_file():
                 stale.unlink()
         copy.add_shims()
+        if is_joint and is_make and self._goals_interact():
+            return {}
         configured = copy.configure()
         read_to_configure = mirror.read_among(mirror.names)
         # Many Makefiles are not safe to run in parallel.
@@ -113,7 +115,8 @@ class _SharedBuild:
         compiled = self._compiled(read_calls(copy.shims))
         opened = mirror.opened(compiled)
         # What only a compiler read concerns only the cases that it was compiled for.
-        private = mirror.read_among(compiled) - read_to_configure if is_joint else set()
+        is_plain = not any(_CUSTOM_COMMAND.search(source_text(root / n)) for n in self._scripts | read_to_configure)
+        private = mirror.read_among(compiled) - read_to_configure if is_joint and is_plain else set()
         mirror.mark_unread(private)
 
         endings = {}
@@ -128,16 +131,30 @@ class _SharedBuild:
         opened -= private - mirror.read_among(private)
         programs = {key: self._find_program(each.settings) for key, each in self._cases.items()}
         folders = [program.parent for program in programs.values()]
-        attempts = {}
+        attempts, written = {}, {path.name for path in copy.written_files()}
         for key, each in self._cases.items():
             attempt = self._attempt(each, programs[key], opened, *endings[each.settings.target])
             attempt.commands = attempt.commands[: None if configured.exit == 0 else 1]
             # A file that none of its rules names may have been made for another program.
             own, is_beside = _considered_names(attempt.log), folders.count(attempt.program.parent) > 1
             others = [path for path in attempt.side_files if path.name not in own]
-            if not (is_joint and any(is_beside or LOADABLE.search(path.name) for path in others)):
+            borrowed = written.intersection(map(posixpath.basename, linked_files(attempt.log))) - own
+            if not (is_joint and (borrowed or any(is_beside or LOADABLE.search(path.name) for path in others))):
                 attempts[key] = attempt
         return attempts
+
+    def _goals_interact(self) -> bool:
+        """Whether one of Make's goals may change what another builds, or read what only a compiler seems to."""
+        done = self._copy.make(self._targets, "--dry-run", "--print-data-base", "--debug=n")
+        planned, _, database = decode_output(done.stdout).rpartition("\n# Variables\n")
+        variables, _, rules = database.partition("\n# Pattern-specific Variable Values\n")
+        commands = re.split(r"[\n;&]", re.sub(r"(?m)^#.*|\\\n", " ", planned))
+        makefiles = " ".join(re.findall(r"^MAKEFILE_LIST :=(.*)", variables, re.MULTILINE)).split()
+        return bool(
+            not (rules and all(map(_PLAIN_COMMAND.fullmatch, commands)))
+            or _OWN_VARIABLE.search(rules)
+            or any(_LOOKS_AT_GOALS.search(source_text(self._copy.source / name)) for name in makefiles)
+        )
 
     def _part_of(self, whole: Completed, target: str | None) -> tuple[Completed, str, list[Call]]:
         """How one target's build ends, with its log and calls. Make names the rules that belong to it."""

@@ -73,7 +73,7 @@ class ProjectCopy:
         """It keeps going after an error, so that one build shows every broken file. `options` are Make's."""
         # These override a Makefile's own assignments, and give way to those in `args`.
         variables = self.overrides.make_variables if self.settings.system == "make" else {}
-        words = ["-k", *options, MAKE_TRACING, dependencies.EXPORTING_TARGETS, *map("=".join, variables.items())]
+        words = ["-k", MAKE_TRACING, *options, dependencies.EXPORTING_TARGETS, *map("=".join, variables.items())]
         flags = [self.compilation.case.build_env.get("MAKEFLAGS", ""), *(word.replace(" ", r"\ ") for word in words)]
         return self._run(self.commands(targets)[-1], {"MAKEFLAGS": " ".join(flags).strip()})
 

@@ -39,7 +39,7 @@ def test_a_shared_build_gives_the_records_of_separate_ones(project, builder, sys
     cells = both(project, system)
     a, b = builder.all(project.root, cells)
     builds = [argv for argv in builder.runner.commands if argv[0] == system and ("-S" in argv or {"a", "b"} <= {*argv})]
-    assert len(builds) == {"make": 1, "cmake": 2}[system]
+    assert len(builds) == 2
     assert set(b.build.inputs.files) == {SCRIPTS[system][0], "b.c", "b.h", "common.c"}
     assert [each.file for each in b.build.warnings] == ["b.h", "common.c"]
 
@@ -68,7 +68,30 @@ def test_only_its_own_files_go_with_a_program(project, builder):
     assert [each.companions for each in builder.all(project.root, cells)] == [["table.txt"], []]
 
 
-def test_goals_that_compile_a_common_file_differently_do_not_share(project, builder):
-    cells = both(project, "make", "a: CFLAGS = -DN=1\nb: CFLAGS = -DN=2\na: a.o common.o\nb: b.o common.o\n")
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "a: CFLAGS = -DN=1\nb: CFLAGS = -DN=2\n",
+        "CFLAGS = -DN=2\na: \\\n  CFLAGS = -DN=1\n",
+        "CFLAGS = -DN=$(if $(filter a,$(MAKECMDGOALS)),1,2)\n",
+        "CFLAGS = -include g/n.h\na.o: | n1\nb.o: | n2\nn%:\n\tmkdir -p g; echo '#define N $*' > g/n.h\n",
+    ],
+)
+def test_goals_that_compile_a_common_file_differently_do_not_share(project, builder, rules):
+    cells = both(project, "make", "TOP = .\ninclude $(TOP)/rules.in\na: a.o common.o\nb: b.o common.o\n")
+    project.write("rules.in", rules)
     project.write("common.c", "int common(void) { return N; }\n")
     assert [subprocess.run([each.program]).returncode for each in builder.all(project.root, cells)] == [1, 2]
+
+
+def test_a_recipe_that_reads_another_programs_header_is_not_served_a_stale_build(project, builder):
+    cells = both(project, "make", "a: a.o common.o\nb:\n\tcc -DN=`grep -c edited a.h` n.c -o b\n")
+    project.write("n.c", "int main(void) { return N; }\n")
+    builder.all(project.root, cells)
+    project.replace("a.h", "only a", "edited")
+    assert subprocess.run([builder.one(project.root, cells[1]).program]).returncode == 1
+
+
+def test_a_program_cannot_borrow_an_object_that_only_another_goal_makes(project, builder):
+    cells = both(project, "make", "a: a.o common.o\nb: b.o\n\tcc b.o common.o -o b\n")
+    assert [bool(each.program) for each in builder.all(project.root, cells)] == [True, False]
