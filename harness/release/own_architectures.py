@@ -75,7 +75,9 @@ class OwnArchitectures:
             default = replace(own, args=args, target=own.target if is_make else None, program="")
             script = next((each for each in scripts_in(tree, folder) if (each.name != LISTS) == is_make), folder)
             # A build that passed has shown its architectures, unless the cell's could have taken their place.
-            scripts = (path for path in tree.with_suffix("") if BUILD_SCRIPT.search(path.name))
+            scripts = [path for path in tree.with_suffix("") if BUILD_SCRIPT.search(path.name)]
+            inputs = self._job.built.build.inputs.files if self._job.built.build else ()
+            scripts += [tree.root / name for name in inputs if Path(name).suffix not in SOURCE_AND_HEADER_SUFFIXES]
             if (
                 not self._job.program
                 or args != own.args

@@ -14,6 +14,7 @@ from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
 from harness.stages.building.dependencies import Call, linked_files, read_calls, read_commands
 from harness.stages.building.include_scan import source_text
@@ -175,10 +176,16 @@ class _SharedBuild:
         side_files = self._side_files(program) if builder.case.runs and program.is_file() else []
         # What is copied beside a program is read only when it runs, but it is as much a source.
         copied = filter(None, (mirror.name_of(copy.source / path.name) for path in side_files))
-        files = {*compiled, *copied, *self._scripts}
         read = {call.folder / name for call in calls for name in call.files}
         # A relative path is from the folder of whichever call printed it.
         folders = [copy.source, *sorted({call.folder for call in calls})]
+
+        def name_of(spelled: str) -> str | None:
+            return next(filter(None, (mirror.name_of(each / spelled) for each in folders)), None)
+
+        needed = set(filter(None, map(name_of, {*considered_targets(log), *copy.configured_from()})))
+        helpers = (name for name in needed if _is_script_or_template(copy.compilation.root / name))
+        files = {*compiled, *copied, *helpers, *self._scripts}
         libraries = [path for top in (mirror.place, copy.out) for path in sorted(top.rglob("*.so*")) if path.is_file()]
         return Attempt(
             commands=copy.commands([builder.settings.target]),
@@ -189,7 +196,7 @@ class _SharedBuild:
             # A failed build is not cached: it may lack one of this machine's programs, which the cache cannot watch.
             watch=copy.watch(opened, read, log) if ending.exit == 0 else None,
             disturbed=mirror.is_outdated(opened | files),
-            name_of=lambda spelled: next(filter(None, (mirror.name_of(each / spelled) for each in folders)), None),
+            name_of=name_of,
             placeholders={mirror.place: "<project>", copy.out: "<build>", copy.shims: "<toolkit>/bin"},
             own_libraries={path.name: path for path in libraries},
             side_files=side_files,
@@ -246,3 +253,8 @@ class _SharedBuild:
 
 def _considered_names(log: str) -> set[str]:
     return set(map(posixpath.basename, considered_targets(log)))
+
+
+def _is_script_or_template(path: Path) -> bool:
+    """A source counts only if a compiler read it, and what an earlier build left in the checkout never does."""
+    return path.suffix not in {*SOURCE_AND_HEADER_SUFFIXES, ".d"} and "\0" not in source_text(path)

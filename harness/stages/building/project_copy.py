@@ -69,6 +69,9 @@ class ProjectCopy:
     def configure(self) -> Completed:
         return self._run(self.commands([])[0], {}) if self.settings.system == "cmake" else Completed(exit=0)
 
+    def configured_from(self) -> list[str]:
+        return re.findall(r'^  "(/.*)"$', source_text(self.out / _CMAKE_INPUTS), re.MULTILINE)
+
     def make(self, targets: Sequence[str | None], *options: str) -> Completed:
         """It keeps going after an error, so that one build shows every broken file. `options` are Make's."""
         # These override a Makefile's own assignments, and give way to those in `args`.
@@ -80,6 +83,8 @@ class ProjectCopy:
     def _run(self, argv: Sequence[str], more: dict[str, str]) -> Completed:
         toolkit, asked = self.compilation.toolkit.env, self.compilation.case.build_env
         env = {"CC": str(self.shims / "gcc"), "CXX": str(self.shims / "g++"), **self.overrides.env, **asked}
+        # Makefiles take $(PWD) for their folder, though only a shell that was started there sets it.
+        env.setdefault("PWD", str(self.source))
         env["PATH"] = f"{self.shims}:{asked.get('PATH', toolkit.get('PATH', os.defpath))}"
         env |= {name: f"{asked[name]}:{toolkit[name]}" for name in _SEARCH_PATHS if name in asked and name in toolkit}
         return self.compilation.run(argv, self.cwd, env | more, sandbox=self._sandbox, scratch=self._scratch)

@@ -101,3 +101,11 @@ def test_one_build_shows_every_broken_file(project, case):
     project.write("Makefile", "all.a: a.o b.o c.o\n\tar rc $@ $^\n")
     project.write("harness.toml", f"{NEWEST}[case.a]\n{case}\nrun = false\n")
     assert places(release(project)) == [("a.c", 1), ("b.c", 1), ("c.c", 1)]
+
+
+def test_a_default_architecture_in_any_included_file_is_seen(project):
+    project.write("Makefile", "include config.in\na.o: a.cpp\n\tnvcc $(ARCH) -c $<\n")
+    project.write("config.in", "SMS ?= 60\nARCH = $(SMS:%=-arch=sm_%)\n")
+    project.write("a.cpp", "")
+    project.write("harness.toml", NEWEST + BY_MAKE)
+    assert places(release(project)) == [("config.in", 1)]

@@ -95,3 +95,20 @@ def test_a_recipe_that_reads_another_programs_header_is_not_served_a_stale_build
 def test_a_program_cannot_borrow_an_object_that_only_another_goal_makes(project, builder):
     cells = both(project, "make", "a: a.o common.o\nb: b.o\n\tcc b.o common.o -o b\n")
     assert [bool(each.program) for each in builder.all(project.root, cells)] == [True, False]
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_included_scripts_and_templates_are_inputs(project, builder, system):
+    more = {
+        "make": "TOP = .\ninclude $(TOP)/rules.in\na.o b.o: | n.h\nn.h: n.h.in\n",
+        "cmake": "include(${CMAKE_SOURCE_DIR}/rules.in)\nconfigure_file(n.h.in n.h)\n",
+    }
+    cells = both(project, system, SCRIPTS[system][1] + more[system])
+    project.write("rules.in", "# nothing\n")
+    project.write("n.h.in", "#define N 1\n")
+    assert all({"rules.in", "n.h.in"} <= set(each.build.inputs.files) for each in builder.all(project.root, cells))
+
+
+def test_pwd_is_the_makefiles_folder(project, builder):
+    cells = both(project, "make", "a:\n\tcc $(PWD)/a.c $(PWD)/common.c -o a\n")
+    assert builder.one(project.root, cells[0]).program
