@@ -109,8 +109,11 @@ class Proposals:
             ]
         title = f"a declared toolkit does not support architectures older than sm_{self._oldest}"
         for unit, command, span in places:
-            sites = scripts.architectures(command, span, architecture_number(diagnosis.name), self._oldest)
-            self._keep(Edit(rule=ARCHITECTURE, name="", title=title, unit=unit, retargets=True), sites)
+            sites = list(scripts.architectures(command, span, architecture_number(diagnosis.name), self._oldest))
+            # Where a line has the number twice, only a build can tell which is the architecture.
+            for site in sites:
+                edit = Edit(rule=ARCHITECTURE, name="", title=title, unit=unit, retargets=True, is_guess=len(sites) > 1)
+                self._keep(edit, [site])
 
     def _add(self, diagnosis: Diagnosis, unit: str, sites: Iterable[EditSite], *, is_guess: bool = False) -> bool:
         edit = Edit(rule=diagnosis.rule or "", name=diagnosis.name, title=diagnosis.title, unit=unit, is_guess=is_guess)
@@ -125,7 +128,8 @@ class Proposals:
                 edit.sites.append(site)
         if not edit.sites:
             return False
-        twin = next((e for e in self.edits if (e.rule, e.name, e.unit) == (edit.rule, edit.name, edit.unit)), None)
+        certain = (each for each in self.edits if not each.is_guess)
+        twin = next((e for e in certain if (e.rule, e.name, e.unit) == (edit.rule, edit.name, edit.unit)), None)
         if twin and not edit.is_guess:
             twin.sites += edit.sites
             twin.errors |= edit.errors

@@ -17,6 +17,8 @@ _GENCODE = lazy_regex(
 )
 _ENTRY = lazy_regex(r"(?<![\w.])(?:sm_|compute_)?(?:\d{2,3}|\d{1,2}\.\d)[af]?(?:-real|-virtual)?(?![\w.])")
 _LIST = lazy_regex(rf"{_ENTRY.pattern}(?:[;\s\\]+{_ENTRY.pattern})*")
+# Numbers in a row are no list of architectures if they hold another small one. A 32 is seldom Tegra K1's.
+_OLD_ARCHITECTURES = {10, 11, 12, 13, 20, 21, 30, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72}
 _DEFINITION = lazy_regex(r"-D(?!(?:\w*_)?ARCH)\w+=$")
 _OLD_STANDARD = lazy_regex(
     r"(?:-std[= \t]+(?:c|gnu)\+\+|-std\",\s*\"c\+\+|(?:CXX|CUDA)_STANDARD[= \t\"]+|\b(?:cxx|cuda)_std_)"
@@ -84,7 +86,11 @@ def architectures(command: Command, line: range, number: int, oldest: int) -> It
     rest = _GENCODE.sub(lambda match: "?" * len(match[0]), text)
     runs = (match for match in _LIST.finditer(rest) if not _DEFINITION.search(rest, 0, match.start()))
     lists = [[match.span() for match in _GENCODE.finditer(text)]]
-    lists += [[entry.span() for entry in _ENTRY.finditer(rest, *run.span())] for run in runs]
+    for run in runs:
+        spans = [entry.span() for entry in _ENTRY.finditer(rest, *run.span())]
+        values = {_value(each) for each in _NUMBER.finditer(rest, *run.span())} - {number}
+        is_list = "_" in run[0] or all(each >= oldest or each in _OLD_ARCHITECTURES for each in values)
+        lists += [spans] if is_list else [[span] for span in spans]
 
     def has_number(entry: tuple[int, int]) -> bool:
         return any(_value(each) == number and start + each.start() in line for each in _NUMBER.finditer(text, *entry))

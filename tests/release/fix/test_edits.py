@@ -33,6 +33,7 @@ def gencode(number, kind="sm"):
         ("Makefile", 52, "ARCH ?= sm_52 # or sm_60", "ARCH ?= sm_75 # or sm_60"),
         ("Makefile", 50, "SMS ?= 50 52 75 80\r\n", "SMS ?= 75 80\r\n"),
         ("Makefile", 60, "ANY ?= 50 60 80", "ANY ?= 75 80"),
+        ("Makefile", 60, "SETUP = 60 32 64", "SETUP = 75 32 64"),
         ("Makefile", 50, "LEVEL = 5.0", "LEVEL = 7.5"),
         ("Makefile", 60, f"F = {gencode(60)} \\\n  {gencode(75)} -O2", f"F = {gencode(75)} -O2"),
         ("Makefile", 70, f"F = {gencode(75)} {gencode(70, 'compute')}", f"F = {gencode(75)} {gencode(75, 'compute')}"),

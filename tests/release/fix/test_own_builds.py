@@ -109,3 +109,13 @@ def test_a_default_architecture_in_any_included_file_is_seen(project):
     project.write("a.cpp", "")
     project.write("harness.toml", NEWEST + BY_MAKE)
     assert places(release(project)) == [("config.in", 1)]
+
+
+@pytest.mark.full
+def test_an_equal_number_on_the_architectures_line_stays(project):
+    makefile = "a.o:\n\t$(MAKE) it TILE=60 ARCH={}\nit:\n\tnvcc -arch=sm_$(ARCH) -DTILE=$(TILE) -c a.cpp\n"
+    project.write("Makefile", makefile.format(60))
+    project.write("a.cpp", "")
+    project.write("harness.toml", NEWEST + BY_MAKE)
+    assert fix(project, "--apply").status == 0
+    assert (project.root / "Makefile").read_text() == makefile.format(75)
