@@ -58,6 +58,8 @@ class ProposedCase:
     copied: dict[str, dict[str, str]] = field(default_factory=dict)
     # What tells it from a project's existing cases: the names that its program may have, or its place in a notebook.
     outputs: tuple[str, ...] = ()
+    # What its Make or CMake build gives to the compiler, of all that `init` would copy.
+    built_with: frozenset[str] = frozenset()
     notebook_program: tuple[str, str, int] | None = None
 
 
@@ -119,6 +121,8 @@ def _cases(tree: Tree, name: str, program: Program, builds: OwnBuilds, hints: Hi
     case.flags_from = tree.name(recipe.origin) if recipe.origin and (recipe.flags or recipe.code) else None
     target = program.build.settings.program if program.build else recipe.output
     case.outputs = (program.source.stem, PurePosixPath(target or "").name)
+    own_recipes = program.build.recipes.values() if program.build else ()
+    case.built_with = frozenset(word for each in own_recipes for word in (*each.flags, *each.code))
     for source, origin in program.origins.items() if "sources" in built else ():
         shown = [builds.recipes.get(source), *hints.recipes(source, program.toolchain)]
         flags = shown_flags(each for each in shown if each and each.origin == origin)

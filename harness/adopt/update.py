@@ -9,12 +9,15 @@ from pathlib import PurePosixPath
 from harness.adopt.proposal import ProposedCase, ProposedProject, case_blocks, copied_lines, setting_lines, unique
 from harness.errors import UsageError
 from harness.files import PROJECT_FILE, read_bytes, write_atomically
+from harness.model.settings import DEFAULT_FLAGS
 from harness.pipeline.coverage import is_excluded, recorded_builds
 from harness.project.load import Project, load_project
+from harness.readers.shell import shell_words
 from harness.stages.building.builders import builder_for
 from harness.text import lazy_regex
 
 _BY_HAND = "copy the cases from `cuda-evidence init --print`"
+_ADDED_BY_INIT = {*DEFAULT_FLAGS, "-std=c++20", "-rdc=true", "--extended-lambda", "-x=cu"}
 _BUILDING_KEY = lazy_regex(
     r"""^[ \t]*(?:sources|flags|include_dirs|code)[ \t]*=[ \t]*"""
     r"""(?:\[(?:"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[^\]"'#])*+\])?.*\n""",
@@ -57,16 +60,24 @@ def new_cases(project: Project, proposal: ProposedProject) -> ProposedProject:
 
 
 def movable_cases(project: Project, proposal: ProposedProject) -> dict[str, ProposedCase]:
-    """Each case that compiles what Make or CMake builds, with that build's case. One with its own macros stays."""
+    """Each case that compiles what Make or CMake builds, with that build's case. One with options of its own stays."""
     moves = {}
     for name, case in project.cases.items():
         source = builder_for(case).source_files()[0] if case.sources and not case.notebook else ""
-        known = " ".join([proposal.flags.get(source, ""), *project.settings.copied.get(source, {}).values()])
+        copied = " ".join(project.settings.copied.get(source, {}).values())
+        known, options = {*_ADDED_BY_INIT, *shell_words(copied.replace("; ", " "))}, {*case.flags, *case.code}
         built = [each for each in proposal.cases if each.source == source and "build" in each.settings]
-        is_plain = all(flag in known for flag in case.flags if flag.startswith("-D"))
-        if built and is_plain and case.file == PROJECT_FILE and "@" not in name:
-            moves[name] = next((each for each in built if each.name == name), built[0])
+        fitting = [each for each in built if options - known <= each.built_with]
+        if fitting and case.file == PROJECT_FILE and "@" not in name and (own := _likest(name, options, fitting)):
+            moves[name] = own
     return moves
+
+
+def _likest(name: str, options: set[str], cases: list[ProposedCase]) -> ProposedCase | None:
+    """Of the builds of one source, that which has most of a case's options, or else its name. None for a tie."""
+    ranks = [(len(options & each.built_with), each.name == name) for each in cases]
+    best, *others = (each for each, rank in zip(cases, ranks, strict=True) if rank == max(ranks))
+    return best if all(each.settings["build"] == best.settings["build"] for each in others) else None
 
 
 def _moved(text: str, name: str, case: ProposedCase) -> str:

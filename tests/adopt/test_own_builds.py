@@ -1,5 +1,7 @@
 """What `init` learns by running a repository's Makefile or CMake project."""
 
+import tomllib
+
 import pytest
 
 from tests.adopt.test_kinds import CALLER, KERNEL, SUITE
@@ -117,3 +119,17 @@ def test_a_cmake_test_suite_is_one_case(project):
     for name, text in {"CMakeLists.txt": CMAKE + script, "one.cu": SUITE, "two.cu": SUITE}.items():
         project.write(name, text)
     assert only(project)["libraries"] == ["gtest"]
+
+
+def test_a_case_moves_only_to_the_build_that_has_its_options(project):
+    project.write("a.cu", MAIN)
+    project.write("Makefile", "all: n2 n48\nn%: a.cu\n\tnvcc -DN=$* $< -o $@\n")
+    flags = {"two": ["-DN=2"], "big": ["-DN=48"], "four": ["-DN=4"], "capped": ["-DN=2", "-G"], "either": []}
+    tables = (f'[case.{name}]\nsources = ["a.cu"]\nflags = {own}\n' for name, own in flags.items())
+    file = project.write("harness.toml", "".join(tables))
+    assert project.run("init", "--update", "--move").status == 0
+    after = tomllib.loads(file.read_text())["case"]
+    assert {name: case["build"]["program"] for name, case in after.items() if "build" in case} == {
+        "two": "n2",
+        "big": "n48",
+    }
