@@ -148,7 +148,7 @@ class OwnBuilds:
                 self.built.update(recipes, recipes_of(self._tree, loaded, script))
 
     def _narrowest(self, case: Case, build: ExternalBuild, product: Product) -> tuple[ExternalBuild, DryRun] | None:
-        """The smallest build that makes it by the same commands."""
+        """The smallest build that makes it by the same commands, from the same generated code."""
         run = self._dry_run(case, build)
         if product.cmake_target:
             return replace(build, target=product.cmake_target, program=product.path), run
@@ -157,7 +157,8 @@ class OwnBuilds:
             program = posixpath.relpath(path, folder)
             goal = last.target if folder == last.folder and not _rank(program) else program
             alone = self._dry_run(case, own := replace(build, folder=folder, target=goal, program=program))
-            if not alone.error and any(set(each.commands) == set(product.commands) for each in alone.products):
+            is_same = any(set(each.commands) == set(product.commands) for each in alone.products)
+            if is_same and not alone.error and (run.error or set(run.generated) <= set(alone.generated)):
                 return own, alone
         return None if run.error else (replace(build, program=product.path), run)
 

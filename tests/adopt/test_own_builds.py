@@ -48,6 +48,9 @@ def test_make_builds_its_programs_and_runs_only_what_leads_to_them(project, tmp_
     [
         ("all: FLAGS = -DTILE=32\nall: app\napp: a.cu\n\tnvcc $(FLAGS) $< -o $@\n", by_make(None, "app")),
         ("all: dir bin/app\ndir:\n\tmkdir bin\nbin/app: a.cu\n\tnvcc $< -o $@\n", by_make(None, "bin/app")),
+        ("all: h app\nh:\n\techo '#define N 5' > n.h\napp: a.cu\n\tnvcc $< -o $@\n", by_make(None, "app")),
+        ("app: a.cu n.h\n\tnvcc $< -o $@\nn.h:\n\techo '#define N 5' > $@\n", by_make("app")),
+        ("all: export NVCC_APPEND_FLAGS = -G\nall: app\napp: a.cu\n\tnvcc $< -o $@\n", by_make(None, "app")),
         ("it:\n\tfor f in *.cu; do nvcc $$f -o app; done\n", by_make("it", "app")),
         ("app: a.cu\n\tnvcc -arch=sm_86 $< -o $@\n", by_make("app") | {"needs": ["cc>=8.6"]}),
     ],

@@ -18,7 +18,8 @@ if [ -n "$CUDA_EVIDENCE_TARGET" ] && [ -z "$CUDA_EVIDENCE_COMMAND" ]; then
             previous=$word
         done
     }
-    { printf '%s\n' "$(pwd -P)" "${0##*/}" "$CUDA_EVIDENCE_TARGET"; words "$@"; } >"$note" 2>/dev/null
+    settings="$NVCC_PREPEND_FLAGS;$NVCC_APPEND_FLAGS;$CPATH;$C_INCLUDE_PATH;$CPLUS_INCLUDE_PATH;$LIBRARY_PATH"
+    { printf '%s\n' "$(pwd -P)" "${0##*/}" "$CUDA_EVIDENCE_TARGET" "$settings"; words "$@"; } >"$note" 2>/dev/null
 
     pretend() {
         output='' suffix='' stems='' parts='' folders='' libraries='' previous='' rules=''
@@ -57,7 +58,7 @@ if [ -n "$CUDA_EVIDENCE_TARGET" ] && [ -z "$CUDA_EVIDENCE_COMMAND" ]; then
         fi
         exit
     }
-    [ -z "$dry" ] || { read -r _ && read -r _ && read -r _ && pretend; } <"$note"
+    [ -z "$dry" ] || { read -r _ && read -r _ && read -r _ && read -r _ && pretend; } <"$note"
 
     "$0" "$@" >"$note.out" 2>"$note.err"
     status=$?

@@ -82,6 +82,8 @@ class Command(Struct, frozen=True):
     folder: Path
     compiler: str
     target: str
+    # The variables from which compilers take options and search paths.
+    environment: str
     words: list[str]
     log: str
 
@@ -92,10 +94,10 @@ def command_shim(shims: Path, *, dry: bool) -> str:
 
 def read_commands(shims: Path) -> Iterator[Command]:
     for note in sorted(shims.glob("*.command"), key=lambda path: path.stat().st_mtime_ns):
-        folder, compiler, target, *words = os.fsdecode(note.read_bytes()).removesuffix("\n").split("\n")
+        folder, compiler, target, env, *words = os.fsdecode(note.read_bytes()).removesuffix("\n").split("\n")
         streams = filter(Path.is_file, (Path(f"{note}.out"), Path(f"{note}.err")))
         log = decode_output(b"\n".join(path.read_bytes() for path in streams))
-        yield Command(note.name, Path(folder), compiler, target, words, log)
+        yield Command(note.name, Path(folder), compiler, target, env, words, log)
 
 
 def host_shims(toolkit: Toolkit, shims: Path, mirror: Path, linker_options: Sequence[str]) -> dict[Path, str]:

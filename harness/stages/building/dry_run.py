@@ -6,12 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness.machine.toolkits.compiler import short_hash
 from harness.readers.cmake_api import read_targets
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.shell import SOURCE_SUFFIXES
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.builder import log_of
 from harness.stages.building.cache import Watch
 from harness.stages.building.dependencies import Command, read_commands
+from harness.stages.building.include_scan import source_text
 from harness.stages.building.project_copy import ProjectCopy
 from harness.text import decode_output, lazy_regex, shorten
 
@@ -26,6 +29,7 @@ class CompilerCommand(Struct, frozen=True):
     compiler: str
     folder: str
     target: str
+    environment: str
     words: tuple[str, ...]
     sources: tuple[str, ...]
 
@@ -45,6 +49,8 @@ class DryRun(Struct, frozen=True):
     scripts: list[str]
     # The names of the files that it wrote.
     written: list[str]
+    # Each source or header that it wrote, with a hash of its text.
+    generated: list[tuple[str, str]]
     # Why it failed, and all that a failed configuration printed.
     error: str | None
     log: str
@@ -81,6 +87,7 @@ def dry_run(copy: ProjectCopy, edited: Mapping[str, str], *, with_hip: bool) -> 
         list(_products(copy, artifacts, commands)),
         sorted(scripts),
         sorted({path.name for path in copy.written_files()}),
+        list(_generated(copy)),
         error=shorten(" ".join(errors[0].split()), 300) if done.exit != 0 else None,
         log=log if configured.exit != 0 else "",
         rules=rules.partition("\n# Implicit Rules\n")[2] if copy.settings.target is None else "",
@@ -99,9 +106,16 @@ def _portable(command: Command, copy: ProjectCopy) -> CompilerCommand:
         command.compiler,
         os.path.relpath(folder, top),
         command.target,
+        command.environment.replace(str(top.parent), "<build>"),
         tuple(word.replace(str(top.parent), "<build>") for word in words),
         tuple(filter(None, sources)),
     )
+
+
+def _generated(copy: ProjectCopy) -> Iterator[tuple[str, str]]:
+    top = copy.mirror.place
+    for path in copy.written_files(lambda name: Path(name).suffix in SOURCE_AND_HEADER_SUFFIXES):
+        yield os.path.relpath(path, top), short_hash(source_text(path).replace(str(top.parent), ""))
 
 
 def _products(
