@@ -16,10 +16,9 @@ from harness.model.settings import Case
 from harness.model.verdicts import Stage
 from harness.pipeline.coverage import is_excluded
 from harness.pipeline.job import Job
-from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.builders import builder_for
 from harness.stages.building.dry_run import DryRun
-from harness.stages.building.mirror import BUILD_SCRIPT
+from harness.stages.building.mirror import BUILD_SCRIPT, ONLY_FOR_COMPILERS
 from harness.stages.building.probes import ToolkitProbe
 from harness.text import lazy_regex
 
@@ -77,7 +76,7 @@ class OwnArchitectures:
             # A build that passed has shown its architectures, unless the cell's could have taken their place.
             scripts = [path for path in tree.with_suffix("") if BUILD_SCRIPT.search(path.name)]
             inputs = self._job.built.build.inputs.files if self._job.built.build else ()
-            scripts += [tree.root / name for name in inputs if Path(name).suffix not in SOURCE_AND_HEADER_SUFFIXES]
+            scripts += [tree.root / name for name in inputs if Path(name).suffix not in ONLY_FOR_COMPILERS]
             if (
                 not self._job.program
                 or args != own.args
@@ -107,7 +106,7 @@ class OwnArchitectures:
             return f"{other // 10}{match[2]}{other % 10}" if int(match[1] + match[3]) in refused else match[0]
 
         before, tried = self._probe.dry_run(cell), 0
-        for file in (name for name in before.scripts if Path(name).suffix not in SOURCE_AND_HEADER_SUFFIXES):
+        for file in (name for name in before.scripts if Path(name).suffix not in ONLY_FOR_COMPILERS):
             lines = self._tree.text(self._tree.root / file).split("\n")
             for at, line in enumerate(lines):
                 found = (int(tens + ones) for tens, _, ones in _NUMBER.findall(line.partition("#")[0]))

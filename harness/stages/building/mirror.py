@@ -9,10 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, cache_folder
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.cache import last_change
 from harness.text import lazy_regex
 
 BUILD_SCRIPT = lazy_regex(r"(?:^|/)(?:(?:GNU)?[Mm]akefile[^/]*|[Mm]ake\.[^/]*|CMakeLists\.txt)$|\.(?:mk|mak|cmake)$")
+# Make includes files of any name, and .inc is a common one.
+ONLY_FOR_COMPILERS = SOURCE_AND_HEADER_SUFFIXES - {".inc"}
 _COMPILED = lazy_regex(r"\.(?:o|obj|a|so[.\d]*|ptx|cubin|fatbin)$")
 # Anything larger that is not compiled code is taken to be data.
 LARGEST_SOURCE = 64 << 20

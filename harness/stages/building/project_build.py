@@ -14,11 +14,10 @@ from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import Toolchain
 from harness.model.records import Build
 from harness.model.settings import Case, ExternalBuild
-from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.builder import LOADABLE, Attempt, Builder, Compilation, log_of
 from harness.stages.building.dependencies import Call, linked_files, read_calls, read_commands
 from harness.stages.building.include_scan import source_text
-from harness.stages.building.mirror import BUILD_SCRIPT
+from harness.stages.building.mirror import BUILD_SCRIPT, ONLY_FOR_COMPILERS
 from harness.stages.building.prerequisites import considered_targets
 from harness.stages.building.project_copy import ProjectCopy
 from harness.text import decode_output, lazy_regex
@@ -257,4 +256,4 @@ def _considered_names(log: str) -> set[str]:
 
 def _is_script_or_template(path: Path) -> bool:
     """A source counts only if a compiler read it, and what an earlier build left in the checkout never does."""
-    return path.suffix not in {*SOURCE_AND_HEADER_SUFFIXES, ".d"} and "\0" not in source_text(path)
+    return path.suffix not in {*ONLY_FOR_COMPILERS, ".d"} and "\0" not in source_text(path)

@@ -104,11 +104,11 @@ def test_one_build_shows_every_broken_file(project, case):
 
 
 def test_a_default_architecture_in_any_included_file_is_seen(project):
-    project.write("Makefile", "include config.in\na.o: a.cpp\n\tnvcc $(ARCH) -c $<\n")
-    project.write("config.in", "SMS ?= 60\nARCH = $(SMS:%=-arch=sm_%)\n")
+    project.write("Makefile", "include config.inc\na.o: a.cpp\n\tnvcc $(ARCH) -c $<\n")
+    project.write("config.inc", "SMS ?= 60\nARCH = $(SMS:%=-arch=sm_%)\n")
     project.write("a.cpp", "")
     project.write("harness.toml", NEWEST + BY_MAKE)
-    assert places(release(project)) == [("config.in", 1)]
+    assert places(release(project)) == [("config.inc", 1)]
 
 
 @pytest.mark.full
