@@ -136,3 +136,10 @@ def test_a_case_moves_only_to_the_build_that_has_its_options(project):
         "two": "n2",
         "big": "n48",
     }
+
+
+def test_the_checkouts_absolute_path_leads_to_the_copy(project):
+    project.write("a.cu", MAIN)
+    project.write("Makefile", f"TOP = {project.root}\na: $(TOP)/a.cu\n\tnvcc $< -o $(TOP)/a\n")
+    assert only(project) == by_make("a")
+    assert not (project.root / "a").exists()

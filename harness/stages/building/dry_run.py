@@ -61,7 +61,7 @@ class DryRun(Struct, frozen=True):
 def dry_run(copy: ProjectCopy, edited: Mapping[str, str], *, with_hip: bool) -> tuple[DryRun, Watch | None]:
     """`edited` are texts to put in place of some of the project's files."""
     for name, text in edited.items():
-        (copy.mirror.place / name).write_bytes(copy.overrides.redirect(text.encode()))
+        (copy.mirror.place / name).write_bytes(copy.redirect(text.encode()))
     copy.add_shims(dry=True, absent=["hipcc"] if with_hip else [])
     is_make, api = copy.settings.system == "make", copy.out / ".cmake" / "api" / "v1"
     (api / "query").mkdir(parents=True)

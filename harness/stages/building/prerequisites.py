@@ -9,7 +9,8 @@ from harness.text import lazy_regex
 # With this, Make names each file whose time it looks at.
 MAKE_TRACING = "--debug=v"
 _CONSIDERED = lazy_regex(r"^ *(?:Considering target file|Reading makefile) [`'](.+?)'", re.MULTILINE)
-_ABSOLUTE_PATH = lazy_regex(r"(?:(?<![\w.$)}*/:~+-])|(?<=-[IL]))/[\w.+@~-][\w./+@~-]*")
+PATH_START = r"(?:(?<![\w.$)}*/:~+-])|(?<=-[IL]))"
+_ABSOLUTE_PATH = lazy_regex(rf"{PATH_START}/[\w.+@~-][\w./+@~-]*")
 _COMMENT = lazy_regex(r"#.*")
 # Where the system and installed software lie.
 _INSTALLED = ("/bin/", "/dev/", "/etc/", "/lib/", "/lib64/", "/opt/", "/proc/", "/sbin/", "/sys/", "/usr/")

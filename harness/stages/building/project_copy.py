@@ -12,7 +12,7 @@ from harness.stages.building.builder import Compilation
 from harness.stages.building.cache import FileHashes, Watch
 from harness.stages.building.include_scan import source_text
 from harness.stages.building.mirror import BUILD_SCRIPT, Mirror, digest_of_names, project_files
-from harness.stages.building.prerequisites import MAKE_TRACING, is_users, outside_paths
+from harness.stages.building.prerequisites import MAKE_TRACING, PATH_START, is_users, outside_paths
 
 # Lists every file that went into configuring.
 _CMAKE_INPUTS = "CMakeFiles/Makefile.cmake"
@@ -38,12 +38,24 @@ class ProjectCopy:
         self.source = Path(os.path.normpath(self.cwd / case.build.folder))
         self.overrides = compilation.toolchain.build_overrides(case, compilation.code, compilation.toolkit, self.shims)
         self._names = list(project_files(compilation.root, scratch.parent))
-        self.mirror.fill(self._names, self.overrides.redirect)
+        self.mirror.fill(self._names, self.redirect)
         if not (self.source.is_relative_to(self.mirror.place) and self.source.is_dir()):
             raise UsageError(
                 f"{case.file}: case {case.name}: the project has no folder {case.build.folder!r}",
                 "build.folder is relative to the file that names it, and must be inside the project",
             )
+
+    def redirect(self, script: bytes) -> bytes:
+        """A path into the checkout leads into the copy, unless that leaves the folder out, as it does a venv."""
+        root = self.compilation.root
+
+        def moved(match: re.Match[str]) -> str:
+            entry = match[1] or ""
+            is_left_out = (root / entry).is_dir() and entry and f"{entry}/" not in self._names
+            return match[0] if is_left_out else f"{self.mirror.place}{match[0].removeprefix(str(root))}"
+
+        path = rf"{PATH_START}{re.escape(str(root))}(?![\w.+@~-])(?:/([\w.+@~-]+))?"
+        return self.overrides.redirect(os.fsencode(re.sub(path, moved, os.fsdecode(script))))
 
     def add_shims(self, *, dry: bool = False, absent: Sequence[str] = ()) -> None:
         """With `dry`, Make's commands compile nothing. Only then can compilers that are `absent` be stood in for."""
