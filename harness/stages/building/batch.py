@@ -76,10 +76,13 @@ def build_cells(
 
 
 class Toolkits:
-    """Gets each toolkit ready once, and remembers those that cannot be had."""
+    """Gets each toolkit ready once, and remembers those that cannot be had. `locks` stands in for the root's locks."""
 
-    def __init__(self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress) -> None:
+    def __init__(
+        self, root: Path, runner_for: Callable[[Cell], Runner], progress: Progress, locks: Path | None = None
+    ) -> None:
         self._root = root
+        self._locks = locks or root
         self._runner_for = runner_for
         self._progress = progress
         self._ready: dict[object, tuple[Toolkit, str | None] | HarnessError] = {}
@@ -111,7 +114,7 @@ class Toolkits:
     def _prepare(
         self, spec: ToolkitSpec, libraries: tuple[str, ...], packages: tuple[str, ...], runner: Runner
     ) -> tuple[Toolkit, str | None]:
-        toolkit = provide(spec, libraries, runner, self._root, self._progress, packages)
+        toolkit = provide(spec, libraries, runner, self._locks, self._progress, packages)
         return toolkit, runner.image_id(toolkit.image)
 
 
@@ -121,9 +124,19 @@ def _make_all(
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     sandboxes = sandboxes_for(compilations, work)
+    groups = defaultdict(list)
+    for compilation in compilations:
+        groups[builder_for(compilation.case).shared_build(compilation)].append(compilation)
+    shared = [group for group in groups.values() if len(group) > 1]
+
+    def make_together(group: list[Compilation]) -> None:
+        # After a fault, each is built alone and meets it for itself.
+        _caught(compiler.make_together, group, sandboxes[group[0].toolkit.image], -(-jobs // len(shared)))
+
     pool = ThreadPoolExecutor(max(jobs, 1), thread_name_prefix="build")
     try:
         with progress.task("building", len(compilations)) as advance:
+            list(pool.map(make_together, shared))
             keys = {pool.submit(_caught, compiler.make, r, sandboxes[r.toolkit.image]): r.key for r in compilations}
             for _ in as_completed(keys):
                 advance(1)
@@ -142,7 +155,11 @@ def _for_cell(cell: Cell, compilation: Compilation, built: Built, inspect: bool)
     if isinstance(inspected, Inspect):
         shared = replace(provenance, tool=inspected.provenance.tool, commands=inspected.provenance.commands)
         inspected = replace(inspected, inputs=inputs, fingerprint=build.fingerprint, provenance=shared)
-        if compilation.chooses_own_code and (misfit := _misfit(cell, build, inspected)):
+        if (
+            program
+            and compilation.chooses_own_code
+            and (misfit := _misfit(cell, build, inspected, program, compilation.root))
+        ):
             build, program = replace(build, exit=1, errors=[Diagnostic(message=misfit)]), None
     elif inspected and compilation.chooses_own_code:
         # Without a look at its code, nothing says that this is a build for the cell's target.
@@ -183,11 +200,11 @@ def _compilation_for(cell: Cell, toolkits: Toolkits) -> Compilation:
     return compilation
 
 
-def _misfit(cell: Cell, build: Build, inspected: Inspect) -> str | None:
+def _misfit(cell: Cell, build: Build, inspected: Inspect, program: Path, root: Path) -> str | None:
     """Why a program whose project chose its own architectures is not the one that the cell stands for."""
     case, embedded, builder = cell.case, inspected.embedded, builder_for(cell.case)
     if not embedded:
-        return builder.objection_to_no_device_code(build)
+        return builder.objection_to_no_device_code(build, program, root)
     remedy = builder.architecture_remedy
     if case.code:
         absent = ", ".join(name for name in case.code if name not in embedded)

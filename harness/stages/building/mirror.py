@@ -9,10 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, cache_folder
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
 from harness.stages.building.cache import last_change
 from harness.text import lazy_regex
 
 BUILD_SCRIPT = lazy_regex(r"(?:^|/)(?:(?:GNU)?[Mm]akefile[^/]*|[Mm]ake\.[^/]*|CMakeLists\.txt)$|\.(?:mk|mak|cmake)$")
+# Make includes files of any name, and .inc is a common one.
+ONLY_FOR_COMPILERS = SOURCE_AND_HEADER_SUFFIXES - {".inc"}
 _COMPILED = lazy_regex(r"\.(?:o|obj|a|so[.\d]*|ptx|cubin|fatbin)$")
 # Anything larger that is not compiled code is taken to be data.
 LARGEST_SOURCE = 64 << 20
@@ -64,8 +67,15 @@ class Mirror:
 
     def opened(self, surely: set[str]) -> set[str]:
         """The files that the build read, by their access times. If those miss a file in `surely`, all files."""
-        names = {name for name in self._copied if not _unread(self.place / name)}
+        names = self.read_among(self._copied)
         return names if surely and surely <= names else self.names
+
+    def read_among(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if not _unread(self.place / name)}
+
+    def mark_unread(self, names: Iterable[str]) -> None:
+        for name in names:
+            os.utime(self.place / name, ns=(0, self._copied[name][1]))
 
     def is_outdated(self, names: Iterable[str]) -> bool:
         return any(last_change(self._root / name) != self._copied[name][0] for name in names)
