@@ -13,6 +13,8 @@ from harness.files import STATE_FOLDER
 _LARGEST_COPIED = 1 << 20
 _MOST_BYTES = 64 << 20
 _MOST_ENTRIES = 5000
+# The limits for a copy in which commands run, and so may write.
+_MOST_BYTES_DETACHED, _MOST_ENTRIES_DETACHED = 1 << 30, 50_000
 # CMake's files name the original's sources, which a build in the copy would then compile.
 _NEVER_LENT = ("__pycache__", ".git", STATE_FOLDER, "CMakeCache.txt", "CMakeFiles")
 
@@ -52,7 +54,7 @@ def files_under(folder: Path, enters: Callable[[Path], bool] = bool, above: tupl
             yield from files_under(path, enters, (*above, folder.resolve())) if path.is_dir() else [path]
 
 
-def lend(names: Iterable[str], top: Path, folder: Path) -> None:
+def lend(names: Iterable[str], top: Path, folder: Path, most_entries: int = _MOST_ENTRIES) -> None:
     """Small files are copied, so that a build or a run cannot overwrite the originals. The rest is linked.
 
     Copies keep their times, so Make finds them older than the sources that were just written.
@@ -68,7 +70,7 @@ def lend(names: Iterable[str], top: Path, folder: Path) -> None:
             copy.symlink_to(relocated(str(original.readlink()), top, folder))
         elif _is_folder(original) and os.access(original, os.R_OK | os.X_OK) and not is_lent_whole(original, folder):
             children = [f"{name}/{child.name}" for child in original.iterdir()]
-            if copy.exists() or (original / "CMakeFiles").exists() or entries + len(children) <= _MOST_ENTRIES:
+            if copy.exists() or (original / "CMakeFiles").exists() or entries + len(children) <= most_entries:
                 copy.mkdir(exist_ok=True)
                 pending += children
                 entries += len(children)
@@ -80,6 +82,26 @@ def lend(names: Iterable[str], top: Path, folder: Path) -> None:
                 room -= Path(shutil.copy2(original, copy)).stat().st_size
             else:
                 copy.symlink_to(original)
+
+
+def detach(top: Path, folder: Path) -> None:
+    """Turns what `lend` linked into copies, since a command would write through a link. Programs go first."""
+
+    def linked(is_kind: Callable[[Path], bool]) -> list[Path]:
+        paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
+        links = (path for path in paths if path.is_symlink() and path.readlink() == top / path.relative_to(folder))
+        return [link for link in links if is_kind(link) and not link.readlink().is_symlink()]
+
+    folders = linked(os.path.isdir)
+    for link in folders:
+        link.unlink()
+    lend((str(link.relative_to(folder)) for link in folders), top, folder, _MOST_ENTRIES_DETACHED)
+    room = _MOST_BYTES_DETACHED
+    for link in sorted(linked(os.path.isfile), key=lambda link: (not os.access(link, os.X_OK), link.stat().st_size)):
+        if (size := link.stat().st_size) <= room and os.access(link, os.R_OK):
+            room, original = room - size, link.readlink()
+            link.unlink()
+            shutil.copy2(original, link)
 
 
 def _is_folder(path: Path) -> bool:

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.evidence.copies import files_under, is_environment, is_lent_whole, lend, place_for, relocated
+from harness.evidence.copies import detach, files_under, is_environment, is_lent_whole, lend, place_for, relocated
 from harness.evidence.git import git, is_shallow
 
 _SUBMODULE, _LINK = b"160000 ", b"120000 "
@@ -107,6 +107,7 @@ def copy_checkout(root: Path, scratch: Path, *, untracked: bool) -> Path:
         _copy_tracked(top, folder, untracked=untracked)
     else:
         lend([path.name for path in top.iterdir()], top, folder)
+    detach(top, folder)
     (copy := folder / root.relative_to(top)).mkdir(parents=True, exist_ok=True)
     return copy
 

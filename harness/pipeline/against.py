@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.errors import NotApplicable, Unavailable, UsageError
-from harness.evidence.copies import relocated
+from harness.evidence.copies import detach, relocated
 from harness.evidence.revisions import absent_submodules, copy_checkout, find_base, top_of, write_out
 from harness.files import PROJECT_FILE
 from harness.judge.cell import has_failed
@@ -65,6 +65,8 @@ def paired_jobs(
         or not added.isdisjoint((job.cell.toolkit, job.cell.target))
         or not changes.has_same_inputs(job)
     }
+    if any(job.before and job.cell.case.command and job.can_run(machine.options) for job in jobs.values()):
+        detach(Path(origin.top), top_of(earlier.root))
     same = f"its inputs are the same as at {revision}; --force checks it anyway"
     jobs = {cell.key: jobs.get(cell.key) or _left_out(cell, same, machine) for cell in cells}
     for cell in _deleted(project, earlier, cells, selection, predecessors):

@@ -197,3 +197,26 @@ def test_a_program_in_a_cmake_build_folder_is_noticed_by_its_absolute_path_too(m
     commit(made.root)
     git(made.root, "stash", "pop")
     assert "both sides would run build/app" in against(made, "HEAD").stderr
+
+
+@pytest.mark.parametrize("crowd", [0, 5001])
+def test_neither_side_writes_through_to_a_large_ignored_file(project, crowd):
+    case(project, 'command = ["sh", "-c", "cat main.in > build/app; cat build/app"]')
+    project.write("main.in", "sum 42\n")
+    commit(project.root)
+    add(project, 'setup = [["cp", "main.in", "build/app"]]')
+    project.write("main.in", "sum 41\n")
+    project.write("build/app", "x" * (2 << 20))
+    for number in range(crowd):
+        (project.root / f"build/{number}").touch()
+    assert '"sum 42" → "sum 41"' in against(project, "HEAD").stderr
+    assert (project.root / "build/app").stat().st_size == 2 << 20
+
+
+def test_the_base_does_not_overwrite_a_large_file_that_the_change_leaves_alone(project):
+    case(project, 'command = ["sh", "a.sh"]')
+    project.write("a.sh", "echo > build/weights; echo sum 42\n")
+    commit(project.root)
+    project.write("a.sh", "echo sum 42\n")
+    project.write("build/weights", "x" * (2 << 20))
+    assert (against(project, "HEAD").status, (project.root / "build/weights").stat().st_size) == (0, 2 << 20)
