@@ -36,6 +36,16 @@ def relocated(text: str, top: Path, folder: Path) -> str:
     return re.sub(rf"(?:(?<![\w./-])|(?<=-[A-Za-z])){re.escape(str(top))}(?![\w.-])", lambda _: str(folder), text)
 
 
+def redirect_scripts(top: Path, folder: Path, is_script: Callable[[str], object]) -> None:
+    """`configure` and its like write the checkout's path into build scripts. Their times are kept, for Make."""
+    for path in (Path(parent, name) for parent, _, files in os.walk(folder) for name in files if is_script(name)):
+        if not path.is_symlink() and str(top) in (text := os.fsdecode(path.read_bytes())):
+            status = path.stat()
+            path.chmod(status.st_mode | 0o200)
+            path.write_bytes(os.fsencode(relocated(text, top, folder)))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def is_environment(folder: Path) -> bool:
     return any(os.path.lexists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
 

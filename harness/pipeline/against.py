@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.errors import NotApplicable, Unavailable, UsageError
-from harness.evidence.copies import detach, relocated
-from harness.evidence.revisions import absent_submodules, copy_checkout, find_base, top_of, write_out
+from harness.evidence.copies import detach, redirect_scripts, relocated
+from harness.evidence.revisions import absent_submodules, copy_checkout, files_naming, find_base, top_of, write_out
 from harness.files import PROJECT_FILE
 from harness.judge.cell import has_failed
 from harness.judge.rules import stricter
@@ -24,11 +24,13 @@ from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.changes import Changes
 from harness.pipeline.job import MOVED, Job, Origin
 from harness.pipeline.machine import Machine
+from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import shared_inputs
 from harness.project.load import Project, load_project
 from harness.project.predecessors import Predecessors
 from harness.project.selection import Selection, narrow, plan
 from harness.project.tables import located
+from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.stages.inputs import checked_data
 from harness.stages.registry import stages_of
 
@@ -65,8 +67,6 @@ def paired_jobs(
         or not added.isdisjoint((job.cell.toolkit, job.cell.target))
         or not changes.has_same_inputs(job)
     }
-    if any(job.before and job.cell.case.command and job.can_run(machine.options) for job in jobs.values()):
-        detach(Path(origin.top), top_of(earlier.root))
     same = f"its inputs are the same as at {revision}; --force checks it anyway"
     jobs = {cell.key: jobs.get(cell.key) or _left_out(cell, same, machine) for cell in cells}
     for cell in _deleted(project, earlier, cells, selection, predecessors):
@@ -78,7 +78,8 @@ def paired_jobs(
 def load_revision(project: Project, commit: str, name: str, machine: Machine) -> Project:
     """The project at a commit, in a scratch folder. One that has no project file gets today's cases."""
     top = top_of(project.root)
-    root = write_out(top, commit, machine.scratch_folder()) / project.root.relative_to(top)
+    redirect_scripts(top, then := write_out(top, commit, machine.scratch_folder()), BUILD_SCRIPT.search)
+    root = then / project.root.relative_to(top)
     if (root / PROJECT_FILE).is_file():
         with located(f"at {name}"):
             return load_project(root)
@@ -144,6 +145,9 @@ def pair_jobs(
         if cell.key in twins
     }
     cells = [replace(cell, case=rules[cell.key][0]) if cell.key in rules else cell for cell in cells]
+    if options.reaches(Stage.RUN) and any(twin.case.command for twin in twins.values()):
+        for folder in {top_of(project.root), then} - {Path(origin.top)}:
+            detach(Path(origin.top), folder)
     jobs = prepare(project, cells, machine)
     baselines = {
         cell.key: _as_baseline(twins[cell.key], cell.case, Path(origin.top), then)
@@ -151,7 +155,7 @@ def pair_jobs(
         if cell.key in twins
     }
     with located(f"at {revision}"):
-        befores = _prepare_copy(earlier, list(baselines.values()), machine, prepare)
+        befores = _prepare_base(earlier, list(baselines.values()), machine, prepare, origin)
     for job in jobs:
         job.baseline, job.cell, job.approved = Baseline(revision=revision), _declared(job.cell), options.approved
         if (twin := twins.get(job.cell.key)) is None:
@@ -162,7 +166,7 @@ def pair_jobs(
         if not (first and first.verdict is Verdict.SKIPPED):
             job.before = replace(before, cell=_declared(before.cell), root=str(earlier.root), origin=origin)
             job.baseline, job.doubt = Baseline.of(before.built, revision), _doubt(twin, job.cell, then)
-            job.obstacles += shared_inputs(job.before, revision)
+            job.obstacles += [*before.obstacles, *shared_inputs(job.before, revision)]
             if twin.title != job.cell.title:
                 machine.notes.append(f"{job.cell.title} is compared with {twin.title} at {revision}")
     return jobs
@@ -196,6 +200,30 @@ def _prepare_copy(project: Project, cells: Sequence[Cell], machine: Machine, pre
     return jobs | {job.cell.key: job for job in prepare(project, list(whole.values()), machine)}
 
 
+def _prepare_base(
+    earlier: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare, origin: Origin
+) -> dict[str, Job]:
+    """If the builds open a changed file of the working tree, each is made again alone, to see whether it does."""
+    then = top_of(earlier.root)
+    # The cache does not know what a build's own scripts read by absolute path.
+    is_cached = not (any(cell.case.build for cell in cells) and files_naming(then, [origin.top]))
+    with opened_among(origin.foreign_to(then)) as opened:
+        jobs = _prepare_copy(earlier, cells, machine if is_cached else _uncached(machine), prepare)
+    for cell in (cell for cell in cells if opened and cell.case.compiled):
+        with opened_among(opened) as again:
+            _prepare_copy(earlier, [cell], _uncached(machine), prepare)
+        if again:
+            message = f"{machine.options.against} was not compared: {origin.why_not(min(again))}"
+            jobs[cell.key].obstacles.append(Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message))
+    return jobs
+
+
+def _uncached(machine: Machine) -> Machine:
+    uncached = copy(machine)
+    uncached.options = replace(machine.options, use_cache=False)
+    return uncached
+
+
 def _is_broken(job: Job, machine: Machine) -> bool:
     missed = any(each.verdict is Verdict.FAILED for each in job.missed.values())
     return missed or has_failed(job.observation(machine.options.policy), Stage.BUILD)
@@ -206,10 +234,8 @@ def _build_controls(project: Project, jobs: Sequence[Job], machine: Machine, pre
     mended = [job for job in jobs if job.before and _is_broken(job.before, machine) and not _is_broken(job, machine)]
     if not mended:
         return
-    uncached = copy(machine)
-    uncached.options = replace(machine.options, use_cache=False)
     moved = replace(project, root=copy_checkout(project.root, machine.scratch_folder(), untracked=False))
-    controls = _prepare_copy(moved, [job.cell for job in mended], uncached, prepare)
+    controls = _prepare_copy(moved, [job.cell for job in mended], _uncached(machine), prepare)
     for job in mended:
         if _is_broken(controls[job.cell.key], machine):
             job.doubt = MOVED

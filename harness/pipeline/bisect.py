@@ -11,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.errors import Unavailable, UsageError
-from harness.evidence.copies import detach
 from harness.evidence.git import git
 from harness.evidence.revisions import find_commit, top_of
 from harness.model.results import CellResult
@@ -83,15 +82,9 @@ class _Judge:
         self._top, self._project, self._selection, self._machine = top_of(project.root), project, selection, machine
         self._cells = plan(project, selection)
         self._commit, name = good, machine.options.against or ""
-        self._good = self._load(good, name)
+        self._good = load_revision(project, good, name, machine)
         if absent := [cell.case.name for cell in self._cells if not Predecessors(project, self._good).of(cell)]:
             raise UsageError(f"{name} has no case {absent[0]}", "name a later commit with --good")
-
-    def _load(self, commit: str, name: str) -> Project:
-        project = load_revision(self._project, commit, name, self._machine)
-        if any(cell.case.command for cell in self._cells):
-            detach(self._top, top_of(project.root))
-        return project
 
     def prove_good(self) -> None:
         """Against a revision that fails, or that differs from itself, any commit would look bad."""
@@ -114,7 +107,7 @@ class _Judge:
 
     def _check(self, commit: str) -> list[CellResult]:
         machine, top = self._machine, self._top
-        project = self._load(commit, commit[:12])
+        project = load_revision(self._project, commit, commit[:12], machine)
         try:
             cells = [twin for cell in self._cells if (twin := Predecessors(self._project, project).of(cell))]
             if len(cells) < len(self._cells):

@@ -34,6 +34,14 @@ class Origin(Struct, frozen=True, kw_only=True):
     top: str
     changed: list[str] = field(default_factory=list)
 
+    def foreign_to(self, copy: Path) -> list[Path]:
+        """The changed files that nothing in the copy may open."""
+        files = (path for path in map(Path, self.changed) if not path.is_symlink())
+        return [path for path in files if (copy / path.relative_to(self.top)).resolve() != path]
+
+    def why_not(self, path: Path) -> str:
+        return f"it would read the working tree's {path.relative_to(self.top)}; name it by a relative path"
+
 
 class Job(Struct, kw_only=True, omit_defaults=True):
     cell: Cell

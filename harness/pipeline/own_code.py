@@ -32,9 +32,8 @@ def suspects(origin: Origin, launch: Launch) -> dict[Path, str]:
     top, copy, changed = Path(origin.top), repository_of(launch.root), list(map(Path, origin.changed))
     found = {
         each: f"it would run the working tree's {path.relative_to(top)}; name it by a relative path, or {_REMEDY}"
-        for path in changed
+        for path in origin.foreign_to(copy)
         for each in (path, *path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))
-        if not path.is_symlink() and (copy / path.relative_to(top)).resolve() != path
     }
     case = launch.cell.case
     named = [

@@ -4,18 +4,21 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.errors import HarnessError, UsageError
-from harness.evidence.copies import relocated
+from harness.errors import HarnessError, Unavailable, UsageError
+from harness.evidence.copies import redirect_scripts, relocated
 from harness.evidence.revisions import copy_checkout, repository_of
 from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Mount
-from harness.pipeline.job import Job, Workspace, make_launch
+from harness.pipeline.job import Job, Origin, Workspace, make_launch
 from harness.pipeline.machine import Machine
+from harness.pipeline.opened import opened_among
+from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import decode_output, shorten, split_lines
 
 _LAST_LINES = 6
@@ -44,14 +47,26 @@ def side_of(job: Job, workspace: Workspace, machine: Machine) -> Side:
     key = repr((workspace.root, case.setup, case.start_folder, case.env, case.pass_env, job.toolkit_env))
     with machine.setting_up:
         if key not in machine.sides:
-            try:
-                machine.sides[key] = _set_up(job, workspace, machine)
-            except HarnessError as error:
-                machine.sides[key] = error
+            machine.sides[key] = _own_side(job, workspace, machine)
     if isinstance(side := machine.sides[key], HarnessError):
         raise side
     assert isinstance(side, Side)
     return side
+
+
+def _own_side(job: Job, workspace: Workspace, machine: Machine) -> Side | HarnessError:
+    """An editor may open a file of the working tree meanwhile, so only one that is opened in both tries counts."""
+    origin = job.origin or Origin(top="")
+    foreign = set() if workspace.is_bundle else set(origin.foreign_to(repository_of(workspace.root)))
+    for _ in range(2):
+        with opened_among(foreign) if foreign else nullcontext(foreign) as foreign:
+            try:
+                side: Side | HarnessError = _set_up(job, workspace, machine)
+            except HarnessError as error:
+                side = error
+        if not foreign:
+            return side
+    return Unavailable(f"setup: {origin.why_not(min(foreign))}")
 
 
 def launch_in(side: Side, job: Job, launch: Launch, workspace: Workspace, machine: Machine) -> Launch:
@@ -91,6 +106,7 @@ def python_of(launch: Launch) -> Path | None:
 def _set_up(job: Job, workspace: Workspace, machine: Machine) -> Side:
     case, scratch = job.cell.case, machine.scratch_folder()
     side = Side(copy_checkout(workspace.root, scratch / "copy", untracked=True))
+    redirect_scripts(repository_of(workspace.root), repository_of(side.root), BUILD_SCRIPT.search)
     launch = make_launch(job, None, replace(workspace, root=side.root), machine)
     launch = launch_in(side, job, launch, workspace, machine)
     command = replace(

@@ -220,3 +220,28 @@ def test_the_base_does_not_overwrite_a_large_file_that_the_change_leaves_alone(p
     project.write("a.sh", "echo sum 42\n")
     project.write("build/weights", "x" * (2 << 20))
     assert (against(project, "HEAD").status, (project.root / "build/weights").stat().st_size) == (0, 2 << 20)
+
+
+def test_a_makefile_that_names_the_checkout_builds_each_sides_own_code(made):
+    made.write(".gitignore", "build\nconfig.mk\n")
+    made.write("config.mk", f"TOP = {made.root}\n")
+    made.write("Makefile", "include config.mk\nall:\n\tinstall -D $(TOP)/main.in $(TOP)/build/app\n")
+    add(made, 'setup = [["make"]]')
+    commit(made.root)
+    made.replace("main.in", "41", "40")
+    assert '"sum 41" → "sum 40"' in against(made, "HEAD").stderr
+    assert (made.root / "build/app").read_text().endswith("41\n")
+
+
+@pytest.mark.parametrize(
+    "lines", [('sources = ["a.cpp"]', "run = false"), ('command = ["cat", "out"]', 'setup = [["sh", "make.sh"]]')]
+)
+def test_a_base_that_is_built_from_the_working_tree_is_incomplete(project, lines):
+    case(project, *lines)
+    project.write("a.cpp", f'#include "{project.root}/v.h"\n')
+    project.write("make.sh", f'cp "{project.root}/v.h" out\n')
+    project.write("v.h", "int v = 1;\n")
+    commit(project.root)
+    project.replace("v.h", "1", "2")
+    outcome = against(project, "HEAD")
+    assert (outcome.status, "the working tree's v.h" in outcome.stderr) == (3, True)
