@@ -11,7 +11,7 @@ from harness.judge import run
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, UNPARTNERED, timing_of, timings_of
+from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, timing_of, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
@@ -77,7 +77,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
     for change in compare_traces(before, now).changes:
         judgement.add_difference(None, change)
     untimed = {kernel.name for kernel in seen.rounds[0][1].kernels()} - {timing.kernel for timing in timings}
-    if any(timing.kernel in (UNPARTNERED, ALL_KERNELS) for timing in timings):
+    if any(timing.kernel in (UNPARTNERED, ALL_KERNELS, FUSED) for timing in timings):
         untimed = {kernel.name for kernel in seen.rounds[0][1].kernels() if DURATION not in kernel.numbers}
     judgement.unchecked += [
         f"{labels['kernel', name]} has no time in both builds to compare" for name in sorted(untimed)

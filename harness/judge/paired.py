@@ -15,6 +15,7 @@ LEAST_ROUNDS = 3
 _RISK = 0.002
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
+FUSED = "the kernels that were removed, with those that took longer"
 
 Round = tuple[Trace, Trace]
 
@@ -50,6 +51,17 @@ def timings_of(
             times[name] = _totals(rounds, left_out)
             logs[name] = [math.log(new / old) for old, new in times[name]]
             break
+    # A removed kernel's work may have gone into one that kept its name. One that got faster must not hide the cost.
+    grown = {
+        name: pairs[0][0].name
+        for name, pairs in samples.items()
+        if name not in same_code and fmean(logs[name]) > math.log1p(threshold)
+        if all(_launches(old) == _launches(new) for old, new in pairs)
+    }
+    if grown and all(old and not new for old, new in _totals(rounds, partnered)):
+        fused = _totals(rounds, [partnered[0] - {*grown.values()}, partnered[1] - {*grown}])
+        times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
+        logs[FUSED] = [math.log(new / old) for old, new in fused]
     noise = median(controls or [0.0])
     return [
         timing_of(name, pairs, logs[name], same_within(median(old for old, _ in pairs), threshold), len(times), noise)

@@ -8,7 +8,7 @@ from harness.judge.claims import check_claims
 from harness.judge.device_code import compare_device_code
 from harness.judge.judgement import Judgement
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, UNPARTNERED, _t_quantile, timings_of
+from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, _t_quantile, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.cell import Cell
 from harness.model.occupancy import resident_warps
@@ -127,11 +127,19 @@ def test_a_benchmark_that_runs_for_a_fixed_time_is_judged_by_its_mean(ratio):
         ({"a": (1e5, 1), "b": (1e5, 1), "added": (1e4, 1)}, [("a", "same"), ("b", "same"), (ALL_KERNELS, "slower")]),
         ({"a": (1e5, 1), "b": (5e4, 1), "split": (5e4, 1)}, [("a", "same"), ("b", "faster"), (ALL_KERNELS, "same")]),
         ({"a": (1e5, 1)}, [("a", "same")]),
+        ({"a": (1.5e5, 1)}, [(FUSED, "faster")]),
+        ({"a": (2.5e5, 1)}, [(FUSED, "slower")]),
     ],
 )
 def test_kernels_with_no_partner_are_compared_in_total(now, expected):
     timings = timings_of([(trace(a=(1e5, 1), b=(1e5, 1)), trace(**now))] * 3, {}, (), 0.02)
     assert [(each.kernel, each.outcome) for each in timings] == expected
+
+
+def test_a_removed_kernel_excuses_neither_unchanged_code_nor_fewer_launches():
+    for launches, same_code in ((10, {"a"}), (8, ())):
+        pairs = [(trace(a=(1e5, 10), b=(1e5, 10)), trace(a=(1.5e5, launches)))] * 3
+        assert [(each.kernel, each.outcome) for each in timings_of(pairs, {}, same_code, 0.02)] == [("a", "slower")]
 
 
 def test_a_slower_fusion_shows_in_a_benchmark_that_runs_for_a_fixed_time():
