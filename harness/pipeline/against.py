@@ -47,7 +47,7 @@ def paired_jobs(
     earlier = load_revision(project, commit, revision, machine)
     changes, predecessors = Changes(project, earlier, commit), Predecessors(project, earlier)
     added = {*project.toolkits, *project.targets} - {*earlier.toolkits, *earlier.targets}
-    force |= not (earlier.root / PROJECT_FILE).is_file()
+    force |= earlier.settings is project.settings
     touched = [
         cell
         for cell in cells
@@ -76,15 +76,22 @@ def paired_jobs(
 
 
 def load_revision(project: Project, commit: str, name: str, machine: Machine) -> Project:
-    """The project at a commit, in a scratch folder. One that has no project file gets today's cases."""
+    """The project at a commit, in a scratch folder. One with no usable project file gets today's cases."""
     top = top_of(project.root)
     redirect_scripts(top, then := write_out(top, commit, machine.scratch_folder()), BUILD_SCRIPT.search)
-    root = then / project.root.relative_to(top)
+    root, lack = then / project.root.relative_to(top), f"no {PROJECT_FILE}"
+    moved = [path.parent for path in then.rglob(PROJECT_FILE) if not (top / path.relative_to(then)).exists()]
+    root = moved[0] if len(moved) == 1 and not (root / PROJECT_FILE).exists() else root
     if (root / PROJECT_FILE).is_file():
-        with located(f"at {name}"):
+        try:
             return load_project(root)
+        except UsageError as error:
+            lack = f"an unusable project file ({error.cause})"
+        # If today's fails in a copy too, the base is not broken, and its rules must not be dropped.
+        with located("in a copy of the checkout's tracked files"):
+            load_project(copy_checkout(project.root, machine.scratch_folder(), untracked=False))
     root.mkdir(parents=True, exist_ok=True)
-    machine.notes.append(f"{name} has no {PROJECT_FILE}, so it is checked with the working tree's cases")
+    machine.notes.append(f"{name} has {lack}, so it is checked with the working tree's cases")
     return replace(project, root=root, cases={n: case for n, case in project.cases.items() if not _lack(root, case)})
 
 

@@ -181,9 +181,9 @@ def test_a_missing_revision_and_a_broken_one_are_explained(scripts, tmp_path):
     scripts.write("harness.toml", "[case")
     commit(scripts.root)
     scripts.write("harness.toml", SCRIPTS)
-    for revision, words in (("HEAD", "at HEAD: harness.toml"), ("nowhere", "no revision 'nowhere'")):
+    for revision, status, words in (("HEAD", 0, "not valid TOML"), ("nowhere", 2, "no revision 'nowhere'")):
         outcome = scripts.run("verify", "--against", revision)
-        assert (outcome.status, words in outcome.text) == (2, True)
+        assert (outcome.status, words in outcome.text) == (status, True)
     commit(scripts.root)
     git(tmp_path, "clone", "--depth=1", scripts.root.as_uri(), "shallow")
     assert "fetch-depth" in cuda_evidence("verify", "--against", "HEAD~1", cwd=tmp_path / "shallow").text

@@ -225,7 +225,7 @@ def test_the_base_does_not_overwrite_a_large_file_that_the_change_leaves_alone(p
 def test_a_makefile_that_names_the_checkout_builds_each_sides_own_code(made):
     made.write(".gitignore", "build\nconfig.mk\n")
     made.write("config.mk", f"TOP = {made.root}\n")
-    made.write("Makefile", "include config.mk\nall:\n\tinstall -D $(TOP)/main.in $(TOP)/build/app\n")
+    made.write("Makefile", "include config.mk\nall:\n\tcd '$(TOP)' && install -D main.in build/app\n")
     add(made, 'setup = [["make"]]')
     commit(made.root)
     made.replace("main.in", "41", "40")
@@ -234,14 +234,23 @@ def test_a_makefile_that_names_the_checkout_builds_each_sides_own_code(made):
 
 
 @pytest.mark.parametrize(
-    "lines", [('sources = ["a.cpp"]', "run = false"), ('command = ["cat", "out"]', 'setup = [["sh", "make.sh"]]')]
+    "lines", [('sources = ["a.cpp"]', "run = false"), ('command = ["cat", "out"]', 'setup = [["sh", "copy.sh"]]')]
 )
 def test_a_base_that_is_built_from_the_working_tree_is_incomplete(project, lines):
     case(project, *lines)
     project.write("a.cpp", f'#include "{project.root}/v.h"\n')
-    project.write("make.sh", f'cp "{project.root}/v.h" out\n')
+    project.write("copy.sh", f'cp "{project.root}/v.h" out\n')
     project.write("v.h", "int v = 1;\n")
     commit(project.root)
     project.replace("v.h", "1", "2")
     outcome = against(project, "HEAD")
     assert (outcome.status, "the working tree's v.h" in outcome.stderr) == (3, True)
+
+
+def test_a_project_that_moved_to_another_folder_is_still_compared(project):
+    project.write("old/harness.toml", '[case.a]\ncommand = ["cat", "sum.txt"]\ngpu = false\n')
+    project.write("old/sum.txt", "sum 42\n")
+    commit(project.root)
+    git(project.root, "mv", "old/harness.toml", "old/sum.txt", ".")
+    project.write("sum.txt", "sum 41\n")
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
