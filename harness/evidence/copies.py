@@ -102,8 +102,7 @@ def detach(top: Path, folder: Path) -> None:
         links = (path for path in paths if path.is_symlink() and path.readlink() == top / path.relative_to(folder))
         return [link for link in links if is_kind(link) and not link.readlink().is_symlink()]
 
-    folders = linked(os.path.isdir)
-    for link in folders:
+    for link in (folders := linked(os.path.isdir)):
         link.unlink()
     lend((str(link.relative_to(folder)) for link in folders), top, folder, _MOST_ENTRIES_DETACHED)
     room = _MOST_BYTES_DETACHED

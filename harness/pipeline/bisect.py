@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from harness.errors import Unavailable, UsageError
 from harness.evidence.git import git
 from harness.evidence.revisions import find_commit, top_of
+from harness.files import PROJECT_FILE
 from harness.model.results import CellResult
 from harness.model.verdicts import RANK, Verdict
 from harness.pipeline.against import load_revision, pair_jobs
@@ -110,7 +111,8 @@ class _Judge:
         project = load_revision(self._project, commit, commit[:12], machine)
         try:
             cells = [twin for cell in self._cells if (twin := Predecessors(self._project, project).of(cell))]
-            if len(cells) < len(self._cells):
+            is_unusable = project.settings is self._project.settings and (project.root / PROJECT_FILE).is_file()
+            if is_unusable or len(cells) < len(self._cells):
                 return []
             # A program that was built in the working tree is of neither commit if its sources differ from either's.
             changed = (

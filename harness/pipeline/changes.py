@@ -18,7 +18,7 @@ from harness.stages.inputs import build_inputs, data_files
 from harness.text import lazy_regex
 
 _PROSE = (".md", ".markdown", ".rst")
-_DIRECTIVE = lazy_regex(r"^[ \t]*((?:#|%:)[ \t]*(?:include|import|embed).*)", re.MULTILINE)
+_DIRECTIVE = lazy_regex(r"(?:^[ \t]*(?:#|%:)[ \t]*(?:include|import|embed)|__has_include\w*\s*\(\s*\w).*", re.MULTILINE)
 _PLAIN_DIRECTIVE = lazy_regex(r'#[ \t]*\w+[ \t]*[<"][^<>"\\]+[>"]')
 _SEARCH_OPTION = lazy_regex(r"-(?!lineinfo)[ILilBX]|--(?:inc|lib|link|sys|pre|opt|comp)|-optf|-Wl|@")
 
@@ -29,6 +29,8 @@ class Changes:
         self.files = differing_files(self._top, commit)
         then = top_of(earlier.root)
         self._in_both = self.files | {then / path.relative_to(self._top) for path in self.files}
+        # A change of config.h.in is one of config.h, which git may ignore.
+        self._templates = {path.stem for path in self.files}
         self._scans: dict[str, set[Path] | None] = {}
 
     @cached_property
@@ -38,7 +40,8 @@ class Changes:
         settings = {project.root / name for name in (PROJECT_FILE, *(case.file for case in project.cases.values()))}
         files = {path for path in self.files - settings if not path.is_relative_to(project.root / EVIDENCE_FOLDER)}
         prose = {path for path in files if path.suffix in _PROSE}
-        readers = files_naming(self._top, {word for path in prose for word in (path.name, f"*{path.suffix}")})
+        folders = {path.parent.name for path in prose if path.parent != self._top}
+        readers = files_naming(self._top, folders.union(*((path.name, f"*{path.suffix}") for path in prose)))
         return files if any(path.suffix not in _PROSE for path in readers) else files - prose
 
     def may_touch(self, cell: Cell, twin: Cell) -> bool:
@@ -54,7 +57,9 @@ class Changes:
             return True
         if (scanned := self._scan(cell.case)) is None:
             return bool(self.sources)
-        return any(map(self._differs, scanned)) or any(_may_find(cell.case, roots[0], path) for path in self._strays)
+        if any(self._differs(path) or path.name in self._templates for path in scanned):
+            return True
+        return any(_may_find(cell.case, roots[0], path) for path in self._strays)
 
     def has_same_inputs(self, job: Job) -> bool:
         """By the compiler's and the linker's own lists. Those of a Make or CMake build lack its scripts."""
@@ -64,7 +69,10 @@ class Changes:
         if not all(each.built.build and each.built.build.exit == 0 for each in (job, before)):
             return False
         files = {self._project.root / name for inputs in job.inputs.values() for name in inputs.files}
-        return job.inputs == before.inputs and not any(map(self._differs, files))
+        if job.inputs != before.inputs or any(map(self._differs, files)):
+            return False
+        # Neither list has a file whose presence alone was tested.
+        return all(map(Path.exists, self._in_both)) or not any("__has_include" in source_text(path) for path in files)
 
     def _differs(self, path: Path) -> bool:
         real = path.resolve()
@@ -85,11 +93,10 @@ class Changes:
 
     @cached_property
     def _strays(self) -> set[Path]:
-        """Changed files that no case includes as text: libraries, perhaps, or headers that stand in for a toolkit's."""
-        included = {path for case in self._project.cases.values() for path in self._scan(case) or ()}
-        return {
-            path for path in self.sources if path.suffix not in _PROSE and not (path in included and source_text(path))
-        }
+        """Changed files that no case compiles: libraries, perhaps, or headers that a toolkit's own may include."""
+        root, cases = self._project.root, self._project.cases.values()
+        own = {root / name for case in cases if case.sources for name in builder_for(case).source_files()}
+        return {path for path in self.sources if not (path.suffix in _PROSE or (path in own and source_text(path)))}
 
 
 def _may_find(case: Case, root: Path, path: Path) -> bool:
@@ -101,4 +108,4 @@ def _may_find(case: Case, root: Path, path: Path) -> bool:
 def _has_plain_includes(path: Path) -> bool:
     text = source_text(path)
     directives = _DIRECTIVE.findall(without_comments(re.sub(r"\\\s*?\n", "", text)))
-    return all(_PLAIN_DIRECTIVE.fullmatch(each.rstrip()) and each.rstrip() in text for each in directives)
+    return all(_PLAIN_DIRECTIVE.fullmatch(each) and each in text for each in map(str.strip, directives))

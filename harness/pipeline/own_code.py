@@ -55,7 +55,13 @@ def shared_inputs(before: Job, revision: str | None, *, is_watched: bool = True)
     """Ignored libraries that it links and that name a changed source. Unless its runs are watched, its programs too."""
     assert before.origin and before.root
     root, top = Path(before.root), Path(before.origin.top)
-    linked = [name for name in (before.built.build.inputs.files if before.built.build else ()) if _BUILT.search(name)]
+    read = before.built.build.inputs.files if before.built.build else {}
+    for source in map(Path, before.origin.changed):
+        for name in (name for name in read if f"/{name}".endswith(f"/{source.stem}")):
+            if _is_lent(root / name, repository_of(root), top):
+                message = f"both sides would compile {name}, though {source.name} differs; let a `build` generate it"
+                return [Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message)]
+    linked = [name for name in read if _BUILT.search(name)]
     named = [] if before.cell.case.setup or (is_watched and not before.program) else before.data
     for name in (name for name in (*linked, *named) if is_shared(root / name, repository_of(root), top)):
         for source in (path for path in map(Path, before.origin.changed) if _may_be_source(path, root / name)):
@@ -71,8 +77,12 @@ def _both_run(name: str, source: Path) -> str:
 
 def is_shared(path: Path, copy: Path, top: Path) -> bool:
     """Whether a file of the copy is a program or library that is still as the working tree lent it."""
+    return bool(_BUILT.search(path.name) or os.access(path, os.X_OK)) and _is_lent(path, copy, top)
+
+
+def _is_lent(path: Path, copy: Path, top: Path) -> bool:
     with suppress(OSError):
-        if path.is_file() and (_BUILT.search(path.name) or os.access(path, os.X_OK)):
+        if path.is_file():
             a, b = path.stat(), (top / os.path.relpath(path, copy)).stat()
             return (a.st_size, a.st_mtime_ns) == (b.st_size, b.st_mtime_ns) and not is_environment(path.parent.parent)
     return False

@@ -254,3 +254,42 @@ def test_a_project_that_moved_to_another_folder_is_still_compared(project):
     git(project.root, "mv", "old/harness.toml", "old/sum.txt", ".")
     project.write("sum.txt", "sum 41\n")
     assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+@pytest.mark.parametrize("test", ['"v.h"', "NAME"])
+def test_a_file_whose_presence_is_tested_keeps_a_cell_from_being_skipped(project, test):
+    case(project, 'sources = ["a.cpp"]', "run = false")
+    project.write("a.cpp", f'#define NAME "v.h"\n#if !__has_include({test})\n#error gone\n#endif\n')
+    project.write("v.h", "")
+    commit(project.root)
+    (project.root / "v.h").unlink()
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "failed"})
+
+
+def test_a_header_that_one_case_includes_may_reach_another_through_a_system_header(project):
+    case(project, 'sources = ["a.cpp"]', "run = false", 'include_dirs = ["inc"]')
+    project.replace("harness.toml", "[case.a]", '[case.b]\nsources = ["b.cpp"]\nrun = false\ngpu = false\n[case.a]')
+    project.write("a.cpp", "#include <stdio.h>\n")
+    project.write("b.cpp", '#if 0\n#include "inc/bits/stdio_lim.h"\n#endif\n')
+    project.write("inc/bits/stdio_lim.h", "#include_next <bits/stdio_lim.h>\n")
+    commit(project.root)
+    project.write("inc/bits/stdio_lim.h", "#error broken\n")
+    assert verdicts(against(project, "HEAD"))[1]["a"] == "failed"
+
+
+def test_an_ignored_header_whose_template_changed_is_incomplete(project):
+    case(project, 'sources = ["a.cpp"]', "run = false")
+    project.write("a.cpp", '#include "build/v.h"\n')
+    project.write("v.h.in", "int v = 1;\n")
+    commit(project.root)
+    for name in ("v.h.in", "build/v.h"):
+        project.write(name, "int v = 2;\n")
+    assert verdicts(against(project, "HEAD")) == (3, {"a": "incomplete"})
+
+
+def test_prose_counts_where_a_script_names_its_folder(project):
+    case(project, 'command = ["sh", "-c", "cat manual/*"]')
+    project.write("manual/a.md", "sum 42\n")
+    commit(project.root)
+    project.write("manual/a.md", "sum 41\n")
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
