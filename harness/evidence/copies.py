@@ -13,7 +13,6 @@ from harness.files import STATE_FOLDER
 _LARGEST_COPIED = 1 << 20
 _MOST_BYTES = 64 << 20
 _MOST_ENTRIES = 5000
-# The limits for a copy in which commands run, and so may write.
 _MOST_BYTES_DETACHED, _MOST_ENTRIES_DETACHED = 1 << 30, 50_000
 # CMake's files name the original's sources, which a build in the copy would then compile.
 _NEVER_LENT = ("__pycache__", ".git", STATE_FOLDER, "CMakeCache.txt", "CMakeFiles")
@@ -105,7 +104,7 @@ def detach(top: Path, folder: Path) -> None:
     for link in (folders := linked(os.path.isdir)):
         link.unlink()
     lend((str(link.relative_to(folder)) for link in folders), top, folder, _MOST_ENTRIES_DETACHED)
-    room = _MOST_BYTES_DETACHED
+    room = min(_MOST_BYTES_DETACHED, shutil.disk_usage(folder).free // 4)
     for link in sorted(linked(os.path.isfile), key=lambda link: (not os.access(link, os.X_OK), link.stat().st_size)):
         if (size := link.stat().st_size) <= room and os.access(link, os.R_OK):
             room, original = room - size, link.readlink()
