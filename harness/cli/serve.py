@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.cli.checking import options_of
+from harness.cli.checking import add_build_options, options_of
 from harness.errors import ExitStatus, UsageError
 from harness.pipeline.machine import Options
 from harness.pipeline.remote.messages import Request
@@ -34,7 +34,6 @@ def run(args: argparse.Namespace) -> int:
 
 def _options_for(request: Request) -> Options:
     """As if the request had been typed here, so that this machine's CUDA_EVIDENCE_DENY applies too."""
-    return options_of(
-        argparse.Namespace(no_cache=False, against=None, every=False, **msgspec.structs.asdict(request)),
-        request.command,
-    )
+    add_build_options(parser := argparse.ArgumentParser())
+    typed = parser.parse_args([], argparse.Namespace(**msgspec.structs.asdict(request)))
+    return options_of(typed, request.command)

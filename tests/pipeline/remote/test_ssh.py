@@ -1,6 +1,7 @@
 """`--on ssh://`, against a real sshd."""
 
 import os
+import shlex
 import signal
 from pathlib import Path
 
@@ -206,3 +207,13 @@ def test_both_revisions_run_on_the_far_machine(project, far):
     assert (outcome.status, verdicts(outcome), project.evidence()) == (1, {"data": "changed"}, {})
     assert '"sum 42" → "sum 43"' in reason(outcome, "data")
     assert far.is_clean()
+
+
+def test_the_far_end_checks_a_cell_without_a_server_between(project, tmp_path):
+    project.write("harness.toml", QUICK)
+    far_command = write_far_command(tmp_path / "far-end", {"CUDA_EVIDENCE_CACHE": tmp_path / "far"}, "")
+    # As ssh does, it gives its last argument to a shell.
+    ssh = shlex.join(["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"])
+    env = {"CUDA_EVIDENCE_SSH": ssh, "CUDA_EVIDENCE_FAR_COMMAND": far_command}
+    outcome = project.run("record", "--on", "ssh://127.0.0.1", "--json", "-", env=env)
+    assert (outcome.status, verdicts(outcome)) == (0, {"quick": "new"}), outcome
