@@ -19,6 +19,7 @@ static const char *const LEFT_REAL[] = {"libcuda.so", "libnvidia-", "libcupti", 
 
 static int is_active = -1;
 static int64_t first_asked;
+static time_t last_given;
 static uint64_t drawn;
 
 /* Under a profiler, the variable names the program at which pinning begins, so that the tool itself is left alone. */
@@ -67,10 +68,24 @@ EXPORT time_t time(time_t *result) {
         int64_t now = clock.tv_sec * 1000000000LL + clock.tv_nsec, first = 0;
         if (__atomic_compare_exchange_n(&first_asked, &first, now, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) first = now;
         clock.tv_sec = START + (now - first) / 1000000000;
+        __atomic_store_n(&last_given, clock.tv_sec, __ATOMIC_RELAXED);
     }
     if (result) *result = clock.tv_sec;
     return clock.tv_sec;
 }
+
+/* CUDA's runtime calls time() as it starts, so a seed that is taken from the clock later would show how long that took. */
+static long steady(long seed) {
+    static int is_seeded;
+    int is_first = !__atomic_exchange_n(&is_seeded, 1, __ATOMIC_RELAXED);
+    return is_first && seed > START && seed <= __atomic_load_n(&last_given, __ATOMIC_RELAXED) ? START : seed;
+}
+
+EXPORT void srand(unsigned seed) { REAL(srand)(PINNED() ? steady(seed) : seed); }
+
+EXPORT void srandom(unsigned seed) { REAL(srandom)(PINNED() ? steady(seed) : seed); }
+
+EXPORT void srand48(long seed) { REAL(srand48)(PINNED() ? steady(seed) : seed); }
 
 EXPORT ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     if (!PINNED()) return REAL(getrandom)(buffer, size, flags);

@@ -45,6 +45,10 @@ void draw(const char *source) {
     else if (!strcmp(source, "random_device")) printf("%08x\n", _ZNSt13random_device9_M_getvalEv(NULL));
     else if (!strcmp(source, "time")) printf("%ld\n", time(NULL));
     else if (!strcmp(source, "stored_time")) time(&stored), printf("%ld\n", stored);
+    else if (!strcmp(source, "srand")) srand(time(NULL)), printf("%d\n", rand());
+    else if (!strcmp(source, "srandom")) srandom(time(NULL)), printf("%ld\n", random());
+    else if (!strcmp(source, "srand48")) srand48(time(NULL)), printf("%ld\n", lrand48());
+    else if (sscanf(source, "seed=%u", &size) > 0) srand(size), printf("%d\n", rand());
     else if (!strncmp(source, "exec=", 5)) fflush(stdout), execl(source + 5, source + 5, "time", NULL);
     else exit(2);
 }

@@ -77,6 +77,18 @@ def test_time_runs_at_the_true_rate_from_its_first_call(draw):
     assert [int(second) - int(START) for second in draw(*steps)] == [0, 0, 1, 60]
 
 
+@pytest.mark.parametrize("seeding", ["srand", "srandom", "srand48"])
+def test_a_slow_start_does_not_move_the_first_seed_from_the_clock(draw, seeding):
+    _, late, again = draw("clock=1000", "time", "clock=4000", seeding, seeding)
+    assert [late] == draw(seeding) != [again]
+
+
+@pytest.mark.parametrize("seed", [42, int(START) + 4])
+def test_a_seed_that_the_clock_did_not_give_is_kept(draw, seed):
+    steps = ("clock=1000", "time", "clock=4000", "time", f"seed={seed}")
+    assert draw(*steps)[-1] == draw(*steps, LD_PRELOAD="")[-1]
+
+
 def test_getentropy_keeps_its_limit(draw):
     fits, too_many = draw("getentropy=256", "getentropy=257")
     assert (fits.startswith(f"0 {ELEVEN_BYTES[:-2]}"), too_many) == (True, "-1 " + "00" * 258)
