@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.adopt.test_proposal import CMAKE, MAIN
+from tests.adopt.test_own_builds import CMAKE
+from tests.adopt.test_proposal import MAIN
 from tests.readers.test_notebook import notebook
 
 HOST = "int main() { return 0; }\n"

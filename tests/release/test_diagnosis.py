@@ -111,7 +111,7 @@ CASES = [
     case("split-flags", "#include <cuda.h>\nCUdevSmResourceSplit_flags flags;", FRONT_END, "13.0", "13.2"),
     case("ptx-cache-variants", "#include <cuda/ptx>\nusing cuda::ptx::ld_L2_64B;", FRONT_END, "13.0", "13.2"),
     case("libcudacxx-host-functions", "#include <cuda/std/ctime>\nusing cuda::std::mktime;", FRONT_END, "13.0", "13.2"),
-    case("nvfunctional", "#include <nvfunctional>", ("-E", "-o", "out"), "13.2", "13.3"),
+    case("nvfunctional", "#include <nvfunctional>", ("-E", "-o", "out"), "13.1", "13.2"),
     case("operator-traits", f"#include <{OPERATOR_TRAIT}>", ("-E", "-o", "out"), "13.2", "13.3"),
     case("function-typedefs", RESULT_TYPE, FRONT_END, "12.6", "13.0", full=True),
     case("cccl-memory-resources", RESOURCE, (*FRONT_END, EXPERIMENTAL), "12.6", "13.0", full=True),
