@@ -158,7 +158,7 @@ def differing_files(top: Path, commit: str) -> set[Path]:
     names = {entry.split(b"\t", 2)[2] for entry in listed.split(b"\0") if entry}
     environments = [top / name for name in _listed(top, "--others", "--directory") if is_environment(top / name)]
     others = (top / name for name in _listed(top, "--others", "--exclude-standard"))
-    files = {top / os.fsdecode(name) for name in names}
+    files = {top / os.fsdecode(name) for name in names} | _hidden_edits(top, commit)
     files |= {
         path for path in others if "__pycache__" not in path.parts and not any(map(path.is_relative_to, environments))
     }
@@ -166,6 +166,16 @@ def differing_files(top: Path, commit: str) -> set[Path]:
         if (top / name / ".git").exists():
             files = files - {top / name} | differing_files(top / name, pinned)
     return files
+
+
+def _hidden_edits(top: Path, commit: str) -> set[Path]:
+    """git diff does not look at a file that is marked assume-unchanged or skip-worktree."""
+    marked = [each[2:] for each in _listed(top, "-v") if (each[0].islower() or each[0] == "S")]
+    if not (present := [name for name in marked if (top / name).is_file()]):
+        return set()
+    hashes = git(top, "hash-object", "--stdin-paths", stdin=os.fsencode("\n".join(present))).decode().split()
+    stored = _entries(top, commit, b"100")
+    return {top / name for name, now in zip(present, hashes, strict=True) if stored.get(name, now) != now}
 
 
 def _entries(top: Path, commit: str, mode: bytes) -> dict[str, str]:

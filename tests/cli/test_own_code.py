@@ -293,3 +293,49 @@ def test_prose_counts_where_a_script_names_its_folder(project):
     commit(project.root)
     project.write("manual/a.md", "sum 41\n")
     assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_is_told_to_overlook_is_compared(project, mark):
+    case(project, 'command = ["cat", "sum.txt"]')
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    git(project.root, "update-index", mark, "sum.txt")
+    assert verdicts(against(project, "HEAD")) == (0, {"a": "skipped"})
+    project.write("sum.txt", "sum 41\n")
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+def test_a_build_that_tests_for_a_file_through_a_macro_is_not_taken_from_the_cache(project):
+    case(project, 'sources = ["a.cpp"]')
+    found = '#if __has_include(NAME)\n"sum 42"\n#else\n"sum 41"\n#endif\n'
+    project.write("a.cpp", f'#include <cstdio>\n#define NAME "v.h"\nint main() {{ std::puts(\n{found}); }}\n')
+    project.write("v.h", "")
+    commit(project.root)
+    (project.root / "v.h").unlink()
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+def test_an_ignored_library_that_make_links_is_incomplete_once_its_source_differs(project):
+    case(project, 'build = { system = "make", program = "a" }')
+    project.write("Makefile", "a: a.cpp\n\t$(CXX) a.cpp -Lbuild -lsum -o a\n")
+    project.write("a.cpp", '#include <cstdio>\nint sum();\nint main() { std::printf("sum %d\\n", sum()); }\n')
+    project.write("sum.cpp", "int sum() { return 42; }\n")
+    commit(project.root)
+    project.write("sum.cpp", "int sum() { return 41; }\n")
+    library = "mkdir build && g++ -c sum.cpp -o build/sum.o && ar rc build/libsum.a build/sum.o"
+    subprocess.run(library, shell=True, cwd=project.root, check=True)
+    assert verdicts(against(project, "HEAD")) == (3, {"a": "incomplete"})
+
+
+def test_a_library_that_make_builds_again_is_no_input_though_the_checkout_has_an_old_one(project):
+    case(project, 'build = { system = "make", program = "build/a" }')
+    rules = "build/a: a.cpp libsum.a\n\t$(CXX) a.cpp -L. -lsum -o $@\n"
+    rules += "libsum.a: sum.cpp\n\tmkdir -p build\n\t$(CXX) -c $< -o build/sum.o\n\tar rc $@ build/sum.o\n"
+    project.write("Makefile", rules)
+    project.write("a.cpp", '#include <cstdio>\nint sum();\nint main() { std::printf("sum %d\\n", sum()); }\n')
+    project.write("sum.cpp", "int sum() { return 42; }\n")
+    commit(project.root)
+    project.write("sum.cpp", "int sum() { return 40 + 2; }\n")
+    subprocess.run(["make"], cwd=project.root, check=True)
+    assert verdicts(against(project, "HEAD")) == (0, {"a": "same"})

@@ -184,7 +184,7 @@ class _SharedBuild:
 
         needed = set(filter(None, map(name_of, {*considered_targets(log), *copy.configured_from()})))
         helpers = (name for name in needed if _is_script_or_template(copy.compilation.root / name))
-        files = {*compiled, *copied, *helpers, *self._scripts}
+        files = {*compiled, *copied, *helpers, *self._scripts, *filter(None, map(name_of, linked_files(log)))}
         libraries = [path for top in (mirror.place, copy.out) for path in sorted(top.rglob("*.so*")) if path.is_file()]
         return Attempt(
             commands=copy.commands([builder.settings.target]),

@@ -24,6 +24,7 @@ from harness.stages.building.prerequisites import is_users
 from harness.text import lazy_regex
 
 _HAS_INCLUDE = lazy_regex(r'__has_include\w*\s*\(\s*[<"]([^<>"\n]+)')
+_HAS_INCLUDE_BY_MACRO = lazy_regex(r"__has_include\w*\s*\(\s*\w")
 _ABSOLUTE_PATH = lazy_regex(r"(?:^|[\s,=:@]|-[IL]|-isystem)(/[^\s,:]+)")
 _SYSTEM_FOLDERS = ("/usr/include", "/usr/local/include", "/usr/local/lib")
 
@@ -56,8 +57,9 @@ class SourcesBuilder(Builder):
         own = set(filter(os.path.isfile, read.own)) | (found.named if exact else found.files)
         assembled = assembled_files(own | read.outside)
         own |= {path for name in assembled if name for path in found.look_for(name, list(found.folders))}
-        # A macro may put any name together, so a build that uses the assembler's includes is not kept.
-        is_known = not assembled and (exact or (found.complete and compilation.sealed))
+        # A macro may put any name together, so a build that gives one to the assembler or to __has_include is not kept.
+        has_hidden_names = assembled or any(_HAS_INCLUDE_BY_MACRO.search(source_text(path)) for path in own)
+        is_known = not has_hidden_names and (exact or (found.complete and compilation.sealed))
         watch = read.watch(own) if is_known else None
         ask = partial(
             compilation.run, cwd=compilation.folder, env=compilation.case.build_env, sandbox=sandbox, scratch=scratch
