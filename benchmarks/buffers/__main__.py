@@ -8,7 +8,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from statistics import median
 
@@ -183,13 +183,16 @@ def main() -> None:
             check for check in checks if sum(each.bytes for each in check.seen.observed.buffers.results) <= _MOST_BYTES
         ]
         variants = variants_of(small, args, project, machine)
-        tried = pool.map(
-            lambda check: try_all(check, variants[name := check.seen.cell.case.name], machine.runs / f"dumps-{name}"),
-            small,
-        )
-        trials = [trial for some in tried for trial in some]
-        if args.save:
-            args.save.write_bytes(msgspec.json.encode({"baselines": baselines, "trials": trials}))
+        named = {check.seen.cell.case.name: check for check in small}
+        tried = [
+            pool.submit(try_all, each, variants[name], machine.runs / f"dumps-{name}") for name, each in named.items()
+        ]
+        trials: list[Trial] = []
+        # Saved after each program, so that a run that is stopped keeps what it measured.
+        for done in as_completed(tried):
+            trials += done.result()
+            if args.save:
+                args.save.write_bytes(msgspec.json.encode({"baselines": baselines, "trials": trials}))
         print("\n".join(summary(trials)), flush=True)
         if ratios := sorted(map(cost, random.Random(args.seed).sample(checks, min(args.time, len(checks))))):
             print(f"cost of {len(ratios)} cases in plain runs: median {median(ratios):.2f}, most {ratios[-1]:.2f}")
