@@ -30,6 +30,7 @@ from harness.project.load import Project, load_project
 from harness.project.predecessors import Predecessors
 from harness.project.selection import Selection, narrow, plan
 from harness.project.tables import located
+from harness.stages.building.builders import builder_for
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.stages.inputs import checked_data
 from harness.stages.registry import stages_of
@@ -152,7 +153,7 @@ def pair_jobs(
         if cell.key in twins
     }
     cells = [replace(cell, case=rules[cell.key][0]) if cell.key in rules else cell for cell in cells]
-    if options.reaches(Stage.RUN) and any(twin.case.command for twin in twins.values()):
+    if options.reaches(Stage.RUN) and any(not builder_for(twin.case).compiles for twin in twins.values()):
         for folder in {top_of(project.root), then} - {Path(origin.top)}:
             detach(Path(origin.top), folder)
     jobs = prepare(project, cells, machine)
@@ -213,10 +214,12 @@ def _prepare_base(
     """If the builds open a changed file of the working tree, each is made again alone, to see whether it does."""
     then = top_of(earlier.root)
     # The cache does not know what a build's own scripts read by absolute path.
-    is_cached = not (any(cell.case.build for cell in cells) and files_naming(then, [origin.top]))
+    is_cached = not (
+        any(builder_for(cell.case).build_settings() for cell in cells) and files_naming(then, [origin.top])
+    )
     with opened_among(origin.foreign_to(then)) as opened:
         jobs = _prepare_copy(earlier, cells, machine if is_cached else _uncached(machine), prepare)
-    for cell in (cell for cell in cells if opened and cell.case.compiled):
+    for cell in (cell for cell in cells if opened and builder_for(cell.case).compiles):
         with opened_among(opened) as again:
             _prepare_copy(earlier, [cell], _uncached(machine), prepare)
         if again:

@@ -66,7 +66,7 @@ def shared_inputs(before: Job, revision: str | None, *, is_watched: bool = True)
     for name in (name for name in (*linked, *named) if is_shared(root / name, repository_of(root), top)):
         for source in (path for path in map(Path, before.origin.changed) if _may_be_source(path, root / name)):
             if not before.built.build or b"\0%s\0" % os.fsencode(source.name) in (root / name).read_bytes():
-                remedy = "have the case's `build` make it" if before.cell.case.build else _REMEDY
+                remedy = "have a `build` make it" if before.built.build else _REMEDY
                 message = f"{revision} was not compared: {_both_run(name, source.relative_to(top), remedy)}"
                 return [Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=message)]
     return []
