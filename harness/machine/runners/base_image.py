@@ -14,7 +14,6 @@ from harness.project.locks import read_lock, write_lock
 
 _FOLDER = containers_folder() / "base"
 _GROUP = "core"
-_EMPTY_FOLDERS = ("dev", "proc", "run", "sys", "tmp", "var/tmp")
 
 
 @functools.cache
@@ -42,8 +41,8 @@ def root_file_system(progress: Progress) -> bytes:
     folders = {str(folder) for name in (*copies, *recipe["files"]) for folder in PurePosixPath(name).parents[:-1]}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for folder in sorted({*folders, *_EMPTY_FOLDERS, "var"}):
-            _add(archive, folder, kind=tarfile.DIRTYPE)
+        for folder in sorted({*folders, *recipe["folders"]}):
+            _add(archive, folder, kind=tarfile.DIRTYPE, mode=recipe["folders"].get(folder, 0o755))
         for name, source in copies.items():
             if source.is_symlink():
                 _add(archive, name, kind=tarfile.SYMTYPE, target=str(source.readlink()))
