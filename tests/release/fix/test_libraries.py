@@ -144,7 +144,8 @@ def test_errors_behind_errors_in_a_makefile_and_its_source(project):
     }
     said, files = fix(project, files, 'build = { system = "make", program = "app" }')
     assert files["Makefile"] == "# once -arch=sm_60\napp:\n\tnvcc -arch=sm_75 -std=c++17 a.cu -ldl -o app\n"
-    assert files["README.md"] == "A GTX 1080 is sm_60.\n\n    $ nvcc -arch=sm_75 -std=c++17 a.cu -ldl\n"
+    # No build needs the other edits there, so nothing could prove them.
+    assert files["README.md"] == "A GTX 1080 is sm_60.\n\n    $ nvcc -arch=sm_75 -std=c++14 a.cu -lnvToolsExt\n"
     assert files["a.cu"].startswith("#include <nvtx3/nvToolsExt.h>\n") and "cudaDeviceSynchronize" in files["a.cu"]
     assert "that the commands in README.md work, since no case runs them" in said["not_proven"]
 
