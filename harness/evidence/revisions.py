@@ -91,8 +91,12 @@ def _attach(top: Path, commit: str, folder: Path) -> Path:
 
 
 def _lend_ignored(top: Path, folder: Path) -> None:
-    environments = [name for name in _listed(top, "--others", "--directory") if is_environment(top / name)]
-    lend([*_listed(top, "--others", "--ignored", "--exclude-standard", "--directory"), *environments], top, folder)
+    ignored = _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")
+    lend([*ignored, *_environments(top)], top, folder)
+
+
+def _environments(top: Path) -> list[str]:
+    return [name for name in _listed(top, "--others", "--directory") if is_environment(top / name)]
 
 
 def _listed(top: Path, *options: str) -> list[str]:
@@ -156,7 +160,7 @@ def differing_files(top: Path, commit: str) -> set[Path]:
     quiet = ("--no-optional-locks", "-c", "diff.autoRefreshIndex=false")
     listed = git(top, *quiet, "diff", "-z", "--numstat", "--no-renames", "--ignore-submodules=none", commit, "--")
     names = {entry.split(b"\t", 2)[2] for entry in listed.split(b"\0") if entry}
-    environments = [top / name for name in _listed(top, "--others", "--directory") if is_environment(top / name)]
+    environments = [top / name for name in _environments(top)]
     others = (top / name for name in _listed(top, "--others", "--exclude-standard"))
     files = {top / os.fsdecode(name) for name in names} | _hidden_edits(top, commit)
     files |= {

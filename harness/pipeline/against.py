@@ -49,24 +49,20 @@ def paired_jobs(
     changes, predecessors = Changes(project, earlier, commit), Predecessors(project, earlier)
     added = {*project.toolkits, *project.targets} - {*earlier.toolkits, *earlier.targets}
     force |= earlier.settings is project.settings
+
+    def is_forced(cell: Cell) -> bool:
+        return force or not added.isdisjoint((cell.toolkit, cell.target))
+
     touched = [
         cell
         for cell in cells
-        if force
-        or not added.isdisjoint((cell.toolkit, cell.target))
-        or not (twin := predecessors.of(cell))
-        or changes.may_touch(cell, twin)
+        if is_forced(cell) or not (twin := predecessors.of(cell)) or changes.may_touch(cell, twin)
     ]
     origin = Origin(top=str(top_of(project.root)), changed=sorted(map(str, changes.sources)))
     paired = pair_jobs(project, earlier, touched, machine, prepare, origin)
     _build_controls(project, paired, machine, prepare)
     jobs = {
-        job.cell.key: job
-        for job in paired
-        if force
-        or job.obstacles
-        or not added.isdisjoint((job.cell.toolkit, job.cell.target))
-        or not changes.has_same_inputs(job)
+        job.cell.key: job for job in paired if is_forced(job.cell) or job.obstacles or not changes.has_same_inputs(job)
     }
     same = f"its inputs are the same as at {revision}; --force checks it anyway"
     jobs = {cell.key: jobs.get(cell.key) or _left_out(cell, same, machine) for cell in cells}

@@ -53,8 +53,9 @@ class Injector:
         pinnable = case.pins_seeds and (job.built.build is None or job.built.build.libraries)
         if pinnable and (fault := self._add(job, SEEDS_NAME, toolkit, seeds_library)):
             self._machine.progress.note(f"the seeds of {job.cell.title} cannot be pinned: {fault}")
-        for major in cupti_for(job.built.build, gpus[0] if gpus else None) if case.runs_on_nvidia else ():
-            self._add_cupti_users(job, toolkit, major)
+        if case.runs_on_nvidia:
+            for major in cupti_for(job.built.build, gpus[0] if gpus else None):
+                self._add_cupti_users(job, toolkit, major)
 
     def _add_cupti_users(self, job: Job, toolkit: Toolkit | None, major: int) -> None:
         case, options, progress = job.cell.case, self._machine.options, self._machine.progress
