@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -20,10 +21,11 @@ _QUESTIONS_EDITION = 1
 _Answer = TypeVar("_Answer")
 
 
-class CompilerDescription(msgspec.Struct, frozen=True, kw_only=True):
-    """See the fields of the same names in `Toolkit`."""
-
+@dataclass(frozen=True, kw_only=True)
+class CompilerDescription:
+    # Its major and minor version, like "12.6".
     version: str
+    # For provenance, like "nvcc V12.6.85" and "gcc 13.3.0".
     compiler_version: str
     host_compiler_version: str
     architectures: frozenset[str]
@@ -61,25 +63,6 @@ class CompilerShell(Struct, frozen=True):
 
 def _failure(argv: tuple[str, ...], said: str) -> Unavailable:
     return Unavailable(f"`{' '.join(argv)}` failed: {said or 'no output'}", "check the toolkit")
-
-
-class Vendor(Protocol):
-    """A module that knows one vendor's compiler."""
-
-    PROGRAM: str
-    # The programs that it calls for host code, as it finds them on PATH.
-    HOST_PROGRAMS: tuple[str, ...]
-    # Patterns, from its home, for the files that decide its answers where the program is only a wrapper.
-    PARTS: tuple[str, ...]
-    HOME_VARIABLES: tuple[str, ...]
-    USUAL_HOME: str
-
-    def environment(self, home: Path) -> dict[str, str]:
-        """What the compiler and the builds that call it need, beside PATH."""
-
-    def describe(self, compiler: str, shell: CompilerShell) -> CompilerDescription: ...
-
-    def lacks_header(self, compiler: str, header: str, shell: CompilerShell) -> bool: ...
 
 
 def short_hash(*parts: object) -> str:

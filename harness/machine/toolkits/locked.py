@@ -3,7 +3,7 @@
 import functools
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,7 +15,7 @@ from harness.machine.packages import manifest
 from harness.machine.packages.install import install, installed_prefixes, prefix_for, uninstall
 from harness.machine.runners.base import Mount, Runner, Sandbox
 from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerDescription, CompilerShell, remembered
-from harness.machine.toolkits.cuda import nvcc
+from harness.machine.toolkits.cuda.toolchain import Cuda
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.cell import ToolkitSpec
 from harness.progress import Progress
@@ -87,7 +87,7 @@ def locked_toolkit(
     core = install_group(version, CORE, root, progress)
     extras = [install_group(version, group, root, progress) for group in groups]
     lock = toolkit_lock(version, root)
-    compiler = str(core / "bin" / nvcc.PROGRAM)
+    nvcc, compiler = Cuda(), str(core / "bin" / Cuda.program)
     env = {"PATH": f"{core / 'bin'}:{SYSTEM_PATH}", **nvcc.environment(core)}
     shell = CompilerShell(runner, Sandbox(mounts=(Mount(core),)), env)
     description = remembered(digest(lock[CORE]), CompilerDescription, functools.partial(nvcc.describe, compiler, shell))
@@ -97,7 +97,7 @@ def locked_toolkit(
         identity="+".join(digest(lock[group]) for group in (CORE, *groups)),
         compiler=compiler,
         host_compiler=str(core / "bin" / "g++"),
-        **msgspec.structs.asdict(description),
+        **asdict(description),
         env=env | _search_paths([*trees, core / CUDA_TREE]),
         mounts=tuple(map(Mount, [core, *extras])),
         include_dirs=_within(trees, "include"),

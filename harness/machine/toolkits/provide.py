@@ -4,26 +4,16 @@ import functools
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-
-from msgspec.structs import asdict
+from typing import NamedTuple
 
 from harness.errors import NotApplicable, Unavailable
 from harness.files import sha256_file
 from harness.machine.runners.base import Runner, Sandbox
-from harness.machine.toolkits.compiler import (
-    SYSTEM_PATH,
-    CompilerDescription,
-    CompilerShell,
-    Vendor,
-    remembered,
-    short_hash,
-)
-from harness.machine.toolkits.cuda import nvcc
+from harness.machine.toolkits.compiler import SYSTEM_PATH, CompilerDescription, CompilerShell, remembered, short_hash
 from harness.machine.toolkits.cuda.toolchain import Cuda
 from harness.machine.toolkits.extras import with_packages, with_prefix
-from harness.machine.toolkits.hip import hipcc
 from harness.machine.toolkits.hip.toolchain import Hip
 from harness.machine.toolkits.locked import install_build_tool, locked_toolkit, require_platform, with_build_tool
 from harness.machine.toolkits.toolkit import Toolchain, Toolkit
@@ -32,7 +22,6 @@ from harness.progress import Progress
 from harness.project.libraries import BUILD_TOOLS, Library, libraries_named
 
 _TOOLCHAINS: Mapping[str, Toolchain] = {"cuda": Cuda(), "hip": Hip()}
-_VENDORS: Mapping[str, Vendor] = {"cuda": nvcc, "hip": hipcc}
 
 
 def toolchain_named(name: str) -> Toolchain:
@@ -52,10 +41,8 @@ def provide(
     of_cuda = {name: library for name, library in wanted.items() if not library.standalone}
     if spec.kind == "locked":
         toolkit = locked_toolkit(spec, of_cuda, runner, root, progress)
-    elif spec.kind == "image":
-        toolkit = image_toolkit(spec, _VENDORS[spec.toolchain], of_cuda, runner)
     else:
-        toolkit = system_toolkit(spec, _VENDORS[spec.toolchain], of_cuda, runner, root)
+        toolkit = _probed_toolkit(spec, of_cuda, runner, root)
     if wanted:
         toolkit = replace(
             toolkit,
@@ -74,54 +61,29 @@ def provide(
     return toolkit
 
 
-def image_toolkit(spec: ToolkitSpec, vendor: Vendor, libraries: Mapping[str, Library], runner: Runner) -> Toolkit:
-    image_id = runner.image_id(spec.image)
-    if image_id is None:
-        raise Unavailable(
-            f"the toolkit {spec.name} is the image {spec.image}, which the {runner.name} runner cannot use",
-            "start Docker or Podman and pass --runner docker, podman or apptainer, or name a locked version",
-        )
-    sandbox = Sandbox(image=spec.image)
-    own_path = remembered(
-        (image_id, "PATH"), str, lambda: CompilerShell(runner, sandbox).output("printenv", "PATH").strip()
-    )
-    compiler = spec.compiler or vendor.PROGRAM
-    beside = [str(Path(compiler).parent)] if "/" in compiler else []
-    shell = CompilerShell(runner, sandbox, {"PATH": ":".join([*beside, own_path, f"{vendor.USUAL_HOME}/bin"])})
-    return _probed_toolkit(spec, vendor, compiler, shell, libraries, short_hash(image_id, compiler))
+class _Compiler(NamedTuple):
+    path: str
+    shell: CompilerShell
+    # A hash of all that decides its answers.
+    contents: str
+    runtime_dirs: tuple[Path, ...] = ()
 
 
-def system_toolkit(
-    spec: ToolkitSpec, vendor: Vendor, libraries: Mapping[str, Library], runner: Runner, root: Path
-) -> Toolkit:
-    compiler = _find_compiler(spec, vendor, root)
-    home = compiler.parent.parent
-    # Of the caller's PATH only the host compiler's folder is kept: on a cluster it comes from a module.
-    host_folders = [str(Path(found).absolute().parent) for found in map(shutil.which, vendor.HOST_PROGRAMS) if found]
-    path = ":".join(dict.fromkeys([str(compiler.parent), *host_folders, *SYSTEM_PATH.split(":")]))
-    hosts = [Path(found) for name in vendor.HOST_PROGRAMS if (found := shutil.which(name, path=path))]
-    shell = CompilerShell(runner, Sandbox(), {"PATH": path, **vendor.environment(home)})
-    parts = [part for pattern in vendor.PARTS for part in sorted(home.glob(pattern)) if part.is_file()]
-    contents = short_hash([_content_hash(program) for program in (compiler, *hosts, *parts)])
-    runtime_dirs = tuple(
-        folder for folder in (home / "lib64", home / "lib") if folder.is_dir() and home != Path("/usr")
-    )
-    return _probed_toolkit(spec, vendor, str(compiler), shell, libraries, contents, runtime_dirs)
+def _probed_toolkit(spec: ToolkitSpec, libraries: Mapping[str, Library], runner: Runner, root: Path) -> Toolkit:
+    vendor = toolchain_named(spec.toolchain)
+    found = _in_image(spec, vendor, runner) if spec.kind == "image" else _on_this_machine(spec, vendor, runner, root)
+    compiler, shell, contents, runtime_dirs = found
 
+    def require(name: str, header: str) -> bool:
+        """An absence is raised and so never remembered: the library may be installed by the next run."""
+        if shell.refuses(header, compiler, *vendor.asking, "-M", "-x", "c++", "-include", header, "/dev/null"):
+            raise Unavailable(f"the toolkit {spec.name} has no {name}", "install it there, or use a locked version")
+        return True
 
-def _probed_toolkit(
-    spec: ToolkitSpec,
-    vendor: Vendor,
-    compiler: str,
-    shell: CompilerShell,
-    libraries: Mapping[str, Library],
-    contents: str,
-    runtime_dirs: tuple[Path, ...] = (),
-) -> Toolkit:
     key = (contents, compiler, dict(shell.env))
     description = remembered(key, CompilerDescription, functools.partial(vendor.describe, compiler, shell))
     for name, library in libraries.items():
-        remembered((key, name), bool, functools.partial(_require, spec, vendor, compiler, shell, name, library))
+        remembered((key, name), bool, functools.partial(require, name, library.headers[0]))
     return Toolkit(
         spec=spec,
         identity=short_hash(contents, description),
@@ -133,21 +95,45 @@ def _probed_toolkit(
     )
 
 
-def _require(
-    spec: ToolkitSpec, vendor: Vendor, compiler: str, shell: CompilerShell, name: str, library: Library
-) -> bool:
-    """An absence is raised and so never remembered: the library may be installed by the next run."""
-    if vendor.lacks_header(compiler, library.headers[0], shell):
-        raise Unavailable(f"the toolkit {spec.name} has no {name}", "install it there, or use a locked version")
-    return True
+def _in_image(spec: ToolkitSpec, vendor: Toolchain, runner: Runner) -> _Compiler:
+    image_id = runner.image_id(spec.image)
+    if image_id is None:
+        raise Unavailable(
+            f"the toolkit {spec.name} is the image {spec.image}, which the {runner.name} runner cannot use",
+            "start Docker or Podman and pass --runner docker, podman or apptainer, or name a locked version",
+        )
+    sandbox = Sandbox(image=spec.image)
+    own_path = remembered(
+        (image_id, "PATH"), str, lambda: CompilerShell(runner, sandbox).output("printenv", "PATH").strip()
+    )
+    compiler = spec.compiler or vendor.program
+    beside = [str(Path(compiler).parent)] if "/" in compiler else []
+    shell = CompilerShell(runner, sandbox, {"PATH": ":".join([*beside, own_path, f"{vendor.usual_home}/bin"])})
+    return _Compiler(compiler, shell, short_hash(image_id, compiler))
 
 
-def _find_compiler(spec: ToolkitSpec, vendor: Vendor, root: Path) -> Path:
+def _on_this_machine(spec: ToolkitSpec, vendor: Toolchain, runner: Runner, root: Path) -> _Compiler:
+    compiler = _find_compiler(spec, vendor, root)
+    home = compiler.parent.parent
+    # Of the caller's PATH only the host compiler's folder is kept: on a cluster it comes from a module.
+    host_folders = [str(Path(found).absolute().parent) for found in map(shutil.which, vendor.host_programs) if found]
+    path = ":".join(dict.fromkeys([str(compiler.parent), *host_folders, *SYSTEM_PATH.split(":")]))
+    hosts = [Path(found) for name in vendor.host_programs if (found := shutil.which(name, path=path))]
+    shell = CompilerShell(runner, Sandbox(), {"PATH": path, **vendor.environment(home)})
+    parts = [part for pattern in vendor.parts for part in sorted(home.glob(pattern)) if part.is_file()]
+    contents = short_hash([_content_hash(program) for program in (compiler, *hosts, *parts)])
+    runtime_dirs = tuple(
+        folder for folder in (home / "lib64", home / "lib") if folder.is_dir() and home != Path("/usr")
+    )
+    return _Compiler(str(compiler), shell, contents, runtime_dirs)
+
+
+def _find_compiler(spec: ToolkitSpec, vendor: Toolchain, root: Path) -> Path:
     if spec.compiler:
         candidates = [str(root / Path(spec.compiler).expanduser()) if "/" in spec.compiler else spec.compiler]
     else:
-        homes = [*filter(None, map(os.environ.get, vendor.HOME_VARIABLES)), vendor.USUAL_HOME]
-        candidates = [vendor.PROGRAM, *(f"{home}/bin/{vendor.PROGRAM}" for home in homes)]
+        homes = [*filter(None, map(os.environ.get, vendor.home_variables)), vendor.usual_home]
+        candidates = [vendor.program, *(f"{home}/bin/{vendor.program}" for home in homes)]
     for found in filter(None, map(shutil.which, candidates)):
         # A compiler looks for its parts beside itself, but a link to a wrapper like ccache must keep its name.
         real = Path(found).resolve()
@@ -155,9 +141,9 @@ def _find_compiler(spec: ToolkitSpec, vendor: Vendor, root: Path) -> Path:
     if spec.compiler:
         raise Unavailable(f"cannot find {spec.compiler}, the compiler of the toolkit {spec.name}", "check its path")
     if spec.toolchain != "cuda":
-        raise NotApplicable(f"{vendor.PROGRAM} is not installed")
+        raise NotApplicable(f"{vendor.program} is not installed")
     raise Unavailable(
-        f"there is no {vendor.PROGRAM} on PATH or under {vendor.HOME_VARIABLES[0]}",
+        f"there is no {vendor.program} on PATH or under {vendor.home_variables[0]}",
         "install it, or name a locked version, which needs nothing installed",
     )
 

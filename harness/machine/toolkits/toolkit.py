@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from harness.errors import NotApplicable, Unavailable
 from harness.machine.runners.base import Completed, Mount
+from harness.machine.toolkits.compiler import CompilerDescription, CompilerShell
 from harness.model.cell import ToolkitSpec
 from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
@@ -21,17 +22,11 @@ RunTool = Callable[[Sequence[str]], Completed]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Toolkit:
+class Toolkit(CompilerDescription):
     spec: ToolkitSpec
     # Differs whenever anything that could change a build differs: packages, libraries, image, compiler.
     identity: str
     compiler: str
-    # Its major and minor version, like "12.6".
-    version: str
-    # For provenance, like "nvcc V12.6.85" and "gcc 13.3.0".
-    compiler_version: str
-    host_compiler_version: str
-    architectures: frozenset[str]
     # The pinned C++ compiler; None where the compiler finds its own.
     host_compiler: str | None = None
     # Puts the toolkit's programs (cuobjdump, nvdisasm, ...) on PATH.
@@ -107,10 +102,26 @@ class BuildOverrides(Struct, frozen=True, kw_only=True):
 
 
 class Toolchain(ABC):
+    program: str
+    # The programs that it calls for host code, as it finds them on PATH.
+    host_programs: tuple[str, ...] = ()
+    # Patterns, from its home, for the files that decide its answers where the program is only a wrapper.
+    parts: tuple[str, ...] = ()
+    home_variables: tuple[str, ...]
+    usual_home: str
+    # What it needs to be given with any question.
+    asking: tuple[str, ...] = ()
     # The inspecting program that is slow, and whose answer depends only on the file that it is given last.
     disassembler: str | None = None
     # A program that refers to one of these uses managed memory.
     managed_memory_symbols: tuple[str, ...]
+
+    @abstractmethod
+    def environment(self, home: Path) -> dict[str, str]:
+        """What the compiler and the builds that call it need, beside PATH."""
+
+    @abstractmethod
+    def describe(self, compiler: str, shell: CompilerShell) -> CompilerDescription: ...
 
     @abstractmethod
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:

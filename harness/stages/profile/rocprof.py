@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from msgspec.structs import replace
 from harness.errors import Unavailable, UsageError, perhaps
 from harness.machine.launch import Launch
 from harness.machine.runners.base import Command, Runner, Sandbox
-from harness.machine.toolkits.hip.hipcc import HOME_VARIABLES, USUAL_HOME
+from harness.machine.toolkits.hip.toolchain import Hip
 from harness.model.records import Profile, Provenance
 from harness.model.settings import ProfileSettings
 from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
@@ -52,12 +51,17 @@ _RUNTIME_KERNEL = "__amd_rocclr_"
 _SHELL_SAFE = lazy_regex(r"[\w@%+=:,./-]+")
 
 
-class ProfilePass(Enum):
-    """What one run under the profiler collects."""
+class _Pass(NamedTuple):
+    """What one run under the profiler collects: its options, and a pattern for the files that it writes."""
 
-    KERNELS = auto()
-    API = auto()
-    COUNTERS = auto()
+    options: tuple[str, ...]
+    output: str
+
+
+# Each as rocprofv3 and the older rocprof spell it. The former writes a file for each process, in folders that vary.
+_KERNELS = _Pass(("--kernel-trace",), "*kernel_trace.csv"), _Pass(("--timestamp", "on"), "run.csv")
+_API = _Pass(("--hip-runtime-trace",), "*hip_api_trace.csv"), _Pass(("--hip-trace",), "run.hip_stats.csv")
+_COUNTERS = _Pass((), "*counter_collection.csv"), _Pass((), "run.csv")
 
 
 class RocprofProgram(Struct, frozen=True):
@@ -77,35 +81,20 @@ class RocprofProgram(Struct, frozen=True):
     def is_older(self) -> bool:
         return self.name == _OLDER
 
-    def options(self, subject: ProfilePass, counters: Path, folder: Path) -> list[str]:
-        """`counters` is the file that lists them; the output goes into `folder`."""
-        if self.is_older:
-            what = {ProfilePass.KERNELS: ["--timestamp", "on"], ProfilePass.API: ["--hip-trace"]}
-            return [*what.get(subject, ["-i", str(counters)]), "-o", str(folder / "run.csv")]
-        what = {ProfilePass.KERNELS: ["--kernel-trace"], ProfilePass.API: ["--hip-runtime-trace"]}
-        return [*what.get(subject, ["-i", str(counters)]), "--output-format", "csv", "-d", str(folder), "--"]
-
-    def outputs(self, subject: ProfilePass, folder: Path) -> list[Path]:
-        """rocprofv3 writes a file for each process, in folders that differ between releases."""
-        if self.is_older:
-            pattern = "run.hip_stats.csv" if subject is ProfilePass.API else "run.csv"
-        else:
-            traces = {ProfilePass.KERNELS: "*kernel_trace.csv", ProfilePass.API: "*hip_api_trace.csv"}
-            pattern = traces.get(subject, "*counter_collection.csv")
-        return sorted(folder.rglob(pattern))
+    def options(self, subject: _Pass, counters: Path, folder: Path) -> list[str]:
+        """`counters` is the file that lists them, for a pass with no options. The output goes into `folder`."""
+        into = ["-o", str(folder / "run.csv")] if self.is_older else ["--output-format", "csv", "-d", str(folder), "--"]
+        return [*(subject.options or ["-i", str(counters)]), *into]
 
 
 def _find_rocprof(launch: Launch) -> RocprofProgram:
     """It is looked for where the program runs, since it must be of the same ROCm as the program's runtime."""
     sandbox = replace(launch.sandbox, mounts=())
-    chosen = os.environ.get(OVERRIDE)
-    return _locate(launch.runner, sandbox, (chosen,) if chosen else tuple(_candidates(sandbox)))
-
-
-def _candidates(sandbox: Sandbox) -> Iterator[str]:
-    homes = [] if sandbox.image else filter(None, map(os.environ.get, HOME_VARIABLES))
-    folders = ["", *(f"{home}/bin/" for home in (*homes, USUAL_HOME))]
-    return (folder + name for name in (_CURRENT, _OLDER) for folder in folders)
+    if chosen := os.environ.get(OVERRIDE):
+        return _locate(launch.runner, sandbox, (chosen,))
+    homes = [] if sandbox.image else filter(None, map(os.environ.get, Hip.home_variables))
+    folders = ["", *(f"{home}/bin/" for home in (*homes, Hip.usual_home))]
+    return _locate(launch.runner, sandbox, tuple(folder + name for name in (_CURRENT, _OLDER) for folder in folders))
 
 
 @cache
@@ -169,14 +158,14 @@ class _RocprofRuns:
     def kernels(self) -> dict[tuple[str, int], ProfiledLaunch]:
         """The wanted launches, by name and number."""
         settings = self.settings
-        traced = _numbered(self._run(ProfilePass.KERNELS, "kernels"))
+        traced = _numbered(self._run(_KERNELS, "kernels"))
         window = {key: one for key, one in traced.items() if 0 <= key[1] - settings.skip < settings.launches}
         page = ProfilePage(launches=list(window.values()), passed_over=[name for name, _ in traced])
         names = {one.name for one in wanted_launches(page, settings)}
         return {key: one for key, one in window.items() if one.name in names}
 
     def add_counters(self, counters: tuple[str, ...], launches: dict[tuple[str, int], ProfiledLaunch]) -> None:
-        counted = _numbered(self._run(ProfilePass.COUNTERS, " ".join(counters)))
+        counted = _numbered(self._run(_COUNTERS, " ".join(counters)))
         for key, launch in launches.items():
             for counter in counters:
                 if key not in counted or counter not in counted[key].numbers:
@@ -189,17 +178,17 @@ class _RocprofRuns:
 
     def calls(self) -> list[ProfiledLaunch]:
         """Only how often each function was called: its time is mostly spent waiting for the GPU or the driver."""
-        functions = self._run(ProfilePass.API, _API_SECTION)
+        functions = self._run(_API, _API_SECTION)
         if not functions:
             raise Unavailable(f"{self.tool.name} traced no HIP call", "use the rocprof of the program's own ROCm")
         return [replace(one, readings={CALLS: one.readings[CALLS]}) for one in functions]
 
-    def _run(self, subject: ProfilePass, title: str) -> list[ProfiledLaunch]:
-        tool, launch = self.tool, self.launch
+    def _run(self, spellings: tuple[_Pass, _Pass], title: str) -> list[ProfiledLaunch]:
+        tool, launch, subject = self.tool, self.launch, spellings[self.tool.is_older]
         folder, counters = launch.scratch / "rocprof", launch.scratch / "counters.txt"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        counters.write_text(f"pmc: {title}\n" if subject is ProfilePass.COUNTERS else "", encoding="utf-8")
+        counters.write_text(f"pmc: {title}\n" if spellings is _COUNTERS else "", encoding="utf-8")
         options = tool.options(subject, counters, folder)
         if tool.is_older:
             _refuse_shell_words([*options, *launch.command.argv])
@@ -214,7 +203,7 @@ class _RocprofRuns:
                 f"{tool.name} ended with {done.ending} for {title}: {said or 'no output'}",
                 "check that it works on this GPU and knows the counter; `rocprofv3 -L` lists them",
             )
-        return [one for file in tool.outputs(subject, folder) for one in self._read(file)]
+        return [one for file in sorted(folder.rglob(subject.output)) for one in self._read(file)]
 
     def _read(self, file: Path) -> list[ProfiledLaunch]:
         remedy = f"check that the disk is not full, and that this release of {self.tool.name} writes CSV"

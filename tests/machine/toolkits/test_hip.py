@@ -8,7 +8,6 @@ import pytest
 from harness.cli.main import run_command
 from harness.evidence.store import EvidenceStore
 from harness.machine.gpu.amd import AmdGpu
-from harness.machine.toolkits.hip.hipcc import USUAL_HOME
 from harness.machine.toolkits.hip.toolchain import Hip
 from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.settings import Case
@@ -83,7 +82,7 @@ def test_a_warning_does_not_hold_a_temporary_name():
 
 @pytest.mark.parametrize("selection", [[], ["--target", "mi210"]])
 def test_without_hipcc_the_cells_are_skipped(project, selection):
-    if Path(USUAL_HOME, "bin/hipcc").exists():
+    if Path(Hip.usual_home, "bin/hipcc").exists():
         pytest.skip("this machine's hipcc cannot be hidden")
     outcome = written(project).run(
         "verify", *selection, env={"PATH": str(project.root), "ROCM_PATH": "", "HIP_PATH": ""}

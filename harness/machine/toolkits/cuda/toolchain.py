@@ -1,13 +1,14 @@
-"""nvcc's command line, and leading a Make or CMake project to one nvcc and one architecture."""
+"""nvcc: what it is, its command line, and leading a Make or CMake project to it and to one architecture."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.machine.toolkits.cuda import nvcc
+from harness.errors import Unavailable
+from harness.machine.toolkits.compiler import CompilerDescription, CompilerShell
 from harness.machine.toolkits.cuda.device_code import inspect_program
 from harness.machine.toolkits.toolkit import BuildOverrides, RunTool, Toolchain, Toolkit, shim_script
 from harness.model.cell import architecture_number
-from harness.model.records import Inspect
 from harness.model.settings import Case
 from harness.readers.shell import compiler_options, leaves_no_program
 from harness.text import decode_output, lazy_regex
@@ -22,11 +23,35 @@ _CHOOSES_HOST = lazy_regex(r"(?:^| )(?:--?(?:ccbin|compiler-bindir|optf|options-
 _HOME_VARIABLES = ("CUDAPATH", "CUDA_DIR", "CUDA_HOME", "CUDA_INSTALL_PATH", "CUDA_PATH", "CUDA_ROOT")
 _NVCC_BY_PATH = lazy_regex(rb"(?:\$(?:ENV)?[({]\w+[)}]|[\w./+])(?:\$[({]\w+[)}]|[\w./+-])*/nvcc(?![\w./-])")
 _USUAL_HOME = lazy_regex(rb"/(?:usr/local|opt)/cuda(?:-[\d.]+)?(?![\w.-])")
+_LISTING_MACROS = ("-E", "-x", "c++", "-Xcompiler=-dM", "/dev/null")
+_FIRST_WITH_SUFFIX = 90
 
 
 class Cuda(Toolchain):
+    program = "nvcc"
+    host_programs = ("gcc", "g++")
+    home_variables = ("CUDA_HOME", "CUDA_PATH")
+    usual_home = "/usr/local/cuda"
     disassembler = "nvdisasm"
     managed_memory_symbols = ("cudaMallocManaged", "cuMemAllocManaged", "__cudaRegisterManagedVar")
+    inspect = staticmethod(inspect_program)
+
+    def environment(self, home: Path) -> dict[str, str]:
+        return dict.fromkeys(self.home_variables, str(home))
+
+    def describe(self, compiler: str, shell: CompilerShell) -> CompilerDescription:
+        release = re.search(r"release (\d+\.\d+), (V[\d.]+)", shell.output(compiler, "--version"))
+        if not release:
+            raise Unavailable(
+                f"{compiler} is not nvcc: its --version shows no CUDA release", "give the path of NVIDIA's nvcc"
+            )
+        return CompilerDescription(
+            version=release[1],
+            compiler_version=f"nvcc {release[2]}",
+            # Asked through nvcc, since a wrapper or nvcc.profile may choose another than the first on PATH.
+            host_compiler_version=_host_compiler_in(shell.output(compiler, *_LISTING_MACROS)),
+            architectures=_architectures(compiler, shell),
+        )
 
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = _without_native(case.flags)
@@ -54,11 +79,6 @@ class Cuda(Toolchain):
         flags = f"{env.get('NVCC_APPEND_FLAGS', '')} -Xlinker {','.join(options)}"
         return {**env, "NVCC_APPEND_FLAGS": flags.lstrip()}
 
-    def inspect(
-        self, program: Path, log: str, scratch: Path, run: RunTool, loaded: Sequence[Path], known: Sequence[Inspect]
-    ) -> Inspect:
-        return inspect_program(program, log, scratch, run, loaded, known)
-
     def dry_run_command(self, toolkit: Toolkit, options: Sequence[str]) -> list[str]:
         return [toolkit.compiler, "--dryrun", *options, "-c", "-x", "cu", "/dev/null"]
 
@@ -67,12 +87,35 @@ class Cuda(Toolchain):
             return None
         options = (pair for pair in compiler_options(case.flags) if _CHOOSES_HOST.search(pair[0]))
         words = [*_host_option(case.flags, toolkit), *(word for pair in options for word in pair if word)]
-        done = run([toolkit.compiler, *words, *nvcc.LISTING_MACROS])
-        return nvcc.host_compiler_in(decode_output(done.stdout))
+        done = run([toolkit.compiler, *words, *_LISTING_MACROS])
+        return _host_compiler_in(decode_output(done.stdout))
 
     def build_overrides(self, case: Case, code: Sequence[str], toolkit: Toolkit, shims: Path) -> BuildOverrides:
         extra = ["-Xptxas", "-v", *(["-lineinfo"] if case.sanitize else [])]
         return nvcc_overrides(toolkit, code, _gencode_flags(code), extra, shims)
+
+
+def _host_compiler_in(listing: str) -> str:
+    macros = dict(re.findall(r"^#define (\w+) (\d+)$", listing, re.MULTILINE))
+    if "__clang_major__" in macros:
+        return "clang {__clang_major__}.{__clang_minor__}.{__clang_patchlevel__}".format_map(macros)
+    if "__GNUC__" in macros:
+        return "gcc {__GNUC__}.{__GNUC_MINOR__}.{__GNUC_PATCHLEVEL__}".format_map(macros)
+    return "unknown"
+
+
+def _architectures(compiler: str, shell: CompilerShell) -> frozenset[str]:
+    """nvcc's own list leaves out forms like sm_90a and sm_100f, so each of those is tried."""
+    numbers = re.findall(r"\bsm_(\d+)\b", shell.output(compiler, "--list-gpu-code"))
+    if not numbers:
+        raise Unavailable(f"{compiler} lists no architecture", "check the toolkit")
+    suffixed = [f"sm_{number}{suffix}" for number in numbers if int(number) >= _FIRST_WITH_SUFFIX for suffix in "af"]
+    accepted = [
+        arch
+        for arch in suffixed
+        if not shell.refuses("architecture", compiler, "--dryrun", "-cubin", f"-arch={arch}", "-x", "cu", "/dev/null")
+    ]
+    return frozenset([*(f"sm_{number}" for number in numbers), *accepted])
 
 
 def _host_option(flags: Sequence[str], toolkit: Toolkit) -> list[str]:

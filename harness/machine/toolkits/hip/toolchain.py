@@ -1,12 +1,14 @@
-"""hipcc."""
+"""hipcc: what it is, its command line, and the device code that it builds."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.machine.toolkits.hip.hipcc import ANY_ARCHITECTURE, PROGRAM
+from harness.errors import Unavailable
+from harness.machine.toolkits.compiler import CompilerDescription, CompilerShell
 from harness.machine.toolkits.toolkit import RunTool, Toolchain, Toolkit, reading_device_code, tool_output
 from harness.model.records import Diagnostic, Inspect
 from harness.model.settings import Case
@@ -26,10 +28,38 @@ _LIBRARY = lazy_regex(r"-l.+")
 # clang's temporary files, like /tmp/main-40396c.o or /tmp/main-gfx90a-40396c.out, have new names on every build.
 _TEMPORARY = lazy_regex(r"-[0-9a-f]{6}(?=\.(?:o|out|bc|s|hipfb)\b|/[^\s/]+-gfx)")
 _REMEDY = "check that the llvm-objdump beside hipcc's clang works"
+_ARCHITECTURE = lazy_regex(r"\bgfx[0-9a-f]{3,4}\b")
+_ERROR = lazy_regex(r"\berror: (.*)")
+_INSTALL = "install ROCm's clang and device libraries (Debian: rocm-device-libs)"
 
 
 class Hip(Toolchain):
+    # Its clang compiles host code too, and takes only the C++ library from gcc.
+    program = "hipcc"
+    parts = ("bin/hipcc.pl", "bin/.hipVersion", "bin/clang++*", "llvm/bin/clang", "share/hip/version")
+    home_variables = ("ROCM_PATH", "HIP_PATH")
+    usual_home = "/opt/rocm"
+    # Given no architecture, hipcc looks for a GPU, whatever it is asked.
+    asking = ("--offload-arch=gfx90a",)
     managed_memory_symbols = ("hipMallocManaged", "__hipRegisterManagedVar")
+
+    def environment(self, home: Path) -> dict[str, str]:
+        # Otherwise hipcc hands over to any nvcc that it finds.
+        return {"HIP_PLATFORM": "amd"}
+
+    def describe(self, compiler: str, shell: CompilerShell) -> CompilerDescription:
+        said = shell.output(compiler, *self.asking, "--version")
+        hip, clang = re.search(r"HIP version: ((\d+\.\d+)[\d.]*)", said), re.search(r"clang version ([\d.]+)", said)
+        if not hip or not clang:
+            raise Unavailable(
+                f"{compiler} is not hipcc: its --version shows no HIP version", "give the path of AMD's hipcc"
+            )
+        return CompilerDescription(
+            version=hip[2],
+            compiler_version=f"hipcc {hip[1]}",
+            host_compiler_version=f"clang {clang[1]}",
+            architectures=_architectures(compiler, shell),
+        )
 
     def compile_command(self, case: Case, code: Sequence[str], toolkit: Toolkit, program: Path) -> list[str]:
         flags = ["-save-temps=obj" if _KEEPING.fullmatch(flag) else flag for flag in case.flags if flag != _NATIVE]
@@ -68,6 +98,21 @@ class Hip(Toolchain):
         )
 
 
+def _architectures(compiler: str, shell: CompilerShell) -> frozenset[str]:
+    """Those of clang's that a dry run accepts: it may know a chip for which there is no device library."""
+    listing = ("--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus")
+    names = set(_ARCHITECTURE.findall(shell.all_output(compiler, *Hip.asking, *listing)))
+    while names:
+        options = [f"--offload-arch={name}" for name in sorted(names)]
+        errors = _ERROR.findall(shell.all_output(compiler, *options, "-###", "-c", "-x", "hip", "/dev/null"))
+        if not errors:
+            return frozenset(names)
+        if not (refused := names.intersection(_ARCHITECTURE.findall("\n".join(errors)))):
+            raise Unavailable(f"{compiler} cannot compile HIP: {errors[0]}", _INSTALL)
+        names -= refused
+    raise Unavailable(f"{compiler} cannot build for any architecture", _INSTALL)
+
+
 def _from_clang(found: Diagnostic) -> Diagnostic:
     """One compiler reads both host and device code, whichever of nvcc's tools its message resembles."""
     return found if found.tool == "linker" else replace(found, tool="clang")
@@ -75,7 +120,7 @@ def _from_clang(found: Diagnostic) -> Diagnostic:
 
 def _disassembler(run: RunTool) -> str:
     """The one of clang's own release. The first on PATH may be too old for the chip."""
-    neighbour = run([PROGRAM, ANY_ARCHITECTURE, "-print-prog-name=clang-offload-bundler"])
+    neighbour = run([Hip.program, *Hip.asking, "-print-prog-name=clang-offload-bundler"])
     return str(Path(decode_output(neighbour.stdout).strip()).parent / "llvm-objdump")
 
 
