@@ -141,6 +141,16 @@ def unversioned(top: Path) -> Iterator[Path]:
         yield from islice(files_under(path, lambda folder: not is_lent_whole(folder, top)), _MOST_LISTED)
 
 
+def ignored_among(root: Path, names: Collection[str]) -> list[str]:
+    """Those that git ignores, of files that are named from `root`."""
+    ignored: set[Path] = set()
+    with suppress(UsageError):
+        top = repository_of(root)
+        ignored = {top / name for name in _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")}
+    paths = {name: Path(os.path.normpath(root / name)) for name in names}
+    return [name for name, path in paths.items() if not ignored.isdisjoint([path, *path.parents])]
+
+
 def absent_submodules(top: Path) -> list[str]:
     return [name for name in _entries(top, "HEAD", _SUBMODULE) if not (top / name / ".git").exists()]
 

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.machine.runners.base import Command, Completed, Mount, Runner, Sandbox
+from harness.machine.secrets import Secrets
 from harness.model.cell import Cell
 from harness.model.settings import Limits
 from harness.progress import Progress
@@ -26,6 +27,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     scratch: Path
     # Takes this machine's paths out of text that is to become evidence.
     scrub: Callable[[str], str]
+    # Masked in all that `start` returns, and to be masked in any file that the program wrote.
+    secrets: Secrets = Secrets({})
     # The project's root, and the project's files that went into the program, named from it.
     root: Path
     files: tuple[str, ...] = ()
@@ -64,7 +67,7 @@ class Launch(Struct, frozen=True, kw_only=True):
             timeout=timeout or self.command.timeout,
         )
         sandbox = replace(self.sandbox, mounts=(*self.sandbox.mounts, *mounts), profiling=profiling)
-        return self.runner.run(command, sandbox)
+        return self.secrets.mask_output(self.runner.run(command, sandbox))
 
     def command_line(self, *prefix: str) -> str:
         """The command as evidence shows it, under the tool in `prefix` if there is one."""

@@ -17,8 +17,9 @@ from harness.judge.verdict import missed_by
 from harness.machine.gpu.device import Gpu
 from harness.machine.gpu.lock import hold_gpu
 from harness.machine.launch import Launch
+from harness.machine.secrets import Secrets
 from harness.model.cell import Target
-from harness.model.records import Provenance, StageRecord
+from harness.model.records import Provenance, Run, StageRecord
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline import clock
@@ -104,6 +105,7 @@ class CellCheck:
         except HarnessError as error:
             self._give_up(error, self._pending())
             return None
+        _mask_stored(job.baseline.run, launch.secrets)
         return replace(launch, pinning=pinning) if pinning else launch
 
     def _observe(self, launch: Launch) -> CellResult | None:
@@ -184,6 +186,13 @@ class CellCheck:
         if self._gpu is None or stage not in (Stage.RUN, Stage.TRACE):
             return None
         return outside_cause(self.seen, stage, self._gpu.arch, self._gpu.driver_api)
+
+
+def _mask_stored(run: Run | None, secrets: Secrets) -> None:
+    """Evidence may hold a value that was not masked when it was recorded."""
+    for sample in run.samples if run else ():
+        for lines in (sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values())):
+            lines[:] = map(secrets.mask_text, lines)
 
 
 @contextmanager

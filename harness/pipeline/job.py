@@ -14,6 +14,7 @@ from harness.judge.observation import Observation
 from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Command, Mount, Sandbox
+from harness.machine.secrets import Secrets
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.records import Build, Evidence, Inputs
@@ -152,6 +153,7 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
         command=command,
         scratch=scratch,
         scrub=scrubber(places),
+        secrets=Secrets.of(case, workspace.root),
         root=workspace.root,
         files=tuple(job.built.build.inputs.files) if job.built.build else (),
         staged=staged,

@@ -1,13 +1,13 @@
 """The run stage: one unprofiled run of a program, as a sample."""
 
 import errno
+import hashlib
 import mmap
 import os
 import tempfile
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.files import sha256_file
 from harness.machine.gpu.nvml import read_conditions
 from harness.machine.launch import Launch
 from harness.machine.runners.base import COULD_NOT_START, Completed
@@ -15,7 +15,7 @@ from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run,
 from harness.model.settings import Case, Limits
 from harness.readers.outline import outline
 from harness.stages.definition import StageDefinition
-from harness.text import decode_output, lazy_regex, shorten, split_lines
+from harness.text import decode_output, is_utf_8, lazy_regex, shorten, split_lines
 
 _LARGEST_KEPT_TEXT = 256 << 10
 # A disk may refuse a large write while it still has a few blocks.
@@ -128,13 +128,16 @@ def _refuse_loader_error(sample: Sample, launch: Launch) -> None:
 
 
 def _output_file(path: Path, launch: Launch) -> OutputFile:
-    size = path.stat().st_size
-    data = path.read_bytes() if size <= _LARGEST_KEPT_TEXT else b"\0"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        data = b"\0"
-    if b"\0" not in data:
-        return OutputFile(sha256=sha256_file(path), size=size, lines=_lines(data, launch))
+    if path.stat().st_size <= _LARGEST_KEPT_TEXT:
+        return _described(launch.secrets.mask(path.read_bytes()), launch)
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-        return OutputFile(sha256=sha256_file(path), size=size, outline=outline(whole, launch.scrub))
+        return _described(launch.secrets.mask(whole), launch)
+
+
+def _described(data: bytes | mmap.mmap, launch: Launch) -> OutputFile:
+    file = OutputFile(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+    if len(data) <= _LARGEST_KEPT_TEXT and data.find(b"\0") < 0 and is_utf_8(data[:].decode(errors="surrogateescape")):
+        file.lines = _lines(data[:], launch)
+    else:
+        file.outline = outline(data, launch.scrub)
+    return file

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from harness.errors import Unavailable, UsageError
 from harness.evidence.migration import decode_cells
+from harness.evidence.revisions import ignored_among
 from harness.files import sha256_file
 from harness.judge.cell import judge_cell
 from harness.judge.verdict import missed_by
@@ -36,6 +37,7 @@ from harness.project.cases import check_name
 from harness.project.load import Project
 from harness.project.selection import Selection, narrow, plan
 from harness.stages.registry import stages_of
+from harness.text import first_few, in_words
 
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 1 << 30
@@ -81,6 +83,17 @@ def write_bundle(path: Path, jobs: Sequence[Job], root: Path, limits: Limits) ->
     finally:
         draft.unlink(missing_ok=True)
     return manifest
+
+
+def ignored_notes(jobs: Sequence[Job], root: Path) -> list[str]:
+    """A folder or glob in `data` may take along files that were never meant to leave this machine."""
+    cases = [job.cell.case for job in jobs]
+    named = {posixpath.normpath(f"{case.folder}/{name}") for case in cases for name in (*case.data, case.stdin)}
+    swept = {name for job in jobs for name in job.data} - named
+    # Dotfiles come first, so that they are among those shown.
+    names = sorted(ignored_among(root, swept), key=lambda name: ("/." not in f"/{name}", name.count("/"), name))
+    listed = in_words(first_few(names, 10))
+    return [f"the bundle holds files that git ignores: {listed}; to leave them out, narrow `data`"] if names else []
 
 
 def _pack_job(job: Job, sources: dict[str, Path], needed: set[str]) -> Job:
@@ -227,7 +240,8 @@ def pack(
     with open_machine(options, progress) as machine:
         jobs = jobs_for(project, cells, selection, machine, elsewhere=True)
         manifest = write_bundle(path, jobs, project.root, project.settings.limits)
-    return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs], notes=machine.notes)
+    notes = machine.notes + ignored_notes(jobs, project.root)
+    return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs], notes=notes)
 
 
 def _build_result(job: Job) -> CellResult:

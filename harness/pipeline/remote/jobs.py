@@ -13,7 +13,7 @@ from harness.machine.gpu.device import Gpu
 from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.job import Job
-from harness.pipeline.remote.bundle import write_bundle
+from harness.pipeline.remote.bundle import ignored_notes, write_bundle
 from harness.pipeline.remote.messages import Checked, Done, Hello, Message, Note, Request, UpToDate
 from harness.progress import Progress
 from harness.project.load import Project
@@ -51,6 +51,8 @@ class RemoteJobs:
 
     def pack(self, jobs: Sequence[Job], path: Path) -> None:
         write_bundle(path, jobs, self.project.root, self.project.settings.limits)
+        for note in ignored_notes(jobs, self.project.root):
+            self._progress.note(note)
 
     def unanswered(self, jobs: Iterable[Job]) -> list[Job]:
         return [job for job in jobs if job.cell.key in self._open]

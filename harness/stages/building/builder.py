@@ -17,6 +17,7 @@ from msgspec import Struct, field
 import harness
 from harness.errors import NotApplicable
 from harness.machine.runners.base import Command, Completed, Runner, Sandbox
+from harness.machine.secrets import Secrets
 from harness.machine.toolkits.provide import toolchain_named
 from harness.machine.toolkits.toolkit import Toolchain, Toolkit
 from harness.model.records import Build
@@ -31,7 +32,14 @@ _READERS = (
     *("amd_assembly", "code_object"),
 )
 _OBSERVING_CODE = (
-    *("model/records.py", "stages/building/*.*", "machine/launch.py", "text.py", "project/packages.py"),
+    *(
+        "model/records.py",
+        "stages/building/*.*",
+        "machine/launch.py",
+        "machine/secrets.py",
+        "text.py",
+        "project/packages.py",
+    ),
     *("machine/toolkits/toolkit.py", "machine/toolkits/cuda/*.*", "machine/toolkits/hip/*.*"),
     *(f"readers/{name}.py" for name in _READERS),
 )
@@ -97,7 +105,11 @@ class Compilation:
             timeout=self.case.build_timeout,
             output_limit=_OUTPUT_LIMIT,
         )
-        return self.runner.run(command, sandbox)
+        return self.secrets.mask_output(self.runner.run(command, sandbox))
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.of(self.case, self.root, in_build=True)
 
     @cached_property
     def _toolkit_folders(self) -> tuple[str, ...]:

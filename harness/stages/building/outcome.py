@@ -40,6 +40,8 @@ _CRASHED = lazy_regex(r"internal (?:compiler )?error|died due to signal|Segmenta
 
 def entry_of(attempt: Attempt, compilation: Compilation, scratch: Path) -> CacheEntry:
     """Raises Unavailable where the machine, not the program, is at fault."""
+    # Part of a shared build's log was read from files.
+    attempt.log = compilation.secrets.mask_text(attempt.log)
     _raise_machine_fault(attempt, scratch)
     toolkit = {mount.path: "<toolkit>" for mount in compilation.toolkit.mounts}
     scrub = scrubber(toolkit | {compilation.root: "<project>", scratch: "<build>"} | attempt.placeholders)

@@ -49,8 +49,15 @@ def trace_with_nsys(launch: Launch, build: Build | None, folder: Path, timeout: 
         trace = _export(nsys, report)
     except UsageError as error:
         raise Unavailable(launch.scrub(error.cause), error.remedy) from error
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(report, kept)
+    for activity in trace.activities:
+        activity.name = launch.secrets.mask_text(activity.name) if activity.kind == "range" else activity.name
+    # A report holds the program's whole environment and output, compressed.
+    held = "\n".join([*map(launch.secrets.mask_text, launch.command.env.values()), *(a.name for a in trace.activities)])
+    if launch.secrets.were_in(os.fsencode(held) + done.stdout + done.stderr):
+        launch.progress.note(f"the Nsight Systems report of {launch.cell.title} is not kept, since it holds a secret")
+    else:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(report, kept)
     version = _run(nsys, "--version").rpartition(" ")[2].partition("-")[0]
     return replace(
         trace, provenance=Provenance(tool=f"nsys {version}", commands=[launch.command_line("nsys", *options)])

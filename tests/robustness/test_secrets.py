@@ -1,0 +1,184 @@
+"""A planted secret reaches no file that any command writes, and masking it changes no verdict."""
+
+import lzma
+import sys
+
+import pytest
+
+from harness.machine.runners.base import Completed
+from harness.machine.secrets import SECRET_FILE, Secrets
+from harness.model.settings import Case
+from tests.repositories import commit
+
+PASSED, SAVED = "madeup-4f1c9a7e20b6d835", "planted-77e0c3b19d5a2f64"
+PROJECT = f"""
+[defaults]
+gpu = false
+samples = 1
+data = ["."]
+pass_env = ["LOGIN"]
+
+[case.prints]
+command = ["{sys.executable}", "-S", "prints.py"]
+outputs = ["small.txt", "large.txt", "binary"]
+
+[case.traceback]
+command = ["{sys.executable}", "-S", "fails.py"]
+
+[case.setup]
+command = ["true"]
+setup = [["sh", "-c", "cat .env; echo $LOGIN; false"]]
+"""
+PRINTS = """
+import os
+said = f"login {os.environ['LOGIN']}\\nsum 42\\n"
+print(said, end="")
+for name, text in ("small.txt", said), ("large.txt", said + "filler\\n" * 40000), ("binary", "\\0" + said):
+    with open(name, "w") as file:
+        file.write(text)
+"""
+FAILS = """
+import os, subprocess
+saved = open(".env").read() if os.path.exists(".env") else ""
+subprocess.run(["false", "x" * 110, os.environ["LOGIN"], saved], check=True)
+"""
+BUILDS = """
+toolkits = ["13.0"]
+targets = ["h100"]
+
+[defaults]
+gpu = false
+pass_env = ["LOGIN"]
+
+[case.make]
+build = { system = "make", target = "fetched", program = "fetched" }
+"""
+REPORTS = ("--json", "r.json", "--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
+
+
+def plant(project, settings):
+    project.write("harness.toml", settings)
+    project.write("prints.py", PRINTS)
+    project.write("fails.py", FAILS)
+    project.write("Makefile", "include .env\nfetched:\n\techo fetch $(API_KEY) $(LOGIN); false\n")
+    project.write(".gitignore", ".env\n*.npy\n")
+    project.write(".env", f"API_KEY={SAVED}\nLOGIN={PASSED}\n")
+    commit(project.root)
+
+
+def contents(path):
+    return lzma.decompress(path.read_bytes()) if path.suffix == ".bundle" else path.read_bytes()
+
+
+def leaks(folder):
+    """Half of a secret counts, since long lines are cut."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path != folder / "my project/.env")
+    return [path for path in files if any(secret[:12].encode() in contents(path) for secret in (PASSED, SAVED))]
+
+
+def test_a_secret_is_in_no_file_and_not_on_the_terminal(project, tmp_path):
+    plant(project, PROJECT)
+    env = {"LOGIN": PASSED, "CUDA_EVIDENCE_CACHE": str(tmp_path / "cache")}
+    env |= {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    reports = [word if word.startswith("--") else tmp_path / word for word in REPORTS]
+    bundle, results, host = tmp_path / "a.bundle", tmp_path / "results.json", ("--runner", "host")
+    said = ""
+    for status, *command in (
+        (1, "verify", *host, "--debug", *reports),
+        (0, "accept", "prints"),
+        (1, "record", *host, "--results", results, *reports),
+        (0, "report", "--html", tmp_path / "stored.html"),
+        (0, "export", "-o", tmp_path / "numbers.csv"),
+        (0, "pack", *host, "-o", bundle),
+        (1, "verify", *host, "--bundle", bundle, "--results", results, *reports),
+        (1, "verify", *host, "--against", "HEAD", "--force", *reports),
+    ):
+        outcome = project.run(*command, env=env)
+        said += outcome.text
+        assert (outcome.status, leaks(tmp_path)) == (status, []), outcome
+    assert (PASSED[:12] in said, SAVED[:12] in said) == (False, False)
+    assert "API_KEY=<API_KEY>" in said
+    assert b"login <LOGIN>" in project.evidence()["prints/none/none/transcript.txt"]
+
+
+def test_a_secret_that_a_build_prints_is_masked(project, tmp_path):
+    plant(project, BUILDS)
+    outcome = project.run("verify", "--runner", "host", *REPORTS, env={"LOGIN": PASSED})
+    assert "fetch <API_KEY> <LOGIN>" in outcome.text
+    assert (outcome.status, leaks(tmp_path)) == (1, [])
+
+
+def test_another_secret_is_the_same_and_another_result_is_changed(project):
+    plant(project, PROJECT)
+    assert project.run("record", "prints", "--runner", "host", env={"LOGIN": PASSED}).status == 0
+    rotated = {"LOGIN": "a longer one, 0123456789 0123456789"}
+    assert project.run("verify", "prints", "--runner", "host", env=rotated).status == 0
+    project.replace("prints.py", "42", "43")
+    outcome = project.run("verify", "prints", "--runner", "host", env=rotated)
+    assert (outcome.status, "43" in outcome.text, "binary: its bytes differ" in outcome.text) == (1, True, True)
+
+
+def test_evidence_that_holds_the_value_is_the_same(project):
+    case = f'[case.a]\ncommand = ["echo", "{PASSED}"]\ngpu = false\nsamples = 1\npass_env = ["LOGIN"]'
+    project.write("harness.toml", case)
+    project.run("record", "--runner", "host")
+    assert PASSED.encode() in project.evidence()["a/none/none/transcript.txt"]
+    assert project.run("verify", "--runner", "host", env={"LOGIN": PASSED}).status == 0
+
+
+def test_pack_takes_secret_files_only_by_name_and_lists_ignored_ones(project, tmp_path):
+    plant(project, PROJECT)
+    for name in ("set/a.npy", "named.npy", ".aws/credentials", "sub/.netrc", ".netrc", ".env.example"):
+        project.write(name, "")
+    project.replace("harness.toml", '["."]', '[".", "**/*", "named.npy", "sub/.netrc"]')
+    outcome = project.run("pack", "--runner", "host", "-o", tmp_path / "a.bundle")
+    assert "files that git ignores: set/a.npy;" in outcome.text
+    packed = contents(tmp_path / "a.bundle")
+    names = ("sub/.netrc", ".env.example", ".netrc", ".aws/credentials", ".env")
+    assert [name for name in names if f'"project/{name}"'.encode() in packed] == ["sub/.netrc", ".env.example"]
+
+
+@pytest.mark.parametrize("name", [".env.local", ".envrc", ".prod.env", ".git-credentials", ".hf_token", ".ssh"])
+def test_files_that_hold_secrets(name):
+    assert SECRET_FILE.fullmatch(name)
+
+
+@pytest.mark.parametrize("name", [".env.sample", ".environment", ".clang-format", ".tokenizer", "secret.cu"])
+def test_files_that_hold_none(name):
+    assert not SECRET_FILE.fullmatch(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "printed", "masked"),
+    [
+        ("DEBUG", "1", "step 1", None),
+        ("TOKENIZERS_PARALLELISM", "false", "false", None),
+        ("SIZE", "100000000", "sum 100000000", None),
+        ("CUDA_VISIBLE_DEVICES", "0,1,2,3,4", "0,1,2,3,4", None),
+        ("LD_LIBRARY_PATH", "/absent:/usr/lib", "/absent:/usr/lib", None),
+        ("DB_PASSWORD", "hunter2", "-phunter2", "-p<DB_PASSWORD>"),
+        ("A", "/k3y+made/up=", "?a=/k3y%2Bmade/up%3D&b=%2Fk3y%2Bmade%2Fup%3D", "?a=<A>&b=<A>"),
+        ("A", 'made\\up"é\n', r"""['made\\up"é', "made\\up\"\u00e9"]""", """['<A>', "<A>"]"""),
+        ("A", "first line\nsecond line", "> first line\r\n> second line", "> <A>\r\n> <A>"),
+        ("A", "https://me:made-up-word@proxy", "refused made-up-word", "refused <A>"),
+    ],
+)
+def test_what_is_masked(monkeypatch, tmp_path, name, value, printed, masked):
+    monkeypatch.setenv(name, value)
+    assert Secrets.of(Case(name="a", pass_env=(name,)), tmp_path).mask_text(printed) == (masked or printed)
+
+
+def test_a_plain_word_is_not_masked_in_a_build_or_for_a_dotenv_file(monkeypatch, tmp_path):
+    (tmp_path / ".env").write_bytes(
+        b'\xef\xbb\xbfexport A_KEY="made up 1"\r\nB_KEY=example\r\nMODEL=resnet-152-wide-v2\r\n'
+    )
+    monkeypatch.setenv("KERNEL", "transpose")
+    secrets = Secrets.of(Case(name="a", pass_env=("KERNEL",)), tmp_path, in_build=True)
+    assert secrets.mask_text("made up 1 example/transpose.cu resnet-152-wide-v2").startswith(
+        "<A_KEY> example/transpose.cu resnet"
+    )
+
+
+def test_a_secret_that_the_output_limit_cut_in_two_is_dropped():
+    done = Completed(exit=None, overflowed=True, stdout=f"{PASSED}\n".encode() * 20 + PASSED[:-1].encode())
+    assert PASSED[:1].encode() not in Secrets({PASSED: "A"}).mask_output(done).stdout
