@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from harness.model.moves import after_moves
 from harness.model.records import Inputs, Provenance, StageRecord
 from harness.text import count, shorten
 
@@ -9,6 +10,7 @@ _FILES_NAMED = 5
 
 
 def input_differences(before: Inputs, now: Inputs) -> list[str]:
+    before = after_moves(before, now)
     files = [name for name in sorted({*before.files, *now.files}) if before.files.get(name) != now.files.get(name)]
     found = [f"{name} changed" for name in files[:_FILES_NAMED]]
     if len(files) > _FILES_NAMED:
@@ -22,7 +24,7 @@ def input_differences(before: Inputs, now: Inputs) -> list[str]:
 
 def differences_since(before: StageRecord, now: Inputs) -> list[str]:
     """An import builds nothing, so it may list other headers than a build does. Only files in both lists count then."""
-    old = before.inputs
+    old = after_moves(before.inputs, now)
     if before.provenance.imported:
         shared = old.files.keys() & now.files.keys()
         old, now = (replace(each, files={name: each.files[name] for name in shared}) for each in (old, now))

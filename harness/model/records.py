@@ -54,6 +54,8 @@ class StageRecord(Record, kw_only=True):
     provenance: Provenance = field(default_factory=Provenance)
     # The expectation that this stage met, in words.
     expected: str | None = None
+    # A hash of the lines of source that its errors pointed to when it was stored.
+    error_lines: str = ""
 
     @property
     def sample_count(self) -> int:

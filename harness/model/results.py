@@ -223,7 +223,9 @@ class Results(Struct, kw_only=True):
 
 
 def exit_status(results: Results, *, strict: bool) -> ExitStatus:
-    return gravest(cell_status(cell, results.policy, strict=strict) for cell in results.cells)
+    statuses = [cell_status(cell, results.policy, strict=strict) for cell in results.cells]
+    lacks_cases = strict and results.uncompiled and results.policy.needs_baseline
+    return gravest([*statuses, ExitStatus.INCOMPLETE if lacks_cases else ExitStatus.OK])
 
 
 def cell_status(cell: CellResult, policy: CommandPolicy, *, strict: bool) -> ExitStatus:

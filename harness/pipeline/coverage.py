@@ -59,7 +59,7 @@ def coverage_note(names: Sequence[str]) -> str:
     listed = [*names[:_MOST_LISTED], *([f"{len(names) - _MOST_LISTED:,} more"] if names[_MOST_LISTED:] else [])]
     return (
         f"no case compiles {count(len(names), 'CUDA source')}: {in_words(listed)}; "
-        "add cases with `cuda-evidence init --update`, or name the files in exclude"
+        "`cuda-evidence init --update` adds a case for each, or says why it cannot; name the rest in exclude"
     )
 
 

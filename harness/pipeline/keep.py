@@ -9,14 +9,17 @@ from harness.evidence.store import EvidenceStore
 from harness.judge.causes import same_variant
 from harness.judge.verdict import UNLIKE_BASELINE, as_recorded
 from harness.model.cell import Cell
+from harness.model.numbers import CHANGE_FACTOR
 from harness.model.provenance import provenance_differences
 from harness.model.records import Evidence, Run, StageRecord
 from harness.model.results import ACCEPT, CellResult, Finding, Results
 from harness.model.settings import Case
 from harness.model.verdicts import ENDING_STAGES, RUN_STAGES, Stage, Verdict
+from harness.pipeline.error_lines import error_lines
 from harness.pipeline.staleness import stale_stages
 from harness.project.axes import find_target, find_toolkit
 from harness.project.load import Project
+from harness.readers.units import Dimension, unit_named
 from harness.stages.registry import STAGES, stages_of
 
 
@@ -29,7 +32,9 @@ def keep(
 
 
 def _store(store: EvidenceStore, result: CellResult, force: bool) -> CellResult:
-    stored = store.read(result.cell.key, unmerged_ok=True)
+    stored, observed = store.read(result.cell.key, unmerged_ok=True), result.observed.records().items()
+    located = {stage.value: replace(record, error_lines=error_lines(store.root, record)) for stage, record in observed}
+    result = replace(result, observed=replace(result.observed, **located))
     records = _replacements(result, stored, force)
     if stored.run and not store.has_transcript(result.cell.key):
         store.update(result.cell.key, {Stage.RUN: stored.run})
@@ -65,10 +70,22 @@ def _refused(result: CellResult, facts_must_hold: bool) -> CellResult | None:
         )
     elif stages := [stage for stage, outcome in result.stages.items() if outcome.facts_differ and facts_must_hold]:
         why = "more than times and rates differ; if that is intended, store it with `accept`"
+    elif stages := [each.stage for each in result.findings if facts_must_hold and _is_far_slower(each)]:
+        why = f"a time or a rate is more than {CHANGE_FACTOR:g}× worse; if that is intended, store it with `accept`"
     else:
         return None
     remark = Finding(stage=stages[0], message=f"not stored: {why}")
     return result if remark in result.findings else replace(result, findings=[*result.findings, remark])
+
+
+def _is_far_slower(finding: Finding) -> bool:
+    """A number whose unit does not show which way is better may be slower."""
+    move = finding.difference
+    if not (finding.verdict and move and move.timed and move.factor > CHANGE_FACTOR):
+        return False
+    unit, rose = unit_named(move.unit or ""), (move.new or 0) > (move.old or 0)
+    better = (Dimension.RATE,) if rose else (Dimension.TIME, Dimension.CYCLES)
+    return unit is None or unit.dimension not in better
 
 
 def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Stage, StageRecord | None]:
@@ -115,7 +132,7 @@ def _needs_storing(result: CellResult, stage: Stage, old: StageRecord | None) ->
         or old.provenance.imported
         or result.stages[stage].verdict in UNLIKE_BASELINE
         or old != result.baseline.get(stage)
-        or (old.fingerprint, old.expected) != (record.fingerprint, record.expected)
+        or (old.fingerprint, old.expected, old.error_lines) != (record.fingerprint, record.expected, record.error_lines)
         or (isinstance(old, Run) and isinstance(record, Run) and old.seeds != record.seeds)
         or bool(provenance_differences(old.provenance, record.provenance))
         or old.sample_count < STAGES[stage].samples(result.cell.case)

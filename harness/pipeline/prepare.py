@@ -17,6 +17,7 @@ from harness.pipeline.against import paired_jobs
 from harness.pipeline.injection import Injector
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
+from harness.pipeline.staleness import follow_moves
 from harness.project.load import Project
 from harness.project.selection import Selection
 from harness.stages.building.batch import Toolkits, build_cells
@@ -70,6 +71,7 @@ def prepare(
             injector.equip(job, _lend_toolkit(job, toolkits) if lends else None)
             given = build_inputs(project.root, cell, ()) if cell.toolkit else None
             job.inputs = stage_inputs(project.root, cell, given, job.data)
+        job.baseline = follow_moves(job.baseline, job.inputs)
     return jobs
 
 

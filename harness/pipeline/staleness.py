@@ -1,38 +1,73 @@
 """Which stored stages need recording again, found without building or running anything."""
 
-from collections.abc import Callable, Iterable, Sequence
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.evidence.store import EvidenceStore
+from harness.files import cache_folder
 from harness.judge.causes import same_variant
 from harness.machine.gpu.device import Gpu
 from harness.model.cell import Cell
 from harness.model.compatibility import driver_api_of
+from harness.model.moves import after_moves, moved_files
 from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inputs, Provenance, StageRecord
 from harness.model.verdicts import Stage
 from harness.model.versions import parse_version
 from harness.project.load import Project
 from harness.project.selection import unplanned_cases
+from harness.stages.building.builders import builder_for
+from harness.stages.building.mirror import project_files
 from harness.stages.inputs import build_inputs, data_files, fingerprint
 from harness.stages.registry import stage_inputs
 from harness.text import in_words
 
+AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
 Probe = Callable[[], Sequence[Gpu] | Unavailable]
 
 
 def current_inputs(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, Inputs]:
     """Today's inputs of a cell, supposing that it still includes the headers that it did."""
-    inputs = _inputs_with(project, cell, evidence.build.inputs.files if evidence.build else ())
+    inputs = _inputs_like(project, cell, evidence.build.inputs if evidence.build else Inputs())
     # An import builds nothing, and so has its own list of sources.
     if Stage.RUN in inputs and evidence.run and evidence.run.provenance.imported:
-        inputs[Stage.RUN] = _inputs_with(project, cell, evidence.run.inputs.files)[Stage.RUN]
+        inputs[Stage.RUN] = _inputs_like(project, cell, evidence.run.inputs)[Stage.RUN]
     return inputs
 
 
-def _inputs_with(project: Project, cell: Cell, sources: Iterable[str]) -> dict[Stage, Inputs]:
-    built = build_inputs(project.root, cell, sources) if cell.toolkit else None
+def _inputs_like(project: Project, cell: Cell, recorded: Inputs) -> dict[Stage, Inputs]:
+    built = build_inputs(project.root, cell, _todays_names(project, cell, recorded)) if cell.toolkit else None
     return stage_inputs(project.root, cell, built, data_files(project.root, cell.case))
+
+
+def _todays_names(project: Project, cell: Cell, recorded: Inputs) -> Iterable[str]:
+    """The recorded files, each where it is now. The project is searched only if the case may have moved."""
+    builder, names = builder_for(cell.case), recorded.files
+    if not (builder.compiles and names):
+        return names
+    places = set(builder.source_files() or builder.source_folders()) - {"."}
+    is_in_place = all(any(f"{name}/".startswith(f"{place}/") for name in names) for place in places)
+    if is_in_place and all((project.root / name.partition(":")[0]).exists() for name in names):
+        return names
+    wanted = set(map(posixpath.basename, [*names, *places]))
+    files = (name for name in project_files(project.root, cache_folder()) if posixpath.basename(name) in wanted)
+    found = [*builder.may_compile(project.root, files), *data_files(project.root, cell.case)]
+    moves = moved_files(recorded, build_inputs(project.root, cell, found))
+    return [*(moves.get(name, name) for name in names), *builder.source_files()]
+
+
+def follow_moves(evidence: AnyEvidence, today: Mapping[Stage, Inputs]) -> AnyEvidence:
+    """The evidence with today's names for the files that were only moved. What is stored does not change."""
+    records = {}
+    for stage, record in evidence.records().items():
+        inputs = after_moves(record.inputs, today.get(stage, record.inputs))
+        if inputs is not record.inputs and record.fingerprint == fingerprint(record.inputs):
+            records[stage.value] = replace(record, inputs=inputs, fingerprint=fingerprint(inputs))
+    return replace(evidence, **records)
 
 
 def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, list[str]]:
@@ -40,7 +75,7 @@ def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage
     today = current_inputs(project, cell, evidence)
     return {
         stage: input_differences(record.inputs, today[stage]) or ["its fingerprint does not match its inputs"]
-        for stage, record in evidence.records().items()
+        for stage, record in follow_moves(evidence, today).records().items()
         if stage in today and record.fingerprint != fingerprint(today[stage])
     }
 

@@ -14,13 +14,25 @@ def run(project, *args):
     return project.run(*args, "--runner", "host")
 
 
+@pytest.mark.parametrize(("old", "new", "status"), [(100, 300, 0), (300, 100, 1), (300, 200, 0)])
+def test_regenerate_knows_which_way_a_rate_gets_worse(project, old, new, status):
+    declare(project, COUNTING + f'echo "copy {old}.$((n % 5)) GB/s"\n')
+    run(project, "record")
+    project.replace("demo.sh", str(old), str(new))
+    assert run(project, "regenerate").status == status
+
+
 def test_regenerate_stores_a_moved_time_but_no_other_number(project):
     declare(project, COUNTING + 'echo "scan 1.0$((n % 5)) ms"; echo "hit share 97.$((n % 5))%"\n')
     assert run(project, "record").status == 0
     project.replace("demo.sh", "scan 1.", "scan 3.")
+    evidence, slower = project.evidence(), run(project, "regenerate")
+    assert (slower.status, project.evidence(), "more than 2× worse" in slower.text) == (1, evidence, True)
+    assert project.run("accept").status == 0
+    project.replace("demo.sh", "scan 3.", "scan 1.")
     stored = run(project, "regenerate")
     assert stored.status == 0
-    assert stored.stdout.startswith('Stored, though moved more than 2×:\n  3.0×  demo: "scan" 1.02 ms → 3.02 ms')
+    assert stored.stdout.startswith('Stored, though moved more than 2×:\n  3.0×  demo: "scan" 3.02 ms → 1.02 ms')
     evidence = project.evidence()
     project.replace("demo.sh", "97.", "61.")
     refused = run(project, "regenerate")
