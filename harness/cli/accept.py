@@ -1,10 +1,9 @@
 """`accept`: keep what a check saw as the baseline, with no second run."""
 
 import argparse
-from pathlib import Path
 
 from harness.cli.reporting import add_report_options, finish
-from harness.cli.selecting import add_selection_options, selection_of
+from harness.cli.selecting import add_results_option, add_selection_options, selection_of
 from harness.pipeline.keep import accept
 from harness.pipeline.results_file import read_last, read_results
 from harness.project.load import load_project
@@ -15,13 +14,7 @@ EXAMPLES = ("cuda-evidence accept", "cuda-evidence accept transpose", "cuda-evid
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection_options(parser)
-    parser.add_argument(
-        "--results",
-        type=Path,
-        action="append",
-        metavar="FILE",
-        help="read this results file instead of the last verify",
-    )
+    add_results_option(parser, "read this results file instead of the last verify")
     parser.add_argument("--force", action="store_true", help="store the results even if nothing has changed")
     add_report_options(parser)
 

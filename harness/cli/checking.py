@@ -38,11 +38,13 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(until=LAST_STAGE, deny=None, against=None, every=False, approved=False)
 
 
+def add_build_only_option(parser: argparse._ActionsContainer, summary: str) -> None:
+    parser.add_argument("--build-only", dest="until", action="store_const", const=Stage.INSPECT, help=summary)
+
+
 def add_stage_options(parser: argparse.ArgumentParser) -> None:
     stop = parser.add_mutually_exclusive_group()
-    stop.add_argument(
-        "--build-only", dest="until", action="store_const", const=Stage.INSPECT, help="build and inspect; run nothing"
-    )
+    add_build_only_option(stop, "build and inspect; run nothing")
     stop.add_argument("--until", type=Stage, choices=list(Stage), help="stop after this stage")
     parser.add_argument(
         "--deny", action="append", metavar="FEATURE", help="skip cases that need this feature, such as managed-memory"

@@ -2,9 +2,11 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from functools import reduce
 from itertools import chain, repeat
 from pathlib import Path
+from typing import TypeVar
 
 from harness.errors import ExitStatus, UsageError
 from harness.files import read_text
@@ -13,7 +15,6 @@ from harness.judge.judgement import Judgement
 from harness.judge.output.transcript import compare_saved_output
 from harness.judge.profile import compare_profiles
 from harness.judge.trace import compare_traces
-from harness.model.records import Trace
 from harness.model.settings import PATTERN_KEYS, CompareSettings
 from harness.model.tracing import merge_traces
 from harness.model.verdicts import Stage, Verdict
@@ -21,6 +22,8 @@ from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
 from harness.stages.trace.nsys import load_trace
 from harness.text import visible
+
+T = TypeVar("T")
 
 EXAMPLES = (
     "cuda-evidence compare --baseline old/*.txt --candidate new/*.txt",
@@ -85,33 +88,27 @@ def run(args: argparse.Namespace) -> int:
 def _judge(baseline: list[Path], candidate: list[Path], settings: CompareSettings) -> Judgement:
     from harness.stages.profile.stage import load_profile, merge_profiles
 
-    if traces := _load_traces([*baseline, *candidate]):
+    paths = [*baseline, *candidate]
+    if traces := _all_or_none(paths, "trace", lambda path: load_trace(path, terminal_progress())):
+        for path, trace in traces.items():
+            if gap := trace.gap or (not trace.processes and "it holds no CUDA call"):
+                raise UsageError(f"{path} is not a complete trace: {gap}", "trace it again")
         before, now = (reduce(merge_traces, (traces[path] for path in side)) for side in (baseline, candidate))
         return judge_saved(Stage.TRACE, compare_traces(before, now, settings.band))
     # A pipe can be read only once, so it is taken for a transcript.
-    profiles = {path: load_profile(path) if path.is_file() else None for path in [*baseline, *candidate]}
-    found = {path: profile for path, profile in profiles.items() if profile is not None}
-    if not found:
-        return judge_saved(Stage.RUN, compare_saved_output(*_read_transcripts(baseline, candidate), settings))
-    if other := next((path for path in profiles if path not in found), None):
-        read_text(other)
-        raise UsageError(f"{next(iter(found))} is a profile, but {other} is not", "compare files of one kind")
-    old, new = (merge_profiles([found[path] for path in side]) for side in (baseline, candidate))
-    return judge_saved(Stage.PROFILE, compare_profiles(old, new))
+    if profiles := _all_or_none(paths, "profile", lambda path: load_profile(path) if path.is_file() else None):
+        old, new = (merge_profiles([profiles[path] for path in side]) for side in (baseline, candidate))
+        return judge_saved(Stage.PROFILE, compare_profiles(old, new))
+    return judge_saved(Stage.RUN, compare_saved_output(*_read_transcripts(baseline, candidate), settings))
 
 
-def _load_traces(paths: list[Path]) -> dict[Path, Trace]:
-    """Every file's, or none where no file is a trace."""
-    traces = {path: trace for path in dict.fromkeys(paths) if (trace := load_trace(path, terminal_progress()))}
-    if traces and (other := next((path for path in paths if path not in traces), None)):
+def _all_or_none(paths: list[Path], kind: str, load: Callable[[Path], T | None]) -> dict[Path, T]:
+    """What every file holds; empty where no file is of this kind."""
+    found = {path: each for path in dict.fromkeys(paths) if (each := load(path)) is not None}
+    if found and (other := next((path for path in paths if path not in found), None)):
         read_text(other)
-        raise UsageError(f"{next(iter(traces))} is a trace, but {other} is not", "compare files of one kind")
-    for path, trace in traces.items():
-        if trace.gap or not trace.processes:
-            raise UsageError(
-                f"{path} is not a complete trace: {trace.gap or 'it holds no CUDA call'}", "trace it again"
-            )
-    return traces
+        raise UsageError(f"{next(iter(found))} is a {kind}, but {other} is not", "compare files of one kind")
+    return found
 
 
 def _read_transcripts(baseline: list[Path], candidate: list[Path]) -> tuple[list[list[str]], list[list[str]]]:

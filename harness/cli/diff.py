@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,10 +29,8 @@ EXAMPLES = (
 )
 
 
-class _Diff(NamedTuple):
-    cell: Cell
-    title: str
-    sections: dict[str, list[str]]
+# A cell, a title, and the lines under each heading.
+_Diff = tuple[Cell, str, dict[str, list[str]]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         diffs = _since(project, selection, args.rev)
     else:
         diffs = _pending(project, selection, args.results)
-    found, lines = [each for each in diffs if each.sections], []
+    found, lines = [(cell, title, sections) for cell, title, sections in diffs if sections], []
     for _, title, sections in found:
         lines += indented(title, "")
         for heading, body in sections.items():
@@ -82,7 +79,7 @@ def _pending(project: Project, selection: Selection, path: Path | None) -> Itera
             # Evidence may have been stored since the check.
             is_current = then.revision or stored.records() == then.records()
             sections = diff_result(result) if is_current else diff_evidence(cell, stored, result.observed)
-            yield _Diff(cell, f"{cell.title}: {then.revision or 'baseline'} → pending", sections)
+            yield cell, f"{cell.title}: {then.revision or 'baseline'} → pending", sections
 
 
 def _since(project: Project, selection: Selection, revision: str) -> Iterator[_Diff]:
@@ -92,7 +89,7 @@ def _since(project: Project, selection: Selection, revision: str) -> Iterator[_D
     earlier = evidence_at(project.root, revision, {cell.key for cell in cells})
     for cell in cells:
         sections = diff_evidence(cell, earlier.get(cell.key, Evidence()), store.read(cell.key))
-        yield _Diff(cell, f"{cell.title}: {revision} → today", sections)
+        yield cell, f"{cell.title}: {revision} → today", sections
 
 
 def _between(project: Project, selection: Selection, names: Sequence[str]) -> Iterator[_Diff]:
@@ -110,6 +107,6 @@ def _between(project: Project, selection: Selection, names: Sequence[str]) -> It
         if second and second.key != first.key:
             before, now = store.read(first.key), store.read(second.key)
             compared += bool(before.records() and now.records())
-            yield _Diff(first, f"{first.title} → {second.title}", diff_evidence(first, before, now))
+            yield first, f"{first.title} → {second.title}", diff_evidence(first, before, now)
     if not compared:
         raise Unavailable(f"no selected case has evidence for both {names[0]} and {names[1]}", "record them first")

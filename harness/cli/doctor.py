@@ -32,11 +32,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _project() -> tuple[Project | None, Check | None]:
     """The command works with no project, or a broken one."""
+    root = None
     try:
-        root = find_root()
+        return load_project(root := find_root()), None
     except UsageError as error:
-        return None, Check("project", "absent", error.cause, error.remedy)
-    try:
-        return load_project(root), None
-    except UsageError as error:
-        return None, Check("project", "problem", error.cause, error.remedy)
+        return None, Check("project", "problem" if root else "absent", error.cause, error.remedy)

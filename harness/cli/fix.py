@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from harness.cli.checking import add_build_options, options_of
+from harness.cli.checking import add_build_only_option, add_build_options, options_of
 from harness.cli.selecting import selection_of
 from harness.model.verdicts import Stage
 from harness.pipeline.coverage import uncompiled_sources
@@ -30,13 +30,7 @@ EXAMPLES = (
 def configure(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser)
     parser.add_argument("--apply", action="store_true", help="edit the files instead of printing a patch")
-    parser.add_argument(
-        "--build-only",
-        dest="until",
-        action="store_const",
-        const=Stage.INSPECT,
-        help="test the patch by building only; run nothing",
-    )
+    add_build_only_option(parser, "test the patch by building only; run nothing")
     add_json_option(parser)
 
 

@@ -9,7 +9,7 @@ from harness.errors import ExitStatus
 from harness.model.verdicts import Stage, Verdict
 from harness.project.load import load_project
 from harness.project.selection import Selection
-from harness.reports.json_output import add_json_option, emit
+from harness.reports.json_output import add_json_option, cell_axes, emit
 from harness.text import count, visible
 
 EXAMPLES = (
@@ -49,11 +49,8 @@ def _problems(done: Import) -> list[str]:
 
 
 def _document(done: Import) -> dict[str, object]:
-    cell, made = done.result.cell, done.run.provenance
-    return {
-        "case": cell.case.name,
-        "target": cell.target.name if cell.target else None,
-        "toolkit": cell.toolkit.name if cell.toolkit else None,
+    made = done.run.provenance
+    return cell_axes(done.result.cell) | {
         "imported": done.stored,
         "runs": len(done.run.samples),
         "gpu": made.gpu.product if made.gpu else None,

@@ -7,16 +7,9 @@ from harness.errors import ExitStatus, UsageError
 from harness.files import read_bytes
 from harness.readers.sanitizer import SanitizerLog, read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
+from harness.reports import tool_files
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
-from harness.reports.tool_files import (
-    profile_document,
-    profile_text,
-    sanitizer_document,
-    sanitizer_text,
-    trace_document,
-    trace_text,
-)
 from harness.stages.profile.stage import read_page
 from harness.stages.trace.nsys import load_trace
 from harness.text import decode_file
@@ -36,14 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if trace := load_trace(args.file, terminal_progress()):
-        emit(args.json, trace_document(trace), trace_text(trace))
+        emit(args.json, tool_files.trace_document(trace), tool_files.trace_text(trace))
         return ExitStatus.OK
     data = read_bytes(args.file)
     if page := read_page(args.file, data):
-        emit(args.json, profile_document(page), profile_text(page, in_full=args.all))
+        emit(args.json, tool_files.profile_document(page), tool_files.profile_text(page, in_full=args.all))
     else:
         log = _sanitizer_log(args.file, decode_file(data))
-        emit(args.json, sanitizer_document(log), sanitizer_text(log))
+        emit(args.json, tool_files.sanitizer_document(log), tool_files.sanitizer_text(log))
     return ExitStatus.OK
 
 

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from harness.cli.reporting import add_report_options, finish, finish_release, root_or_here
-from harness.cli.selecting import add_selection_options, selection_of
+from harness.cli.reporting import add_report_options, finish, finish_release
+from harness.cli.selecting import add_results_option, add_selection_options, selection_of
 from harness.errors import Unavailable
 from harness.judge.merge import merge
 from harness.model.results import Results
 from harness.pipeline.recorded import recorded_results
 from harness.pipeline.results_file import read_results
-from harness.project.load import load_project
+from harness.project.load import load_project, root_or_here
 from harness.project.selection import Selection, narrow
 from harness.release.diagnosis import no_headers
 
@@ -23,13 +23,7 @@ EXAMPLES = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection_options(parser)
-    parser.add_argument(
-        "--results",
-        type=Path,
-        action="append",
-        metavar="FILE",
-        help="read this results file; repeat it to merge several",
-    )
+    add_results_option(parser, "read this results file; repeat it to merge several")
     add_report_options(parser)
 
 

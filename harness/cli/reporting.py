@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from harness.errors import UsageError
 from harness.files import writable_file, write_atomically
 from harness.model.results import Results, exit_status
-from harness.project.load import find_root, source_reader
+from harness.project.load import root_or_here, source_reader
 from harness.release.missing import HeaderLookup
 from harness.reports.ci_log import on_github
 from harness.reports.json_output import add_json_option, print_output, write_json_file
@@ -104,23 +103,12 @@ def finish_release(
     return finish(args, results, release_text(release, verbose=args.verbose), document)
 
 
-def root_or_here() -> Path:
-    """A bundle or a results file needs no project."""
-    try:
-        return find_root()
-    except UsageError:
-        return Path.cwd().resolve()
-
-
 def _annotate(args: argparse.Namespace, results: Results) -> None:
+    from harness.evidence.revisions import repository_of
     from harness.reports.annotations import annotations
 
     root = root_or_here()
-    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or _repository(root)).resolve()
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or repository_of(root)).resolve()
     for line in annotations(results, root, workspace, strict=args.strict):
         # The runner reads both streams.
         print(line, file=sys.stderr if args.json == "-" else sys.stdout)
-
-
-def _repository(root: Path) -> Path:
-    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)

@@ -1,6 +1,7 @@
 """The arguments that select cells."""
 
 import argparse
+from pathlib import Path
 
 from harness.project.selection import Selection
 
@@ -11,6 +12,10 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
         "--toolkit", action="append", metavar="V", help="only this toolkit; `all` means every locked one"
     )
     parser.add_argument("--target", action="append", metavar="T", help="only this target, whose GPU must be present")
+
+
+def add_results_option(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument("--results", type=Path, action="append", metavar="FILE", help=summary)
 
 
 def selection_of(args: argparse.Namespace) -> Selection:

@@ -12,20 +12,13 @@ from typing import NoReturn
 from harness.errors import ExitStatus, UsageError, perhaps
 from harness.files import cache_folder
 from harness.machine.runners.host import HostRunner
-from harness.machine.toolkits.locked import (
-    TOOLS,
-    install_build_tool,
-    install_group,
-    list_installed,
-    remove_toolkit,
-    require_platform,
-)
+from harness.machine.toolkits import locked
 from harness.machine.toolkits.provide import provide
 from harness.model.versions import MAJOR_MINOR
 from harness.progress import Progress
 from harness.project.axes import find_toolkit
 from harness.project.libraries import BUILD_TOOLS, LIBRARIES
-from harness.project.load import find_root
+from harness.project.load import root_or_here
 from harness.project.locks import CORE, locked_versions, project_lock_path, write_lock
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
@@ -62,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--with works only with `toolkit install` and `toolkit exec`", "leave it out")
     if args.json and args.action != "list":
         raise UsageError("--json works only with `toolkit list`", "leave it out")
-    root = _root()
+    root = root_or_here()
     if args.action == "exec":
         _exec(args.versions, args.after_dashes, args.extras, root)
     if args.action == "list":
@@ -76,8 +69,10 @@ def run(args: argparse.Namespace) -> int:
             _install(version, args.extras, root, progress)
         elif args.action == "lock":
             _lock(version, root, progress)
+        elif locked.remove_toolkit(version, progress):
+            print(f"removed CUDA {version}")
         else:
-            _remove(version, progress)
+            print(f"CUDA {version} is not installed")
     return ExitStatus.OK
 
 
@@ -103,14 +98,6 @@ def _exec(versions: Sequence[str], argv: Sequence[str], extras: Sequence[str], r
         raise UsageError(f"cannot start {argv[0]}: {reason}", "check its name; --with adds make or cmake") from error
 
 
-def _root() -> Path:
-    """The command works outside a project too."""
-    try:
-        return find_root()
-    except UsageError:
-        return Path.cwd()
-
-
 def _versions(words: Sequence[str], root: Path) -> list[str]:
     versions = []
     for word in words:
@@ -125,7 +112,7 @@ def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
     import msgspec
     from tabulate import tabulate
 
-    entries = [list_installed(version, root) for version in versions]
+    entries = [locked.list_installed(version, root) for version in versions]
     rows = [
         (e.version, e.nvcc, e.gcc, _megabytes(e.download_bytes), _megabytes(e.disk_bytes), ", ".join(e.installed))
         for e in entries
@@ -135,29 +122,25 @@ def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
 
 
 def _install(version: str, extras: Sequence[str], root: Path, progress: Progress) -> None:
-    known = [*LIBRARIES, *TOOLS, *BUILD_TOOLS]
+    known = [*LIBRARIES, *locked.TOOLS, *BUILD_TOOLS]
     if unknown := [name for name in extras if name not in known]:
         raise UsageError(f"there is no library or tool {unknown[0]!r}", perhaps(unknown[0], known))
-    prefix = install_group(version, CORE, root, progress)
+    prefix = locked.install_group(version, CORE, root, progress)
     for name in extras:
         if name in BUILD_TOOLS or (name in LIBRARIES and LIBRARIES[name].standalone):
-            install_build_tool(name, progress)
+            locked.install_build_tool(name, progress)
         elif group := LIBRARIES[name].group if name in LIBRARIES else name:
-            install_group(version, group, root, progress)
+            locked.install_group(version, group, root, progress)
     print(visible(f"CUDA {version} is in {prefix}") + (f", with {in_words(list(extras))}" if extras else ""))
 
 
 def _lock(version: str, root: Path, progress: Progress) -> None:
-    require_platform()
+    locked.require_platform()
     from harness.machine.packages.locking import lock_toolkit
 
     path = project_lock_path(version, root)
     write_lock(path, lock_toolkit(version, progress), f"cuda-evidence toolkit lock {version}")
     print(visible(f"wrote {path}; commit it, and add {version!r} to toolkits"))
-
-
-def _remove(version: str, progress: Progress) -> None:
-    print(f"removed CUDA {version}" if remove_toolkit(version, progress) else f"CUDA {version} is not installed")
 
 
 def _megabytes(size: int) -> str:

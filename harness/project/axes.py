@@ -11,38 +11,22 @@ from harness.model.settings import TargetSettings, ToolkitSettings
 from harness.model.versions import plain_version
 from harness.project.locks import locked_versions
 
-# name: (architecture, the words in the product's name)
-BUILT_IN = {
-    "p100": ("sm_60", "P100"),
-    "v100": ("sm_70", "V100"),
-    "t4": ("sm_75", "T4"),
-    "rtx2080": ("sm_75", "RTX 2080"),
-    "a100": ("sm_80", "A100"),
-    "a30": ("sm_80", "A30"),
-    "a10": ("sm_86", "A10"),
-    "a10g": ("sm_86", "A10G"),
-    "a40": ("sm_86", "A40"),
-    "rtx3060": ("sm_86", "RTX 3060"),
-    "rtx3080": ("sm_86", "RTX 3080"),
-    "rtx3090": ("sm_86", "RTX 3090"),
-    "l4": ("sm_89", "L4"),
-    "l40": ("sm_89", "L40"),
-    "l40s": ("sm_89", "L40S"),
-    "rtx4060": ("sm_89", "RTX 4060"),
-    "rtx4070": ("sm_89", "RTX 4070"),
-    "rtx4080": ("sm_89", "RTX 4080"),
-    "rtx4090": ("sm_89", "RTX 4090"),
-    "h100": ("sm_90", "H100"),
-    "h200": ("sm_90", "H200"),
-    "gh200": ("sm_90", "GH200"),
-    "b200": ("sm_100", "B200"),
-    "rtx5070": ("sm_120", "RTX 5070"),
-    "rtx5080": ("sm_120", "RTX 5080"),
-    "rtx5090": ("sm_120", "RTX 5090"),
-    "mi210": ("gfx90a", "MI210"),
-    "mi300x": ("gfx942", "MI300X"),
-    "rx7900": ("gfx1100", "RX 7900"),
+# By architecture, the words in each product's name. A built-in target is named after them.
+_PRODUCTS = {
+    "sm_60": ["P100"],
+    "sm_70": ["V100"],
+    "sm_75": ["T4", "RTX 2080"],
+    "sm_80": ["A100", "A30"],
+    "sm_86": ["A10", "A10G", "A40", "RTX 3060", "RTX 3080", "RTX 3090"],
+    "sm_89": ["L4", "L40", "L40S", "RTX 4060", "RTX 4070", "RTX 4080", "RTX 4090"],
+    "sm_90": ["H100", "H200", "GH200"],
+    "sm_100": ["B200"],
+    "sm_120": ["RTX 5070", "RTX 5080", "RTX 5090"],
+    "gfx90a": ["MI210"],
+    "gfx942": ["MI300X"],
+    "gfx1100": ["RX 7900"],
 }
+BUILT_IN = {gpu.lower().replace(" ", ""): (arch, gpu) for arch, gpus in _PRODUCTS.items() for gpu in gpus}
 _SYSTEM = {
     "system": ToolkitSpec(name="system", kind="system"),
     "cuda-system": ToolkitSpec(name="system", kind="system"),

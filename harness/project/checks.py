@@ -180,35 +180,27 @@ def _scoped(scoped: S, names: Names) -> S:
     return replace(scoped, targets=tuple(map(names.target, scoped.targets)), toolkits=toolkits)
 
 
+def _never_checked(reason: str, remedy: str) -> UsageError:
+    return UsageError(f"{reason}, so it would never be checked", remedy)
+
+
 def _check_axes(scoped: Scoped, case: Case) -> None:
     if scoped.toolkits and not case.compiled and not case.toolkits:
-        raise UsageError(
-            "it names toolkits, but this command has none, so it would never be checked", "add toolkits to the case too"
-        )
+        raise _never_checked("it names toolkits, but this command has none", "add toolkits to the case too")
     if scoped.targets and not case.compiled and not case.gpu:
-        raise UsageError(
-            "it names targets, but a command with gpu = false has none, so it would never be checked", "remove targets"
-        )
+        raise _never_checked("it names targets, but a command with gpu = false has none", "remove targets")
 
 
 def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
-
     with located(f"claim {sentence!r}"):
         _check_axes(claim, case)
         stages = Expression(claim.check, case.values).stages
         if Stage.PROFILE in stages and case.profile is None:
-            raise UsageError(
-                "it reads a metric, but nothing is profiled, so it would never be checked",
-                "add profile = true to the case",
-            )
+            raise _never_checked("it reads a metric, but nothing is profiled", "add profile = true to the case")
         if Stage.TRACE in stages and not case.traced:
-            raise UsageError(
-                "it reads a trace, but the case is not traced, so it would never be checked", "remove the claim"
-            )
+            raise _never_checked("it reads a trace, but the case is not traced", "remove the claim")
         if not case.runs and any(stage in RUN_STAGES for stage in stages):
-            raise UsageError(
-                "it needs a run, but the case has run = false, so it would never be checked", "remove the claim"
-            )
+            raise _never_checked("it needs a run, but the case has run = false", "remove the claim")
         if Stage.INSPECT in stages and not case.compiled:
             raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove the claim")
         return replace(_scoped(claim, names), needs=tuple(map(normalize_need, claim.needs)))

@@ -42,6 +42,14 @@ def find_root(start: Path | None = None) -> Path:
     raise UsageError(f"there is no {PROJECT_FILE} in {here} or above it", "write one with `cuda-evidence init`")
 
 
+def root_or_here() -> Path:
+    """For a command that works with no project too."""
+    try:
+        return find_root()
+    except UsageError:
+        return Path.cwd().resolve()
+
+
 def load_project(start: Path | None = None) -> Project:
     root = find_root(start)
     with located(PROJECT_FILE):
