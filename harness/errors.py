@@ -1,7 +1,12 @@
 """Every exit status, and the errors that lead to one."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from enum import IntEnum
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class ExitStatus(IntEnum):
@@ -47,6 +52,30 @@ class NotApplicable(HarnessError):
     """Something is left out on purpose. Its verdict is `skipped`."""
 
     status = ExitStatus.OK
+
+
+def caught(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | HarnessError:
+    """A fault as a value, so that it costs only the cells that it concerns."""
+    try:
+        return function(*args, **kwargs)
+    except HarnessError as error:
+        return error
+
+
+def tried_once(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `functools.cache`, but a fault is remembered too, so that a hundred cells do not each wait for it."""
+    outcomes: dict[object, R | HarnessError] = {}
+    lock = threading.Lock()
+
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        with lock:
+            if (key := (args, *kwargs.items())) not in outcomes:
+                outcomes[key] = caught(function, *args, **kwargs)
+        if isinstance(outcome := outcomes[key], HarnessError):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    return call
 
 
 def perhaps(word: str, known: Iterable[str]) -> str:

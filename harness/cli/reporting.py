@@ -93,7 +93,7 @@ def finish_release(
     cells, source_line = results.cells, source_reader(root)
     failures, expected = failures_by_cause(cells, source_line, lookup), expected_breaks(cells, source_line, lookup)
     if fixable := [each for places in failures.values() for each in places if each.diagnosis.fixable]:
-        from harness.release.fix.promises import keep_only_real_edits
+        from harness.release.fix.proposals import keep_only_real_edits
 
         keep_only_real_edits(fixable, cells, root)
     release = Release(results, failures, changes_between_toolkits(cells), expected)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.errors import Unavailable
+from harness.errors import Unavailable, tried_once
 from harness.files import cache_folder
 from harness.machine.gpu import probe
 from harness.machine.gpu.device import Gpu
@@ -69,8 +69,8 @@ class Machine:
         self.runs = work / "runs"
         # What is closed when the command ends.
         self.resources = stack
-        self._runners: dict[str, Runner | Unavailable] = {}
-        self._opening = threading.Lock()
+        self._runners: list[Runner] = []
+        self._runner_named = tried_once(self._open)
         # What came of each `setup`.
         self.sides: dict[str, object] = {}
         self.setting_up = threading.Lock()
@@ -85,26 +85,17 @@ class Machine:
         kind = cell.toolkit.kind if cell.toolkit else None
         if kind == "system" or (name == "auto" and kind != "image" and Stage.BUILD not in stages_of(cell.case)):
             name = "host"
-        with self._opening:
-            if name not in self._runners:
-                self._runners[name] = self._open(name)
-        if isinstance(runner := self._runners[name], Unavailable):
-            raise Unavailable(runner.cause, runner.remedy)
-        return runner
+        return self._runner_named(name)
 
-    def _open(self, name: str) -> Runner | Unavailable:
-        try:
-            runner = open_runner(name, self.progress)
-        except Unavailable as fault:
-            return fault
+    def _open(self, name: str) -> Runner:
+        self._runners.append(runner := open_runner(name, self.progress))
         self.resources.callback(runner.close)
         return runner
 
     def stop(self) -> None:
         """End all that is running, so that waiting threads return."""
-        for runner in self._runners.values():
-            if isinstance(runner, Runner):
-                runner.close()
+        for runner in self._runners:
+            runner.close()
 
     @cached_property
     def probed(self) -> list[Gpu] | Unavailable:

@@ -1,7 +1,7 @@
 """ncu's CSV pages: details (a row a metric), raw (a column a metric), and summaries of either."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from harness.errors import UsageError
 from harness.readers.ncu_values import PrintedLaunch, PrintedMetric
@@ -68,7 +68,8 @@ class _Table:
             if self._value:
                 self._take_details(row)
             else:
-                self._start_launch(row).metrics.extend(self._raw_metrics(cells))
+                raw = (PrintedMetric(name, self._units[index], cells[index]) for index, name in self._metrics.items())
+                self._start_launch(row).metrics.extend(raw)
 
     def _is_row(self, row: dict[str, str], *, complete: bool) -> bool:
         numbered = [row[column] for column in ("id", "process id") if column in row]
@@ -81,10 +82,6 @@ class _Table:
         launch = PrintedLaunch(name=row[self._kernel], grid=row.get("grid size", ""), block=row.get("block size", ""))
         self.launches.append(launch)
         return launch
-
-    def _raw_metrics(self, cells: list[str]) -> Iterator[PrintedMetric]:
-        for index, name in self._metrics.items():
-            yield PrintedMetric(name, self._units[index], cells[index])
 
     def _take_details(self, row: dict[str, str]) -> None:
         identity = tuple(row.get(column, "") for column in (self._kernel, *_LAUNCH_COLUMNS))

@@ -1,7 +1,7 @@
 """An output file that is too large to keep, or is not text, as hashes of its parts."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import zip_longest
 from mmap import mmap
 
@@ -51,12 +51,8 @@ def _of_text(lines: list[str]) -> Outline:
         parts=" ".join(parts),
         words=" ".join(words),
         columns=" ".join(column.hexdigest()[:8] for column in columns[:width]),
-        ends=list(_kept(ends)),
+        ends=[line if len(line) <= 1000 else f"{shorten(line)} sha256:{_hash(line.encode())}" for line in ends],
     )
-
-
-def _kept(lines: Iterable[str]) -> Iterable[str]:
-    return (line if len(line) <= 1000 else f"{shorten(line)} sha256:{_hash(line.encode())}" for line in lines)
 
 
 def _step(size: int) -> int:

@@ -43,7 +43,7 @@ class FailureCause(Struct, frozen=True):
     """`first` is the oldest toolkit that shows it."""
 
     pattern: FailureSpread
-    first: str
+    first: str = field(name="first_toolkit")
     stage: Stage
     title: str
     blame: Blame

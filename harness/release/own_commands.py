@@ -134,17 +134,14 @@ class _OwnCommands:
                 continue
             elif architecture_number(name) > newest >= min(map(architecture_number, (name, *each.beside))):
                 place = f"{each.file}:{each.line}" if each.line else each.file
-                _leave_unchecked(job, f"{place} also asks for {name}, which is newer than the toolkit")
+                remark = f"{place} also asks for {name}, which is newer than the toolkit"
+                job.obstacles.append(Finding(stage=Stage.BUILD, message=remark))
             elif message := self._probe.refusal(cell, [f"-arch={name}"]):
                 yield message, each.file, each.line
 
 
 def _refused_numbers(errors: Sequence[Diagnostic]) -> set[int]:
     return {architecture_number(name) for error in errors for name in REFUSED_ARCHITECTURE.findall(error.message)}
-
-
-def _leave_unchecked(job: Job, message: str) -> None:
-    job.obstacles.append(Finding(stage=Stage.BUILD, message=message))
 
 
 def _refused_build(built: Build | None, refusals: Sequence[tuple[str, str, int | None]], version: str) -> Build:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from harness.model.cell import NO_AXIS
 from harness.model.milestones import Milestone, milestone_of
@@ -56,7 +56,7 @@ def release_text(release: Release, *, verbose: bool) -> str:
 
 
 def release_document(release: Release) -> dict[str, object]:
-    cells = release.results.cells
+    cells, failures = release.results.cells, release.failures
     changes: dict[str, list[object]] = {kind.key: [] for kind in CHANGE_KINDS.values()}
     for change in release.changes:
         result = change.result
@@ -68,21 +68,9 @@ def release_document(release: Release) -> dict[str, object]:
             case: {toolkit: _milestone(results) for toolkit, results in row.items()}
             for case, row in _by_case_and_toolkit(cells).items()
         },
-        "causes": [_cause_document(cause, occurrences) for cause, occurrences in release.failures.items()],
+        "causes": [to_builtins(cause) | {"places": list(map(_place_document, at))} for cause, at in failures.items()],
         "expected_failures": [_place_document(each) | {"title": each.diagnosis.title} for each in release.expected],
         **changes,
-    }
-
-
-def _cause_document(cause: FailureCause, occurrences: Sequence[Occurrence]) -> dict[str, object]:
-    return {
-        "title": cause.title,
-        "pattern": cause.pattern,
-        "first_toolkit": cause.first,
-        "stage": cause.stage,
-        "blame": cause.blame,
-        "since": cause.since,
-        "places": list(map(_place_document, occurrences)),
     }
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from harness.machine.packages import manifest
@@ -71,11 +70,8 @@ def header_to_include(folder: Path, header: str) -> str:
 @functools.cache
 def headers_in(folder: Path) -> dict[str, Path]:
     """By the names under which they are included."""
-    return {path.relative_to(folder).as_posix().removeprefix("cccl/"): path for path in _files(folder)}
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.rglob("*") if not path.name.endswith(_NO_DECLARATIONS) and path.is_file())
+    files = (path for path in folder.rglob("*") if not path.name.endswith(_NO_DECLARATIONS) and path.is_file())
+    return {path.relative_to(folder).as_posix().removeprefix("cccl/"): path for path in files}
 
 
 @functools.cache

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import Unavailable
+from harness.machine.gpu import nvml
 from harness.machine.gpu.device import DRIVER_LIBRARY, Gpu, device_nodes
-from harness.machine.gpu.nvml import NvmlError, open_nvml
 from harness.model.machine_errors import MACHINE_ERRORS
 
 _FEATURE_ATTRIBUTES = {
@@ -65,15 +65,13 @@ def _describe(driver: Any, device: Any) -> Gpu:
         product=product,
         arch=f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}",
         multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
-        driver=_driver_version(),
+        driver=nvml.driver_version() or _module_version(),
         driver_api=f"{api // 1000}.{api % 1000 // 10}",
         features=frozenset(feature for feature, name in _FEATURE_ATTRIBUTES.items() if attribute(name)),
     )
 
 
-def _driver_version() -> str:
-    with suppress(NvmlError):
-        return open_nvml().driver_version()
+def _module_version() -> str:
     with suppress(OSError):
         if found := re.search(rb"\b\d{3,}(\.\d+)+\b", Path("/proc/driver/nvidia/version").read_bytes()):
             return found[0].decode()

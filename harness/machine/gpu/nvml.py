@@ -25,79 +25,55 @@ _THROTTLE_REASONS = {
 }
 
 
-class NvmlError(Exception):
-    """NVML is absent, or cannot answer this query for this GPU."""
-
-
-class Nvml:
-    def __init__(self) -> None:
-        try:
-            self._library = ctypes.CDLL("libnvidia-ml.so.1")
-        except OSError as error:
-            raise NvmlError(error) from error
-        self._call("nvmlInit_v2")
-
-    def driver_version(self) -> str:
-        text = ctypes.create_string_buffer(80)
-        self._call("nvmlSystemGetDriverVersion", text, len(text))
-        return text.value.decode()
-
-    def device(self, uuid: str) -> ctypes.c_void_p:
-        handle = ctypes.c_void_p()
-        self._call("nvmlDeviceGetHandleByUUID", uuid.encode(), ctypes.byref(handle))
-        return handle
-
-    def card(self, device: ctypes.c_void_p) -> ctypes.c_void_p:
-        """The card that a MIG instance is part of; any other device is its own."""
-        handle = ctypes.c_void_p()
-        try:
-            self._call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", device, ctypes.byref(handle))
-        except NvmlError:
-            return device
-        return handle
-
-    def number(self, name: str, *arguments: object) -> int | None:
-        """The answer to a query that writes one number; None where the GPU does not support it."""
-        # Wide enough for a mask. A query that writes 32 bits fills its low half: CUDA's hosts are little-endian.
-        number = ctypes.c_ulonglong()
-        with suppress(NvmlError):
-            self._call(name, *arguments, ctypes.byref(number))
-            return number.value
-        return None
-
-    def process_count(self, device: ctypes.c_void_p) -> int:
-        """0 where the GPU does not say. Given no room for the list, NVML answers with its length."""
-        query, count = "nvmlDeviceGetComputeRunningProcesses_v3", ctypes.c_uint(0)
-        with suppress(NvmlError):
-            self._call(query, device, ctypes.byref(count), None, allow=_INSUFFICIENT_SIZE)
-            return count.value
-        return 0
-
-    def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
-        function = getattr(self._library, name, None)
-        if function is None or function(*arguments) not in (0, allow):
-            raise NvmlError(name)
-
-
 @functools.cache
-def open_nvml() -> Nvml:
+def _library() -> ctypes.CDLL:
     """Starting NVML is slow, so it stays open for the life of the process."""
-    return Nvml()
+    library = ctypes.CDLL("libnvidia-ml.so.1")
+    if library.nvmlInit_v2() != 0:
+        raise OSError("NVML did not start")
+    return library
+
+
+def _answers(query: str, *arguments: object, allow: int = 0) -> bool:
+    """False where NVML is absent, or cannot answer this query for this GPU."""
+    with suppress(OSError, AttributeError):
+        return getattr(_library(), query)(*arguments) in (0, allow)
+    return False
+
+
+def _handle(query: str, argument: object) -> ctypes.c_void_p | None:
+    handle = ctypes.c_void_p()
+    return handle if _answers(query, argument, ctypes.byref(handle)) else None
+
+
+def _number(query: str, *arguments: object) -> int | None:
+    # Wide enough for a mask. A query that writes 32 bits fills its low half: CUDA's hosts are little-endian.
+    number = ctypes.c_ulonglong()
+    return number.value if _answers(query, *arguments, ctypes.byref(number)) else None
+
+
+def _process_count(device: ctypes.c_void_p) -> int:
+    """0 where the GPU does not say. Given no room for the list, NVML answers with its length."""
+    query, count = "nvmlDeviceGetComputeRunningProcesses_v3", ctypes.c_uint(0)
+    return count.value if _answers(query, device, ctypes.byref(count), None, allow=_INSUFFICIENT_SIZE) else 0
+
+
+def driver_version() -> str | None:
+    text = ctypes.create_string_buffer(80)
+    return text.value.decode() if _answers("nvmlSystemGetDriverVersion", text, len(text)) else None
 
 
 def read_conditions(gpu: Gpu) -> Conditions | None:
     """None where NVML does not know the GPU. Call it between runs: every process on the GPU counts as another's."""
-    try:
-        nvml = open_nvml()
-        device = nvml.device(gpu.uuid)
-    except NvmlError:
+    if (device := _handle("nvmlDeviceGetHandleByUUID", gpu.uuid.encode())) is None:
         return None
-    card = nvml.card(device)
-    mask = nvml.number("nvmlDeviceGetCurrentClocksThrottleReasons", card) or 0
+    # A MIG instance is part of a card; any other device is its own.
+    card = _handle("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", device) or device
+    mask = _number("nvmlDeviceGetCurrentClocksThrottleReasons", card) or 0
     return Conditions(
-        sm_clock_mhz=nvml.number("nvmlDeviceGetClockInfo", card, _SM_CLOCK),
-        memory_clock_mhz=nvml.number("nvmlDeviceGetClockInfo", card, _MEMORY_CLOCK),
-        temperature_c=nvml.number("nvmlDeviceGetTemperature", card, 0),
+        sm_clock_mhz=_number("nvmlDeviceGetClockInfo", card, _SM_CLOCK),
+        memory_clock_mhz=_number("nvmlDeviceGetClockInfo", card, _MEMORY_CLOCK),
+        temperature_c=_number("nvmlDeviceGetTemperature", card, 0),
         throttled=[reason for bit, reason in _THROTTLE_REASONS.items() if mask & bit],
-        other_processes=nvml.process_count(device),
+        other_processes=_process_count(device),
     )

@@ -1,12 +1,14 @@
 """The interface of a runner. A mount has the same path inside as outside, so an argv suits every runner."""
 
+import select
 import signal
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
@@ -105,14 +107,20 @@ class Output:
 
     def completed(self, returncode: int | None) -> Completed:
         """`returncode` is negative for a signal, as in subprocess, and None where a limit stopped the command."""
-        stdout, stderr = bytes(self._streams[STDOUT]), bytes(self._streams[STDERR])
+        stopped = Completed(exit=None, stdout=bytes(self._streams[STDOUT]), stderr=bytes(self._streams[STDERR]))
         if self.overflowed or returncode is None:
-            return Completed(
-                exit=None, overflowed=self.overflowed, timed_out=not self.overflowed, stdout=stdout, stderr=stderr
-            )
+            return replace(stopped, overflowed=self.overflowed, timed_out=not self.overflowed)
         if returncode < 0:
-            return Completed(exit=None, signal=_signal_name(-returncode), stdout=stdout, stderr=stderr)
-        return Completed(exit=returncode, stdout=stdout, stderr=stderr)
+            return replace(stopped, signal=_signal_name(-returncode))
+        return replace(stopped, exit=returncode)
+
+
+def ready(descriptors: Iterable[int], event: int, seconds: float) -> list[int]:
+    """Waits until one of them has the event or is hung up, and gives all that do."""
+    events = select.poll()
+    for descriptor in descriptors:
+        events.register(descriptor, event)
+    return [descriptor for descriptor, _ in events.poll(seconds * 1000)]
 
 
 def _signal_name(number: int) -> str:

@@ -3,13 +3,12 @@
 import os
 import stat
 import sys
-import threading
 from collections.abc import Hashable
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.errors import Unavailable
+from harness.errors import Unavailable, tried_once
 from harness.machine.gpu.device import Gpu
 from harness.machine.runners.base import Command, Completed, Mount, Runner, RunnerClosed, Sandbox
 from harness.machine.runners.base_image import base_tag
@@ -41,8 +40,7 @@ class ContainerRunner(Runner):
         self._progress = progress
         self._pool = ContainerPool()
         self._default_image = os.environ.get(IMAGE_VARIABLE) or base_tag()
-        self._images: dict[str, str | Unavailable] = {}
-        self._images_lock = threading.Lock()
+        self._obtain = tried_once(lambda image: engine.find_image(image) or self._fetch(image))
         self._gpu_routes = dict(engine.gpu_routes)
 
     def run(self, command: Command, sandbox: Sandbox) -> Completed:
@@ -66,18 +64,6 @@ class ContainerRunner(Runner):
 
     def close(self) -> None:
         self._pool.close()
-
-    def _obtain(self, image: str) -> str:
-        """A failure is remembered too, so that a hundred cells do not each wait for it."""
-        with self._images_lock:
-            if image not in self._images:
-                try:
-                    self._images[image] = self._engine.find_image(image) or self._fetch(image)
-                except Unavailable as error:
-                    self._images[image] = error
-        if isinstance(found := self._images[image], Unavailable):
-            raise Unavailable(found.cause, found.remedy)
-        return found
 
     def _fetch(self, image: str) -> str:
         if image == base_tag():

@@ -19,7 +19,7 @@ from msgspec import Struct, field
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu, Vendor
-from harness.machine.runners.base import CHUNK, STDERR, STDOUT
+from harness.machine.runners.base import CHUNK, STDERR, STDOUT, ready
 from harness.progress import Progress
 from harness.text import decode_output, last_line, shorten
 
@@ -162,9 +162,6 @@ class _ClientProcess(Connection):
             )
         pipes = {STDOUT: self._process.stdout, STDERR: self._process.stderr}
         self._streams = {pipe.fileno(): stream for stream, pipe in pipes.items() if pipe}
-        self._events = select.poll()
-        for descriptor in self._streams:
-            self._events.register(descriptor, select.POLLIN)
 
     def send(self, data: bytes) -> None:
         # A client that has ended leaves its reason on standard error, for `receive` to find.
@@ -172,10 +169,9 @@ class _ClientProcess(Connection):
             self._input.sendall(data)
 
     def receive(self, seconds: float) -> tuple[int, bytes] | None:
-        for descriptor, _ in self._events.poll(seconds * 1000):
+        for descriptor in ready(self._streams, select.POLLIN, seconds):
             if data := os.read(descriptor, CHUNK):
                 return self._streams[descriptor], data
-            self._events.unregister(descriptor)
             del self._streams[descriptor]
         if not self._streams:
             raise EOFError

@@ -17,11 +17,12 @@ from harness.machine.runners.base import (
     Runner,
     RunnerClosed,
     Sandbox,
+    ready,
 )
 from harness.machine.runners.process_group import ProcessGroup
 
 _MACHINE_FAULTS = {errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
-_BRIEF_MS = 5
+_BRIEF_SECONDS = 0.005
 
 
 class HostRunner(Runner):
@@ -91,32 +92,22 @@ def _not_started(command: Command, error: OSError | ValueError) -> Completed:
     return Completed(exit=COULD_NOT_START, stderr=os.fsencode(f"cannot start {cause}\n"))
 
 
-def _wait_briefly(descriptor: int) -> None:
-    events = select.poll()
-    events.register(descriptor, select.POLLIN)
-    events.poll(_BRIEF_MS)
-
-
 def _follow(group: ProcessGroup, output: Output) -> Completed:
     """Gather output until the main process exits: a child of it may hold the pipes open for ever."""
-    events = select.poll()
-    for descriptor in group.streams:
-        events.register(descriptor, select.POLLIN)
-    longest_wait = 0.005
-    if group.exit_notice is not None:
-        events.register(group.exit_notice, select.POLLIN)
-        longest_wait = 60
+    streams, notices = dict(group.streams), [] if group.exit_notice is None else [group.exit_notice]
+    longest_wait = 60 if notices else _BRIEF_SECONDS
+    if notices:
         # A quick command is over before its pipes fill, and waking for each write would slow other threads.
-        _wait_briefly(group.exit_notice)
+        ready(notices, select.POLLIN, _BRIEF_SECONDS)
 
     def read(seconds: float) -> bool:
-        ready = [descriptor for descriptor, _ in events.poll(seconds * 1000) if descriptor in group.streams]
-        for descriptor in ready:
+        readable = [each for each in ready([*streams, *notices], select.POLLIN, seconds) if each in streams]
+        for descriptor in readable:
             if data := os.read(descriptor, CHUNK):
-                output.add(group.streams[descriptor], data)
+                output.add(streams[descriptor], data)
             else:
-                events.unregister(descriptor)
-        return bool(ready)
+                del streams[descriptor]
+        return bool(readable)
 
     while (returncode := group.process.poll()) is None and output.within_limits:
         read(min(output.seconds_left, longest_wait))

@@ -1,7 +1,6 @@
 """A child process with all that it starts, tied to the life of this one."""
 
 import os
-import select
 import shutil
 import signal
 import subprocess
@@ -13,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from harness.machine.runners.base import STDERR, STDOUT
+from harness.machine.runners.base import STDERR, STDOUT, ready
 
 
 class ProcessGroup:
@@ -23,7 +22,7 @@ class ProcessGroup:
         with ExitStack() as ours, ExitStack() as theirs:
             stdout, child_stdout = _pipe(ours, theirs)
             stderr, child_stderr = _pipe(ours, theirs)
-            child_lifeline, self._lifeline = _pipe(theirs, ours)
+            child_lifeline, lifeline = _pipe(theirs, ours)
             child_stdin = os.open(stdin or os.devnull, os.O_RDONLY)
             theirs.callback(os.close, child_stdin)
             self.process = subprocess.Popen(
@@ -39,6 +38,7 @@ class ProcessGroup:
             )
             _kill_on_hangup(child_lifeline, self.process.pid)
             self.streams = {stdout: STDOUT, stderr: STDERR}
+            self._pipes = (stdout, stderr, lifeline)
             self.exit_notice = _exit_notice(self.process.pid, ours)
             self._descriptors = ours.pop_all()
 
@@ -57,19 +57,12 @@ class ProcessGroup:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
-    @property
-    def _pipes(self) -> tuple[int, ...]:
-        return (*self.streams, self._lifeline)
-
     def _pipes_are_held(self) -> bool:
-        hangups = select.poll()
-        for pipe in self._pipes:
-            hangups.register(pipe, 0)
         # Another thread's child holds them between its fork and its exec, which is over sooner than a search of /proc.
-        if len(hangups.poll(0)) == len(self._pipes):
+        if len(ready(self._pipes, 0, 0)) == len(self._pipes):
             return False
         time.sleep(0.0005)
-        return len(hangups.poll(0)) < len(self._pipes)
+        return len(ready(self._pipes, 0, 0)) < len(self._pipes)
 
     def _kill_strays(self) -> None:
         """Those that left the group (`timeout`, ninja's jobs, daemons) are known by their session or our pipes."""

@@ -13,6 +13,7 @@ import msgspec
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
+from harness.machine.runners.base import ready
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage
 
@@ -184,9 +185,7 @@ class Channel:
         self._buffer += data
 
     def _await(self, descriptor: int, event: int) -> None:
-        events = select.poll()
-        events.register(descriptor, event)
-        if not events.poll(self._silence * 1000):
+        if not ready([descriptor], event, self._silence):
             raise Closed(f"the connection was silent for {self._silence:g} s")
 
     @contextmanager

@@ -2,9 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from harness.files import cache_folder
 from harness.model.cell import architecture_number
+from harness.model.results import CellResult
 from harness.model.settings import Case
+from harness.release.causes import Occurrence
 from harness.release.diagnosis import Diagnosis
 from harness.release.fix import calls, names, properties, scripts
 from harness.release.fix.checkout import Checkout
@@ -31,6 +37,8 @@ OPTION_EDITS: dict[str, Callable[[Command], Iterator[EditSite]]] = {
     "nvtx": scripts.nvtx_library,
 }
 ARCHITECTURE = "architecture"
+# Any number that is newer than the dropped ones will do for seeing whether there is an edit.
+_SUPPORTED_ARCHITECTURE = 75
 
 
 class Proposals:
@@ -47,12 +55,13 @@ class Proposals:
         if not diagnosis.fixable:
             return False
         kind, known = diagnosis.fixable.edit, len(self._seen)
-        options = [(unit, command) for unit in self._editable([case.file]) for command in self._options(unit, case)]
+        text, settings = self._checkout.text, self._editable([case.file])
+        options = [(unit, command) for unit in settings for command in scripts.options_of_case(text(unit), case.name)]
         if kind == ARCHITECTURE:
             self._add_architectures(diagnosis, options)
         if kind in OPTION_EDITS:
             for unit in self._editable(filter(BUILD_SCRIPT.search, files)):
-                options += [(unit, command) for command in scripts.commands_in(unit, self._checkout.text(unit))]
+                options += [(unit, command) for command in scripts.commands_in(unit, text(unit))]
             for unit, site in ((unit, site) for unit, command in options for site in OPTION_EDITS[kind](command)):
                 self._add(diagnosis, unit, [site], is_guess=True)
         if kind in SOURCE_EDITS:
@@ -89,9 +98,6 @@ class Proposals:
                     for macro in self._checkout.source(each).macros
                     if macro.name in words
                 ]
-
-    def _options(self, unit: str, case: Case) -> list[Command]:
-        return scripts.options_of_case(self._checkout.text(unit), case.name)
 
     def _add_architectures(self, diagnosis: Diagnosis, options: Sequence[tuple[str, Command]]) -> None:
         """On the line that `release` saw to set the refused architecture, or else among the case's own options."""
@@ -136,3 +142,13 @@ class Proposals:
         else:
             self.edits.append(edit)
         return True
+
+
+def keep_only_real_edits(occurrences: Iterable[Occurrence], cells: Sequence[CellResult], root: Path) -> None:
+    """Takes `fixable` from those for which `fix` has a rule but finds no edit."""
+    checkout, results = Checkout(root, cache_folder()), {result.cell.key: result for result in cells}
+    for each in occurrences:
+        result = results[each.cells[0]]
+        units = [unit for file in checkout.files_read(result) for unit in checkout.units(file)]
+        if not Proposals(checkout, _SUPPORTED_ARCHITECTURE).for_error(each.diagnosis, result.cell.case, units):
+            each.diagnosis = replace(each.diagnosis, fixable=None)

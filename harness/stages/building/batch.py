@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from harness.errors import HarnessError, NotApplicable
+from harness.errors import HarnessError, NotApplicable, caught, tried_once
 from harness.files import cache_folder
 from harness.machine.runners.base import Mount, Runner, Sandbox
 from harness.machine.toolkits.provide import provide, toolchain_named
@@ -26,9 +25,6 @@ from harness.stages.building.cache import BuildCache
 from harness.stages.building.compiling import CachingCompiler
 from harness.stages.building.stage import Built
 from harness.stages.inputs import build_inputs, fingerprint
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def build_cells(
@@ -49,7 +45,7 @@ def build_cells(
     Device code that is still that of a cell's baseline is not disassembled.
     """
     toolkits = Toolkits(root, runner_for, progress)
-    compiled = [(cell, _caught(_compilation_for, cell, toolkits)) for cell in cells if cell.toolkit]
+    compiled = [(cell, caught(_compilation_for, cell, toolkits)) for cell in cells if cell.toolkit]
     compilations = {compilation.key: compilation for _, compilation in compiled if isinstance(compilation, Compilation)}
 
     work.mkdir(parents=True, exist_ok=True)
@@ -60,7 +56,7 @@ def build_cells(
             known[compilation.key].append(baselines[cell.key])
     compiler = CachingCompiler(root=root, work=work, cache=cache, use_cache=use_cache, inspect=inspect, baselines=known)
     outcomes = {
-        key: hit for key, compilation in compilations.items() if (hit := _caught(compiler.from_cache, compilation))
+        key: hit for key, compilation in compilations.items() if (hit := caught(compiler.from_cache, compilation))
     }
     if missing := [compilation for key, compilation in compilations.items() if key not in outcomes]:
         outcomes |= _make_all(missing, compiler, work, jobs, progress)
@@ -70,7 +66,7 @@ def build_cells(
         if isinstance(compilation, HarnessError):
             return compilation
         built = outcomes[compilation.key]
-        return built if isinstance(built, HarnessError) else _caught(_for_cell, cell, compilation, built, inspect)
+        return built if isinstance(built, HarnessError) else caught(_for_cell, cell, compilation, built, inspect)
 
     return {cell.key: result(cell, compilation) for cell, compilation in compiled}
 
@@ -85,17 +81,12 @@ class Toolkits:
         self._locks = locks or root
         self._runner_for = runner_for
         self._progress = progress
-        self._ready: dict[object, tuple[Toolkit, str | None] | HarnessError] = {}
+        self._ready = tried_once(self._prepare)
 
     def for_cell(self, cell: Cell) -> Compilation:
         assert cell.toolkit, "only a cell with a toolkit is asked for"
         case, builder, runner = cell.case, builder_for(cell.case), self._runner_for(cell)
-        wanted = (cell.toolkit, (*case.libraries, *builder.tools), case.packages, runner)
-        if wanted not in self._ready:
-            self._ready[wanted] = _caught(self._prepare, *wanted)
-        if isinstance(ready := self._ready[wanted], HarnessError):
-            raise ready.with_traceback(None)
-        toolkit, image_id = ready
+        toolkit, image_id = self._ready(cell.toolkit, (*case.libraries, *builder.tools), case.packages, runner)
         # The plan keeps a toolkit whose version only its compiler can tell.
         if case.toolchain == "cuda" and not applies(replace(case, targets=()), cell, toolkit.version):
             raise NotApplicable(
@@ -131,13 +122,13 @@ def _make_all(
 
     def make_together(group: list[Compilation]) -> None:
         # After a fault, each is built alone and meets it for itself.
-        _caught(compiler.make_together, group, sandboxes[group[0].toolkit.image], -(-jobs // len(shared)))
+        caught(compiler.make_together, group, sandboxes[group[0].toolkit.image], -(-jobs // len(shared)))
 
     pool = ThreadPoolExecutor(max(jobs, 1), thread_name_prefix="build")
     try:
         with progress.task("building", len(compilations)) as advance:
             list(pool.map(make_together, shared))
-            keys = {pool.submit(_caught, compiler.make, r, sandboxes[r.toolkit.image]): r.key for r in compilations}
+            keys = {pool.submit(caught, compiler.make, r, sandboxes[r.toolkit.image]): r.key for r in compilations}
             for _ in as_completed(keys):
                 advance(1)
         return {key: future.result() for future, key in keys.items()}
@@ -181,14 +172,6 @@ def _provenance(compilation: Compilation, seen: Provenance) -> Provenance:
         image=compilation.image_id if toolkit.spec.kind == "image" else None,
         commands=list(seen.commands),
     )
-
-
-def _caught(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | HarnessError:
-    """A fault is a value here, so that it costs only the cells that it concerns."""
-    try:
-        return function(*args, **kwargs)
-    except HarnessError as error:
-        return error
 
 
 def _compilation_for(cell: Cell, toolkits: Toolkits) -> Compilation:

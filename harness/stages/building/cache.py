@@ -171,8 +171,11 @@ class BuildCache:
 
     def trim(self) -> None:
         """Remove the least recently used entries that do not fit, and drafts that a killed process left."""
-        room = self._limit_bytes
-        for used, size, path in sorted(self._entries(), reverse=True):
+        room, entries = self._limit_bytes, []
+        for path in self._folder.glob("*"):
+            with suppress(OSError):
+                entries.append(((status := path.stat()).st_mtime, status.st_size, path))
+        for used, size, path in sorted(entries, reverse=True):
             if path.name.startswith("."):
                 unwanted = time.time() - used > _ABANDONED_AFTER_SECONDS
             else:
@@ -181,14 +184,6 @@ class BuildCache:
             if unwanted:
                 with suppress(OSError):
                     path.unlink()
-
-    def _entries(self) -> list[tuple[float, int, Path]]:
-        entries = []
-        for path in self._folder.glob("*"):
-            with suppress(OSError):
-                status = path.stat()
-                entries.append((status.st_mtime, status.st_size, path))
-        return entries
 
 
 def _checksum(key: str, body: bytes | memoryview) -> bytes:
