@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ def import_transcripts(
         raise UsageError(f"{selection.cases[0]!r} selects {len(cases)} cases", f"name one of {', '.join(cases[:10])}")
     if not case.runs:
         raise UsageError(f"case {case.name} is only built, so it prints nothing", "remove its `run = false`")
-    files = [read_kept_file(name, case) for name in dict.fromkeys(names)]
+    files = [read_kept_file(name, case, project.cases.values()) for name in dict.fromkeys(names)]
     statements = list(_statements(project, cells[0], files))
     cell = _one_cell(cells, statements, given)
     stated = _statement_for(cell, statements, given)
@@ -141,7 +142,8 @@ def _one_cell(cells: Sequence[Cell], statements: Sequence[StatedInFile], given: 
 
 
 def _statement_for(cell: Cell, statements: Sequence[StatedInFile], given: StatedOptions) -> StatedInFile | None:
-    stated = next((each for each in statements if _suits(cell, each.statement.gpu)), None)
+    suited = [each for each in statements if _suits(cell, each.statement.gpu)]
+    stated = reduce(_joined, suited) if suited else None
     target = cell.target.name if cell.target else ""
     if given.gpu and not _suits(cell, given.gpu):
         raise UsageError(f"--gpu is {given.gpu}, which is not the target {target}", "choose that GPU's --target")
@@ -151,6 +153,18 @@ def _statement_for(cell: Cell, statements: Sequence[StatedInFile], given: Stated
             "choose that GPU's --target; if the transcript is of another run, name its GPU with --gpu",
         )
     return stated
+
+
+def _joined(first: StatedInFile, second: StatedInFile) -> StatedInFile:
+    """A program may print only its GPU. A statement that differs in anything is of another run, and adds nothing."""
+    old, new = first.statement, second.statement
+    short, long = sorted((old.gpu, new.gpu), key=len)
+    pairs = list(zip(old[2:], new[2:], strict=True))
+    is_same_gpu = set(re.findall(r"\w+", short.lower())) <= {"nvidia", *re.findall(r"\w+", long.lower())}
+    if not is_same_gpu or any(a and b and a != b for a, b in pairs):
+        return first
+    nearest = first if any(old[2:]) else second
+    return StatedInFile(nearest.file, RunStatement(nearest.statement.line, long, *(a or b for a, b in pairs)))
 
 
 def _provenance(cell: Cell, stated: StatedInFile | None, given: StatedOptions) -> Provenance:

@@ -2,16 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from harness.adopt.recipe import Recipe, read_arguments, recipes_in
 from harness.errors import UsageError
 from harness.files import read_bytes
 from harness.judge.output.saved_output import CommandOutput, is_ellipsis, output_blocks, read_steps
 from harness.model.records import Sample
 from harness.model.settings import Case
-from harness.pages.markers import MARKDOWN_SUFFIXES
+from harness.pages.page import MARKDOWN_SUFFIXES
 from harness.readers.shell import ASSIGNMENT, simple_commands, without_redirections
 from harness.stages.building.builders import builder_for
 from harness.text import decode_file, has_conflict_markers, in_words, shorten, split_lines
@@ -30,18 +32,23 @@ class KeptFile(NamedTuple):
 
 
 class _Start(NamedTuple):
-    """A command that starts a program. Where it is one such as `make run`, neither part is known."""
+    """A command that starts a program. Where it is one such as `make run`, no part is known."""
 
     program: str | None = None
     args: tuple[str, ...] | None = None
+    # The last command before it that compiled the program.
+    build: Recipe | None = None
 
 
-def read_kept_file(argument: str, case: Case) -> KeptFile:
-    """`argument` is FILE, or FILE:LINE for the block or command at that line."""
+def read_kept_file(argument: str, case: Case, cases: Collection[Case] = ()) -> KeptFile:
+    """`argument` is FILE, or FILE:LINE for the block or command at that line. `cases` are all of the project's."""
     placed = None if Path(argument).exists() else re.fullmatch(r"(.+):(\d+)", argument)
     name, line = (placed[1], int(placed[2])) if placed else (argument, None)
     text = _read_lines(name)
-    steps = _runs(_steps(name, text, line), case, name)
+    sources = builder_for(case).source_files()
+    twins = (each for each in cases if (each.flags, each.code) != (case.flags, case.code) and not line)
+    builds = [case, *(each for each in twins if builder_for(each).source_files() == sources)]
+    steps = _runs(_steps(name, text, line), case, builds, name)
     samples = [Sample(stdout=step.lines) for step in steps]
     left_out = sum(map(bool, map(str.strip, text))) - sum(bool(each.strip()) for step in steps for each in step.lines)
     return KeptFile(name, text, samples, left_out)
@@ -84,10 +91,11 @@ def _steps(name: str, text: Sequence[str], line: int | None) -> list[CommandOutp
     ]
 
 
-def _runs(steps: Sequence[CommandOutput], case: Case, name: str) -> list[CommandOutput]:
-    """The one output, or those of one command that was run several times."""
+def _runs(steps: Sequence[CommandOutput], case: Case, cases: Collection[Case], name: str) -> list[CommandOutput]:
+    """The one output, or those of one command that was run several times. `cases` build the same sources."""
+    starts = list(_starts(steps, case))
     steps = [step for step in steps if any(line and not is_ellipsis(line) for line in step.lines)]
-    started = [(step, start) for step in steps if step.command and (start := _start_of(step.command, case))]
+    started = [(step, start) for step, start in starts if step in steps]
     if not started:
         bare = [step for step in steps if step.command is None]
         if len(bare) > 1:
@@ -97,9 +105,16 @@ def _runs(steps: Sequence[CommandOutput], case: Case, name: str) -> list[Command
             cause = f"{name} holds only the output of {commands}" if steps else f"{name} holds no output"
             raise UsageError(cause, "save what the program prints in it")
         return bare
-    builder = builder_for(case)
-    own = {case.name, builder.program_name(), *(Path(name).stem for name in builder.required_files())}
-    started = [(step, start) for step, start in started if start.program in own] or started
+    # Those that another case fits better are its own.
+    own = [each for each in started if _fit(each[1], case) == max(_fit(each[1], other) for other in cases)]
+    if not own:
+        step, start = started[0]
+        raise UsageError(
+            f"{name}:{step.start}: this runs the program of case {max(cases, key=partial(_fit, start)).name}",
+            f"if it is that of {case.name}, name the output as {name}:{step.start + 1}",
+        )
+    best = max(_fit(start, case) for _, start in own)
+    started = [(step, start) for step, start in own if _fit(start, case) == best]
     fitting = [(step, start) for step, start in started if start.args in (None, case.args)]
     if not fitting:
         step, start = started[0]
@@ -114,6 +129,39 @@ def _runs(steps: Sequence[CommandOutput], case: Case, name: str) -> list[Command
         if cut := next((words[0] for words in simple_commands(step.command or "") if words[0] in _FILTERS), None):
             raise UsageError(f"{name}:{step.start}: the output went through `{cut}`", "save all of it, unfiltered")
     return [step for step, _ in fitting]
+
+
+def _starts(steps: Sequence[CommandOutput], case: Case) -> Iterator[tuple[CommandOutput, _Start]]:
+    builds: dict[str | None, Recipe] = {}
+    for step in steps:
+        for recipe in recipes_in(step.command or "", Path(), case.toolchain):
+            builds[PureWindowsPath(recipe.output or "a").stem] = recipe
+        if step.command and (start := _start_of(step.command, case)):
+            yield step, start._replace(build=builds.get(start.program))
+
+
+def _fit(start: _Start, case: Case) -> tuple[object, ...]:
+    """How well a program fits a case: by its sources, its macros, its code, its other flags and then its name."""
+    builder, build = builder_for(case), start.build
+    sources = {Path(name).stem for name in builder.required_files()}
+    program, title = (re.sub(r"[\W_]", "", name).lower() for name in (start.program or "", case.name.partition("@")[0]))
+    is_named = program == title or start.program in (*sources, builder.program_name())
+    names = program == title, is_named
+    if build is None or not case.sources:
+        return is_named, 0, True, True, 0, *names
+    own = read_arguments(case.flags, Path())
+    return (
+        any(PureWindowsPath(name).stem in sources for name in build.inputs),
+        -len(build.macros.items() ^ own.macros.items()),
+        _is_ptx(build.architectures) == _is_ptx(case.code),
+        build.code == case.code,
+        len(set(build.flags) & set(own.flags)) - len(set(build.flags) - set(own.flags)),
+        *names,
+    )
+
+
+def _is_ptx(code: Sequence[str]) -> bool:
+    return {name.partition("_")[0] for name in code} == {"compute"}
 
 
 def _start_of(command: str, case: Case) -> _Start | None:

@@ -12,9 +12,10 @@ _OBSERVED = lazy_regex(r"Verified on \d{4}-\d\d-\d\d: .* \((?:compute capability
 _MARKUP = lazy_regex(r"^[\s/#*>!<-]+|[*`]|-->|\*/")
 _BRAND = r"(?:(?i:NVIDIA|Tesla|GeForce|Quadro|AMD|Instinct|Radeon) )"
 _GPU = lazy_regex(
-    rf"\b{_BRAND}*(?:(?i:RTX|GTX|RX) ?A?\d{{3,4}}(?: (?i:Ti|Super|Ada|XTX?)\b)*|(?i:TITAN) \w+"
-    r"|(?:[AKLMP]\d\d|[ABHPV][1-8]00|G[BH]\d{2,3}|MI\d{2,3}|[LPT]4)[A-Z]?\b"
-    r"(?:[- ](?:SXM\d?|PCI[Ee]|NVL|HBM\d|\d+GB)\b)*)"
+    rf"\b{_BRAND}*(?:(?i:RTX|GTX|RX)(?i: PRO)?[ -]?A?\d{{3,4}}(?i:Ti)?|(?i:TITAN) \w+"
+    r"|(?:[AKLMP]\d\d|[ABHPV][1-8]00|G[BH]\d{2,3}|MI\d{2,3}|[LPT]4)[A-Z]?\b)"
+    r"(?:[- ](?:D|(?i:Ti|Super|XTX?|SXM\d?|PCIe|NVL|HBM\de?|\d+ ?GB|SFF|Ada|Generation|Blackwell|Mobile|Laptop(?: GPU)?"
+    r"|(?:with )?Max-Q(?: Design)?|(?:Workstation|Server) Edition))\b)*"
 )
 _DRIVER = lazy_regex(r"(?i)\bdriver(?: version)?\W{1,3}[rv]?(\d{3}(?:\.\d+){0,2})\b|\b(\d{3}\.\d+(?:\.\d+)?) driver")
 _CUDA = lazy_regex(r"(?i)\b(?:CUDA(?: toolkit)?|nvcc)\W{1,3}v?(\d{1,2}\.\d)\b")

@@ -132,3 +132,49 @@ def test_what_is_in_doubt_is_refused(demo, comment, flags, message):
     outcome = demo.run("import", "demo", "out.txt", *flags)
     assert (outcome.status, demo.evidence()) == (2, {})
     assert message in outcome.stderr
+
+
+BUILDS = """
+toolkits = ["13.0"]
+targets = ["t4"]
+[case.start]
+sources = ["start.cu"]
+[case.padded]
+sources = ["start.cu"]
+flags = ["-DPAD"]
+[case.jit]
+sources = ["start.cu"]
+code = ["compute_75"]
+"""
+
+
+def test_each_case_gets_the_output_of_its_own_binary(project):
+    project.write("harness.toml", BUILDS)
+    project.write("start.cu", "int main() {}")
+    options = {"start": "-arch=sm_75", "jit": "-gencode arch=compute_75,code=compute_75", "padded": "-DPAD"}
+    steps = [f"$ nvcc {flags} start.cu -o app\n$ ./app\nbuilt as {name}\n" for name, flags in options.items()]
+    project.write("all.txt", "".join(steps))
+    project.write("one.txt", steps[0])
+    refused = project.run("import", "padded", "one.txt")
+    assert (refused.status, "the program of case start" in refused.stderr, project.evidence()) == (2, True, {})
+    assert project.run("import", "padded", "one.txt:3").status == 0
+    for name in options:
+        assert project.run("import", name, "all.txt", "--json", "-").json["runs"] == 1
+        assert project.evidence()[f"{name}/t4/cuda-13.0/transcript.txt"].decode() == f"built as {name}\n"
+
+
+@pytest.mark.parametrize(
+    ("printed", "stated"),
+    [
+        ("GPU: RTX 4060", ["NVIDIA GeForce RTX 4060 Laptop GPU", "570.86", "2026-02-17"]),
+        ("GPU: RTX 4060, driver 550.54", ["RTX 4060", "550.54", None]),
+    ],
+)
+def test_what_the_program_prints_is_completed_by_a_statement_that_agrees(project, printed, stated):
+    project.write("harness.toml", '[target.mine]\narch = "sm_89"\ngpu = "RTX 4060"\n[case.a]\nsources = ["a.cu"]')
+    project.write(
+        "a.cu", "// Verified 2026-02-17 on an NVIDIA GeForce RTX 4060 Laptop GPU, driver 570.86.\nint main() {}"
+    )
+    project.write("a.txt", f"{printed}\nones 32\n")
+    done = project.run("import", "a", "a.txt", "--json", "-").json
+    assert [done["gpu"], done["driver"], done["date"]] == stated
