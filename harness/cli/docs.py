@@ -14,7 +14,7 @@ EXAMPLES = ("cuda-evidence docs", "cuda-evidence docs --check", "cuda-evidence d
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a page is outdated")
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a page is outdated or wrong")
     parser.add_argument("--strict", action="store_true", help="exit 3 if a page shows stale or unchecked text")
     parser.add_argument("--propose", action="store_true", help="list markers for output that is pasted in the pages")
     parser.add_argument("--apply", action="store_true", help="with --propose, write those markers")
@@ -30,10 +30,11 @@ def run(args: argparse.Namespace) -> int:
     if args.propose:
         return _propose(project, args)
     revisions = revise_pages(project)
-    written = [] if args.check else write_pages(project, revisions)
-    document = {"pages": [_entry(revision, revision.page.name in written) for revision in revisions]}
+    if not args.check:
+        write_pages(project, revisions)
+    document = {"pages": [_entry(revision, bool(revision.outdated) and not args.check) for revision in revisions]}
     emit(args.json, document, "\n".join(map(visible, _lines(revisions, checking=args.check))))
-    if args.check and any(revision.outdated for revision in revisions):
+    if args.check and any(revision.outdated or revision.faults for revision in revisions):
         return ExitStatus.PROBLEM
     if args.strict and any(revision.stale or revision.kept for revision in revisions):
         return ExitStatus.INCOMPLETE
@@ -48,7 +49,7 @@ def _propose(project: Project, args: argparse.Namespace) -> int:
     lines = [f"{each.page.name}:{each.line}: {each.marker}" for each in proposals]
     total = count(len(proposals), "marker")
     if not proposals:
-        lines.append("no block outside the markers looks like a case's output")
+        lines.append("no block outside the markers matches a run that `record` or `import` has stored")
     elif args.apply:
         lines.append(f"{total} written; fill them from the evidence: cuda-evidence docs")
     else:
@@ -73,6 +74,7 @@ def _entry(revision: Revision, written: bool) -> dict[str, object]:
         "written": written,
         "regions": regions,
         "stale": revision.stale,
+        "faults": revision.faults,
     }
 
 
@@ -81,20 +83,21 @@ def _lines(revisions: Sequence[Revision], *, checking: bool) -> Iterator[str]:
         yield "no page has a marker, such as <!-- evidence: transcript --> and <!-- end evidence -->"
         yield "to mark output that is pasted in them: cuda-evidence docs --propose"
         return
-    outdated = [revision for revision in revisions if revision.outdated]
-    for revision in outdated:
+    outdated = {revision.page.file for revision in revisions if revision.outdated}
+    for revision in (revision for revision in revisions if revision.outdated):
         if checking:
             yield from (f"{revision.page.name}:{each.line}: the {each.kind} is outdated" for each in revision.outdated)
         else:
             yield f"refreshed {revision.page.name}"
     for revision in revisions:
+        yield from revision.faults
         for each in revision.kept:
             yield f"{revision.page.name}:{each.line}: the {each.kind} is left as it is, unchecked, until it is recorded"
     if stale := dict.fromkeys(title for revision in revisions for title in revision.stale):
         yield f"stale evidence in {count(len(stale), 'cell')}; see: cuda-evidence list --stale"
-    total = count(len(revisions), "page")
+    total = count(len({revision.page.file for revision in revisions}), "page")
     if not outdated:
-        yield f"{total}, {'none outdated' if any(revision.kept for revision in revisions) else 'all up to date'}"
+        yield f"{total}, {'none outdated' if any(each.kept or each.faults for each in revisions) else 'all up to date'}"
     elif checking:
         yield f"{total}, {len(outdated):,} outdated; refresh: cuda-evidence docs"
     else:

@@ -1,68 +1,31 @@
-"""A page as lines that encode back to exactly its bytes, and its marked regions."""
+"""The marked regions of a page."""
 
-import codecs
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from harness.errors import UsageError
+from harness.pages.page import Page
 
-MARKDOWN_SUFFIXES = frozenset({".md", ".markdown"})
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_WORDS = r"(?:evidence\s*:(?P<reference>.*?)|end\s+evidence)"
-_IN_MARKDOWN = re.compile(rf"(?P<prefix>[ \t>]*)<!--\s*{_WORDS}\s*-->\s*")
+# HTML's comments, and MDX's.
+_OPEN, _CLOSE = r"(?:<!--|\{/\*)\s*", r"(?:-->|\*/\})"
+_WORDS = rf"(?:evidence\s*:(?P<reference>(?:(?!{_CLOSE}).)*?)|end\s+evidence)"
+_IN_MARKDOWN = re.compile(rf"(?P<prefix>[ \t>]*){_OPEN}{_WORDS}\s*{_CLOSE}\s*")
 _IN_SOURCE = re.compile(rf"(?P<prefix>[ \t]*(?://|#|\*))[ \t]*{_WORDS}\s*")
 _INLINE = re.compile(
-    r"<!--\s*evidence\s*:(?P<reference>\s*value\s(?:(?!-->).)*)-->(?P<text>(?:(?!<!--).)*)<!--\s*end\s+evidence\s*-->"
+    rf"{_OPEN}evidence\s*:(?P<reference>\s*value\s(?:(?!{_CLOSE}).)*){_CLOSE}"
+    rf"(?P<text>(?:(?!{_OPEN}).)*){_OPEN}end\s+evidence\s*{_CLOSE}"
 )
 # Markdown takes a line that opens with a comment for HTML, even in a list or a quote.
 _LINE_OPENING = re.compile(r"(?:[\s>]|[-+*]\s|\d+[.)]\s)*")
-_LIKE_A_VALUE = re.compile(r"<!--\s*evidence\s*:\s*value\s")
-_LIKE_A_MARKER = re.compile(r"<!--\s*(?:evidence\s*:|end\s+evidence\b)")
+_LIKE_A_VALUE = re.compile(rf"{_OPEN}evidence\s*:\s*value\s")
+_LIKE_A_MARKER = re.compile(r"(?i)(?:<!-+|\{\s*/\*)\s*(?:evidence\s*:|end\s+evidence\b)")
+# In any language's comment. Prose may begin with "evidence:", but not with this.
+_LIKE_AN_END = re.compile(r"""(?i)[^\w"'`]*end\s+evidence\W*""")
+# MyST puts prose in fences.
+_DIRECTIVE = re.compile(r"\{(?:admonition|note|tip|hint|important|warning|caution|dropdown|tab[\w-]*)\}")
 _CODE_SPAN = re.compile(r"(`+).*?\1")
-
-
-@dataclass(frozen=True)
-class Page:
-    """`name` is from the project's root. `lines` keep their ends."""
-
-    name: str
-    lines: list[str]
-    mark: bytes = b""
-    encoding: str = "utf-8"
-
-    @classmethod
-    def decode(cls, name: str, data: bytes) -> "Page":
-        for mark, encoding in _BYTE_ORDER_MARKS.items():
-            if data.startswith(mark):
-                with suppress(UnicodeDecodeError):
-                    # Only UTF-8 can give an escaped byte back.
-                    text = data.removeprefix(mark).decode(
-                        encoding, "surrogateescape" if encoding == "utf-8" else "strict"
-                    )
-                    return cls(name, _LINE.findall(text), mark, encoding)
-        return cls(name, _LINE.findall(data.decode("utf-8", "surrogateescape")))
-
-    def encode(self) -> bytes:
-        return self.mark + self.text.encode(self.encoding, "surrogateescape")
-
-    def dress(self, lines: Sequence[str], prefix: str, *, like: int) -> list[str]:
-        """New lines, which end as the line at that index does."""
-        ending = self.lines[like][len(self.lines[like].rstrip("\r\n")) :]
-        return [(prefix + line if line else prefix.rstrip()) + ending for line in lines]
-
-    @property
-    def text(self) -> str:
-        return "".join(self.lines)
-
-    @property
-    def is_markdown(self) -> bool:
-        return PurePosixPath(self.name).suffix.lower() in MARKDOWN_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -101,7 +64,7 @@ class Region:
 
 
 def find_regions(page: Page) -> list[Region]:
-    if "evidence" not in page.text:
+    if "evidence" not in page.text.lower():
         return []
     inline: list[Region] = []
     markers = _markdown_markers(page, inline) if page.is_markdown else _source_markers(page)
@@ -129,7 +92,7 @@ def _is_comment(line: str, leader: str) -> bool:
 
 
 def _unclosed(page: Page, line: int, prefix: str) -> UsageError:
-    closing = "<!-- end evidence -->" if page.is_markdown else f"{prefix.strip()} end evidence"
+    closing = page.comment("end evidence") if page.is_markdown else f"{prefix.strip()} end evidence"
     return UsageError(f"{page.name}:{line}: this marker is not closed", f"put `{closing}` on the line after it")
 
 
@@ -137,6 +100,9 @@ def _source_markers(page: Page) -> Iterator[tuple[int, re.Match[str]]]:
     for number, line in enumerate(page.lines, 1):
         if match := _IN_SOURCE.fullmatch(line):
             yield number, match
+        elif _LIKE_AN_END.fullmatch(line):
+            remedy = "use a Markdown, MDX or Quarto page or a notebook; a source takes only a stamp, after // or #"
+            raise UsageError(f"{page.name}:{number}: this region cannot be filled here", remedy)
 
 
 def _markdown_markers(page: Page, inline: list[Region]) -> Iterator[tuple[int, re.Match[str]]]:
@@ -145,9 +111,9 @@ def _markdown_markers(page: Page, inline: list[Region]) -> Iterator[tuple[int, r
         return
     code = _code_lines(page)
     for number, line in enumerate(page.lines, 1):
-        if number in code or "<!--" not in line:
+        if number in code:
             continue
-        if (match := _IN_MARKDOWN.fullmatch(line)) and line.count("-->") == 1 and not _LIKE_A_VALUE.search(line):
+        if (match := _IN_MARKDOWN.fullmatch(line)) and not _LIKE_A_VALUE.search(line):
             yield number, match
         else:
             inline += _inline_regions(line, number, f"{page.name}:{number}")
@@ -159,7 +125,7 @@ def _inline_regions(line: str, number: int, place: str) -> Iterator[Region]:
     if _LIKE_A_VALUE.search(rest):
         raise UsageError(f"{place}: this value is not closed", "put `<!-- end evidence -->` after it, on the same line")
     if _LIKE_A_MARKER.search(rest):
-        raise UsageError(f"{place}: a marker must be the whole of one line", "give it its own line")
+        raise UsageError(f"{place}: a marker must be the whole of one line", "give it its own line, in lower case")
     for match in _INLINE.finditer(prose):
         if _LINE_OPENING.fullmatch(prose[: match.start()]):
             cause = f"{place}: a value cannot open a line, since Markdown would take the line for HTML"
@@ -169,17 +135,19 @@ def _inline_regions(line: str, number: int, place: str) -> Iterator[Region]:
 
 
 def _code_lines(page: Page) -> set[int]:
-    """The lines of code blocks, where a marker is only text."""
+    """The lines of fenced code, where a marker is only text. Indentation makes no code: notes and tabs use it."""
     from markdown_it import MarkdownIt
 
     lines: set[int] = set()
-    for token in MarkdownIt("commonmark").disable("inline").parse(page.text):
-        if token.type in ("fence", "code_block") and token.map:
+    for token in MarkdownIt("commonmark").disable(["inline", "code", "html_block"]).parse(page.text):
+        if token.type == "fence" and token.map:
             start, end = token.map
             lines.update(range(start + 1, end + 1))
-            runs_on = token.type == "fence" and token.content.removesuffix("\n").count("\n") + 2 == end - start
+            runs_on = token.content.removesuffix("\n").count("\n") + 2 == end - start
             if runs_on and _LIKE_A_MARKER.search(token.content):
                 raise UsageError(f"{page.name}:{start + 1}: this code fence is not closed, and hides a marker")
+            if _DIRECTIVE.match(token.info) and _LIKE_A_MARKER.search(token.content):
+                raise UsageError(f"{page.name}:{start + 1}: this directive hides a marker", "fence it with ::: instead")
     return lines
 
 

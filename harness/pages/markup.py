@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from harness.text import visible
 
 # An underscore inside a word means nothing, and names read better without a backslash.
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_MARKUP = re.compile(r"[\\`*\[\]|{}]|(?<![^\W_])_|_(?![^\W_])")
+# MkDocs would show a backslash before the last two.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "~": "&#126;", "$": "&#36;"})
 
 
 def plain(text: str) -> str:
@@ -16,7 +17,7 @@ def plain(text: str) -> str:
 
 def code(text: str) -> str:
     """A code span. What would end a table's cell, or pass for a marker, is escaped as plain text instead."""
-    if not text.strip() or re.search(r"[`|]|<!--", text):
+    if not text.strip() or re.search(r"[`|]|<!--|\{\s*/\*", text):
         return plain(text)
     return f"`{_one_line(text)}`"
 

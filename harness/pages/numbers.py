@@ -11,14 +11,15 @@ from harness.judge.claims import can_evaluate, derived_value
 from harness.judge.expressions import Expression
 from harness.model.metrics import DERIVED, WORDS
 from harness.model.numbers import Number
-from harness.model.quantities import quantity, scale_for
+from harness.model.quantities import Scale, quantity, scale_for
 from harness.model.verdicts import Stage
 from harness.pages.markup import code, plain, table
 from harness.pages.reference import Recorded, Reference, caption, framed
 from harness.readers.kernel_names import select_kernels, short_name
+from harness.readers.units import unit_named
 from harness.text import count
 
-_NOTHING = "–"
+NOTHING = "–"
 _NOT_RECORDED = "(not recorded)"
 _WIDEST = 6
 _DIGITS = tuple("123456789")
@@ -34,39 +35,46 @@ def value(reference: Reference) -> list[str]:
     stage = Expression(text, re.findall(r"\w+", text), is_formula=True).stages[-1]
     recorded = reference.one_cell(stage)
     formula = Expression(text, recorded.cell.case.values, is_formula=True)
-    if (found := _derived(formula, recorded)) is None:
+    if (found := derived(formula, recorded)) is None:
         reference.lacking = True
         return [_NOT_RECORDED]
-    run, middle = recorded.evidence.run, median(found.samples)
-    warnings = ["imported"] * bool(formula.values and run and run.provenance.imported)
-    warnings += ["stale"] * bool(recorded.staleness(formula.stages))
+    middle = median(found.samples)
+    scale = _scale(float(f"{middle:.{digits}g}"), found.unit, reference.options.get("unit"))
     is_count = "digits" not in reference.options and not found.timed and float(middle).is_integer()
-    spelled = f"{middle:,.0f}" if is_count and not found.unit else _rounded(middle, found.unit, int(digits))
-    return [plain(spelled) + (f" ({', '.join(warnings)})" if warnings else "")]
+    spelled = f"{middle:,.0f}" if is_count and not scale.unit else _rounded(middle, scale, int(digits))
+    return [plain(spelled) + recorded.warnings(formula)]
 
 
-def _rounded(number: float, unit: str, digits: int) -> str:
+def _scale(number: float, base: str, name: str | None) -> Scale:
+    if name is None:
+        return scale_for(number, base)
+    if (unit := unit_named(name)) is None or unit.base != (base or "x"):
+        cause = f"the value is {quantity(number, base)}, which cannot be shown in {name}"
+        raise UsageError(cause, "give a unit of the same kind, or for a bare number multiply by one, as in of='n * ms'")
+    return Scale(unit.scale, re.sub("^u", "µ", name))
+
+
+def _rounded(number: float, scale: Scale, digits: int) -> str:
     """To so many significant digits, and with no exponent where prose can do without."""
-    scale = scale_for(float(f"{number:.{digits}g}"), unit)
     scaled = Decimal(f"{number / scale.size:.{digits - 1}e}")
     spelled = f"{scaled:,f}" if 1e-6 <= abs(scaled) < 1e15 else f"{float(scaled):.{digits}g}"
-    return f"{spelled}{'' if scale.unit in ('', '%', 'x') else ' '}{scale.unit}"
+    return f"{spelled}{'' if scale.unit in ('', '%', 'x', '×') else ' '}{scale.unit}"
 
 
-def _derived(formula: Expression, recorded: Recorded) -> Number | None:
+def derived(formula: Expression, recorded: Recorded) -> Number | None:
     cell = recorded.cell
     if not can_evaluate(formula, cell.case.values, recorded.evidence):
         return None
     return derived_value(formula, cell.case, recorded.evidence, cell.target.arch if cell.target else None)
 
 
-def _formulas(reference: Reference, recorded: Recorded) -> dict[str, Expression]:
+def formulas_of(reference: Reference, names: Collection[str]) -> dict[str, Expression]:
     formulas = {}
     for entry in filter(str.strip, reference.options.get("derived", "").split(";")):
         title, equals, text = entry.partition("=")
         if not (equals and title.strip()):
             raise UsageError(f"{entry.strip()!r} has no title", 'write it like derived="speed-up = naive / tiled"')
-        formulas[title.strip()] = Expression(text, recorded.cell.case.values, is_formula=True)
+        formulas[title.strip()] = Expression(text, names, is_formula=True)
     return formulas
 
 
@@ -75,14 +83,14 @@ def values(reference: Reference) -> list[str]:
     labels = recorded.cell.case.values
     if not labels:
         raise UsageError(f"case {recorded.cell.case.name} names no values", "give it a `values` table")
-    names = _chosen(reference.listed("names"), labels, "value")
-    formulas = _formulas(reference, recorded)
+    names = chosen_names(reference.listed("names"), labels, "value")
+    formulas = formulas_of(reference, labels)
     if (run := recorded.evidence.run) is None:
         return reference.absent(Stage.RUN)
     found = {number.name: number for number in recorded.numbers("value")}
     rows = [[code(name), plain(str(labels[name])), *_median_and_range(found.get(name))] for name in names]
     rows += [
-        [plain(title), code(formula.text), *_median_and_range(_derived(formula, recorded), _NOT_RECORDED)]
+        [plain(title), code(formula.text), *_median_and_range(derived(formula, recorded), _NOT_RECORDED)]
         for title, formula in formulas.items()
     ]
     shown = table(
@@ -94,10 +102,10 @@ def values(reference: Reference) -> list[str]:
 
 def _median_and_range(value: Number | None, otherwise: str = "not printed") -> list[str]:
     if value is None:
-        return [otherwise, _NOTHING]
+        return [otherwise, NOTHING]
     middle, low, high = median(value.samples), min(value.samples), max(value.samples)
     if low == high and not value.timed:
-        return [plain(f"{middle:,.15g} {value.unit}"), _NOTHING]
+        return [plain(f"{middle:,.15g} {value.unit}"), NOTHING]
     scale = scale_for(middle, value.unit)
     return [plain(scale.format(middle)), plain(f"{scale.number(low)} to {scale.format(high)}")]
 
@@ -114,13 +122,13 @@ def metrics(reference: Reference) -> list[str]:
     )
     # A stale profile may lack what has been asked for since.
     if Stage.PROFILE not in recorded.stale:
-        _chosen(names, known, "metric")
-    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in profile.kernels])
+        chosen_names(names, known, "metric")
+    titles = kernel_titles(reference, recorded, [kernel.name for kernel in profile.kernels])
     launches, medians = Counter(kernel.name for kernel in profile.kernels), _medians(recorded, "metric")
     rows = [
         [
             titles[kernel.name] + (f", launch {kernel.launch}" if launches[kernel.name] > 1 else ""),
-            *(medians.get((kernel.name, kernel.launch, name), _NOTHING) for name in names),
+            *(medians.get((kernel.name, kernel.launch, name), NOTHING) for name in names),
         ]
         for kernel in profile.kernels
         if kernel.name in titles
@@ -160,11 +168,11 @@ def trace(reference: Reference) -> list[str]:
         raise UsageError(f"case {recorded.cell.case.name} is not traced", "only a case that uses an NVIDIA GPU is")
     if (record := recorded.evidence.trace) is None:
         return reference.absent(Stage.TRACE)
-    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in record.kernels()])
+    titles = kernel_titles(reference, recorded, [kernel.name for kernel in record.kernels()])
     medians = _medians(recorded, "trace")
     kernels = [
         [titles[each.name], plain("; ".join(each.shapes))]
-        + [medians.get((each.name, None, name), _NOTHING) for name in ("launches", "duration")]
+        + [medians.get((each.name, None, name), NOTHING) for name in ("launches", "duration")]
         for each in record.kernels()
         if each.name in titles
     ]
@@ -191,12 +199,12 @@ def resources(reference: Reference) -> list[str]:
         return framed(recorded, [Stage.INSPECT], caption("No kernel has machine code in the build", inspect))
     known = list(dict.fromkeys(name for kernel in kernels for name in kernel.resources))
     used = [name for name in known if any(kernel.resources.get(name) for kernel in kernels)]
-    names = _chosen(reference.listed("names") or used, known, "resource")
-    titles = _kernel_titles(reference, recorded, [kernel.name for kernel in kernels])
+    names = chosen_names(reference.listed("names") or used, known, "resource")
+    titles = kernel_titles(reference, recorded, [kernel.name for kernel in kernels])
     medians = _medians(recorded, "resource")
     rows = [
         [titles[kernel.name], plain(kernel.arch)]
-        + [medians.get((kernel.name, kernel.arch, name), _NOTHING) for name in names]
+        + [medians.get((kernel.name, kernel.arch, name), NOTHING) for name in names]
         for kernel in kernels
         if kernel.name in titles
     ]
@@ -204,14 +212,14 @@ def resources(reference: Reference) -> list[str]:
     return framed(recorded, [Stage.INSPECT], shown, caption("As built", inspect))
 
 
-def _chosen(names: Sequence[str], known: Collection[str], noun: str) -> list[str]:
+def chosen_names(names: Sequence[str], known: Collection[str], noun: str) -> list[str]:
     for name in names:
         if name not in known:
             raise UsageError(f"there is no {noun} {name!r}", perhaps(name, known))
     return list(names or known)
 
 
-def _kernel_titles(reference: Reference, recorded: Recorded, names: Iterable[str]) -> dict[str, str]:
+def kernel_titles(reference: Reference, recorded: Recorded, names: Iterable[str]) -> dict[str, str]:
     """The kernels that `kernels=` selects, each with its parameters only where those tell it from another."""
     known = list(dict.fromkeys(names))
     chosen = known

@@ -8,14 +8,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from harness.evidence.codec import transcript_of
-from harness.files import read_bytes, write_atomically
 from harness.judge.output.fields import parse_line
 from harness.judge.output.imported import best_place
 from harness.judge.output.rows import collapse_spaces
-from harness.judge.output.saved_output import CodeBlock, CommandOutput, is_ellipsis, output_blocks, read_steps
+from harness.judge.output.saved_output import CodeBlock, is_ellipsis, output_blocks, read_steps
 from harness.model.cell import Cell
-from harness.pages.markers import Page, find_regions
+from harness.pages.markers import find_regions
 from harness.pages.output import line_with
+from harness.pages.page import Page, read_pages, write_page
 from harness.pages.reference import Recorded, Reference, StoredCells
 from harness.pages.refresh import page_names
 from harness.project.load import Project
@@ -49,18 +49,18 @@ class _Match(NamedTuple):
 def propose_markers(project: Project) -> list[ProposedMarker]:
     stored = StoredCells(project)
     cells = [stored.read(cell) for cell in plan(project, Selection())]
-    pages = (Page.decode(name, read_bytes(project.root / name)) for name in page_names(project))
+    pages = (page for name in page_names(project) for page in read_pages(project.root, name))
     return [proposal for page in pages if page.is_markdown for proposal in _proposals(page, stored, cells)]
 
 
 def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> Iterator[ProposedMarker]:
     regions = find_regions(page)
-    nearby = {case.name for case in Reference(stored, page.name, {}).nearby_cases()}
-    for block in output_blocks(page.text):
+    nearby = {case.name for case in Reference(stored, page.file, {}).nearby_cases()}
+    for block in output_blocks(page.text, fenced_only=True):
         *commands, output = read_steps(block.lines)
         is_marked = any(region.line <= block.start < region.end_line for region in regions)
         # A block with the output of several commands is more than one transcript.
-        if is_marked or not block.fenced or not output.lines or any(step.lines for step in commands):
+        if is_marked or not output.lines or any(step.lines for step in commands):
             continue
         if not _is_closed(page, block) or not re.match(r"[ \t>]*[`~]", page.lines[block.start]):
             continue
@@ -68,12 +68,8 @@ def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> It
         if matches:
             _, cell, excerpt = max(matches, key=lambda match: match.rank)
             options = {"case": cell.case.name, **_axes(cell), **excerpt}
-        elif name := _unrecorded_case(block, output, [each for each in cells if each.cell.case.name in nearby]):
-            options = {"case": name}
-        else:
-            continue
-        words = " ".join(f"{key}={shlex.quote(value)}" for key, value in options.items())
-        yield ProposedMarker(page, block, output.start, f"<!-- evidence: transcript {words} -->")
+            words = " ".join(f"{key}={shlex.quote(value)}" for key, value in options.items())
+            yield ProposedMarker(page, block, output.start, page.comment(f"evidence: transcript {words}"))
 
 
 def _is_closed(page: Page, block: CodeBlock) -> bool:
@@ -97,6 +93,9 @@ def _match(pasted: Sequence[str], recorded: Recorded, is_nearby: bool) -> _Match
     start = best_place(piece, [line for _, line in printed])
     pairs = list(zip(piece, printed[start : start + len(piece)], strict=False))
     alike = [old for old, (_, new) in pairs if parse_line(old).shape == parse_line(new).shape]
+    # Any line that is not the program's would be lost. One that names another GPU at least begins alike.
+    if len(pairs) < len(piece) or any(old not in alike and old.split()[0] != new.split()[0] for old, (_, new) in pairs):
+        return None
     # Bare numbers read like any others, and one line may be a coincidence.
     if len(alike) < len(piece) * _ALIKE or not any(re.search(r"[^\W\d]{3}", line) for line in alike):
         return None
@@ -117,18 +116,6 @@ def _excerpt(lines: Sequence[str], first: int, last: int) -> dict[str, str]:
     return {"lines": f"{first + 1}-{last + 1}"}
 
 
-def _unrecorded_case(block: CodeBlock, output: CommandOutput, cells: Sequence[Recorded]) -> str | None:
-    """With no run to compare it with, the block must say whose it is: by its command, or as the page's output."""
-    cases = {each.cell.case.name: each.cell.case for each in cells if each.cell.case.runs}
-    if output.command:
-        started = set(re.findall(r"\./([\w.-]+)", output.command))
-        names = [name for name in cases if name in started] or (list(cases) if started else [])
-    else:
-        names = list(cases) if block.announced else []
-    has_run = any(each.evidence.run for each in cells if each.cell.case.name in names)
-    return names[0] if len(names) == 1 and not has_run else None
-
-
 def apply_proposals(project: Project, proposals: Sequence[ProposedMarker]) -> None:
     """Only lines are added: the author's text stays until `docs` has evidence to put there."""
     for page, group in groupby(proposals, lambda proposal: proposal.page):
@@ -137,10 +124,12 @@ def apply_proposals(project: Project, proposals: Sequence[ProposedMarker]) -> No
             opening = page.lines[block.start]
             prefix = opening[: len(opening) - len(opening.lstrip(" \t>"))]
             closing = page.lines[block.end - 1].lstrip(" \t>").rstrip()
-            lines[block.end - 1 : block.end] = page.dress([closing, "<!-- end evidence -->"], prefix, like=block.start)
+            lines[block.end - 1 : block.end] = page.dress(
+                [closing, page.comment("end evidence")], prefix, like=block.start
+            )
             if any(map(str.strip, block.lines[:first])):
                 at = block.start + 1 + first
                 lines[at:at] = page.dress([closing, "", marker, f"{closing}text"], prefix, like=block.start)
             else:
                 lines[block.start : block.start] = page.dress([marker], prefix, like=block.start)
-        write_atomically(project.root / page.name, replace(page, lines=lines).encode())
+        write_page(project.root, replace(page, lines=lines))

@@ -1,33 +1,42 @@
 """What a marker refers to: a cell and its evidence, with the captions that say where that is from."""
 
 import posixpath
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
+from harness.judge.expressions import Expression
 from harness.judge.stages import numbers_of
-from harness.model.cell import Cell
+from harness.model.cell import Cell, ToolkitSpec
+from harness.model.moves import moved_files
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Run, StageRecord
 from harness.model.settings import Case
 from harness.model.verdicts import Stage
 from harness.pages.markup import paragraphs, plain
-from harness.pipeline.staleness import stale_stages
+from harness.pipeline.error_lines import error_lines
+from harness.pipeline.staleness import current_inputs, follow_moves, stale_stages
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
 from harness.stages.building.builders import builder_for
 from harness.text import in_words, lazy_regex
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recorded:
     """A cell with what is stored for it, and why any stage of that is stale."""
 
     cell: Cell
     evidence: Evidence
     stale: Mapping[Stage, list[str]]
+    # Today's name for each file that was moved since.
+    moves: Mapping[str, str]
+
+    def at_todays_paths(self, text: str) -> str:
+        return re.sub(r"[\w./+-]+", lambda word: self.moves.get(word[0], word[0]), text)
 
     def numbers(self, kind: str) -> list[Number]:
         return numbers_of(kind, self.evidence, self.cell.case)
@@ -35,6 +44,13 @@ class Recorded:
     def staleness(self, stages: Collection[Stage] = tuple(Stage)) -> str:
         reasons = (reason for stage in stages for reason in self.stale.get(stage, ()))
         return "; ".join(dict.fromkeys(reasons))
+
+    def warnings(self, formula: Expression) -> str:
+        """What follows a number that was not observed, or not from today's inputs."""
+        run = self.evidence.run
+        words = ["imported"] * bool(formula.values and run and run.provenance.imported)
+        words += ["stale"] * bool(self.staleness(formula.stages))
+        return f" ({', '.join(words)})" if words else ""
 
 
 @dataclass
@@ -48,7 +64,10 @@ class StoredCells:
         if cell.key not in self._read:
             evidence = EvidenceStore(self.project.root).read(cell.key)
             stale = stale_stages(self.project, cell, evidence) if evidence.records() else {}
-            self._read[cell.key] = Recorded(cell, evidence, stale)
+            today = current_inputs(self.project, cell, evidence) if evidence.records() else {}
+            pairs = ((record.inputs, today.get(stage, record.inputs)) for stage, record in evidence.records().items())
+            moves = {old: new for pair in pairs for old, new in moved_files(*pair).items()}
+            self._read[cell.key] = Recorded(cell, follow_moves(evidence, today), stale, moves)
         return self._read[cell.key]
 
 
@@ -59,9 +78,13 @@ class Reference:
     stored: StoredCells
     page: str
     options: Mapping[str, str]
+    # The toolkit to show, where several have recorded what the marker asks for.
+    preferred: ToolkitSpec | None = None
     shown: list[Recorded] = field(default_factory=list)
     # What the marker asks for is not recorded.
     lacking: bool = False
+    # What the region shows that must not be published.
+    faults: list[str] = field(default_factory=list)
 
     def listed(self, key: str) -> list[str]:
         return [name.strip() for name in self.options.get(key, "").split(",") if name.strip()]
@@ -76,11 +99,24 @@ class Reference:
         cells = [each.cell for each in candidates]
         if len({cell.case.name for cell in cells}) > 1:
             raise _ambiguous(cells)
-        having = [each for each in candidates if each.evidence.get(stage)]
+        having = self.with_one_toolkit([each for each in candidates if each.evidence.get(stage)])
         if len(having) > 1:
             raise _ambiguous([each.cell for each in having])
         self.shown = (having or [each for each in candidates if each.evidence.records()] or candidates)[:1]
         return self.shown[0]
+
+    def with_one_toolkit(self, cells: Sequence[Recorded]) -> list[Recorded]:
+        """One for each case and target, unless the marker names its toolkits."""
+        chosen: dict[object, Recorded] = {}
+        for each in cells:
+            key = (each.cell.case.name, each.cell.target, "toolkit" in self.options and each.cell.toolkit)
+            if key not in chosen or each.cell.toolkit == self.preferred:
+                chosen[key] = each
+        return list(chosen.values())
+
+    def check_error_lines(self, record: StageRecord) -> None:
+        if record.error_lines and record.error_lines != error_lines(self.stored.project.root, record):
+            self.faults.append(f"an error whose line has moved or changed; record {self.shown[0].cell.title} again")
 
     def absent(self, stage: Stage) -> list[str]:
         self.lacking = True
@@ -101,7 +137,8 @@ class Reference:
         return cases
 
     def _candidates(self, cases: Sequence[Case]) -> list[Recorded]:
-        names = [self.options["case"]] if "case" in self.options else [case.name for case in cases]
+        # A comma before KEY= belongs to the name of a sweep's case.
+        names = re.split(r",(?![\w-]+=)", self.options["case"]) if "case" in self.options else [c.name for c in cases]
         try:
             cells = plan(self.stored.project, Selection(names, self.listed("toolkit"), self.listed("target")))
         except Unavailable as error:
@@ -125,9 +162,9 @@ _NOUNS = {Stage.INSPECT: "device code", Stage.SANITIZE: "sanitizer run"}
 _LAST_LINE = lazy_regex(
     r"\*(?:(?:Output|Part of the output|No output) (?:of|from) (?:`.*|the program.*)"
     r"|The build fails, as it is meant to.*"
-    r"|From \d+ runs?\b.*|Medians (?:from|of \d+ traced) .*|As built\b.*|No kernel has machine code.*"
+    r"|From \d+ runs?\b.*|As reported by .*|Medians (?:from|of \d+ traced) .*|As built\b.*|No kernel has machine code.*"
     r"|No [\w ]+ is recorded for .*|.*\(imported from the author's transcript\))\.\*"
-    r"|Transcript: (?:none|(?:\[`)?evidence/.*)"
+    r"|Transcript: (?:none|\[?`?evidence/.*)"
 )
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.files import EVIDENCE_FOLDER, PROJECT_FILE, read_bytes, write_atomically
+from harness.files import EVIDENCE_FOLDER, PROJECT_FILE
+from harness.model.cell import ToolkitSpec
 from harness.model.verdicts import Stage
-from harness.pages import numbers, output, snippets, stamp
-from harness.pages.markers import MARKDOWN_SUFFIXES, Page, Region, find_regions
+from harness.pages import comparison, device, numbers, output, snippets, stamp
+from harness.pages.markers import Region, find_regions
+from harness.pages.page import MARKDOWN_SUFFIXES, NOTEBOOK_SUFFIX, Page, read_pages, write_page
 from harness.pages.reference import Recorded, Reference, StoredCells, is_generated
 from harness.pipeline.coverage import recorded_builds
 from harness.project.checks import expand_glob
@@ -19,9 +21,18 @@ from harness.project.tables import located
 from harness.stages.building.builders import builder_for
 from harness.stages.registry import stages_of
 
+_PAGE_SUFFIXES = MARKDOWN_SUFFIXES | {NOTEBOOK_SUFFIX}
 _CELL = ("case", "target", "toolkit")
-# A folder that holds one of these is an environment, a build tree, a cache or another project.
-_FOREIGN_SIGNS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", PROJECT_FILE)
+# A folder that holds one of these is an environment, a build tree, a built site, a cache or another project.
+_FOREIGN_SIGNS = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "CMakeCache.txt",
+    "CACHEDIR.TAG",
+    "sitemap.xml.gz",
+    "site_libs",
+    PROJECT_FILE,
+)
 
 
 class RegionKind(NamedTuple):
@@ -32,8 +43,11 @@ class RegionKind(NamedTuple):
 IN_MARKDOWN = {
     "transcript": RegionKind(output.transcript, (*_CELL, "from", "to", "lines")),
     "command": RegionKind(output.command, _CELL),
-    "value": RegionKind(numbers.value, (*_CELL, "of", "digits")),
+    "value": RegionKind(numbers.value, (*_CELL, "of", "digits", "unit")),
     "values": RegionKind(numbers.values, (*_CELL, "names", "derived")),
+    "compare": RegionKind(comparison.compare, (*_CELL, "names", "derived")),
+    "sass": RegionKind(device.sass, (*_CELL, "kernels", "arch", "from", "to", "lines")),
+    "sanitizer": RegionKind(device.sanitizer, (*_CELL, "names")),
     "trace": RegionKind(numbers.trace, (*_CELL, "kernels")),
     "metrics": RegionKind(numbers.metrics, (*_CELL, "names", "kernels")),
     "resources": RegionKind(numbers.resources, (*_CELL, "names", "kernels")),
@@ -66,6 +80,7 @@ class Revision:
     """A page as it should be. `outdated` are the regions that differ; `stale` titles the stale cells shown.
 
     `kept` are the regions that hold the author's own text, since nothing is recorded to put there.
+    `faults` say where it shows a broken claim or an outdated error, which no refresh mends.
     """
 
     page: Page
@@ -73,6 +88,7 @@ class Revision:
     outdated: list[Region]
     stale: list[str]
     kept: list[Region]
+    faults: list[str]
 
 
 def revise_pages(project: Project) -> list[Revision]:
@@ -81,9 +97,8 @@ def revise_pages(project: Project) -> list[Revision]:
     revisions, faults = [], []
     for name in page_names(project):
         try:
-            page = Page.decode(name, read_bytes(project.root / name))
-            if regions := find_regions(page):
-                revisions.append(_revise(page, regions, stored))
+            marked = [(page, regions) for page in read_pages(project.root, name) if (regions := find_regions(page))]
+            revisions += _nearest_revisions(marked, stored)
         except UsageError as fault:
             faults.append(fault)
     if len(faults) > 1:
@@ -97,20 +112,39 @@ def write_pages(project: Project, revisions: Sequence[Revision]) -> list[str]:
     """The names of those that had to be written."""
     outdated = [revision.page for revision in revisions if revision.outdated]
     for page in outdated:
-        write_atomically(project.root / page.name, page.encode())
-    return [page.name for page in outdated]
+        write_page(project.root, page)
+    return list(dict.fromkeys(page.file for page in outdated))
 
 
-def _revise(page: Page, regions: list[Region], stored: StoredCells) -> Revision:
-    outdated, stale, kept = [], [], []
-    above: dict[str, str] = {}
+def _nearest_revisions(marked: Sequence[tuple[Page, list[Region]]], stored: StoredCells) -> list[Revision]:
+    """With the toolkit that changes the file least, so that recording another one leaves it as it is."""
+    old, attempts, errors = {line for page, _ in marked for line in page.lines}, [], []
+    for toolkit in stored.project.toolkits or [None]:
+        above: dict[str, str] = {}
+        try:
+            attempts.append([_revise(page, regions, stored, toolkit, above) for page, regions in marked])
+            if not any(each.outdated for each in attempts[-1]):
+                return attempts[-1]
+        except UsageError as error:
+            errors.append(error)
+    if not attempts:
+        raise errors[0]
+    return min(attempts, key=lambda attempt: sum(line not in old for each in attempt for line in each.page.lines))
+
+
+def _revise(
+    page: Page, regions: list[Region], stored: StoredCells, toolkit: ToolkitSpec | None, above: dict[str, str]
+) -> Revision:
+    """`above` is kept at the options of the last marker that named a cell."""
+    outdated, stale, kept, faults = [], [], [], []
     for region in regions:
         named = {key: region.options[key] for key in _CELL if key in region.options}
         # A sentence would drown in its markers if each had to name its cell.
-        inherited = above if region.columns and "case" not in named else {}
-        reference = Reference(stored, page.name, inherited | region.options)
-        if named and region.kind != "grid":
-            above = inherited | named
+        inherited = dict(above) if region.columns and "case" not in named else {}
+        reference = Reference(stored, page.file, inherited | region.options, toolkit)
+        if named and region.kind not in ("grid", "compare"):
+            above.clear()
+            above |= inherited | named
         with located(f"{page.name}:{region.line}"):
             body = region.dressed(page, _render(region, reference, markdown=page.is_markdown))
             _refuse_an_input(page, reference.shown)
@@ -120,17 +154,18 @@ def _revise(page: Page, regions: list[Region], stored: StoredCells) -> Revision:
             else:
                 outdated.append((region, body))
         stale += [each.cell.title for each in reference.shown if each.stale]
+        faults += [f"{page.name}:{region.line}: the {region.kind} region shows {each}" for each in reference.faults]
     lines = list(page.lines)
     for region, body in reversed(outdated):
         region.fill(lines, body)
     changed = [region for region, _ in outdated]
-    return Revision(replace(page, lines=lines), regions, changed, list(dict.fromkeys(stale)), kept)
+    return Revision(replace(page, lines=lines), regions, changed, list(dict.fromkeys(stale)), kept, faults)
 
 
 def _refuse_an_input(page: Page, shown: Sequence[Recorded]) -> None:
     """Fingerprints leave out a source's stamp, but not a page's regions."""
     for recorded in shown if page.is_markdown else ():
-        if any(page.name in record.inputs.files for record in recorded.evidence.records().values()):
+        if any(page.file in record.inputs.files for record in recorded.evidence.records().values()):
             raise UsageError(
                 f"case {recorded.cell.case.name} reads this page, so each refresh would make its evidence stale",
                 "leave the page out of the case's data, and record it again",
@@ -160,7 +195,7 @@ def _built_files(project: Project) -> set[str]:
 def _markdown_files(root: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(root):
         folders[:] = [name for name in folders if not _is_foreign(Path(parent, name), root)]
-        yield from (Path(parent, name) for name in files if Path(name).suffix.lower() in MARKDOWN_SUFFIXES)
+        yield from (Path(parent, name) for name in files if Path(name).suffix.lower() in _PAGE_SUFFIXES)
 
 
 def _is_foreign(folder: Path, root: Path) -> bool:

@@ -15,6 +15,8 @@ from harness.pages.markup import code, paragraphs, plain, table
 from harness.pages.reference import Recorded, Reference, framed
 from harness.text import visible
 
+_SITE_FILES = ("mkdocs.y*ml", "_quarto.y*ml", "docusaurus.config.*")
+
 
 def stamp(reference: Reference) -> list[str]:
     recorded = reference.one_cell(Stage.RUN)
@@ -26,7 +28,9 @@ def stamp(reference: Reference) -> list[str]:
     if evidence.run:
         path = _transcript_path(recorded)
         link = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{reference.page}"))
-        lines.append(f"Transcript: [{code(path)}]({quote(link)})")
+        # A site is made of its pages alone, so the link would lead nowhere.
+        is_site = any(any(reference.stored.project.root.glob(name)) for name in _SITE_FILES)
+        lines.append(f"Transcript: {code(path)}" if is_site else f"Transcript: [{code(path)}]({quote(link)})")
     return framed(recorded, tuple(Stage), lines)
 
 

@@ -1,6 +1,7 @@
 """Pages that an author wrote before there was any evidence."""
 
 import shutil
+from textwrap import indent
 
 import pytest
 
@@ -80,8 +81,9 @@ def test_markers_are_proposed_for_the_blocks_that_read_like_a_transcript(lesson)
     assert proposed(lesson, page.read_text()) == []
 
 
-def test_with_no_evidence_a_block_must_say_that_it_is_the_output(lesson):
-    text = f"A picture:\n\n```\n{PASTED}```\n\n**Expected output:**\n\n```\n{PASTED}```\n"
-    assert proposed(lesson, text) == ["<!-- evidence: transcript case=sum -->"]
-    lesson.run("docs", "--propose", "--apply")
-    assert refresh(lesson) == []
+def test_a_block_is_not_proposed_unless_all_of_it_matches_a_stored_run(lesson):
+    assert proposed(lesson, f"**Expected output:**\n\n```\n{PASTED}```\n") == []
+    store(lesson, "sum", runs=[PASTED.splitlines() * 2])
+    for block in (f"{PASTED * 2}Achieved Occupancy % 48.10\n", f"{PASTED}==PROF== Connected\n{PASTED[12:]}"):
+        assert proposed(lesson, f"Its output:\n\n```\n{block}```\n") == []
+    assert len(proposed(lesson, '=== "Tab"\n\n' + indent(f"```\n{PASTED * 2}```\n", "    "))) == 1

@@ -2,7 +2,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.model.records import Diagnostic, KernelProfile, Metric
-from tests.pages.sites import COMPILE, shown, store
+from tests.pages.sites import COMPILE, END, refresh, region, shown, store
 
 RUNS = [[f"slow {slow} ms", f"fast {fast} ms", "total 1234567"] for slow, fast in ((3.1, 0.9), (3.0, 1.1), (3.4, 1.0))]
 COUNTED = {
@@ -19,9 +19,9 @@ def recorded(lesson):
     return lesson
 
 
-def test_the_transcript_is_the_first_run(recorded):
+def test_the_transcript_is_the_run_nearest_the_medians(recorded):
     assert shown(recorded, "transcript") == (
-        "```text\nslow 3.1 ms\nfast 0.9 ms\ntotal 1234567\n```\n\n*Output of `./sum` on Tesla T4 with CUDA 13.0.*"
+        "```text\nslow 3.4 ms\nfast 1.0 ms\ntotal 1234567\n```\n\n*Output of `./sum` on Tesla T4 with CUDA 13.0.*"
     )
 
 
@@ -102,11 +102,35 @@ def test_every_kind_marks_stale_evidence(recorded, kind):
     assert "sum.cu changed" in text
 
 
-def test_two_recorded_cells_need_the_axis_that_tells_them_apart(recorded):
-    store(recorded, "sum", toolkit="12.6", runs=[["older"]])
-    with pytest.raises(UsageError, match=r"README.md:1: .*several cells; add toolkit= \(12.6, 13.0\)$"):
+def test_two_recorded_targets_need_the_axis_that_tells_them_apart(recorded):
+    store(recorded, "sum", target="h100", runs=[["newer"]])
+    with pytest.raises(UsageError, match=r"README.md:1: .*several cells; add target= \(t4, h100\)$"):
         shown(recorded, "transcript")
-    assert "older" in shown(recorded, "transcript toolkit='CUDA 12.6' target=T4")
+    assert "newer" in shown(recorded, "transcript toolkit='CUDA 13.0' target=H100")
+
+
+@pytest.mark.parametrize(("first", "second"), [("12.6", "13.0"), ("13.0", "12.6")])
+def test_a_second_toolkit_leaves_a_page_as_it_is(lesson, first, second):
+    store(lesson, "sum", toolkit=first, runs=[["slow 1 ms"]])
+    page = lesson.write("README.md", region("transcript from=slow") + region("stamp"))
+    lesson.write("prose.md", f"It takes <!-- evidence: value of=slow -->{END}.")
+    refresh(lesson)
+    store(lesson, "sum", toolkit=second, runs=[["slow 2 ms"]])
+    assert refresh(lesson) == []
+    store(lesson, "sum", toolkit=first, runs=[["slow 3 ms"]])
+    refresh(lesson)
+    assert "slow 3 ms" in page.read_text()
+
+
+def test_a_broken_claim_fails_the_check_though_the_page_is_current(recorded):
+    shown(recorded, "claims")
+    outcome = recorded.run("docs", "--check")
+    assert (outcome.status, 'README.md:1: the claims region shows the broken claim "it is lean"') in [
+        (1, line) for line in outcome.stdout.splitlines()
+    ]
+    recorded.replace("harness.toml", '"registers") < 5', '"registers") < 50')
+    refresh(recorded)
+    assert recorded.run("docs", "--check").status == 0
 
 
 def test_a_page_means_the_case_in_its_folder(project):

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.pages.markers import Page, find_regions
+from harness.pages.markers import find_regions
+from harness.pages.page import Page
 from tests.pages.sites import END, region
 
 OPEN = "<!-- evidence: stamp -->"
@@ -31,7 +32,7 @@ def test_a_marker_gives_its_kind_options_and_lines():
         f"~~~md\n{OPEN}\n~~~",
         f"````\n```\n{OPEN}\n````\n",
         f"1. a\n   - b\n     ```\n     {OPEN}\n     ```\n",
-        f"text\n\n    {OPEN}\n",
+        f"!!! note\n\n    ```\n    {OPEN}\n    ```\n",
         f"write `{OPEN}` and ``{END}``\n",
         "<!-- evidence of nothing -->\n",
     ],
@@ -50,6 +51,8 @@ def test_a_marker_in_code_is_text(text):
         (f"{OPEN}{END}\n", "page.md:1: a marker must be the whole of one line"),
         (f"<!-- evidence: stamp\ncase=a -->\n{END}\n", "page.md:1: a marker must be the whole of one line"),
         (f"\n```\ncode\n\n{region('grid')}", "page.md:2: this code fence is not closed"),
+        (region("grid").upper(), "page.md:1: a marker must be the whole of one line"),
+        (f"```{{note}}\n{region('grid')}```\n", "page.md:1: this directive hides a marker"),
         (region("stamp sum"), "page.md:1: 'sum' is not KEY=VALUE"),
         (region("stamp case=a case=b"), "page.md:1: case= is given twice"),
         (region("stamp case='a"), "page.md:1: a quote is not closed"),

@@ -68,10 +68,10 @@ def test_derived_values_join_the_table(recorded):
     )
 
 
-@pytest.mark.parametrize("options", ["from=fast", "from='fast  0' to=total", "lines=2-3"])
+@pytest.mark.parametrize("options", ["from=fast", "from='fast  1' to=total", "lines=2-3"])
 def test_an_excerpt_says_that_it_is_one(recorded, options):
     text = shown(recorded, f"transcript {options}")
-    assert text.startswith("```text\nfast 0.9 ms\ntotal 1234567\n```\n\n*Part of the output of `./sum`")
+    assert text.startswith("```text\nfast 1.0 ms\ntotal 1234567\n```\n\n*Part of the output of `./sum`")
 
 
 @pytest.mark.parametrize(
@@ -85,8 +85,8 @@ def test_an_excerpt_says_that_it_is_one(recorded, options):
         (f"a {value('of=fast/(slow-slow)')}", "no real result"),
         (f"a {value('of=fast+total')}", "unlike units"),
         (region("values derived=slow/fast"), "has no title"),
-        (region("transcript from=fast to=slow"), "no line of the transcript from line 2 on has 'slow'"),
-        (region("transcript lines=2-9"), "no part of a transcript of 3 lines"),
+        (region("transcript from=fast to=slow"), "no line from line 2 on has 'slow'"),
+        (region("transcript lines=2-9"), "no part of a text of 3 lines"),
     ],
 )
 def test_a_faulty_request_is_an_error_with_its_line(recorded, text, message):

@@ -98,12 +98,15 @@ def _remarks_opening(lines: Sequence[str]) -> int:
     return past_blanks(end) if read_statements(remarks) or read_statements(remarks[::-1]) else start
 
 
-def output_blocks(markdown: str) -> list[CodeBlock]:
-    """The code blocks that may hold output: those that are neither source code nor commands alone."""
+def output_blocks(markdown: str, *, fenced_only: bool = False) -> list[CodeBlock]:
+    """The code blocks that may hold output: those that are neither source code nor commands alone.
+
+    Only with `fenced_only` are the fences found that are indented, as in a note or a tab.
+    """
     from markdown_it import MarkdownIt
 
     blocks, lead = [], ""
-    for token in MarkdownIt("commonmark").disable("inline").parse(markdown):
+    for token in MarkdownIt("commonmark").disable(["inline", *["code"] * fenced_only]).parse(markdown):
         language = next(iter(token.info.lower().split()), "")
         if token.type in ("fence", "code_block") and token.map and language in _OUTPUT_LANGUAGES | _SHELL_LANGUAGES:
             lines = token.content.removesuffix("\n").split("\n")
