@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from harness.judge.output.failure_words import CLUES, reports_failure
+from harness.judge.output.failure_words import CLUES, compares_values, reports_failure, values_disagree
 from harness.judge.output.fields import without_colour
 from harness.model.settings import CompareSettings
 from harness.text import lazy_regex
@@ -20,6 +20,8 @@ _COLUMN_NAME = lazy_regex(
 _VERDICT_COLUMN = lazy_regex(r"(?i)(?P<counts>fail(?:ed|s|ures)?|errors|mismatches)|error|mismatch")
 _NUMBER = lazy_regex(r"[-+]?\.?\d")
 _RULE = lazy_regex(r"[\s\-=+|:─-╿]+")
+_says_failed = lru_cache(maxsize=4096)(reports_failure)
+_compares = lru_cache(maxsize=4096)(compares_values)
 
 
 def failure_lines(lines: Sequence[str], settings: CompareSettings) -> list[str]:
@@ -45,25 +47,22 @@ def _suspects(lines: Sequence[str]) -> Iterator[tuple[int, bool]]:
         text = without_colour("\n".join(lines[start : start + _LINES_AT_ONCE]))
         if not _has_clue(text):
             continue
-        # The rules only ask whether a number is zero, so lines that differ in their numbers are read once.
+        # Most rules only ask whether a number is zero, so lines that differ in their numbers are read once.
         forms = _NONZERO.sub(b"1", text.encode(errors="replace").translate(_ONES)).decode().split("\n")
-        verdicts = {form: verdict for form in set(forms) if (verdict := verdict_on(form)) is not None}
-        if verdicts:
-            yield from ((index, verdicts[form]) for index, form in enumerate(forms, start) if form in verdicts)
+        suspects = {form for form in set(forms) if _is_suspect(form)}
+        for index, (form, line) in enumerate(zip(forms, text.split("\n"), strict=True), start) if suspects else ():
+            if form in suspects:
+                yield index, _says_failed(form) or (_compares(form) and values_disagree(line))
 
 
 def _has_clue(text: str) -> bool:
     return any(map(text.lower().__contains__, CLUES))
 
 
-@lru_cache(maxsize=4096)
-def verdict_on(line: str) -> bool | None:
-    """True for a failure, False for a line that may head a column of them, and otherwise None."""
-    if not _has_clue(line):
-        return None
-    if reports_failure(line):
-        return True
-    return False if any(map(_VERDICT_COLUMN.fullmatch, _cells(line))) else None
+def _is_suspect(line: str) -> bool:
+    return _has_clue(line) and (
+        _says_failed(line) or _compares(line) or any(map(_VERDICT_COLUMN.fullmatch, _cells(line)))
+    )
 
 
 def _cells(line: str) -> list[str]:
@@ -76,7 +75,7 @@ def _table_under(lines: Sequence[str], index: int) -> list[int]:
     columns = {at: match for at, title in enumerate(titles) if (match := _VERDICT_COLUMN.fullmatch(title))}
     others = [title for at, title in enumerate(titles) if at not in columns]
     named = sum(bool(_COLUMN_NAME.fullmatch(title)) for title in others)
-    if not columns or not named or any(map(_NUMBER.match, others)) or any(map(verdict_on, others)):
+    if not columns or not named or any(map(_NUMBER.match, others)) or any(map(_says_failed, others)):
         return []
     rows = dict(_rows(lines, index + 1, len(titles)))
     # `Kernel  FAILED` is a verdict, unless numbers stand under it. In `Test  Passed  Failed` every title is known.

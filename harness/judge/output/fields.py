@@ -48,7 +48,10 @@ _NAMES_IDENTIFIER = lazy_regex(
     r"(?i)(?:\bp?pid|\bprocess[ _]?id|\bjob[ _]?id|\bserial(?: number| no))\W{0,4}$|^==$|\bpci.{0,40}\bid\b[\s\d:=/]*$"
 )
 _MAY_NAME_IDENTIFIER = lazy_regex("[iI][dD]|erial|^==")
-_NAMES_EPOCH = lazy_regex(r"(?i)(?:timestamp|epoch|seed\D{0,20}|(?:unix|start|current) time)\W{0,4}$")
+_NAMES_EPOCH = lazy_regex(
+    r"(?i)(?:timestamp|epoch|unix|seed\D{0,20}|(?:start|end|current)[ _]?time)"
+    r"(?:[ _(]*(?:m?s|sec\w*|milli\w*|time))?\W{0,4}$"
+)
 
 
 class Field(NamedTuple):

@@ -13,7 +13,9 @@ _REACH = 80
 _LONGEST_ROW = 1000
 
 _BRACKETED = lazy_regex(r"[(\[](?:in )?([^()\[\]]{1,30}?)\.?[)\]]")
-_LAST_WORDS = lazy_regex(r"(?:^|[\s_,(\"'.])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"']*$)")
+_LAST_WORDS = lazy_regex(r"(?:^|[\s_,(\"'.])([^\W\d_]+(?:(?:/| per |_per_)[^\W\d_]+)?|%)(?=[\s:=\"'\[{]*$)")
+_OPENS_A_LIST = lazy_regex(r"[:=][\s\[{]*$")
+_LIST_GAP = lazy_regex(r"[\s,;]+")
 _PLUS_MINUS = lazy_regex(r"\s*\(?(?:±|\+/?-)\s*")
 _SERIES = lazy_regex(r" ?/ ?|-|–|\.\.")
 _SPREAD = lazy_regex(r"(?i)(?:±|\+/?-|\b(?:std\.? ?(?:dev\w*)?|sd|sigma|deviation|variance|jitter|noise|cv)\b|σ)\W*$")
@@ -98,7 +100,10 @@ def _unit_in_caption(caption: str) -> Unit | None:
     if _COLUMN_GAP.search(caption.strip().replace(", ", " ")):
         return None
     units = {unit_named(name) for name in _CAPTION_UNIT.findall(caption) if name != "s" or "ime" in caption} - {None}
-    unit = units.pop() if len(units) == 1 else None
+    return _if_timed(units.pop()) if len(units) == 1 else None
+
+
+def _if_timed(unit: Unit | None) -> Unit | None:
     return unit if unit and unit.dimension in (Dimension.TIME, Dimension.RATE) else None
 
 
@@ -119,7 +124,7 @@ def contexts(line: ParsedLine, heading: str = "") -> list[Context]:
     shared = _unit_in_caption(caption)
     # A lone caption is not cut into titles, unless the row has a cell for each of its words.
     columns = _columns(text, titles, line.fields, by_position=not shared or caption != titles)
-    found = []
+    found, listed = [], None
     for index, field in enumerate(line.fields):
         begin = line.fields[index - 1].end if index else 0
         stop = line.fields[index + 1].start if index + 1 < len(line.fields) else len(text)
@@ -127,6 +132,12 @@ def contexts(line: ParsedLine, heading: str = "") -> list[Context]:
         title = columns.get(index, "")
         after = text[field.end : stop][:_REACH]
         named = unit_in_label(label) or unit_in_label(title) or _unit_in_a_cell(label, after, field, stop < len(text))
+        if _LIST_GAP.fullmatch(label) and index and field.whole == line.fields[index - 1].whole:
+            # `GB/s: 880 600 820` gives its unit once.
+            is_item = not (after.lstrip()[:1].isalpha() or NAMES_A_RESULT.search(title))
+            named = named or (listed if is_item else None)
+        else:
+            listed = _if_timed(unit_in_label(label)) if _OPENS_A_LIST.search(label) else None
         if shared and not (
             named or field.whole or (title and caption == titles) or NAMES_A_RESULT.search(label + title)
         ):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.judge.judgement import Comparison
 from harness.judge.output import plain_text
 from harness.judge.output.description import Line, Mark, Span, measurement, span_kind, spans_of
-from harness.judge.output.failure_text import failure_lines, matches_any, verdict_on
+from harness.judge.output.failure_text import failure_lines, matches_any
 from harness.judge.output.keyed import NamedResults, ParsedRun
 from harness.judge.output.movement import has_band
 from harness.judge.output.rows import Excerpt, quote
@@ -25,7 +25,8 @@ def failures(run: ParsedRun, settings: CompareSettings) -> list[str]:
     stated = [
         each.shown
         for each in document.statements
-        if verdict_on(each.text) and not matches_any(settings.not_failures, run.lines[each.line])
+        if failure_lines([each.text], CompareSettings())
+        and not matches_any(settings.not_failures, run.lines[each.line])
     ]
     declared = [line for line in run.lines if matches_any(settings.failures, line)] if settings.failures else []
     own = [line for line in (*document.failures, *stated, *declared) if not matches_any(settings.not_failures, line)]

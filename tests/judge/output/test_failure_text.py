@@ -89,6 +89,19 @@ FAILURES = [
     "cat: in.bin: No such file or directory",
     "python3: can't open file 'a.py'",
     '"verified": false,',
+    "prefix sum incorrect!",
+    "the two histograms do not agree",
+    "The tiled kernel did not run correctly",
+    "Distances differ",
+    "Difference at index 12",
+    "Wrong cells beyond the error threshold of 0.5 percent: 96",
+    "y: relative=2.5e3 > rtol=0.01",
+    "Could not open weights.bin",
+    "No usable GPU found",
+    "FAILED: 0 of 8 correct",
+    "0 bytes FAILED",
+    "Mismatch at index: 0",
+    "Testing: FAIL",
     "",
 ][:-1]
 
@@ -171,6 +184,18 @@ HARMLESS = [
     "- Races can cause incorrect results",
     "Tensor cores: ✗ not supported",
     "wrote nan_test.txt",
+    "All tests passed (1 assertion in 1 test case)",
+    "Got 42, expected 42",
+    "total = 0.9999 (expected 1.0)",
+    "N: 1024, expected: 523776",
+    "Result: 310 GB/s, expected: 400 GB/s",
+    "Wrong cells beyond the error threshold of 0.5 percent: 0",
+    "0 systems converged and failed the residual check.",
+    "Count above threshold: 512",
+    "L2 cache misses: 4096",
+    "Error tolerance: 1e-5",
+    "Warning: could not open the cache, using default sizes",
+    "Not coalesced: Success!",
     "",
 ][:-1]
 
@@ -183,6 +208,11 @@ def test_a_failure_is_found(line):
 @pytest.mark.parametrize("line", HARMLESS)
 def test_harmless_wording_is_not_a_failure(line):
     assert failure_lines([line], CompareSettings()) == []
+
+
+@pytest.mark.parametrize("line", ["Got 41, expected 42", "total = 0.5 (expected 1.0)", "row 3: 7 != 9"])
+def test_values_that_disagree_fail_unless_the_program_accepts_them(line):
+    assert failure_lines(["Got 73, expected 73", line, f"{line}: PASS"], CompareSettings()) == [line]
 
 
 def test_settings_add_and_remove_wording():

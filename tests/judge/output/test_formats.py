@@ -282,3 +282,18 @@ def test_a_description_marks_the_timings_where_they_were_printed():
     row = describe([output(TABLE)], CompareSettings())[2]
     assert [span.text for span in row.spans if span.kind == "measurement"] == ["1.25"]
     assert [(each.label, each.unit, each.samples) for each in row.measurements] == [("tiled, n=64, time", "ms", [1.25])]
+
+
+@pytest.mark.parametrize("header", ["[==========] Running 2 tests from 1 test suite.\n", ""])
+def test_tests_that_an_environment_skipped_did_not_pass(header):
+    text = "env.cu:9: Skipped\n[==========] 2 tests from 1 test suite ran. (0 ms total)\n[  PASSED  ] 2 tests."
+    assert unchecked_in([output(header + text)], CompareSettings()) == ["skipped: 2 of the tests"]
+
+
+def test_a_benchmark_may_be_named_like_a_statistic():
+    def table(*names):
+        rows = [f"{name}   100 ns   100 ns   7" for name in names]
+        return list(read_document(["Benchmark   Time   CPU   Iterations", *rows]).results)
+
+    assert table("row_mean", "row_stddev") == ["row_mean", "row_stddev"]
+    assert table("row_mean", "row_median", "row_stddev") == ["row_mean", "row_median"]

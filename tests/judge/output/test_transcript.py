@@ -377,3 +377,19 @@ def test_a_colour_does_not_part_a_number_from_its_unit(template):
     assert unchecked_in(runs(template, 1), DEFAULTS) == []
     [move] = compare(runs(template, 1), runs(template, 2, slow=1.6)).moves
     assert " ms → " in str(move)
+
+
+@pytest.mark.parametrize("template", ["64 | GB/s:   {g:.0f}   {g:.0f}", "step_ms: [{k:.1f},{k:.1f},{k:.1f}]"])
+def test_a_unit_before_a_list_is_for_all_of_it(template):
+    assert verdict(runs(template, 1, count=1), runs(template, 2, count=1)) == "same"
+    assert verdict(runs(template, 1), runs(template, 2, slow=2.5)) == "drift"
+
+
+@pytest.mark.parametrize("template", ["ms: 1.25, {} items", "ms: 1.25 {}", "ms: 12 sum {}"])
+def test_a_count_after_a_time_is_not_in_its_list(template):
+    assert verdict(each(template.format(1000)), each(template.format(1001))) == "changed"
+
+
+@pytest.mark.parametrize("label", ["epoch_s", "unix_time", "timestamp (s)", "start_time"])
+def test_a_labelled_unix_time_is_no_fact(label):
+    assert verdict(each(f"{label}: 1770000061"), each(f"{label}: 1770000122")) == "same"

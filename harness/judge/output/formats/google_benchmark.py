@@ -19,7 +19,7 @@ _TIME = r"([\d.e+]+ [mun]?s)"
 _ROW = lazy_regex(rf"(\S.*?) ++{_TIME} +{_TIME} +\d+(?= |$)")
 _ENDED_EARLY = lazy_regex(r"(\S.*?) ++(ERROR OCCURRED|SKIPPED): ")
 # These describe the noise, or are fitted to the timings.
-_STATISTIC = lazy_regex(r"_(?:stddev|cv|BigO|RMS)(?: |$)")
+_STATISTIC = lazy_regex(r"(.+?)_(?:stddev|cv|(BigO|RMS))(?: |$)")
 _BOOKKEEPING = lazy_regex(
     r"name|run_(?:name|type)|\w+_index|repetitions|threads|iterations|time_unit|aggregate_\w+|error_\w+|skip\w+"
 )
@@ -46,7 +46,7 @@ def _read_row(document: Document, at: int, counters: Sequence[str]) -> bool:
     line = document.lines[at]
     if match := _ENDED_EARLY.match(line):
         _end_early(document, match[1], at, None if match[2] == "SKIPPED" else line)
-    elif _STATISTIC.search(line):
+    elif _is_statistic(document, line, None):
         pass
     elif match := _ROW.match(line):
         result = document.add_test(match[1], "measured", at)
@@ -59,6 +59,13 @@ def _read_row(document: Document, at: int, counters: Sequence[str]) -> bool:
     else:
         return False
     return True
+
+
+def _is_statistic(document: Document, name: str, run_type: str | None) -> bool:
+    """A benchmark may be called `column_stddev`. Outside JSON, only a median before it shows that it is not."""
+    if not (match := _STATISTIC.match(name)):
+        return False
+    return run_type == "aggregate" if run_type else bool(match[2]) or f"{match[1]}_median" in document.results
 
 
 def _end_early(document: Document, name: str, line: int, failure: str | None) -> None:
@@ -90,7 +97,7 @@ def add_record(document: Document, record: Mapping[str, Scalar]) -> None:
         _end_early(document, name, line, f"{name}: {texts.get('error_message', 'an error occurred')}")
     elif texts.get("skipped") == "true":
         _end_early(document, name, line, None)
-    elif not _STATISTIC.search(name):
+    elif not _is_statistic(document, name, texts.get("run_type")):
         result = document.add_test(name, "measured", line)
         for key, cell in record.items():
             if key in ("real_time", "cpu_time"):

@@ -41,6 +41,9 @@ def read_gtest(document: Document) -> bool:
             totals[word] += int(counted[1])
     _end_unfinished(document, running)
     if len(document.results) == before:
+        # GTEST_SKIP in a global environment runs no test, and GoogleTest then counts them all as passed.
+        if not totals["SKIPPED"] and any(line.endswith(": Skipped") for line in lines):
+            totals = {"PASSED": 0, "SKIPPED": totals["PASSED"]}
         document.add_totals("the tests", marks[-1][0], totals["PASSED"], totals["SKIPPED"])
         # With --gtest_brief, what the tests print has no marks around it.
         start = next((at + 1 for at, line in enumerate(lines) if line.startswith("Running main() ")), marks[0][0])
