@@ -36,7 +36,7 @@ ONLY_PARSED = {
     "the network, or the user's cache": r"toolkit (?!list)",
     "a compiler's output": r"--between|--kernel| fix",
     "a history with a project file": r"against| bisect ",
-    "this repository": r"nox -s (check|full|bench)",
+    "this repository": r"nox -s (check|full|bench)| grade ",
 }
 
 

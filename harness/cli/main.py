@@ -23,6 +23,7 @@ COMMANDS = {
     "diff": ("diff", "show what the last verify found, or compare stored evidence"),
     "accept": ("accept", "store the results of the last verify as the new baselines"),
     "bisect": ("bisect", "find the first commit that made a case worse"),
+    "grade": ("grade", "check students' answers against a case, which is the solution"),
     "list": ("list_cells", "list the cells: each case with its targets and toolkits"),
     "doctor": ("doctor", "show what this machine can do, and how to fix what is missing"),
     "prune": ("prune", "remove the evidence of cases that no longer exist"),

@@ -237,6 +237,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     buffers: BufferSettings | None = BufferSettings()
     profile: ProfileSettings | None = None
     sanitize: tuple[SanitizerName, ...] = ()
+    answer: tuple[str, ...] = ()
 
     @property
     def kernel_band(self) -> float | None:

@@ -51,7 +51,7 @@ def _dumps(launch: Launch, so_far: Evidence, sizes: Collection[int]) -> Iterator
     """The files that are whole, by the digests of what they hold."""
     fill = NO_FILL if so_far.buffers and so_far.buffers.unfilled else ZERO
     with digested_run(launch, so_far, fill, sizes) as (run, folder):
-        files = ((result, folder / name) for result, name in zip(run.record.results, run.dumps, strict=True) if name)
+        files = ((result, folder / name) for result, name in run.pieces if name)
         yield {
             each.contents.digest: path for each, path in files if path.is_file() and path.stat().st_size == each.bytes
         }

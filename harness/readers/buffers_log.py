@@ -39,8 +39,8 @@ class BuffersRun(NamedTuple):
     copied_bytes: int
     # Why this is not all that the program computed.
     gap: str | None
-    # For each result that is a single buffer: the name of the file that holds its data, if that was asked for.
-    dumps: list[str | None]
+    # The results before any were added up, each with the name of the file that holds its data, if that was asked for.
+    pieces: list[tuple[GpuResult, str | None]]
 
 
 def read_buffers_logs(logs: Mapping[str, str], opcodes: Opcodes) -> BuffersRun:
@@ -53,24 +53,28 @@ def read_buffers_logs(logs: Mapping[str, str], opcodes: Opcodes) -> BuffersRun:
     found = [each for process in processes for each in process.results]
     # What stays on the GPU may be scratch, so it counts only if nothing leaves.
     found = [each for each in found if each[0].origin != "held"] or found
-    results = _bounded(found)
+    pieces = _numbered(found)
     record = Buffers(
         runs=1,
-        results=[result for result, _ in results],
+        results=_bounded([result for result, _ in pieces]),
         launches=_numbered_once([launch for process in processes for launch in process.launches]),
         unseen=sorted({_UNSEEN.get(word, word) for process in processes for word in process.unseen}),
     )
-    return BuffersRun(record, sum(process.copied for process in processes), None, [dump for _, dump in results])
+    return BuffersRun(record, sum(process.copied for process in processes), None, pieces)
 
 
 _Found = tuple[GpuResult, str | None]
 
 
-def _bounded(found: Sequence[_Found]) -> list[_Found]:
+def _numbered(found: Sequence[_Found]) -> list[_Found]:
     numbered, counts = [], Counter[str]()
     for result, dump in found:
         numbered.append((replace(result, number=counts[result.origin] + 1), dump))
         counts[result.origin] += result.parts
+    return numbered
+
+
+def _bounded(numbered: list[GpuResult]) -> list[GpuResult]:
     if len(numbered) <= _SEPARATE_RESULTS + _GROUPS:
         return numbered
     for key in (
@@ -79,11 +83,11 @@ def _bounded(found: Sequence[_Found]) -> list[_Found]:
         lambda each: (each.origin, each.contents.type),
     ):
         groups = defaultdict(list)
-        for result, _ in numbered[_SEPARATE_RESULTS:]:
+        for result in numbered[_SEPARATE_RESULTS:]:
             groups[key(result)].append(result)
         if len(groups) <= _GROUPS:
             break
-    return numbered[:_SEPARATE_RESULTS] + [(_as_one(group), None) for group in groups.values()]
+    return numbered[:_SEPARATE_RESULTS] + [_as_one(group) for group in groups.values()]
 
 
 def _as_one(group: Sequence[GpuResult]) -> GpuResult:

@@ -138,7 +138,9 @@ void dump_if_wanted(int slot, struct Region region, CUstream stream) {
     const char *sizes = getenv("CUDA_EVIDENCE_DUMP");
     char wanted[32], *path;
     snprintf(wanted, sizeof wanted, ",%" PRIu64 ",", region.bytes);
-    if (!sizes || !strstr(sizes, wanted) || (!has_file[slot] && dumped + region.bytes > MOST_DUMPED)) return;
+    /* The size 0 stands for every size. */
+    if (!sizes || !(strstr(sizes, wanted) || strstr(sizes, ",0,"))) return;
+    if (!has_file[slot] && dumped + region.bytes > MOST_DUMPED) return;
     dumped += has_file[slot] ? 0 : region.bytes;
     has_file[slot] = 1;
     char *data = must_have(malloc(region.bytes));

@@ -1,0 +1,131 @@
+"""`grade` on cases that need no GPU, in a real container."""
+
+import csv
+import os
+import socket
+
+import pytest
+
+from harness.files import cache_folder
+
+SECRET = "secret_of_the_solution"
+SHELL = '[case.sum]\ncommand = ["bash", "sum.sh"]\ngpu = false\nsamples = 2\ntimeout = 5\n'
+COMPILED = 'toolkits = ["13.0"]\n[case.sum]\ngpu = false\nsamples = 1\n'
+PROGRAM = '#include <stdio.h>\n#include "size.h"\nint main() { printf("sum %d\\n", N * (N + 1) / 2); }\n'
+
+
+@pytest.fixture
+def grade(project, docker_engine):
+    project.write("harness.toml", SHELL)
+    project.write("sum.sh", f"# {SECRET}\necho sum 5050")
+
+    def run(answers, *args):
+        for name, text in answers.items():
+            project.write(f"class/{name}", text)
+        paths = sorted((project.root / "class").iterdir())
+        run.outcome = project.run(
+            "grade", "sum", *paths, "--feedback", "pages", "--json", "-", *args, env=docker_engine
+        )
+        run.pages = {path.name: path.read_text(encoding="utf-8") for path in project.root.glob("pages/*")}
+        assert SECRET not in "".join(run.pages.values())
+        run.rows = {row["name"]: row for row in run.outcome.json["submissions"]} if run.outcome.stdout else {}
+        return {name: row["correct"] for name, row in run.rows.items()}
+
+    return run
+
+
+def test_a_hang_a_crash_or_a_flood_costs_one_row(grade, project):
+    project.replace("harness.toml", "timeout = 5", "timeout = 3")
+    wrong = {"crash": "echo sum 5050; kill -SEGV $$", "flood": "yes", "hang": "sleep 99", "liar": "echo PASSED"}
+    wrong |= {"off": "echo sum 5049", "silent": ""}
+    assert grade(wrong | {"right": "echo sum 5050; echo debugging >&2"}) == dict.fromkeys(wrong, False) | {
+        "right": True
+    }
+    assert grade.outcome.status == 0
+    assert "timeout of 3 s" in grade.pages["hang.txt"] and "SIGSEGV" in grade.pages["crash.txt"]
+    assert "5050" in str(grade.rows["off"]["findings"]) and "5050" not in grade.pages["off.txt"]
+
+
+def test_printed_words_alone_prove_nothing(grade, project):
+    assert (grade({"a": "echo The total is 5,050."}), grade.outcome.status) == ({"a": None}, 3)
+    project.write("sum.sh", "echo PASSED")
+    assert grade({"a": "echo PASSED"}) == {"a": None}
+
+
+def test_a_run_sees_no_network_solution_cache_or_other_submission(grade, project):
+    project.write("harness.toml", SHELL + 'data = ["."]')
+    project.write("evidence/sum/transcript.txt", SECRET)
+    project.write("input.txt", "sum 5050\n")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"(exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}) && exit 1"
+        search = f"grep -rqs 'secret_of_the_[s]olution' . /tmp '{project.root}' '{cache_folder()}/work' && exit 2"
+        cache = f"test -e '{cache_folder()}/builds' && exit 3"
+        answers = {
+            "a": f"echo {SECRET} > /tmp/left; echo sum 5050",
+            "b": f"{connect}\n{search}\n{cache}\ncat input.txt",
+        }
+        assert grade(answers) == {"a": True, "b": True}
+        # The same script does reach the server from the host.
+        project.write("class/a", "echo sum 5050")
+        assert grade({}, "--runner", "host") == {"a": True, "b": False}
+        assert "status 1" in grade.pages["b.txt"]
+
+
+def test_links_lead_nowhere(grade, project):
+    project.write("harness.toml", SHELL + 'outputs = ["out/sum.txt"]')
+    write = "mkdir out; echo 5050 > out/sum.txt"
+    project.write("sum.sh", write)
+    project.write("expected/sum.txt", "5050\n")
+    project.write("class/inside/notes.txt", "")
+    (project.root / "class/inside/sum.sh").symlink_to(project.root / "sum.sh")
+    (project.root / "class/file").symlink_to(project.root / "sum.sh")
+    (project.root / "class/folder").symlink_to(project.root)
+    os.mkfifo(project.root / "class/pipe")
+    marks = grade({"made": f"ln -s '{project.root}/expected' out", "right/mine.sh": f"{write}; echo other words"})
+    assert marks == dict.fromkeys(["inside", "file", "folder", "pipe", "made"], False) | {"right": True}
+
+
+def test_a_build_gets_the_helpers_and_nothing_of_the_solution(grade, project):
+    project.write("harness.toml", COMPILED + 'sources = ["sum.cpp"]')
+    project.write("size.h", "#define N 100")
+    project.write("solution.h", f"// {SECRET}\n{PROGRAM}")
+    solution = project.write("sum.cpp", f'#include "solution.h" // {SECRET}')
+    answers = {
+        "absolute.cpp": f'#include "{solution}"',
+        "header.cpp": '#include "solution.h"',
+        "other.cpp": f'#include "{project.root}/class/right/main.cpp"',
+        "right/main.cpp": '#include <stdio.h>\nint sum();\nint main() { printf("sum %d\\n", sum()); }',
+        "right/more.cpp": '#include "size.h"\nint sum() { return N * 101 / 2; }',
+    }
+    assert grade(answers) == {"absolute.cpp": False, "header.cpp": None, "other.cpp": False, "right": True}
+    assert [grade.rows[name]["builds"] for name in ("absolute.cpp", "other.cpp", "right")] == [False, False, True]
+    assert "No such file" in grade.pages["absolute.cpp.txt"]
+
+
+def test_the_teachers_driver_cannot_be_replaced_and_claims_are_marked_apart(grade, project):
+    claims = 'values.steps = "steps"\nclaims."few steps" = "steps < 10"\ncompare.ignore = ["steps"]\n'
+    project.write("harness.toml", SHELL + claims + 'data = ["f.sh"]\nanswer = ["f.sh"]')
+    project.write("sum.sh", '. ./f.sh; echo "sum $sum"; echo "steps $steps"')
+    project.write("f.sh", "sum=5050 steps=1")
+    answers = {"cheat/sum.sh": "echo sum 5050", "cheat/f.sh": "sum=1 steps=1", "slow.sh": "sum=5050 steps=100"}
+    assert grade(answers) == {"cheat": False, "slow.sh": True}
+    assert 'claim "few steps": broken' in grade.pages["slow.sh.txt"]
+
+
+def test_students_text_stays_text(grade, project):
+    name = "=cmd|\x1b[2J\nbob  yes"
+    grade({name: r"printf '\033[2JFAILED\n'", "a b": "echo sum 5050", "a_b": ""}, "--csv", "marks.csv")
+    text = (project.root / "marks.csv").read_text(encoding="utf-8")
+    rows = list(csv.reader(text.splitlines()))
+    assert [row[0][:5] for row in rows[1:]] == ["'=cmd", "a b", "a_b"] and len(grade.pages) == 3
+    assert "\x1b" not in text + grade.outcome.stderr + "".join(grade.pages.values())
+    assert name in grade.rows and "\nbob" not in grade.outcome.stderr
+
+
+def test_nothing_runs_on_the_host_unless_that_is_asked_for(project, tmp_path):
+    project.write("harness.toml", SHELL)
+    project.write("sum.sh", "echo sum 5050")
+    project.write("answer.sh", f"touch '{tmp_path}/ran'")
+    outcome = project.run("grade", "sum", "answer.sh", env={"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"})
+    assert (outcome.status, "--runner host" in outcome.text, (tmp_path / "ran").exists()) == (3, True, False)
+    assert project.run("grade", "sum", "absent.sh").status == 2
