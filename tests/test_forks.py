@@ -20,6 +20,7 @@ STARTS = {
     "list": ("", 0, "1 cell"),
     "doctor": ("", 0, "no Docker engine"),
     "prune": ("", 0, "all evidence belongs to a case"),
+    "rename": ("sum total", 0, "renamed sum to total"),
     "pack": ("-o sum.bundle", 0, "wrote sum.bundle"),
     "compare": ("--baseline sum.txt --candidate sum.txt", 0, "SAME"),
     "read": ("profile.csv", 0, "launch__grid_size"),

@@ -10,11 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.evidence.codec import FILE_NAMES, TRANSCRIPT, decode_cell, encode_record, transcript_of
-from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, state_folder
+from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, read_text, state_folder
 from harness.model.records import Evidence, Run, StageRecord
 from harness.model.verdicts import Stage
-from harness.text import is_utf_8, lazy_regex
+from harness.text import is_utf_8, lazy_regex, split_lines
 
+# In a renamed case's folder, so that `history` can follow it.
+FORMER_NAMES = "former-names.txt"
 _IMPORTED = lazy_regex(rb'"imported":\s*true')
 _READ_ATTEMPTS = 5
 _AT_FDCWD = -100
@@ -68,7 +70,7 @@ class EvidenceStore:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Keeps other writers out. `update` and `remove_case` are called within it."""
+        """Keeps other writers out. Every method that writes is called within it."""
         from filelock import FileLock
 
         with FileLock(state_folder(self.root) / "evidence.lock"):
@@ -92,11 +94,38 @@ class EvidenceStore:
                 _put(draft / TRANSCRIPT, transcript_of(record).encode() if isinstance(record, Run) else None)
         _swap_in(draft, folder, aside)
 
-    def remove_case(self, name: str) -> None:
-        draft = self._draft()
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).rename(draft)
+    def remove(self, key: str) -> None:
+        """Only the files that the harness wrote. Raises UsageError if they do not read as such, and removes none."""
+        folder, evidence = self.folder / key, self.read(key)
+        for name in [*[TRANSCRIPT] * bool(evidence.run), *(f"{stage}.json" for stage in evidence.records())]:
+            (folder / name).unlink(missing_ok=True)
+        self._remove_empty(folder)
+
+    def former_names(self, case: str) -> list[str]:
+        """Oldest first."""
+        path = self.folder / case / FORMER_NAMES
+        return split_lines(read_text(path)) if path.is_file() else []
+
+    def rename_case(self, old: str, new: str) -> None:
+        """What the new name has recorded already stays, and the old files of those stages stay where they were."""
+        source, folder, names = self.folder / old, self.folder / new, [*self.former_names(old), old]
+        (source / FORMER_NAMES).unlink(missing_ok=True)
+        if not folder.exists() or folder.samefile(source):
+            source.rename(folder)
+        for path in sorted(source.rglob("*")):
+            if not os.path.lexists(moved := folder / path.relative_to(source)) and os.path.lexists(path):
+                path.rename(moved)
+                self._remove_empty(path.parent)
+        (folder / FORMER_NAMES).write_bytes("".join(f"{name}\n" for name in names).encode())
+
+    def _remove_empty(self, folder: Path) -> None:
+        """With each folder above it that is then empty, up to the case's."""
+        with suppress(OSError):
+            while folder != self.folder:
+                if folder.parent == self.folder and [path.name for path in folder.iterdir()] == [FORMER_NAMES]:
+                    (folder / FORMER_NAMES).unlink()
+                folder.rmdir()
+                folder = folder.parent
 
     def _settle(self) -> None:
         """Put back a cell whose swap was cut short between its two renames, and clear the drafts away."""

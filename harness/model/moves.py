@@ -7,8 +7,8 @@ from collections.abc import Collection
 from harness.model.records import Inputs
 from harness.text import lazy_regex
 
-# In a shell's quotes, in JSON's, or bare. The options that are joined to a path are words of their own.
-_WORD = lazy_regex(r"""(?<=')[^']+(?=')|(?<=")[^"]+(?=")|(?<!\S)-[IL]|[^\s'"=]+""")
+# In a shell's quotes, in JSON's, or bare.
+_WORD = lazy_regex(r"""(?<=')[^']+(?=')|(?<=")[^"]+(?=")|[^\s'"=]+""")
 _Step = tuple[tuple[str, ...], tuple[str, ...]]
 
 
@@ -44,7 +44,7 @@ def after_moves(before: Inputs, now: Inputs) -> Inputs:
 
 def _only_follows(old: str, new: str, steps: Collection[_Step]) -> bool:
     """Whether the texts differ only in paths, each of which changed as a moved file's did."""
-    was, words = _WORD.findall(old), _WORD.findall(new)
+    was, words = (_WORD.findall(re.sub(r"(?<![^\s'])-[IL]", "", text)) for text in (old, new))
     if _step(old, new) in steps:
         return True
     return len(was) == len(words) and all(a == b or _step(a, b) in steps for a, b in zip(was, words, strict=True))

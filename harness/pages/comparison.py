@@ -52,7 +52,7 @@ def _labels(shown: Sequence[Recorded]) -> dict[str, list[str]]:
     columns = {
         "Case": [code(unquote(cell.case.name.rpartition("@")[2]) if is_sweep else cell.case.name) for cell in cells],
         "GPU": [plain(cell.target.gpu or cell.target.name) if cell.target else NOTHING for cell in cells],
-        "Toolkit": [plain(cell.toolkit.name) if cell.toolkit else NOTHING for cell in cells],
+        "Toolkit": [plain(cell.title.rpartition(" · ")[2]) if cell.toolkit else NOTHING for cell in cells],
     }
     if len({each.cell.toolkit for each in shown if each.evidence.records()}) < 2:
         del columns["Toolkit"]
@@ -83,5 +83,5 @@ def _caption(shown: Sequence[Recorded], stages: Collection[Stage]) -> list[str]:
     made = [record.provenance for each in shown for record in each.evidence.only(stages).records().values()]
     gpus = in_words(list(dict.fromkeys(each.gpu.product for each in made if each.gpu)))
     versions = in_words(list(dict.fromkeys(each.cuda for each in made if each.cuda)))
-    words = ["Medians from the recorded runs", gpus and f"on {gpus}", versions and f"with CUDA {versions}"]
-    return [f"*{plain(' '.join(filter(None, words)))}.*"]
+    words = ["Medians from the evidence", gpus and f"run on {gpus}", versions and f"with CUDA {versions}"]
+    return [f"*{plain(', '.join(filter(None, words)))}.*"]

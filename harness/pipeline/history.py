@@ -3,11 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.evidence.git import case_at, commits_of, is_shallow
-from harness.evidence.store import EvidenceStore
+from harness.evidence.git import case_at, commits_of, git, is_shallow
+from harness.evidence.store import FORMER_NAMES, EvidenceStore
+from harness.files import EVIDENCE_FOLDER
 from harness.judge.stages import numbers_of
 from harness.model.history import Commit, History, Recording, SeriesKey
 from harness.model.numbers import Number
@@ -17,6 +21,7 @@ from harness.model.settings import CaseSettings
 from harness.model.verdicts import NUMBER_KINDS
 from harness.pipeline.export import axes_of
 from harness.project.load import Project
+from harness.text import decode_output, split_lines
 
 
 class Snapshot(NamedTuple):
@@ -54,13 +59,29 @@ def history_of(project: Project, case: str, name: str) -> History:
 
 
 def _snapshots(project: Project, case: str, notes: list[str]) -> Iterator[Snapshot]:
-    for commit in commits_of(project.root, case):
+    store = EvidenceStore(project.root)
+    for commit, name in _commits(project.root, [*store.former_names(case), case]):
         try:
-            yield Snapshot(commit, case_at(project.root, commit.hash, case))
+            cells = case_at(project.root, commit.hash, name)
+            yield Snapshot(commit, {case + key.removeprefix(name): evidence for key, evidence in cells.items()})
         except UsageError as error:
             notes.append(f"commit {commit.short} is left out: {error.cause}")
-    store = EvidenceStore(project.root)
     yield Snapshot(None, {key: store.read(key) for key in store.keys() if axes_of(key)[0] == case})  # noqa: SIM118
+
+
+def _commits(root: Path, names: Sequence[str]) -> list[tuple[Commit, str]]:
+    """Each with the name that the case had then. Other cases may have had those names, before it or since."""
+    found: list[tuple[Commit, str]] = []
+    for index, name in reversed(list(enumerate(names))):
+        commits = takewhile(lambda commit: commit not in dict(found), commits_of(root, name))
+        found[:0] = [(each, name) for each in commits if not index or _former_names(root, each, name) == names[:index]]
+    return found
+
+
+def _former_names(root: Path, commit: Commit, case: str) -> list[str]:
+    with suppress(UsageError):
+        return split_lines(decode_output(git(root, "show", f"{commit.hash}:./{EVIDENCE_FOLDER}/{case}/{FORMER_NAMES}")))
+    return []
 
 
 def _recordings(snapshots: Sequence[Snapshot], kind: str) -> Iterator[tuple[int, str, Evidence, StageRecord]]:

@@ -18,6 +18,7 @@ from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inputs, Provenance, StageRecord
 from harness.model.verdicts import Stage
 from harness.model.versions import parse_version
+from harness.pipeline.orphans import orphan_notes
 from harness.project.load import Project
 from harness.project.selection import unplanned_cases
 from harness.stages.building.builders import builder_for
@@ -122,9 +123,7 @@ def _change_to(driver: str, recorded: Provenance) -> str | None:
 
 
 def project_notes(project: Project) -> list[str]:
-    notes = []
-    if orphans := EvidenceStore(project.root).orphans(project.cases):
-        notes.append(f"evidence/ holds {in_words(orphans)}, which no case names; remove with: cuda-evidence prune")
+    notes = orphan_notes(project)
     if unplanned := unplanned_cases(project):
         notes.append(f"nothing checks {in_words(unplanned)}, because no declared toolkit and target apply")
     return notes

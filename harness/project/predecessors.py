@@ -1,7 +1,9 @@
 """Which cell of an earlier revision is which of today's, through renamed cases and replaced toolkits."""
 
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from itertools import product
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +14,15 @@ from harness.project.load import Project
 
 _LEAST_SHARED = 0.5
 _LARGEST_SOURCE = 1 << 20
+
+
+class Traits(NamedTuple):
+    """What a case is known by under another name. `contents` are its lines, or for evidence its files' hashes."""
+
+    settings: object
+    program: object
+    args: object
+    contents: Set[object]
 
 
 class Predecessors:
@@ -36,29 +47,32 @@ class Predecessors:
 
 
 def _renamed(project: Project, earlier: Project) -> dict[str, Case]:
-    """The likeliest pairs first: equal settings, then the same program, then one that shares most of its lines."""
-    gone = {name: _lines(earlier, case) for name, case in earlier.cases.items() if name not in project.cases}
-    come = {name: _lines(project, case) for name, case in project.cases.items() if gone and name not in earlier.cases}
+    gone = {name: _traits(earlier, case) for name, case in earlier.cases.items() if name not in project.cases}
+    come = {name: _traits(project, case) for name, case in project.cases.items() if gone and name not in earlier.cases}
+    return {new: earlier.cases[old] for old, new in likeliest_pairs(gone, come).items()}
+
+
+def likeliest_pairs(
+    gone: Mapping[str, Traits], come: Mapping[str, Traits], may_pair: Callable[[str, str], bool] = lambda *_: True
+) -> dict[str, str]:
+    """New names by old. First come equal settings, then the same program, then one that shares most of its contents."""
     ranked = []
-    for a, b in product(gone, come):
-        old, new = earlier.cases[a], project.cases[b]
-        shared = len(gone[a] & come[b]) / max(len(gone[a] | come[b]), 1)
-        if (same := _program(old) == _program(new)) or shared >= _LEAST_SHARED:
-            ranked.append(((replace(old, name=b) == new, same, old.args == new.args, shared), a, b))
+    for (a, old), (b, new) in product(gone.items(), come.items()):
+        shared = len(old.contents & new.contents) / max(len(old.contents | new.contents), 1)
+        if ((same := old.program == new.program) or shared >= _LEAST_SHARED) and may_pair(a, b):
+            alike = a == b, a.partition("@")[2] == b.partition("@")[2]
+            ranked.append(((old.settings == new.settings, same, old.args == new.args, shared, alike), a, b))
     pairs: dict[str, str] = {}
     for _, a, b in sorted(ranked, reverse=True):
-        if b not in pairs and a not in pairs.values():
-            pairs[b] = a
-    return {b: earlier.cases[a] for b, a in pairs.items()}
+        if a not in pairs and b not in pairs.values():
+            pairs[a] = b
+    return pairs
 
 
-def _program(case: Case) -> object:
-    return case.folder, case.sources, case.command, case.build, case.notebook
-
-
-def _lines(project: Project, case: Case) -> set[bytes]:
+def _traits(project: Project, case: Case) -> Traits:
     lines: set[bytes] = set()
     for name in (*case.sources, *case.command[1:]):
         with suppress(OSError), (project.root / case.folder / name).open("rb") as source:
             lines.update(source.read(_LARGEST_SOURCE).splitlines())
-    return lines
+    program = case.folder, case.sources, case.command, case.build, case.notebook
+    return Traits(replace(case, name=""), program, case.args, lines)

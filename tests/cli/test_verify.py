@@ -213,7 +213,8 @@ def test_output_files_stdin_and_environment(project):
 def test_evidence_of_a_deleted_case_is_reported_and_pruned(project, demo):
     demo("echo sum 42")
     project.replace("harness.toml", "case.demo", "case.other")
-    assert "evidence/ holds demo" in project.run("record").stdout
+    assert "cuda-evidence rename demo other" in project.run("record").stdout
+    assert "evidence/ holds demo" in project.run("verify").stdout
     assert project.run("prune", "--dry-run", "--json", "-").json["cases"] == ["demo"]
     assert project.run("prune").status == 0
     assert {name.split("/")[0] for name in project.evidence()} == {"other"}

@@ -38,7 +38,7 @@ def shown(project, request, page="README.md"):
     return "\n".join(path.read_text(encoding="utf-8").split("\n")[2:-3])
 
 
-def store(project, case, *, target="t4", toolkit="13.0", runs=(), profiled=(), driver="580.65", build=None):
+def store(project, case, *, target="t4", toolkit="13.0", runs=(), profiled=(), driver="580.65", build=None, headers=()):
     """Evidence that fits the project's inputs, as a GPU that this machine lacks would have left it."""
     loaded = load_project(project.root)
     [cell] = plan(loaded, Selection([case], [toolkit], [target]))
@@ -53,7 +53,7 @@ def store(project, case, *, target="t4", toolkit="13.0", runs=(), profiled=(), d
     if profiled:
         records[Stage.PROFILE] = Profile(provenance=ran, kernels=list(profiled))
     sources = [f"{cell.case.folder}/{name}".removeprefix("./") for name in cell.case.sources]
-    built = build_inputs(loaded.root, cell, sources)
+    built = build_inputs(loaded.root, cell, [*sources, *headers])
     inputs = stage_inputs(loaded.root, cell, built, data_files(loaded.root, cell.case))
     for stage, record in records.items():
         record.inputs, record.fingerprint = inputs[stage], fingerprint(inputs[stage])

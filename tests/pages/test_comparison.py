@@ -20,7 +20,7 @@ def test_a_sweep_has_a_row_for_each_case_and_one_unit_for_each_value(sweep):
         "| `n=2` | 1,200 µs | 2,234,567 | 12 |",
         "| `n=4` | – | – | – |",
         "",
-        "*Medians from the recorded runs on Tesla T4 with CUDA 13.0.*",
+        "*Medians from the evidence, run on Tesla T4, with CUDA 13.0.*",
     ]
 
 

@@ -1,0 +1,100 @@
+"""Stored evidence that belongs to no cell: what was renamed, and what can be removed."""
+
+import shlex
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.evidence.store import EvidenceStore
+from harness.files import cache_folder
+from harness.model.cell import NO_AXIS, Cell
+from harness.model.records import Inputs
+from harness.model.settings import Case
+from harness.project.load import Project
+from harness.project.predecessors import Traits, likeliest_pairs
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES
+from harness.stages.building.builders import builder_for
+from harness.stages.building.mirror import BUILD_SCRIPT, project_files
+from harness.stages.inputs import build_inputs, data_files, run_inputs
+from harness.text import in_words
+
+
+def renamed_cases(project: Project) -> dict[str, str]:
+    """Today's name for each folder of evidence that looks like another case's, in an order that frees each name first.
+
+    Renumbering gives one lesson's name to the next, so evidence under a name that is still in use may be among them.
+    """
+    store = EvidenceStore(project.root)
+    if not store.orphans(project.cases):
+        return {}
+    stored, stages = {}, defaultdict(set)
+    for key in store.keys():  # noqa: SIM118
+        name, _, axes = key.partition("/")
+        with suppress(UsageError):
+            evidence = store.read(key)
+            stages[name].update((axes, stage) for stage in evidence.records())
+            if record := evidence.run or (None if name in stored else evidence.build):
+                stored[name] = _traits(record.inputs)
+    files = [name for name in project_files(project.root, cache_folder()) if _is_built_from(name)]
+    today = {}
+    for name, case in project.cases.items():
+        with suppress(UsageError):
+            today[name] = _traits(_inputs(project.root, case, files))
+    gone = {name: old for name, old in stored.items() if name not in today or old.contents - today[name].contents}
+
+    def may_pair(old: str, new: str) -> bool:
+        """Not if the new name has recorded all that the old one holds, or is another point of its sweep."""
+        is_needed = new in gone or bool(stages[old] - stages[new])
+        return old == new or (is_needed and old.partition("@")[0] != new.partition("@")[0])
+
+    pairs = {old: new for old, new in likeliest_pairs(gone, today, may_pair).items() if old != new}
+    ordered = {}
+    for old in pairs.keys() - pairs.values():
+        chain = [old]
+        while chain[-1] in pairs:
+            chain.append(pairs[chain[-1]])
+        ordered[old] = chain[-2::-1]
+    return {name: pairs[name] for old in sorted(ordered) for name in ordered[old]}
+
+
+def _is_built_from(name: str) -> bool:
+    return Path(name).suffix in SOURCE_AND_HEADER_SUFFIXES or bool(BUILD_SCRIPT.search(name))
+
+
+def _inputs(root: Path, case: Case, files: list[str]) -> Inputs:
+    builder = builder_for(case)
+    built = build_inputs(root, Cell(case, None, None), builder.may_compile(root, files)) if builder.compiles else None
+    return run_inputs(root, case, built, data_files(root, case))
+
+
+def _traits(inputs: Inputs) -> Traits:
+    options = [inputs.settings.get(key) for key in ("flags", "arguments", "environment")]
+    program, contents = sorted(inputs.files) or inputs.settings.get("command"), set(inputs.files.values())
+    return Traits((contents or program, options), program, options, contents)
+
+
+def dropped_cells(project: Project) -> list[str]:
+    """The keys of the stored cells whose case or toolkit the project no longer has."""
+    folders = {NO_AXIS, *(spec.folder for spec in project.toolkits)}
+    keys = EvidenceStore(project.root).keys()
+    return [key for key in keys if key.split("/")[0] not in project.cases or key.split("/")[2] not in folders]
+
+
+def rename_advice(renamed: dict[str, str]) -> list[str]:
+    """A sweep is renamed as a whole."""
+    is_whole = all(old.partition("@")[2] == new.partition("@")[2] for old, new in renamed.items())
+    pairs = dict.fromkeys(
+        tuple(name.partition("@")[0] for name in pair) if is_whole else pair for pair in renamed.items()
+    )
+    return [
+        f"{old} looks renamed to {new}; keep its evidence with: cuda-evidence rename {shlex.join((old, new))}"
+        for old, new in pairs
+    ]
+
+
+def orphan_notes(project: Project) -> list[str]:
+    renamed = renamed_cases(project)
+    rest = [name for name in EvidenceStore(project.root).orphans(project.cases) if name not in renamed]
+    removable = f"evidence/ holds {in_words(rest)}, which no case names; remove with: cuda-evidence prune"
+    return [*rename_advice(renamed), *([removable] if rest else [])]
