@@ -89,7 +89,9 @@ class Solution:
         )
         found, old, new = compare_runs(case, before, now), _steady_lines(case, before), _steady_lines(case, now)
         failures = [line for each in run.samples for line in failures_in([*each.stdout, *each.stderr], case.compare)]
-        if differences := [*found.changes, *(move for move in found.moves if not move.timed)]:
+        if is_printed and all(_SUCCESS.search(line) and not (self._is_driven or _numbers([line])) for line in old):
+            judgement.add(Verdict.INCOMPLETE, "the solution prints no steady result to compare with")
+        elif differences := [*found.changes, *(move for move in found.moves if not move.timed)]:
             if is_printed and not (found.unsteady or failures) and _is_reworded(old, new):
                 judgement.add(Verdict.INCOMPLETE, "it prints the solution's numbers, in other words")
             else:
@@ -98,8 +100,6 @@ class Solution:
                 judgement.add_difference(None, difference)
         elif failures:
             judgement.add(Verdict.INCOMPLETE, f"it reports a failure: {failures[0]}")
-        elif is_printed and all(_SUCCESS.search(line) and not (self._is_driven or _numbers([line])) for line in old):
-            judgement.add(Verdict.INCOMPLETE, "the solution prints no steady result to compare with")
         elif case.outputs and found.unchecked:
             judgement.add(Verdict.INCOMPLETE, "not all of the solution's output files can be compared")
         return judgement.findings
@@ -169,7 +169,7 @@ def _failures(result: CellResult) -> Iterator[Finding]:
     deciding = [*ENDING_STAGES, *[Stage.SANITIZE] * any(error.kernel for each in reports for error in each.errors)]
     for finding in (each for each in result.findings if each.verdict in (Verdict.FAILED, Verdict.INCOMPLETE)):
         counts = finding.stage in deciding or (finding.stage, finding.verdict) == (Stage.TRACE, Verdict.FAILED)
-        yield finding if counts else replace(finding, verdict=None)
+        yield finding if counts else Finding(stage=finding.stage, message=finding.message)
     if not result.ran and result.stages[Stage.RUN].verdict is Verdict.SKIPPED and result.verdict is not Verdict.FAILED:
         yield Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=result.stages[Stage.RUN].reason)
 
