@@ -14,6 +14,7 @@ from harness.evidence.store import EvidenceStore
 from harness.files import read_bytes
 from harness.pages.markers import find_regions
 from harness.pages.page import Page, read_pages, write_page
+from harness.pages.reference import Reference, StoredCells
 from harness.pages.refresh import page_names
 from harness.pipeline.orphans import renamed_cases
 from harness.project.cases import check_name
@@ -66,14 +67,17 @@ def _with_new_key(project: Project, file: str, old: str, new: str) -> Page:
 def _with_new_markers(project: Project, old: str, new: str) -> Iterator[Page]:
     for page in (page for name in page_names(project) for page in read_pages(project.root, name)):
         lines, path = list(page.lines), PurePosixPath(page.file)
+        # The page may have meant one of several cases only because they had one name.
+        is_namesake = old in (path.stem, path.parent.name) and not {old, new} <= project.cases.keys()
+        nearby = Reference(StoredCells(project), page.file, {}).nearby_cases() if is_namesake else []
+        is_implied = len(nearby) > 1 and any(case.name in (old, new) for case in nearby)
         for region in find_regions(page):
             marker = lines[region.line - 1]
             if named := region.options.get("case"):
                 renamed = re.sub(rf"(?<![^,]){re.escape(old)}(?![^,@])", lambda _: new, named)
                 option = rf"""case=(["']?){re.escape(named)}\1(?=\s|-->|\*/}}|$)"""
                 marker = re.sub(option, f"case={shlex.quote(renamed)}", marker) if renamed != named else marker
-            # The page meant the case because they had one name.
-            elif old in (path.stem, path.parent.name) and region.kind not in ("snippet", "grid", "compare", "value"):
+            elif is_implied and region.kind not in ("snippet", "grid", "compare", "value"):
                 marker = re.sub(r"evidence\s*:\s*\w+", rf"\g<0> case={shlex.quote(new)}", marker, count=1)
             lines[region.line - 1] = marker
         if lines != page.lines:

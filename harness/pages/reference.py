@@ -36,7 +36,8 @@ class Recorded:
     moves: Mapping[str, str]
 
     def at_todays_paths(self, text: str) -> str:
-        return re.sub(r"[\w./+-]+", lambda word: self.moves.get(word[0], word[0]), text)
+        names = "|".join(map(re.escape, self.moves))
+        return re.sub(rf"(?<![\w./-])(?:{names})(?![\w./-])", lambda old: self.moves[old[0]], text) if names else text
 
     def numbers(self, kind: str) -> list[Number]:
         return numbers_of(kind, self.evidence, self.cell.case)
@@ -66,7 +67,8 @@ class StoredCells:
             stale = stale_stages(self.project, cell, evidence) if evidence.records() else {}
             today = current_inputs(self.project, cell, evidence) if evidence.records() else {}
             pairs = ((record.inputs, today.get(stage, record.inputs)) for stage, record in evidence.records().items())
-            moves = {old: new for pair in pairs for old, new in moved_files(*pair).items()}
+            # What a notebook's cell writes is named like `lesson.ipynb:add.cu`.
+            moves = {a.partition(":")[0]: b.partition(":")[0] for pair in pairs for a, b in moved_files(*pair).items()}
             self._read[cell.key] = Recorded(cell, follow_moves(evidence, today), stale, moves)
         return self._read[cell.key]
 

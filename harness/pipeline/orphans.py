@@ -28,7 +28,8 @@ def renamed_cases(project: Project) -> dict[str, str]:
     store = EvidenceStore(project.root)
     if not store.orphans(project.cases):
         return {}
-    stored, stages = {}, defaultdict(set)
+    stored: dict[str, Traits] = {}
+    stages: dict[str, set[object]] = defaultdict(set)
     for key in store.keys():  # noqa: SIM118
         name, _, axes = key.partition("/")
         with suppress(UsageError):
@@ -49,13 +50,11 @@ def renamed_cases(project: Project) -> dict[str, str]:
         return old == new or (is_needed and old.partition("@")[0] != new.partition("@")[0])
 
     pairs = {old: new for old, new in likeliest_pairs(gone, today, may_pair).items() if old != new}
-    ordered = {}
-    for old in pairs.keys() - pairs.values():
-        chain = [old]
-        while chain[-1] in pairs:
-            chain.append(pairs[chain[-1]])
-        ordered[old] = chain[-2::-1]
-    return {name: pairs[name] for old in sorted(ordered) for name in ordered[old]}
+    ordered: list[str] = []
+    for name in sorted(pairs.keys() - pairs.values(), reverse=True):
+        while name in pairs:
+            ordered, name = [name, *ordered], pairs[name]
+    return {name: pairs[name] for name in ordered}
 
 
 def _is_built_from(name: str) -> bool:

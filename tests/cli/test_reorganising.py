@@ -92,6 +92,33 @@ def test_renumbered_lessons_keep_their_own_evidence_and_history(project):
         commit(project.root, "Renumber")
 
 
+def test_a_page_that_was_named_after_its_case_keeps_showing_it(project):
+    project.write("a.sh", "echo sum 1")
+    declare(project, one="a.sh", two="a.sh")
+    page = project.write("one.md", region("transcript"))
+    assert project.run("rename", "one", "first", "--json", "-").json["notes"] == []
+    assert "transcript case=first -->" in page.read_text("utf-8")
+
+
+def test_a_quoted_error_follows_its_file_and_is_outdated_by_a_comment(project):
+    script = '[case.a]\ncommand = ["sh", "{}/a.sh"]\ngpu = false\nsamples = 1\nexpect = {{ exit = 1 }}'
+    project.write("harness.toml", script.format("w1"))
+    project.write("w1/a.sh", 'echo "a.sh:$(grep -n [e]xit $0 | cut -d: -f1): no device"; exit 1')
+    project.write("README.md", region("transcript") + region("command"))
+    project.run("record")
+    (project.root / "w1").rename(project.root / "w2")
+    project.write("harness.toml", script.format("w2"))
+    refresh(project)
+    assert "sh w2/a.sh" in (project.root / "README.md").read_text("utf-8")
+    assert project.run("docs", "--check", "--strict").status == 0
+    project.replace("w2/a.sh", "echo", "# Week 2.\necho")
+    refresh(project)
+    assert project.run("docs", "--check").status == 1
+    project.run("record")
+    refresh(project)
+    assert project.run("docs", "--check", "--strict").status == 0
+
+
 def test_a_run_is_kept_though_the_new_name_has_recorded_its_build(project):
     project.write("a.cu", "int main() {}")
     project.write("harness.toml", 'targets = ["t4"]\n[case.old]\nsources = ["a.cu"]')
