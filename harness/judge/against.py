@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.judge import run
+from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
@@ -43,21 +44,40 @@ class PrintedTiming(NamedTuple):
 
 
 def timings_against(seen: Observation) -> list[Timing]:
-    before, now = seen.baseline.inspect, seen.observed.inspect
-    pairs = pair_kernels(before, now)[0] if before and now else []
-    differing = {new.name for old, new in pairs if old.code != new.code}
+    pairs, budget = _inspected_pairs(seen), seen.cell.case.budget
+    same_code = {new.name for _, new in pairs} - {new.name for old, new in pairs if old.code != new.code}
+    own = {kernel.name: budget_for(budget, kernel.name).slowdown for kernel in seen.rounds[0][1].kernels()}
+    return timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own)
+
+
+def predecessors_of(seen: Observation) -> dict[str, str]:
+    """Each of today's kernels' names in the other build."""
     # A command's kernels are not inspected, so those that the traces show are paired in the same way.
     traced = (Inspect(kernels=[Kernel(name=each.name, arch="") for each in side.kernels()]) for side in seen.rounds[0])
-    predecessors = {new.name: old.name for old, new in (*pair_kernels(*traced)[0], *pairs)}
-    same_code = {new.name for _, new in pairs} - differing
-    return timings_of(seen.rounds, predecessors, same_code, seen.cell.case.budget.slowdown)
+    return {new.name: old.name for old, new in (*pair_kernels(*traced)[0], *_inspected_pairs(seen))}
+
+
+def _inspected_pairs(seen: Observation) -> list[tuple[Kernel, Kernel]]:
+    before, now = seen.baseline.inspect, seen.observed.inspect
+    return pair_kernels(before, now)[0] if before and now else []
+
+
+def not_slower(seen: Observation) -> set[str]:
+    """The kernels that were timed and found no slower, each by itself or else in the total that holds it."""
+    if not seen.rounds:
+        return set()
+    outcomes = {timing.kernel: timing.outcome for timing in timings_against(seen)}
+    total = outcomes.get(UNPARTNERED) or outcomes.get(ALL_KERNELS) or outcomes.get(FUSED)
+    timed = (kernel.name for kernel in seen.rounds[0][1].kernels() if DURATION in kernel.numbers)
+    return {name for name in timed if outcomes.get(name, total) in ("same", "faster")}
 
 
 def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgement) -> Trace:
     """Gives the other build's traces as one. Undecided is `drift`, or `incomplete` if it may be much slower."""
     labels = labels_of(kernel for side in seen.rounds[0] for kernel in side.kernels())
-    advice = f", against a threshold of {seen.cell.case.budget.slowdown:.1%}; budget.seconds gives it more time"
     for timing in (timing for timing in timings if timing.outcome != "same"):
+        threshold = budget_for(seen.cell.case.budget, timing.kernel).slowdown
+        advice = f", against a threshold of {threshold:.1%}; budget.seconds gives it more time"
         difference = Difference(
             what=f"{timing.outcome}: {labels.get(('kernel', timing.kernel), timing.kernel)}: {timing}",
             detail=advice if timing.outcome == "undecided" else "",
@@ -70,7 +90,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
             factor=max(timing.ratio, timing.old / timing.new),
             timed=True,
         )
-        most = math.exp(same_within(timing.old, max(_PLAIN_SLOWDOWN, seen.cell.case.budget.slowdown)))
+        most = math.exp(same_within(timing.old, max(_PLAIN_SLOWDOWN, threshold)))
         is_open = timing.outcome == "undecided" and timing.high >= most
         judgement.add_difference(Verdict.INCOMPLETE if is_open else _VERDICTS[timing.outcome], difference)
     before, now = (reduce(merge_traces, (traces[side] for traces in seen.rounds)) for side in (0, 1))

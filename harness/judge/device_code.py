@@ -5,20 +5,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from harness.judge.against import not_slower
 from harness.judge.causes import explains_a_move
 from harness.judge.judgement import Comparison, Judgement
 from harness.judge.kernel_pairs import NAME_WIDTH, labeller, match_across_builds, pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.resources import moved_resources, regressions, resource_unit, resource_words
+from harness.judge.resources import moved_resources, resource_unit, resource_words
+from harness.judge.review import Review
+from harness.judge.work import moved_work
 from harness.model.numbers import Band, Difference, Number, Severity
+from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inspect, Kernel
 from harness.model.settings import CaseSettings
 from harness.model.verdicts import Stage
 from harness.readers.device_symbols import DATA
 from harness.readers.listings import REMAINDER, UNREACHED, without_line_numbers
 from harness.text import count, shorten
-
-_OPCODES_SHOWN = 6
 
 
 def check(seen: Observation) -> Judgement:
@@ -32,10 +34,23 @@ def check(seen: Observation) -> Judgement:
 def compare(seen: Observation) -> Comparison:
     before, now, cell = seen.baseline.inspect, seen.observed.inspect, seen.cell
     assert before and now
-    if not seen.baseline.revision:
-        return compare_device_code(before, now, same_inputs=not explains_a_move(before, now))
-    comparison = compare_device_code(before, now, same_inputs=False)
-    comparison.changes[:0] = regressions(before, now, cell.target.arch if cell.target else None, cell.case.budget)
+    revision = seen.baseline.revision
+    comparison = compare_device_code(before, now, same_inputs=not (revision or explains_a_move(before, now)))
+    if not comparison.changes:
+        return comparison
+    review = Review(
+        arch=cell.target.arch if cell.target else None,
+        budget=cell.case.budget,
+        traces=seen.rounds[0] if seen.rounds else (seen.baseline.trace, seen.observed.trace),
+        not_slower=not_slower(seen),
+    )
+    found = review.findings(before, now)
+    if revision:
+        lost = (name for name in before.embedded if name not in now.embedded)
+        found += [Difference(what=f"worse: it no longer embeds {name}", severity=Severity.REGRESSION) for name in lost]
+        if settings := input_differences(replace(before.inputs, files=now.inputs.files), now.inputs):
+            found.append(Difference(what=f"since {revision}: {'; '.join(settings)}", severity=Severity.WORK))
+    comparison.changes[:0] = found
     return comparison
 
 
@@ -109,7 +124,7 @@ def _differences(old: Kernel, new: Kernel, same_inputs: bool) -> list[str]:
         return differences
     if same_inputs and not differences and _only_lines_moved(old, new):
         return []
-    code = [*_mix_differences(old.mix, new.mix)] or [*_operand_differences(old.listing, new.listing)]
+    code = [*moved_work(old, new)] or [*_operand_differences(old.listing, new.listing)]
     return differences + ([*code, *_data_differences(old.listing, new.listing)] or ["the code differs"])
 
 
@@ -121,19 +136,8 @@ def _only_lines_moved(old: Kernel, new: Kernel) -> bool:
     )
 
 
-def _mix_differences(old: dict[str, int], new: dict[str, int]) -> Iterator[str]:
-    before, after = sum(old.values()), sum(new.values())
-    if before != after:
-        yield f"instructions {before:,} → {after:,}"
-    steps = {opcode: new.get(opcode, 0) - old.get(opcode, 0) for opcode in old | new}
-    moved = sorted((opcode for opcode in steps if steps[opcode]), key=lambda opcode: (-abs(steps[opcode]), opcode))
-    if moved:
-        shown = ", ".join(f"{opcode} {steps[opcode]:+,}" for opcode in moved[:_OPCODES_SHOWN])
-        yield shown + (f" and {len(moved) - _OPCODES_SHOWN} more" if moved[_OPCODES_SHOWN:] else "")
-
-
 def _operand_differences(old: list[str], new: list[str]) -> Iterator[str]:
-    """For listings with the same mix, where the first line that differs says most."""
+    """For listings with as much work of each kind, where the first line that differs says most."""
     before, after = ([line for line in listing if not line.startswith(DATA)] for listing in (old, new))
     if len(before) != len(after):
         yield from (f"{line} is gone" for line in before if line.startswith(".") and line not in after)

@@ -29,6 +29,28 @@ def pair_kernels(before: Inspect, now: Inspect) -> tuple[list[tuple[Kernel, Kern
     return pairs, gone, come
 
 
+def pair_with_instances(before: Inspect, now: Inspect) -> list[tuple[Kernel, Kernel]]:
+    """A pair for each of today's kernels. A kernel that became a template is paired with each of its instances.
+
+    An added kernel is paired with an empty one that spills nothing, unless its architecture is new too.
+    """
+    pairs, gone, come = pair_kernels(before, now)
+    functions: defaultdict[tuple[str, str], list[Kernel]] = defaultdict(list)
+    for old in (*gone, *(old for old, new in pairs if old.name != new.name)):
+        functions[function_name(old.name), old.arch].append(old)
+    for new in (kernel for kernel in come if kernel.arch in before.embedded):
+        empty = Kernel(name=new.name, arch=new.arch, resources={"spill_stores": 0, "spill_loads": 0})
+        match functions[function_name(new.name), new.arch]:
+            case [only]:
+                pairs.append((only, new))
+            case several:
+                # Nothing tells which instance it was, so it may spill as much as any did.
+                for name in empty.resources:
+                    empty.resources[name] = max((each.resources.get(name, 0) for each in several), default=0)
+                pairs.append((empty, new))
+    return pairs
+
+
 def match_across_builds(a: Inspect, b: Inspect) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
     """Between versions, a library moves its kernels to other namespaces and gives them other template arguments."""
 

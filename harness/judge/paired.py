@@ -21,11 +21,15 @@ Round = tuple[Trace, Trace]
 
 
 def timings_of(
-    rounds: Sequence[Round], predecessors: Mapping[str, str], same_code: Collection[str], threshold: float
+    rounds: Sequence[Round],
+    predecessors: Mapping[str, str],
+    same_code: Collection[str],
+    threshold: float,
+    own: Mapping[str, float] | None = None,
 ) -> list[Timing]:
     """A timing for each kernel that both builds ran in every round, and one for the rest.
 
-    `predecessors` has renamed kernels' old names.
+    `predecessors` has renamed kernels' old names, and `own` the thresholds of kernels that have one.
     Controls are the kernels of `same_code` whose launches are the same too. Every kernel is assumed to be at
     least as noisy as they are. Their ratio is not used as a correction: an argument can give the same code more work.
     """
@@ -63,10 +67,11 @@ def timings_of(
         times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
         logs[FUSED] = [math.log(new / old) for old, new in fused]
     noise = median(controls or [0.0])
-    return [
-        timing_of(name, pairs, logs[name], same_within(median(old for old, _ in pairs), threshold), len(times), noise)
+    limits = {
+        name: same_within(median(old for old, _ in pairs), (own or {}).get(name, threshold))
         for name, pairs in times.items()
-    ]
+    }
+    return [timing_of(name, pairs, logs[name], limits[name], len(times), noise) for name, pairs in times.items()]
 
 
 def timing_of(

@@ -1,15 +1,21 @@
 """A kernel's registers and memory: how they moved, and which moves are worse."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.judge.kernel_pairs import labeller, pair_kernels
-from harness.model.numbers import Difference, Severity
+from harness.model.numbers import Difference, Severity, Site
 from harness.model.occupancy import resident_warps
-from harness.model.records import Inspect, Kernel
+from harness.model.records import Kernel, Trace
 from harness.model.settings import Budget
 
+OCCUPANCY = "occupancy"
+# Where a block's size is from, the surest first.
+_SOURCES = ("as launched", "from its launch bounds", "assumed")
+_ACCESSES = {"spill_loads": "LDL"}
 _WORDS = {
     "shared": "shared bytes",
     "stack": "stack bytes",
@@ -17,6 +23,13 @@ _WORDS = {
     "spill_stores": "spill-store bytes",
     "spill_loads": "spill-load bytes",
 }
+
+
+class _Block(NamedTuple):
+    threads: int
+    # Bytes of dynamic shared memory; None in a trace that predates them.
+    dynamic: int | None
+    source: str
 
 
 def resource_words(name: str) -> str:
@@ -43,39 +56,63 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
             )
 
 
-def regressions(before: Inspect, now: Inspect, arch: str | None, budget: Budget) -> list[Difference]:
-    """`arch` is the target's. Occupancy counts only in the code that it would run."""
-    label = labeller([*before.kernels, *now.kernels])
-    found = [Difference(what=f"it no longer embeds {name}") for name in before.embedded if name not in now.embedded]
-    for old, new in pair_kernels(before, now)[0]:
-        runs_it = arch is None or new.arch == arch or arch not in now.embedded
-        found += [each.prefixed(f"{label(new)}: ") for each in _worse(old, new, budget, runs_it)]
-    return [replace(each.prefixed("worse: "), severity=Severity.REGRESSION) for each in found]
-
-
-def _worse(old: Kernel, new: Kernel, budget: Budget, runs_it: bool) -> Iterator[Difference]:
-    allowed = {
-        "spill_stores": budget.spill_bytes,
-        "spill_loads": budget.spill_bytes,
+def worse_resources(
+    old: Kernel, new: Kernel, budget: Budget, traces: Sequence[Trace | None]
+) -> Iterator[tuple[str, Difference]]:
+    """Each after the name of its rule. One that exceeds a budget for registers or shared memory has none."""
+    limits = {
+        "spill_stores": ("spills", budget.spill_bytes),
+        "spill_loads": ("spills", budget.spill_bytes),
         # Spills lie on the stack, so their budget is its budget too.
-        "stack": budget.stack_bytes + budget.spill_bytes,
-        "local": budget.stack_bytes + budget.spill_bytes,
-        "registers": budget.registers,
-        "shared": budget.shared_bytes,
+        "stack": ("stack", budget.stack_bytes + budget.spill_bytes),
+        "local": ("stack", budget.stack_bytes + budget.spill_bytes),
+        "registers": ("", budget.registers),
+        "shared": ("", budget.shared_bytes),
     }
     for change in moved_resources(old, new):
-        name = change.quantity
-        if name not in allowed or (growth := new.resources[name] - old.resources[name]) < 0:
+        if (name := change.quantity) not in limits or (growth := new.resources[name] - old.resources[name]) < 0:
             continue
-        if (most := allowed[name]) is not None:
-            if growth > most:
-                yield replace(change, detail=f", and the budget is {most:,} more" if most else "")
-            continue
-        had, has = _warps(old.arch, old.resources), _warps(new.arch, new.resources)
-        # It is to blame only if it alone would allow fewer warps than there were.
-        if runs_it and has < had and _warps(new.arch, {name: new.resources[name]}) < had:
-            yield replace(change, detail=f", which lowers occupancy from {had} to {has} warps a multiprocessor")
+        rule, most = limits[name]
+        if name == "stack" and "spills" in budget.allow:
+            growth -= new.resources.get("spill_stores", 0)
+        site = Site(arch=new.arch, kinds=("local",) if rule else (), labels=(_ACCESSES.get(name, "STL"),))
+        worse = replace(change, severity=Severity.REGRESSION, site=site)
+        if most is None:
+            if lowered := _lowered_occupancy(old, new, name, traces):
+                yield OCCUPANCY, replace(worse, detail=lowered)
+        elif growth > most:
+            yield rule, replace(worse, detail=f", and the budget is {most:,} more" if most else "")
 
 
-def _warps(arch: str, resources: dict[str, int]) -> int:
-    return resident_warps(arch, resources.get("registers", 0), resources.get("shared", 0)) or 0
+def _lowered_occupancy(old: Kernel, new: Kernel, resource: str, traces: Sequence[Trace | None]) -> str | None:
+    before, now = _block_of(old, traces[0]), _block_of(new, traces[1])
+    # What is better known of one side holds for both, since a build shows no change in how a kernel is launched.
+    if before.source != now.source:
+        before = now = min(before, now, key=lambda block: _SOURCES.index(block.source))
+
+    def warps(resources: dict[str, int], block: _Block) -> int:
+        dynamic = now.dynamic if block.dynamic is None else block.dynamic
+        registers, shared = resources.get("registers", 0), resources.get("shared", 0)
+        return resident_warps(new.arch, registers, shared, block.threads, dynamic or 0) or 0
+
+    had, has = warps(old.resources, before), warps(new.resources, now)
+    # It is to blame only if it alone would allow fewer warps than there were, and than it did.
+    alone = [warps({resource: each.resources[resource]}, now) for each in (old, new)]
+    if has >= had or alone[1] >= min(had, alone[0]):
+        return None
+    blocks = f"blocks of {now.threads:,} threads, {now.source}"
+    return f", which lowers occupancy from {had} to {has} warps a multiprocessor ({blocks})"
+
+
+def _block_of(kernel: Kernel, trace: Trace | None) -> _Block:
+    """That of most of its launches, or else the largest that it allows."""
+    for traced in trace.kernels() if trace else ():
+        if traced.name == kernel.name and traced.shapes:
+            sides = max(traced.shapes, key=lambda shape: sum(traced.shapes[shape])).partition("block")[2]
+            return _Block(_product(sides), traced.dynamic_shared, _SOURCES[0])
+    bounds = [line for line in kernel.listing if line.startswith((".maxntid", ".reqntid"))]
+    return _Block(_product(bounds[-1]), 0, _SOURCES[1]) if bounds else _Block(256, 0, _SOURCES[2])
+
+
+def _product(sides: str) -> int:
+    return max(math.prod(map(int, re.findall(r"\d{1,9}", sides))), 1)

@@ -4,23 +4,27 @@ import re
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness.judge.judgement import describe
-from harness.model.settings import Case, Claim
+from harness.model.settings import KERNEL_LIMITS, Budget, Case, Claim, KernelBudget
 
 T = TypeVar("T", bound=Struct)
 
 # Limits that are looser when higher. None has no number, so only 0 is surely stricter, unless a default is given here.
 _LIMITS = {
-    "budget": ("slowdown", "spill_bytes", "stack_bytes", "registers", "shared_bytes"),
+    "budget": KERNEL_LIMITS,
     "compare": ("band", "tolerance"),
     "trace": ("band",),
     "buffers": ("tolerance",),
 }
 _DEFAULTS = {"compare.band": 0.33, "compare.tolerance": 0, "trace.band": 0.1}
 # Lists that are looser with one more entry, and with one fewer.
-_EXCUSES = {"compare": ("ignore", "unordered", "measurements", "not_failures"), "buffers": ("ignore",)}
+_EXCUSES = {
+    "compare": ("ignore", "unordered", "measurements", "not_failures"),
+    "buffers": ("ignore",),
+    "budget": ("allow",),
+}
 _DEMANDS = {"compare": ("facts", "failures"), "": ("sanitize", "outputs")}
 
 
@@ -32,7 +36,9 @@ def stricter(before: Case, now: Case, *, approved: bool) -> tuple[Case, list[str
         old, new = getattr(before, name), getattr(now, name)
         tables[name] = _stricter_table(name, old, new, loosened) if old and new else new
     case = replace(now, **tables, samples=max(before.samples, now.samples))
-    case = replace(case, budget=replace(case.budget, seconds=max(before.budget.seconds, now.budget.seconds)))
+    kernels = _stricter_kernel_budgets(before.budget, now.budget, loosened)
+    seconds = max(before.budget.seconds, now.budget.seconds)
+    case = replace(case, budget=replace(case.budget, seconds=seconds, kernels=kernels))
     strict = _with_checks_of(before, _stricter_table("", before, case, loosened), loosened)
     if approved:
         compare = replace(case.compare, failures=now.compare.failures, not_failures=now.compare.not_failures)
@@ -54,6 +60,22 @@ def _stricter_table(table: str, old: T, new: T, loosened: list[str]) -> T:
             loosened.append(f"{name} " + " → ".join("unset" if each is None else f"{each:g}" for each in (was, now)))
             kept[key] = was
     return replace(new, **kept)
+
+
+def _stricter_kernel_budgets(before: Budget, now: Budget, loosened: list[str]) -> dict[str, KernelBudget]:
+    """A limit that only one side's entry sets is held against the other side's limit for the whole case."""
+    kept = {}
+    for pattern in before.kernels | now.kernels:
+        entries = [each.kernels.get(pattern, KernelBudget()) for each in (before, now)]
+        given = [{key: limit for key, limit in asdict(each).items() if limit is not None} for each in entries]
+        keys, found = given[0].keys() | given[1].keys(), list[str]()
+        old, new = (
+            KernelBudget(**{key: getattr(budget, key) for key in keys} | own)
+            for budget, own in zip((before, now), given, strict=True)
+        )
+        kept[pattern] = _stricter_table("budget", replace(old, allow=(*before.allow, *old.allow)), new, found)
+        loosened += [words.replace("budget", f'budget.kernels."{pattern}"', 1) for words in found]
+    return kept
 
 
 def _is_raised(was: float | None, now: float | None) -> bool:

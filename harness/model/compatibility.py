@@ -91,9 +91,8 @@ def predict(embedded: Sequence[str], arch: str, toolkit_version: str | None, dri
         return Prediction(Outcome.NATIVE, "the program embeds no device code, so any GPU suits it")
     gpu = _parse(arch)
     usable = sorted(code for name in embedded if (code := _parse(name)) and gpu and code.runs_on(gpu))
-    machine = [code.name for code in usable if not code.is_ptx] or [name for name in embedded if name == arch]
-    if machine:
-        return Prediction(Outcome.NATIVE, f"its {machine[-1]} machine code runs on {arch}")
+    if machine := native_code(embedded, arch):
+        return Prediction(Outcome.NATIVE, f"its {machine} machine code runs on {arch}")
     if not usable:
         return Prediction(Outcome.NO_KERNEL_IMAGE, _why_none_fits(embedded, arch))
     if toolkit and driver and driver < toolkit:
@@ -103,6 +102,13 @@ def predict(embedded: Sequence[str], arch: str, toolkit_version: str | None, dri
             f"{_driver_for(toolkit)} while this one supports CUDA {driver_api}",
         )
     return Prediction(Outcome.JIT, f"no machine code suits {arch}, so the driver compiles its {usable[-1].name} PTX")
+
+
+def native_code(embedded: Sequence[str], arch: str) -> str | None:
+    """The machine code that a GPU of `arch` would run, if there is any."""
+    gpu = _parse(arch)
+    usable = (code for name in embedded if (code := _parse(name)) and gpu and code.runs_on(gpu) and not code.is_ptx)
+    return best.name if (best := max(usable, default=None)) else arch if arch in embedded else None
 
 
 def _why_none_fits(embedded: Sequence[str], arch: str) -> str:

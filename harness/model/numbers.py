@@ -93,6 +93,26 @@ class Severity(IntEnum):
     CODE = 4
 
 
+class Site(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The instructions of a kernel that a difference is about. Where none fits, it is about the whole kernel."""
+
+    arch: str
+    # Kinds of work with their opcodes or widths, and how many such instructions are new, if that is known.
+    kinds: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    count: int = 0
+    # Or one instruction, by its offset in the kernel.
+    offset: int | None = None
+
+
+class SourceLine(Struct, frozen=True):
+    """A line of the user's source, and the SASS that came of it."""
+
+    number: int
+    text: str
+    instructions: tuple[str, ...]
+
+
 class Difference(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One way in which an observation is not like its baseline. `str` gives its sentence."""
 
@@ -105,6 +125,9 @@ class Difference(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unit: str | None = None
     band: Band | None = None
     place: Place | None = None
+    # What to find the place of, and once that is found, the lines around it.
+    site: Site | None = None
+    source: tuple[SourceLine, ...] = ()
     # The old and the new value as the sentence has them, and the words that follow.
     shown: tuple[str, str] | None = None
     detail: str = ""

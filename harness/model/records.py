@@ -107,6 +107,12 @@ class Kernel(Record, kw_only=True):
     code: str = ""
     mix: dict[str, int] = field(default_factory=dict)
     listing: list[str] = field(default_factory=list)
+    # Its instructions by kind of work, where the listing is cut and so cannot give them.
+    work: dict[str, dict[str, int]] = field(default_factory=dict)
+    # It was built with -G.
+    debug: bool = False
+    # What ptxas said of its performance.
+    notes: list[str] = field(default_factory=list)
 
 
 class Inspect(StageRecord, kw_only=True):
@@ -196,6 +202,8 @@ class Activity(Record, kw_only=True):
     name: str
     numbers: dict[str, list[int]] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    # The most dynamic shared memory that a launch had, in bytes. It is used for occupancy, and is not compared.
+    dynamic_shared: int | None = None
 
 
 class FailedCall(Record, kw_only=True):

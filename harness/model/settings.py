@@ -155,6 +155,24 @@ class ValueSource(Table, frozen=True, kw_only=True):
         return ", ".join(filter(None, (self.label, self.row, self.column, self.path, self.pattern, self.formula)))
 
 
+RuleName = Literal[
+    "debug", "no-stores", "ptxas", "tensor", "fp64", "narrow-loads", "narrow-stores", "narrow-shared",
+    "spills", "stack", "occupancy", "division", "atomics", "calls",
+]  # fmt: skip
+KERNEL_LIMITS = ("slowdown", "spill_bytes", "stack_bytes", "registers", "shared_bytes")
+
+
+class KernelBudget(Table, frozen=True, kw_only=True):
+    """The budget of some kernels. What it does not set is the case's."""
+
+    slowdown: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    spill_bytes: Annotated[int, Meta(ge=0)] | None = None
+    stack_bytes: Annotated[int, Meta(ge=0)] | None = None
+    registers: Annotated[int, Meta(ge=0)] | None = None
+    shared_bytes: Annotated[int, Meta(ge=0)] | None = None
+    allow: tuple[RuleName, ...] = ()
+
+
 class Budget(Table, frozen=True, kw_only=True):
     """How much worse a kernel may get in `verify --against`, and how long its timing may take."""
 
@@ -165,6 +183,8 @@ class Budget(Table, frozen=True, kw_only=True):
     # If unset, any increase passes that does not lower the occupancy.
     registers: Annotated[int, Meta(ge=0)] | None = None
     shared_bytes: Annotated[int, Meta(ge=0)] | None = None
+    allow: tuple[RuleName, ...] = ()
+    kernels: dict[str, KernelBudget] = field(default_factory=dict)
 
 
 class ExternalBuild(Table, frozen=True, kw_only=True):

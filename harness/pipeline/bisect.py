@@ -128,7 +128,7 @@ class _Judge:
                 # It looks for what got worse, under the stricter rules, and not for who loosened them.
                 job.obstacles = [each for each in job.obstacles if each.verdict is not Verdict.CHANGED]
             workspace = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work)
-            return execute(jobs, workspace, machine)
+            return execute(jobs, replace(workspace, explains_slowdowns=False), machine)
         finally:
             shutil.rmtree(top_of(project.root), ignore_errors=True)
 

@@ -28,6 +28,7 @@ from harness.pipeline.job import Job, Workspace, make_launch
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import baseline_on, place
 from harness.pipeline.setup import launch_in, side_of
+from harness.pipeline.slowdown import explain_slowdowns
 from harness.stages.registry import STAGES, stages_of
 
 # C's time() reads a coarse clock, which trails the true one by a tick.
@@ -120,7 +121,7 @@ class CellCheck:
                         if self._still_in_first_second() and self.seen.observed.run:
                             return None
                     self._sample(launch, stage, goal)
-        return result
+            return result if self.seen.policy.stores else explain_slowdowns(self.seen, result, launch)
 
     def _wanted(self, result: CellResult, full: dict[Stage, int]) -> dict[Stage, int]:
         run_failed = result.verdict is Verdict.FAILED and has_failed(self.seen, Stage.RUN)

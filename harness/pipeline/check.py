@@ -15,6 +15,7 @@ from harness.pipeline.old_driver import warn_of_old_driver
 from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, unfinished_cells
+from harness.pipeline.source_lines import SourceLines
 from harness.pipeline.staleness import outdated_stages, project_notes
 from harness.progress import Progress
 from harness.project.axes import targets_of, undeclared_target
@@ -73,7 +74,8 @@ def check_project(
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])
-        checked = host.run(jobs, writer.take)
+        lines = SourceLines(project.root, machine)
+        checked = host.run(jobs, lambda result: writer.take(lines.add_to(result)))
     notes += resume_notes(len(selected) - len(checked) if resume else 0) + machine.notes + undeclared_gpu_notes(checked)
     return Results(command=options.command, cells=checked, notes=notes)
 

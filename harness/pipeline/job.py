@@ -108,6 +108,8 @@ class Workspace(Struct, frozen=True, kw_only=True):
     # Where profiler reports are kept.
     reports: Path
     is_bundle: bool = False
+    # Whether a kernel that is slower than in another build is profiled.
+    explains_slowdowns: bool = True
 
 
 def padding(names: Iterable[str]) -> str:

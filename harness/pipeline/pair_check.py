@@ -25,6 +25,7 @@ from harness.pipeline.job import MOVED, Job, Origin, Workspace
 from harness.pipeline.machine import Machine
 from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import misplaced_module, suspects
+from harness.pipeline.slowdown import explain_slowdowns
 from harness.stages.run import run_once
 from harness.stages.trace.stage import TraceStage
 
@@ -65,6 +66,8 @@ def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequen
         with holding_the_machine(today.launch):
             _compare_results(today.seen, base, (earlier.launch, today.launch))
             _time(today.seen, result, (earlier.launch, today.launch))
+            if workspace.explains_slowdowns:
+                return explain_slowdowns(today.seen, today.judge(), today.launch, earlier.launch)
     return today.judge()
 
 

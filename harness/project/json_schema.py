@@ -79,7 +79,7 @@ def _with_shorthands(key: str, schema: Schema) -> Schema:
     # The loader itself is asked whether a number may stand for text here, and one item for a list.
     if _expanded(key, 1) == "1":
         return _WORD
-    if _expanded(key, [1]) != ["1"]:
+    if _expanded(key, [1]) != ["1"] or "items" not in schema:
         return schema
     item = schema["items"] if "enum" in schema["items"] else _WORD
     alone = item if _expanded(key, "word") == ["word"] else {"type": ["number", "boolean"]}

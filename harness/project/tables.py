@@ -20,7 +20,7 @@ RawTable = dict[str, Any]
 _NAME_LISTS = frozenset(
     "code data exclude facts failures ignore include include_dirs kernels libraries measurements "  # noqa: SIM905
     "metrics needs not_failures outputs packages pages pass_env sanitize sections sets sources targets toolkits "
-    "unordered".split()
+    "unordered allow".split()
 )
 _WORD_LISTS = frozenset({"args", "command", "flags"})
 _TOML_WORDS = {"array": "a list", "object": "a table", "str": "a string", "int": "a whole number"}
@@ -80,6 +80,9 @@ def _expand_shorthand(key: str, value: object) -> object:
     if key in _WORD_LISTS and isinstance(value, str):
         words = ", ".join(f'"{word}"' for word in _split(value))
         raise UsageError(f"{key} must be a list, because no shell splits it into words", f"write {key} = [{words}]")
+    # A profile's kernels are a list, and a budget's are a table.
+    if key == "kernels" and isinstance(value, dict):
+        return {name: expand_shorthands(each) if isinstance(each, dict) else each for name, each in value.items()}
     if key in _NAME_LISTS or key in _WORD_LISTS:
         return [as_text(item) for item in (value if isinstance(value, list) else [value])]
     if key in ("signal", "version"):

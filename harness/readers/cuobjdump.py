@@ -18,6 +18,9 @@ _CUBIN_NAME = lazy_regex(r"\.(sm_\d{1,9}[af]?)\.cubin$", re.MULTILINE)
 _PTX_HEADER = lazy_regex(r"^\.version (\d{1,9}\.\d{1,9})\s+\.target sm_(\d{1,9}[af]?)", re.MULTILINE)
 _COMPILING = lazy_regex(r"Compiling entry function '(\S+)' for '(\w+)'")
 _SPILLS = lazy_regex(r"Function properties for (\S+)\n.* (\d{1,18}) bytes spill stores, (\d{1,18}) bytes spill loads")
+_PERFORMANCE_NOTE = lazy_regex(
+    r"(Potential Performance Loss: .*?)(?: (?:in|for) the function '(\S+)')?\r?$", re.MULTILINE
+)
 # The magic number, version 1, and the size of this header, which ends in the size of the entries that follow.
 _HEADER = lazy_regex(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
 _FATBIN_ENTRY = struct.Struct("<HHIQ")
@@ -91,6 +94,11 @@ def read_spills(log: str) -> dict[tuple[str, str], dict[str, int]]:
         for key, counts in seen.items()
         if len(counts) == 1
     }
+
+
+def read_performance_notes(log: str) -> list[tuple[str, str]]:
+    """Each of ptxas's notes, with the mangled name of its function if it gives one."""
+    return sorted(set(_PERFORMANCE_NOTE.findall(log)))
 
 
 def without_identifiers(program: bytes) -> bytes:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.model.records import Kernel
 from harness.readers.device_symbols import Definition, SymbolKind, digest, operand_name, readable_name
 from harness.readers.kernel_names import short_name
+from harness.readers.work import count_work
 from harness.text import lazy_regex
 
 # Used as the kernel name for code and data that no kernel reaches, such as a table that only the host copies out.
@@ -144,6 +145,7 @@ def _record(name: str, arch: str, resources: dict[str, int], parts: list[Definit
         code=_hash(lines),
         mix=dict(sorted(mix.items())),
         listing=_truncated_listing(lines, limit),
+        work=count_work(lines) if len(lines) > limit else {},
     )
 
 

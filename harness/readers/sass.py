@@ -3,7 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from harness.model.records import Place
 from harness.readers.cubin import Cubin, CubinSymbol, Relocation
 from harness.readers.device_symbols import Definition, SymbolKind, describe_data, is_literal, operand_name, quote
 from harness.readers.listings import renumber_labels
@@ -11,6 +13,7 @@ from harness.text import lazy_regex
 
 _SECTION = lazy_regex(r"^[ \t]*\.section\s+\.text\.([^,\s]+),.*$", re.MULTILINE)
 _LINE = lazy_regex(r"^(?:[ \t]*/\*([0-9a-f]{4,})\*/(.*)|(?!\.text\.)(\S+):)$", re.MULTILINE)
+_SOURCE_MARK = lazy_regex(r'\s*//## File "(.*?)", line (\d{1,9})')
 _LABEL = lazy_regex(r"\.L_\w+")
 _CALLED = lazy_regex(r"`\(([^()\s]+)\)")
 _INSTRUCTION = lazy_regex(r"(@\S+ )?(\w+)\S* ?(.*)")
@@ -44,6 +47,35 @@ def read_sass(cubin: Cubin, disassembly: str) -> list[Definition]:
         else:
             raise ValueError(f"no instructions for {operand_name(symbol.name)}")
     return list(listing.definitions.values())
+
+
+class PlacedInstruction(NamedTuple):
+    """`places` are its line and then each call that it was inlined through, with files as the compiler named them."""
+
+    offset: int
+    text: str
+    places: tuple[Place, ...]
+
+
+def read_source_lines(disassembly: str) -> dict[str, list[PlacedInstruction]]:
+    """Each function's instructions by its mangled name, from `nvdisasm -c -gi`."""
+    parts = _SECTION.split(disassembly)
+    return {name: list(_placed(body)) for name, body in zip(parts[1::2], parts[2::2], strict=True)}
+
+
+def _placed(body: str) -> Iterator[PlacedInstruction]:
+    places: tuple[Place, ...] = ()
+    marks: list[Place] = []
+    for line in body.split("\n"):
+        if mark := _SOURCE_MARK.match(line):
+            marks.append(Place(mark[1], int(mark[2])))
+        elif line.startswith("$"):
+            # ptxas's own routines follow the kernel, and have no source.
+            places = ()
+        elif (found := _LINE.match(line)) and found[1]:
+            places, marks = tuple(marks) or places, []
+            text = _CALLED.sub(lambda call: call[1], " ".join(found[2].split()).strip("{}; "))
+            yield PlacedInstruction(int(found[1], 16), text, places)
 
 
 class _SassListing:

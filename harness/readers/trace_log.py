@@ -27,6 +27,7 @@ class TraceSums:
         self._numbers: dict[tuple[ActivityKind, str], Counter[str]] = defaultdict(Counter)
         self._times: dict[tuple[ActivityKind, str], Counter[str]] = defaultdict(Counter)
         self._shapes: dict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+        self.dynamic_shared: dict[str, int] = {}
         self._failures: Counter[tuple[str, int, str | None, str | None]] = Counter()
 
     def add(self, kind: ActivityKind, name: str, **amounts: int) -> None:
@@ -64,6 +65,7 @@ class TraceSums:
             name=name,
             numbers={quantity: [number] for quantity, number in numbers.items()},
             shapes={f"grid {_format(sides[:3])}, block {_format(sides[3:])}": [count] for sides, count in shapes},
+            dynamic_shared=self.dynamic_shared.get(name),
         )
 
 
@@ -110,6 +112,9 @@ def _add_line(words: list[str], sums: TraceSums) -> int:
             return int(launches)
         case ["shape", symbol, launches, *sides] if len(sides) == 6:
             sums.add_shape(readable_name(symbol), list(map(int, sides)), int(launches))
+        case ["dynamic shared", symbol, size]:
+            name = readable_name(symbol)
+            sums.dynamic_shared[name] = max(sums.dynamic_shared.get(name, 0), int(size))
         case ["copy", kind, size, pinned]:
             sums.add_copy(int(kind), int(size), int(pinned))
         case ["failed", times, call, code, symbol, caller]:

@@ -15,6 +15,7 @@ from harness.judge.kernel_pairs import NAME_WIDTH, match_across_builds
 from harness.judge.resources import moved_resources
 from harness.judge.run import compare_runs
 from harness.judge.verdict import decide
+from harness.judge.work import work_findings
 from harness.model.milestones import passed
 from harness.model.numbers import Difference, Severity
 from harness.model.records import Diagnostic, Inspect
@@ -104,11 +105,13 @@ def _moved_resources(earlier: CellResult, later: CellResult) -> Iterator[Differe
 
 
 def resource_changes(earlier: Inspect, later: Inspect) -> Iterator[Difference]:
-    """How registers and spills moved, for the architectures that both toolkits built."""
-    for old, new in match_across_builds(earlier, later)[0]:
-        for change in moved_resources(old, new) if old.arch == new.arch else ():
+    """How work, registers and spills moved, for the architectures that both toolkits built."""
+    for old, new in (pair for pair in match_across_builds(earlier, later)[0] if pair[0].arch == pair[1].arch):
+        label = f"{shorten(short_name(new.name), NAME_WIDTH)} ({new.arch})"
+        yield from (change.prefixed(f"{label} ") for _, change in work_findings(old, new, new.arch))
+        for change in moved_resources(old, new):
             if change.quantity in ("registers", "spill_stores", "spill_loads"):
-                yield change.prefixed(f"{shorten(short_name(new.name), NAME_WIDTH)} ({new.arch}): ")
+                yield change.prefixed(f"{label}: ")
 
 
 def _differing_facts(earlier: CellResult, later: CellResult) -> Iterator[Difference]:

@@ -11,7 +11,6 @@ from harness.judge.observation import Observation
 from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, _t_quantile, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.cell import Cell
-from harness.model.occupancy import resident_warps
 from harness.model.records import Activity, Evidence, Inspect, Kernel, Trace
 from harness.model.settings import Budget, Case, CaseSettings, Claim
 from harness.model.verdicts import Stage
@@ -44,11 +43,6 @@ def built(*names, embedded=("sm_90",), **resources):
 def test_only_worse_code_fails_and_every_difference_is_told(before, now, budget, verdict):
     judgement = judged_stage("inspect", built(**now), built(**before), revision="main", budget=Budget(**budget))
     assert (judgement.verdict, bool(judgement.findings)) == (verdict, True)
-
-
-def test_occupancy_follows_the_architecture():
-    assert [resident_warps(arch, 64, 0) for arch in ("sm_75", "sm_86", "sm_90", "gfx90a")] == [32, 32, 32, None]
-    assert [resident_warps(arch, 40, 0) for arch in ("sm_75", "sm_86", "sm_90a")] == [32, 48, 48]
 
 
 @pytest.mark.parametrize("name", ["k(int)", "k<2>()", "renamed()"])

@@ -31,7 +31,7 @@ def test_a_change_names_the_kernel_and_what_moved():
     before = kernel("LDS R0, [R1]", "IMAD R0, R1, R2, R3", registers=18, shared=0)
     after = kernel(*["LDS R0, [R1]"] * 5, registers=24, shared=0)
     assert changes(before, before) == []
-    assert changes(before, after) == ["k: registers 18 → 24; instructions 2 → 5; LDS +4, IMAD -1"]
+    assert changes(before, after) == ["k: registers 18 → 24; instructions 2 → 5; shared loads 1 → 5"]
 
 
 def test_overloads_are_named_in_full_when_they_come_and_go():

@@ -28,7 +28,7 @@ from harness.text import decode_output, lazy_regex
 # What a cache entry says depends on this code as much as on the compiler.
 _READERS = (
     *("diagnostics", "source", "device_symbols", "kernel_names", "listings", "notebook", "shell", "cmake_api"),
-    *("cubin", "cuobjdump", "elf", "ptx", "sass"),
+    *("cubin", "cuobjdump", "elf", "ptx", "sass", "work"),
     *("amd_assembly", "code_object"),
 )
 _OBSERVING_CODE = (

@@ -170,16 +170,16 @@ def _command_line(argv: list[str], compilation: Compilation, scrub: Callable[[st
 def _portable(diagnostics: list[Diagnostic], attempt: Attempt, scrub: Callable[[str], str]) -> list[Diagnostic]:
     unique: dict[tuple[str, int, str], Diagnostic] = {}
     for found in diagnostics:
-        file, line = _in_project(found.file, found.line, attempt) if found.file else (None, found.line)
+        file, line = in_project(found.file, found.line, attempt) if found.file else (None, found.line)
         renamed = Diagnostic(message=scrub(found.message), file=file, line=line, tool=found.tool)
         if file and file.startswith("<"):
-            steps = (_in_project(step.file, step.line, attempt) for step in found.reached_from)
+            steps = (in_project(step.file, step.line, attempt) for step in found.reached_from)
             renamed.reached_from = [Place(name, at) for name, at in steps if at and not name.startswith("<")][:1]
         unique.setdefault(_place(renamed), renamed)
     return list(unique.values())
 
 
-def _in_project(file: str, line: int | None, attempt: Attempt) -> tuple[str, int | None]:
+def in_project(file: str, line: int | None, attempt: Attempt) -> tuple[str, int | None]:
     moved = attempt.place_of(file, line) if attempt.place_of and line else None
     return moved or (_file_name(file, attempt), line)
 

@@ -50,7 +50,7 @@ class NcuRequest(Struct, frozen=True):
         return cls(settings, {name_on_chip(name, arch): name for name in names}, sections)
 
     def options(self, release: Release) -> list[str]:
-        options = [word for since, words in _NO_USER_FILES if release >= since for word in words]
+        options = without_user_files(release)
         options += ["--clock-control", "none", "--kernel-name-base", "demangled", "--kernel-id", self._kernel_id()]
         if self.metrics:
             options += ["--metrics", ",".join(self.metrics)]
@@ -63,6 +63,10 @@ class NcuRequest(Struct, frozen=True):
         first = self.settings.skip + 1
         numbers = "|".join(map(str, range(first, first + self.settings.launches)))
         return f"::{_name_filter(self.settings.kernels)}:{numbers if numbers.isdigit() else f'^({numbers})$'}"
+
+
+def without_user_files(release: Release) -> list[str]:
+    return [word for since, words in _NO_USER_FILES if release >= since for word in words]
 
 
 def output_options(log: Path, report: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """Inspect the device code in a built CUDA program: two cheap calls of cuobjdump, and one of nvdisasm a cubin."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,14 +18,15 @@ from harness.readers.cuobjdump import (
     read_cubin_entry,
     read_entries,
     read_extracted,
+    read_performance_notes,
     read_ptx_header,
     read_spills,
     without_identifiers,
 )
-from harness.readers.device_symbols import Definition, SymbolKind, source_file
+from harness.readers.device_symbols import Definition, SymbolKind, readable_name, source_file
 from harness.readers.listings import ListedModule, is_own, list_kernel, program_kernels
 from harness.readers.ptx import read_ptx, without_debug_lines
-from harness.readers.sass import read_sass
+from harness.readers.sass import PlacedInstruction, read_sass, read_source_lines
 from harness.text import decode_output, lazy_regex
 
 _NO_DEVICE_CODE = b"does not contain device code"
@@ -35,6 +36,8 @@ _PTX_HEADER_BYTES = 4096
 _REMEDY = "check that the toolkit's cuobjdump and nvdisasm work and are as new as its nvcc"
 
 _DEBUG_SECTION = lazy_regex(r"(?:\.rela?)?(?:\.nv\.merc)?(?:\.rela?)?\.(?:nv_)?debug_")
+# Only -G leaves these.
+_DEBUGGER_SECTION, _DEBUG_PTX = ".nv_debug_info_reg_sass", lazy_regex(r"(?m)^\.target .*\bdebug\b")
 # Names with a hash of the build folder, and absolute source paths.
 _BUILD_FOLDER = lazy_regex(rb"_GLOBAL__N_|_INTERNAL_|__nv_static_|(?<![^\0])/[^\0]{1,4096}\.(?:cuh?|h|hpp|inl)\0")
 
@@ -57,11 +60,7 @@ def inspect_program(
 
     Where one of the `known` records was read from this very code, its kernels are returned and nothing is disassembled.
     """
-    spills = read_spills(log)
-    code: list[_ExtractedModule] = []
-    for file in (program, *loaded):
-        with reading_device_code(file, _REMEDY):
-            code += _code_in(file, scratch, run, prefix=f"inspected{len(code)}")
+    spills, notes, code = read_spills(log), read_performance_notes(log), _modules_in([program, *loaded], scratch, run)
     code_hash = _hash_of(code, spills)
     if same := next((each for each in known if code_hash and each.digest == _digest(code_hash, each)), None):
         return Inspect(embedded=same.embedded, ptx_version=same.ptx_version, kernels=same.kernels, digest=same.digest)
@@ -71,7 +70,7 @@ def inspect_program(
     # Linking adds an empty cubin, which may be for nvcc's default architecture and not the program's.
     modules = [module for module in code if any(map(is_own, module.definitions))]
     versions = [module.entry.version for module in modules if module.entry.is_ptx]
-    kernels = program_kernels([_listed(module, spills) for module in _worth_listing(modules)])
+    kernels = program_kernels([_listed(module, spills, notes) for module in _worth_listing(modules)])
     record = Inspect(
         embedded=sorted({module.entry.arch for module in modules}, key=architecture_order),
         ptx_version=max(versions, key=parse_version, default=None),
@@ -80,6 +79,28 @@ def inspect_program(
     if code_hash and modules:
         record.digest = _digest(code_hash, record)
     return record
+
+
+def placed_instructions(
+    files: Sequence[Path], scratch: Path, run: RunTool, wanted: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], list[PlacedInstruction]]:
+    """The `wanted` kernels, by name and architecture, in programs or cubins that have line information."""
+    found: dict[tuple[str, str], list[PlacedInstruction]] = {}
+    for module in _modules_in(files, scratch, run):
+        symbols = () if isinstance(module.content, str) else module.content.symbols
+        keys = {each.name: (readable_name(each.name), module.entry.arch) for each in symbols if each.is_kernel}
+        if names := [name for name, key in keys.items() if key in wanted and key not in found]:
+            listing = tool_output("nvdisasm", run(["nvdisasm", "-c", "-gi", str(module.file)]), _REMEDY)
+            found |= {keys[name]: each for name, each in read_source_lines(listing).items() if name in names}
+    return found
+
+
+def _modules_in(files: Sequence[Path], scratch: Path, run: RunTool) -> list[_ExtractedModule]:
+    code: list[_ExtractedModule] = []
+    for file in files:
+        with reading_device_code(file, _REMEDY):
+            code += _code_in(file, scratch, run, prefix=f"inspected{len(code)}")
+    return code
 
 
 def _hash_of(code: Sequence[_ExtractedModule], spills: _Spills) -> str:
@@ -163,12 +184,16 @@ def _worth_listing(modules: list[_ExtractedModule]) -> Iterator[_ExtractedModule
             yield module
 
 
-def _listed(module: _ExtractedModule, spills: _Spills) -> ListedModule:
-    arch, kernels = module.entry.arch, []
+def _listed(module: _ExtractedModule, spills: _Spills, notes: Sequence[tuple[str, str]]) -> ListedModule:
+    arch, kernels, content = module.entry.arch, [], module.content
+    is_debug = bool(_DEBUG_PTX.search(content)) if isinstance(content, str) else _DEBUGGER_SECTION in content.sections
     for definition in module.definitions:
         if definition.kind is SymbolKind.KERNEL and is_own(definition):
             resources = module.entry.resources.get(definition.symbol, {}) | spills.get((definition.symbol, arch), {})
             kernel = list_kernel(definition, arch, resources)
+            kernel.debug = is_debug
+            # The notes name no architecture, but are all about instructions that only sm_90a and its like have.
+            kernel.notes = [text for text, name in notes if name in ("", definition.symbol) and arch[-1] in "af"]
             if not module.entry.is_ptx and not {"STL", "LDL"} & kernel.mix.keys():
                 # With no use of local memory there is no spill, whether or not the log says so.
                 kernel.resources |= {"spill_stores": 0, "spill_loads": 0}

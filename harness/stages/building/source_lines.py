@@ -1,0 +1,43 @@
+"""Source lines for a program's instructions, from a second build with -lineinfo that is never run or kept."""
+
+import dataclasses
+from collections.abc import Collection
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.errors import Unavailable
+from harness.machine.toolkits.cuda.device_code import placed_instructions
+from harness.model.records import Place
+from harness.readers.sass import PlacedInstruction
+from harness.stages.building.batch import sandboxes_for
+from harness.stages.building.builder import LOADABLE, Compilation, scratch_folder
+from harness.stages.building.builders import builder_for
+from harness.stages.building.outcome import in_project
+
+_FLAGS = "NVCC_APPEND_FLAGS"
+
+
+def build_with_lines(
+    compilation: Compilation, work: Path, wanted: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], list[PlacedInstruction]]:
+    """The `wanted` kernels by name and architecture. Only the project's own places are left, named from its root."""
+    env = compilation.case.build_env
+    case = replace(compilation.case, build_env=env | {_FLAGS: f"{env.get(_FLAGS, '')} -lineinfo"})
+    compilation = dataclasses.replace(compilation, case=case)
+    sandbox = sandboxes_for([compilation], work)[compilation.toolkit.image]
+    with scratch_folder(work) as scratch:
+        attempt = builder_for(case).build(compilation, sandbox, scratch)
+        if attempt.completed.exit != 0 or attempt.disturbed:
+            raise Unavailable("the build with -lineinfo failed, or its sources changed under it")
+        beside = [path for path in (*attempt.own_libraries.values(), *attempt.side_files) if LOADABLE.search(path.name)]
+        run = partial(compilation.run, sandbox=sandbox, scratch=scratch)
+        kernels = placed_instructions([attempt.program, *beside], scratch, run, wanted)
+
+        @cache
+        def own(places: tuple[Place, ...]) -> tuple[Place, ...]:
+            named = (Place(*in_project(place.file, place.line, attempt)) for place in places)
+            return tuple(place for place in named if not place.file.startswith("<"))
+
+        return {key: [each._replace(places=own(each.places)) for each in code] for key, code in kernels.items()}
