@@ -21,6 +21,7 @@ from harness.model.tracing import (
     error_name,
     is_fact,
     is_failure,
+    is_probe,
     likely_cause,
     unit_of,
 )
@@ -199,7 +200,7 @@ def _compare_counts(pairs: Sequence[NumberPair]) -> Comparison:
 
 def _failed_calls(trace: Trace) -> Iterator[Number]:
     """What a library tries depends on its version, and on how much memory is free."""
-    for call in (call for call in trace.failed_calls if not call.library):
+    for call in (call for call in trace.failed_calls if not (call.library or is_probe(call.name, call.code))):
         yield Number(
             stage=Stage.TRACE,
             kind="trace",

@@ -21,8 +21,22 @@ TO_DEVICE, TO_HOST, ON_DEVICE, ON_HOST, PEERS = DIRECTIONS = (
 LEAST_NANOSECONDS = 100
 # If one of these calls fails, work was not done. Other calls are queries, which a correct program may see fail.
 _DOES_WORK = lazy_regex("launch|memcpy|memset|alloc|memcreate|synchronize", re.IGNORECASE)
+# These answer a question by failing: MPI and UCX ask whether a pointer is the GPU's, and whether there is a context.
+_PROBE = lazy_regex(
+    r"cu(?:da)?(?:MemRetainAllocationHandle|PointerGetAttribute|MemGet(?:Handle)?(?:For)?AddressRange|MemGetAllocation"
+    r"|(?:Mem)?HostGetFlags|CtxGet(?:Device|Id|Flags|ApiVersion)|GetProcAddress)"
+)
+# By the whole name of the file, or its place in an installed package. A user's libtorch_myops.so is none of them.
+_LIBRARY = lazy_regex(
+    r"(?:^|/)(lib(?:cublas(?:Lt|Mp)?|cudnn(?:_(?:adv|cnn|ops|graph|heuristic|engines)\w*)?|cufft(?:w|Mp)?|curand"
+    r"|cusolver(?:Mg|Mp)?|cusparse(?:Lt)?|cutensor(?:Mg)?|nccl|npp(?:c|s|i(?:al|cc|dei|f|g|m|st|su|tc))|nvjpeg(?:2k)?"
+    r"|nvinfer(?:_plugin|_lean|_dispatch)?|torch(?:_cpu|_python|_nvshmem|_cuda(?:_cu|_cpp|_linalg)?)?|c10(?:_cuda)?))"
+    r"(?:-[0-9a-f]{8})?\.so[.\d]*$"
+    r"|/(?:site|dist)-packages/(?:(cupy|numba|triton)(?:_cuda)?|(jax)(?:lib|_plugins|_cuda\d+_plugin))/.*\.so$"
+    r"|/(cupy)_backends/cuda/.*\.so$|/__(triton)_launcher[^/]*$"
+)
 # After one of these errors the context is unusable, whichever call reported it.
-_STICKY = frozenset({700, 702, 710, 714, 715, 716, 717, 718, 719})
+_STICKY = frozenset({226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
 _BAD_LAUNCH = "a block may have 1,024 threads at most, no size may be 0, and shared memory has a limit"
 _ERRORS = {
     1: ("cudaErrorInvalidValue", "a pointer, size or direction is wrong"),
@@ -35,6 +49,7 @@ _ERRORS = {
     101: ("cudaErrorInvalidDevice", "the program is given one GPU, which is device 0"),
     209: ("cudaErrorNoKernelImageForDevice", "the program embeds no code that runs on this GPU"),
     222: ("cudaErrorUnsupportedPtxVersion", "its PTX is newer than the driver"),
+    226: ("cudaErrorContained", "an earlier kernel made a bad access to a peer's memory, or the hardware failed"),
     400: ("cudaErrorInvalidResourceHandle", "a stream or event was destroyed, or never created"),
     700: ("cudaErrorIllegalAddress", "an earlier kernel used a bad address, which memcheck can find"),
     701: ("cudaErrorLaunchOutOfResources", "the kernel uses too many registers for a block of this size"),
@@ -44,7 +59,10 @@ _ERRORS = {
     716: ("cudaErrorMisalignedAddress", "an earlier kernel used a misaligned address, which memcheck can find"),
     719: ("cudaErrorLaunchFailure", "an earlier kernel trapped or faulted, which memcheck can find"),
     720: ("cudaErrorCooperativeLaunchTooLarge", "the grid has more blocks than the GPU holds at once"),
+    721: ("cudaErrorTensorMemoryLeak", "an earlier kernel ended without freeing its tensor memory"),
+    810: ("cudaErrorMpsClientTerminated", "the Multi-Process Service ended this client"),
     900: ("cudaErrorStreamCaptureUnsupported", "the call is not allowed while a stream is captured"),
+    911: ("cudaErrorExternalDevice", "a device outside the GPU reported an error"),
 }
 
 
@@ -57,9 +75,20 @@ def is_fact(activity: Activity, quantity: str) -> bool:
     return quantity != DURATION and activity.kind != UNIFIED_MEMORY
 
 
+def library_of(path: str) -> str | None:
+    """The name of NVIDIA's or a framework's library at this path; None for the program's own code."""
+    found = _LIBRARY.search(path)
+    return found and found[found.lastindex or 0]
+
+
+def is_probe(call: str, code: int) -> bool:
+    return code not in _STICKY and bool(_PROBE.match(call))
+
+
 def is_failure(call: FailedCall) -> bool:
     """A library's own failed call is not a failure: libraries try allocations and launches to see what fits."""
-    return call.code in _STICKY or (call.library is None and bool(_DOES_WORK.search(call.name)))
+    does_work = bool(_DOES_WORK.search(call.name)) and not is_probe(call.name, call.code)
+    return call.code in _STICKY or (call.library is None and does_work)
 
 
 def error_name(code: int) -> str:

@@ -21,9 +21,8 @@ from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.project.axes import targets_of
 from harness.project.load import Project
-from harness.stages.buffers import buffers_name
 from harness.stages.registry import stages_of
-from harness.stages.trace.stage import cupti_for, tracer_name
+from harness.stages.trace.stage import cupti_for
 
 SEEDS_NAME = "seeds"
 # A command has no toolkit, so this one's gcc builds its libraries unless the project has a locked one.
@@ -54,16 +53,16 @@ class Injector:
         if pinnable and (fault := self._add(job, SEEDS_NAME, toolkit, seeds_library)):
             self._machine.progress.note(f"the seeds of {job.cell.title} cannot be pinned: {fault}")
         if case.runs_on_nvidia:
-            for major in cupti_for(job.built.build, gpus[0] if gpus else None):
-                self._add_cupti_users(job, toolkit, major)
+            for cupti in cupti_for(job.built.build, gpus[0] if gpus else None):
+                self._add_cupti_users(job, toolkit, cupti)
 
-    def _add_cupti_users(self, job: Job, toolkit: Toolkit | None, major: int) -> None:
+    def _add_cupti_users(self, job: Job, toolkit: Toolkit | None, cupti: str) -> None:
         case, options, progress = job.cell.case, self._machine.options, self._machine.progress
-        tracer = partial(tracer_libraries, major, progress)
-        digests = partial(buffers_libraries, major, job.cell.target.arch if job.cell.target else DEFAULT_ARCH, progress)
+        tracer = partial(tracer_libraries, cupti, progress)
+        digests = partial(buffers_libraries, cupti, job.cell.target.arch if job.cell.target else DEFAULT_ARCH, progress)
         for stage, name, build in (
-            (Stage.TRACE, tracer_name(major), tracer),
-            (Stage.BUFFERS, buffers_name(major), digests),
+            (Stage.TRACE, f"tracer-{cupti}", tracer),
+            (Stage.BUFFERS, f"buffers-{cupti}", digests),
         ):
             is_nsys = stage is Stage.TRACE and case.trace and case.trace.timeline
             if (

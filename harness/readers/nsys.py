@@ -25,6 +25,8 @@ _LOSS = lazy_regex(r"(?i)not all CUDA events|CUDA events.* (?:dropped|lost)|CUPT
 _KERNELS = """
     SELECT value, gridX, gridY, gridZ, blockX, blockY, blockZ, count(*), sum(end - start)
     FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON StringIds.id = {name} GROUP BY 1, 2, 3, 4, 5, 6, 7"""
+# Unless --cuda-graph-trace=node is given, a graph's kernels are in no table.
+_GRAPHS = "SELECT count(*), sum(end - start) FROM CUPTI_ACTIVITY_KIND_GRAPH_TRACE GROUP BY graphId ORDER BY min(start)"
 _COPIES = f"""
     SELECT copyKind, sum(bytes), sum(CASE WHEN {_PINNED} IN (srcKind, dstKind) THEN bytes ELSE 0 END)
     FROM CUPTI_ACTIVITY_KIND_MEMCPY GROUP BY 1"""
@@ -92,6 +94,9 @@ class _Export:
             self._sums.add("kernel", name, launches=launches, threads=launches * math.prod(map(int, sides)))
             self._sums.add_time("kernel", name, launches, int(nanoseconds))
             self._sums.add_shape(name, sides, launches)
+        for number, (launches, nanoseconds) in enumerate(self._rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", _GRAPHS), 1):
+            self._sums.add("kernel", f"cuda_graph_{number}", launches=launches)
+            self._sums.add_time("kernel", f"cuda_graph_{number}", launches, int(nanoseconds))
 
     def _add_copies(self) -> None:
         for kind, size, pinned in self._rows("CUPTI_ACTIVITY_KIND_MEMCPY", _COPIES):

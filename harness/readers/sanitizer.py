@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from harness.model.records import SanitizerError
+from harness.model.tracing import is_probe
 from harness.readers.device_symbols import demangle
 from harness.text import lazy_regex
 
@@ -18,10 +19,12 @@ _NO_LEAK = "LEAK SUMMARY: 0 bytes"
 _TROUBLE = lazy_regex(
     r"Internal Sanitizer Error|(?:Error: )?(?:Target application|process didn't terminate|Device not supported"
     r"|No attachable process|Could not connect|Couldn't|Failed to|Unable to|Error launching)"
-    r"|Warning: Detected overflow",
+    r"|Warning: Detected overflow"
+    r"|(?!Program hit|CUDA API Error).*\b(?:not supported|unsupported|(?:be|is|are) disabled)",
     re.IGNORECASE,
 )
-_REMARK = lazy_regex(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:")
+_REMARK = lazy_regex(r"This tool is deprecated|Please use the compute-sanitizer|Info:|INFO:|.*Leakcheck will be")
+_FAILED_CALL = lazy_regex(r"Program hit .*\(error (\d{1,10})\).* on CUDA API call to (\w+)")
 _SEVERITY = lazy_regex(r"^(?:error|fatal): ", re.IGNORECASE)
 _FRAME_LINE = lazy_regex(
     r"(?:at |Device Frame: ?|(?:Read|Write) Thread (?:\([\d, ]+\)|\S+) (?:\(block rank \d+\) )?at )(.*)"
@@ -96,9 +99,11 @@ def read_sanitizer(text: str) -> SanitizerLog | None:
             runs += 1
         elif _SUMMARY.fullmatch(headline):
             summaries.append(headline)
+        elif _REMARK.match(headline):
+            pass
         elif _TROUBLE.match(headline):
             log.troubles.append(_SEVERITY.sub("", headline))
-        elif not _REMARK.match(headline):
+        else:
             log.faults.append(_fault(headline, details))
     if not runs and not summaries and not any(fault.frames for fault in log.faults):
         return None
@@ -106,10 +111,25 @@ def read_sanitizer(text: str) -> SanitizerLog | None:
     log.summary = "; ".join(dict.fromkeys(verdicts))
     # A file may hold several runs, and each must have ended clean.
     log.said_clean = len(verdicts) >= max(runs, 1) and all(map(_CLEAN.fullmatch, verdicts))
+    _excuse_probes(log, verdicts if len(verdicts) >= runs else [])
     if log.said_clean:
         # What the tool neither counted nor placed in device code is a remark, or the program's own banner.
         log.faults = [fault for fault in log.faults if fault.frames]
     return log
+
+
+def _excuse_probes(log: SanitizerLog, verdicts: list[str]) -> None:
+    """memcheck counts a query that is expected to fail as an error. A log is clean if they are all that it counted."""
+    calls = {fault: _FAILED_CALL.match(fault.message) for fault in log.faults}
+    probes = {fault for fault, call in calls.items() if call and is_probe(call[2], int(call[1]))}
+    if probes and probes == set(filter(calls.get, calls)):
+        # Since 2026.1, the driver's own account of a failed call is counted too.
+        probes |= {fault for fault in calls if fault.message.startswith("CUDA API Error")}
+    rest = [fault for fault in log.faults if fault not in probes]
+    counts = [re.fullmatch(r"ERROR SUMMARY: (\d{1,10}) errors?", verdict) for verdict in verdicts]
+    if probes and all(counts) and sum(int(each[1]) for each in counts if each) == len(log.faults) - len(rest):
+        log.said_clean, log.summary = True, "no errors, apart from queries that are expected to fail"
+    log.faults = rest
 
 
 def fold(errors: Iterable[SanitizerError]) -> list[SanitizerError]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from harness.model.records import Activity, ActivityKind, FailedCall, Trace
-from harness.model.tracing import DURATION, ON_DEVICE, ON_HOST, PEERS, TO_DEVICE, TO_HOST
+from harness.model.tracing import DURATION, ON_DEVICE, ON_HOST, PEERS, TO_DEVICE, TO_HOST, library_of
 from harness.readers.device_symbols import readable_name
 from harness.text import count, lazy_regex, split_lines
 
@@ -14,10 +14,6 @@ _SHAPES = 8
 # CUPTI's kinds of copy, which Nsight Systems has too. A CUDA array is on the device.
 _DIRECTIONS = {1: TO_DEVICE, 2: TO_HOST, 3: TO_DEVICE, 4: TO_HOST, 9: ON_HOST, 10: PEERS}
 _CALL_SUFFIX = lazy_regex(r"(?:_v\d+|_pt[sd][zs])+$|^__(?=cuda)")
-_LIBRARY = lazy_regex(
-    r"/(lib(?:cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvinfer|torch|c10)\w*)\.so[.\d]*$"
-    r"|/(cupy|jax|numba|triton)\w*/.*\.so$|/__(triton)_launcher"
-)
 
 
 class TraceSums:
@@ -43,8 +39,7 @@ class TraceSums:
         self.add("copy", _DIRECTIONS.get(cupti_kind, ON_DEVICE), bytes=size, pinned_bytes=pinned)
 
     def add_failure(self, call: str, code: int, count: int, kernel: str | None = None, caller: str = "") -> None:
-        library = _LIBRARY.search(caller)
-        self._failures[_CALL_SUFFIX.sub("", call), code, kernel, library and library[library.lastindex or 0]] += count
+        self._failures[_CALL_SUFFIX.sub("", call), code, kernel, library_of(caller)] += count
 
     def trace(self, processes: int, gap: str | None) -> Trace:
         calls = [
@@ -92,8 +87,9 @@ def _read_process(log: str, sums: TraceSums) -> str | None:
                     gap = "a process crashed, was killed or called _exit before its trace was written"
                 case ["shared"]:
                     refusal = OWN_CUPTI
-                case ["error", name]:
-                    refusal = f"CUPTI returned {name}; another tool, or the program itself, may be using it"
+                case ["error", reason]:
+                    cause = "; another tool, or the program itself, is using it" if "SUBSCRIBERS" in reason else ""
+                    refusal = f"CUPTI returned {reason.rstrip('. ')}{cause}"
                 case ["end", calls, dropped]:
                     gap = _missing_records(traced, int(calls), int(dropped))
                 case words:

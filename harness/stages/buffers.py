@@ -12,22 +12,18 @@ from harness.judge.buffers.locate import uninitialised_kernels
 from harness.judge.buffers.runs import merge_buffers, within_size
 from harness.machine.injected.libraries import BUFFERS
 from harness.machine.launch import Launch
-from harness.model.records import Buffers, Evidence, Inputs, Provenance, Trace
+from harness.model.records import Buffers, Evidence, Inputs, Trace
 from harness.model.settings import Case
 from harness.model.tracing import TO_HOST, is_failure
 from harness.readers.buffers_log import BuffersRun, Opcodes, read_buffers_logs
 from harness.stages.definition import StageDefinition
-from harness.stages.trace.stage import SLOWDOWN, cupti_for, other_ending, own_cupti
+from harness.stages.trace.stage import SLOWDOWN, injected_with_cupti, other_ending, own_cupti
 from harness.text import decode_output
 
 _LEAST_SAMPLES, _MOST_SAMPLES = 2, 3
 # As a half, a float, a double or an integer, this byte repeated is large and finite.
 ZERO, POISON, NO_FILL = "0", str(0x47), ""
 _REMEDY = "if that is expected, set buffers = false"
-
-
-def buffers_name(major: int) -> str:
-    return f"buffers-{major}"
 
 
 class BuffersStage(StageDefinition[Launch]):
@@ -86,9 +82,7 @@ def digested_run(
     launch: Launch, so_far: Evidence, fill: str, dump: Iterable[int] = ()
 ) -> Iterator[tuple[BuffersRun, Path]]:
     """The run, and the folder that holds the data of its results whose sizes are in `dump`."""
-    major = cupti_for(so_far.build, launch.sandbox.gpu)[0]
-    if (libraries := launch.injected.get(buffers_name(major))) is None:
-        raise Unavailable("the bundle was packed without the digest library", "run `cuda-evidence pack` again")
+    libraries, provenance = injected_with_cupti("buffers", launch, so_far.build)
     launch.scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=launch.scratch, ignore_cleanup_errors=True) as folder:
         env = {
@@ -100,7 +94,6 @@ def digested_run(
         done = launch.start(env=env, timeout=launch.command.timeout * SLOWDOWN)
         logs = {path.name: decode_output(path.read_bytes()) for path in Path(folder).iterdir() if not path.suffix}
         run = read_buffers_logs(logs, opcodes_of(so_far))
-        provenance = Provenance(tool=f"CUPTI {major}", commands=[launch.command_line()])
         record = replace(
             run.record, provenance=provenance, unseen=run.record.unseen + _missed_copies(run, so_far.trace)
         )

@@ -82,6 +82,9 @@ def _check(launch: Launch, sanitizer: Tool, options: Sequence[str]) -> Sanitizer
     prefix = (sanitizer.program, *options, "--log-file", str(path).replace("%", "%%"))
     done = launch.start(prefix, mounts=sanitizer.mounts, env={"LC_ALL": "C.UTF-8"}, timeout=timeout)
     log = read_sanitizer(decode_file(path.read_bytes()) if path.is_file() else "") or SanitizerLog()
+    if "not printed" in log.summary and not log.faults and options[-1] != "0":
+        # Queries that are expected to fail used up the limit.
+        return _check(launch, sanitizer, (*options[:-1], "0"))
     blind = [trouble for trouble in log.troubles if not trouble.startswith(_PROGRAM_TROUBLES)]
     in_a_kernel = any(fault.frames for fault in log.faults)
     if not in_a_kernel and not blind and done.exit != 0:
@@ -111,9 +114,10 @@ def _could_not_check(troubles: list[str], done: Completed, launch: Launch) -> To
         )
     last = last_line(decode_output(done.stderr or done.stdout))
     said = "; ".join(dict.fromkeys(troubles)) or f"it gave no summary ({done.ending}) {last}".strip()
+    remedy = f"set {OVERRIDES['compute-sanitizer']} to the compute-sanitizer of the driver's CUDA release"
     return ToolFailed(
         f"compute-sanitizer could not check the program: {shorten(launch.scrub(said), 400)}",
-        f"set {OVERRIDES['compute-sanitizer']} to the compute-sanitizer of the driver's CUDA release",
+        "take that tool out of `sanitize`" if "by the selected tool" in said else remedy,
     )
 
 

@@ -64,6 +64,20 @@ def test_compare_judges_traces(tmp_path):
     assert (lossy.status, "not a complete trace" in lossy.text) == (2, True)
 
 
+def test_a_graph_that_was_traced_whole_has_a_time(tmp_path):
+    def graphs(first, took):
+        script = f"""
+            CREATE TABLE IF NOT EXISTS CUPTI_ACTIVITY_KIND_GRAPH_TRACE (start, end, graphId);
+            INSERT INTO CUPTI_ACTIVITY_KIND_GRAPH_TRACE
+                VALUES (0, 9000000, {first}), (1, {took + 1}, 5), (2, {took + 2}, 5);"""
+        return load_trace(edited(tmp_path, script), Progress())
+
+    before = graphs(2, 10_000)
+    assert numbers(before)["cuda_graph_2"] == {"launches": [2], "duration": [10_000]}
+    same, slower = (compare_traces(before, graphs(8, took)) for took in (10_000, 20_000))
+    assert (same.changes, same.moves, len(slower.moves)) == ([], [], 1)
+
+
 def test_a_cut_or_foreign_database_is_refused(tmp_path):
     (tmp_path / "cut.sqlite").write_bytes((TRACES / "ok.sqlite").read_bytes()[:9000])
     for path in (tmp_path / "cut.sqlite", edited(tmp_path, "DROP TABLE StringIds")):

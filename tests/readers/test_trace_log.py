@@ -1,6 +1,8 @@
 import msgspec
 import pytest
 
+from harness.judge.trace import compare_traces
+from harness.model.tracing import is_failure
 from harness.readers.trace_log import read_trace_logs
 from tests.traces import log, numbers, traced
 
@@ -67,3 +69,42 @@ def test_a_file_that_is_cut_anywhere_after_work_began_is_not_whole():
 
 def test_a_killed_process_that_did_no_work_is_no_gap():
     assert read_trace_logs([log("ok"), "start\n"]).gap is None
+
+
+def failed(call, code, caller):
+    return read_trace_logs([f"start\nfailed\t1\t{call}\t{code}\t\t{caller}\nend\t0\t0\n"])
+
+
+@pytest.mark.parametrize(
+    ("caller", "library"),
+    [
+        ("/p/build/libtorch_myops.so", None),
+        ("/p/triton_vs_cuda/build/mine.so", None),
+        ("/p/triton/build/mine.so", None),
+        ("/p/libcublas_wrappers.so", None),
+        ("/p/libcudnn_test.so", None),
+        ("/v/site-packages/jax_myops/ops.so", None),
+        ("/v/site-packages/torchvision/_C.so", None),
+        ("/v/site-packages/torch/lib/libtorch_cuda.so", "libtorch_cuda"),
+        ("/v/site-packages/mine.libs/libcublasLt-0a1b2c3d.so.13.0.2", "libcublasLt"),
+        ("/usr/lib/libcudnn_engines_precompiled.so.9", "libcudnn_engines_precompiled"),
+        ("/v/site-packages/cupy_backends/cuda/api/runtime.cpython-312-x86_64-linux-gnu.so", "cupy"),
+        ("/v/dist-packages/jax_plugins/xla_cuda13/xla_cuda_plugin.so", "jax"),
+        ("/h/.triton/cache/AB/__triton_launcher.cpython-312-x86_64-linux-gnu.so", "triton"),
+    ],
+)
+def test_a_failed_launch_is_excused_only_in_a_known_library(caller, library):
+    [call] = failed("cudaLaunchKernel_v7000", 9, caller).failed_calls
+    assert (call.library, is_failure(call)) == (library, library is None)
+
+
+@pytest.mark.parametrize("call", ["cuMemRetainAllocationHandle", "cuMemGetAddressRange_v2", "cuCtxGetDevice"])
+def test_a_query_that_is_expected_to_fail_is_no_failure_and_no_change(call):
+    trace = failed(call, 1, "/usr/lib/ucx/libuct_cuda.so.0")
+    assert not is_failure(trace.failed_calls[0])
+    assert compare_traces(read_trace_logs(["start\n"]), trace).changes == []
+
+
+@pytest.mark.parametrize("code", [226, 700, 721, 810, 911])
+def test_an_error_that_ends_the_context_is_a_failure_anywhere(code):
+    assert is_failure(failed("cuPointerGetAttribute", code, "/usr/lib/libcublas.so.13").failed_calls[0])

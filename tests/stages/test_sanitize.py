@@ -111,3 +111,55 @@ def test_an_empty_record_does_not_pass():
 )
 def test_build_paths_become_project_files(path, file):
     assert project_file(path, ("a/main.cu", "b/main.cu", "main.cu", "shared/tile.cuh", "../vendor/fast.cuh")) == file
+
+
+def hit(call, code=1):
+    return f'========= Program hit CUDA_ERROR (error {code}) due to "not supported" on CUDA API call to {call}.\n'
+
+
+PROBES = hit("cuMemRetainAllocationHandle") + hit("cuCtxGetDevice_v2", 201)
+ACCOUNT = "========= CUDA API Error: No CUDA context is current to the calling thread\n"
+
+
+def counted(errors, number):
+    return f"{BANNER}{errors}========= ERROR SUMMARY: {number} errors\n"
+
+
+@pytest.mark.parametrize("log", [counted(PROBES, 2), counted(PROBES * 2, 4), counted(ACCOUNT + PROBES, 3)])
+def test_queries_that_are_expected_to_fail_pass(check, log):
+    assert sanitizer_findings(check(log)) == []
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        (counted(PROBES + hit("cudaMemcpy"), 3), "cudaMemcpy"),
+        (counted(PROBES + hit("cuPointerGetAttribute", 700), 3), "error 700"),
+        (counted(PROBES, 3), "3 errors"),
+        (counted(ACCOUNT, 1), "No CUDA context"),
+    ],
+)
+def test_such_queries_excuse_nothing_else(check, log, said):
+    [finding] = sanitizer_findings(check(log))
+    assert (finding.verdict, said in finding.message) == (Verdict.FAILED, True)
+
+
+def test_such_queries_do_not_use_up_the_print_limit(check):
+    cut = counted(PROBES, 9) + "========= ERROR SUMMARY: 7 errors were not printed. Use --print-limit option\n"
+    assert sanitizer_findings(check(cut, recorded("sanitizer/memcheck_overrun.log")))[0].line == 10
+
+
+@pytest.mark.parametrize("errors", [0, 1])
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Warning: CUDA Dynamic Parallelism is not supported by the selected tool",
+        "Warning: Confidential compute mode detected. compute-sanitizer will be disabled.",
+        "Warning: CUDA initialized before the Sanitizer. The Sanitizer will be disabled",
+        "Error: GPU debugging features are disabled",
+        "Error: Detected an unsupported driver version",
+    ],
+)
+def test_a_sanitizer_that_was_disabled_checked_nothing(check, said, errors):
+    with pytest.raises(Unavailable, match=said.partition(": ")[2]):
+        check(counted(f"========= {said}\n", errors))

@@ -16,10 +16,11 @@ from harness.project.locks import CUDA_TREE, read_lock, write_lock
 
 SEEDS, TRACER = "libcuda-evidence-seeds.so", "libcuda-evidence-tracer.so"
 BUFFERS = "libcuda-evidence-buffers.so"
-# One CUPTI serves a whole major version of CUDA. The runtime's wheel is for cuda.h.
+# A CUPTI does not see calls that are newer than itself. The runtime's wheel is for cuda.h.
 CUPTI = {
-    12: ("nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cuda-runtime-cu12==12.9.79"),
-    13: ("nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"),
+    "12": ("nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cuda-runtime-cu12==12.9.79"),
+    "13": ("nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"),
+    "13.5": ("nvidia-cuda-cupti==13.5.76", "nvidia-cuda-runtime==13.5.76"),
 }
 _HERE = Path(__file__).parent
 _LOCK = containers_folder() / "locks" / "cupti.toml"
@@ -29,18 +30,18 @@ def seeds_library(toolkit: Toolkit, runner: Runner) -> list[Path]:
     return [_library([_HERE / "seeds.c"], SEEDS, toolkit, runner)]
 
 
-def tracer_libraries(major: int, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
+def tracer_libraries(version: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
     """The tracer, and the CUPTI that must lie beside it."""
-    return _with_cupti([_HERE / "tracer.c"], TRACER, major, progress, toolkit, runner)
+    return _with_cupti([_HERE / "tracer.c"], TRACER, version, progress, toolkit, runner)
 
 
-def buffers_libraries(major: int, arch: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
+def buffers_libraries(version: str, arch: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
     """The library that digests buffers, and what must lie beside it: CUPTI, and its kernel as machine code and PTX."""
     sources = sorted((_HERE / "buffers").glob("*.[ch]"))
     kernel = _built(
         sorted((_HERE / "buffers").glob("digest.*")), toolkit, runner, [arch], partial(_compile_kernel, toolkit, arch)
     )
-    return [*_with_cupti(sources, BUFFERS, major, progress, toolkit, runner), *sorted(kernel.iterdir())]
+    return [*_with_cupti(sources, BUFFERS, version, progress, toolkit, runner), *sorted(kernel.iterdir())]
 
 
 def _compile_kernel(toolkit: Toolkit, arch: str, run: RunTool, folder: Path) -> list[str]:
@@ -56,12 +57,18 @@ def _compile_kernel(toolkit: Toolkit, arch: str, run: RunTool, folder: Path) -> 
 
 
 def _with_cupti(
-    sources: Sequence[Path], name: str, major: int, progress: Progress, toolkit: Toolkit, runner: Runner
+    sources: Sequence[Path], name: str, version: str, progress: Progress, toolkit: Toolkit, runner: Runner
 ) -> list[Path]:
-    tree = install(f"cupti-{major}", read_lock(_LOCK)[f"cuda-{major}"], progress, title=f"CUPTI {major}") / CUDA_TREE
-    cupti = tree / "lib" / f"libcupti.so.{major}"
+    tree = (
+        install(f"cupti-{version}", read_lock(_LOCK)[_group(version)], progress, title=f"CUPTI {version}") / CUDA_TREE
+    )
+    [cupti] = tree.glob("lib/libcupti.so.??")
     options = [f"-I{tree / 'include'}", str(cupti), "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-lpthread"]
     return [_library(sources, name, toolkit, runner, options, [Mount(tree)]), cupti]
+
+
+def _group(version: str) -> str:
+    return f"cuda-{version}".replace(".", "-")
 
 
 def _library(
@@ -122,5 +129,5 @@ def _built(
 if __name__ == "__main__":
     from harness.machine.packages import wheels
 
-    groups = {f"cuda-{major}": tuple(p for name in names for p in wheels.solve(name)) for major, names in CUPTI.items()}
+    groups = {_group(each): tuple(p for name in names for p in wheels.solve(name)) for each, names in CUPTI.items()}
     write_lock(_LOCK, groups, f"python -m {__spec__.name}")

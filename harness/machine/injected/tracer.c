@@ -114,7 +114,7 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 static enum Role role_named(const char *name) {
     if (strstr(name, "LaunchKernel") || strstr(name, "LaunchCooperativeKernel")) return LAUNCH;
     if (strstr(name, "Memcpy") || strstr(name, "GraphLaunch")) return WORK;
-    if (strstr(name, "StreamBeginCapture")) return BEGINS_CAPTURE;
+    if (strstr(name, "StreamBeginCapture") || strstr(name, "StreamBeginRecapture")) return BEGINS_CAPTURE;
     if (strstr(name, "StreamEndCapture")) return ENDS_CAPTURE;
     if (strstr(name, "DeviceReset") || strstr(name, "CtxReset") || strstr(name, "CtxDestroy")) return DESTROYS_CONTEXT;
     /* These return something else, repeat an earlier call's error, or ask whether a function exists. */
@@ -130,6 +130,12 @@ static enum Role role_of(CUpti_CallbackDomain domain, CUpti_CallbackId id, const
     return *known ? *known : (*known = role_named(name));
 }
 
+/* A wheel's own copy has a hash after a hyphen. */
+static int is_library(const char *file, const char *stem) {
+    size_t length = strlen(stem);
+    return !strncmp(file, stem, length) && (!strncmp(file + length, ".so", 3) || file[length] == '-');
+}
+
 /* The file of the code that called CUDA, which tells a library's probing from the program's own calls. */
 static const char *caller(void) {
     void *frames[FRAMES];
@@ -138,7 +144,7 @@ static const char *caller(void) {
     for (int i = 0, count = backtrace(frames, FRAMES); i < count; ++i) {
         if (!dladdr(frames[i], &place) || place.dli_fbase == self.dli_fbase) continue;
         const char *name = basename(place.dli_fname);
-        if (!strstr(name, "libcupti") && !strstr(name, "libcudart") && !strstr(name, "libcuda.so"))
+        if (!is_library(name, "libcupti") && !is_library(name, "libcudart") && !is_library(name, "libcuda"))
             return strpbrk(place.dli_fname, "\t\n") ? "" : place.dli_fname;
     }
     return "";
@@ -200,10 +206,14 @@ static void write_failure(const void *node, VISIT visit, int level) {
 }
 
 static int succeeded(CUptiResult result) {
-    const char *name = "an unknown error";
+    const char *name = NULL, *reason = NULL;
     if (result == CUPTI_SUCCESS) return 1;
     cuptiGetResultString(result, &name);
-    dprintf(out, "error\t%s\n", name);
+    cuptiGetErrorMessage(result, &reason);
+    /* An error that has no message gives its name again, and CUPTI 13.5 gives neither if it finds no driver. */
+    if (!name) dprintf(out, "error\terror %d\n", result);
+    else if (!reason || !strcmp(reason, name)) dprintf(out, "error\t%s\n", name);
+    else dprintf(out, "error\t%s: %.*s\n", name, (int)strcspn(reason, "\t\n"), reason);
     return 0;
 }
 

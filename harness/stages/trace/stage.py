@@ -53,25 +53,29 @@ class TraceStage(StageDefinition[Launch]):
         return merge_traces(so_far.trace, trace) if so_far.trace else trace
 
 
-def tracer_name(major: int) -> str:
-    return f"tracer-{major}"
+def cupti_for(build: Build | None, gpu: Gpu | None) -> list[str]:
+    """The versions that may be needed: the one for a program's own CUDA, or else for the driver and GPU."""
+    cuda = (build and build.provenance.cuda) or (gpu and (gpu.driver_api if runs_cuda_13(gpu) else "12"))
+    if not cuda:
+        return list(CUPTI)
+    return ["13.5" if parse_version(cuda) >= (13, 1) else "13" if parse_version(cuda) >= (13,) else "12"]
 
 
-def cupti_for(build: Build | None, gpu: Gpu | None) -> list[int]:
-    """The major versions that may be needed: a program's own, or else the newest that the driver and GPU support."""
-    if build and build.provenance.cuda:
-        return [13 if parse_version(build.provenance.cuda) >= (13,) else 12]
-    return [13 if runs_cuda_13(gpu) else 12] if gpu else list(CUPTI)
+def injected_with_cupti(name: str, launch: Launch, build: Build | None) -> tuple[Path, Provenance]:
+    """The folder of the "tracer" or "buffers" library. An earlier bundle has one only for each major version."""
+    wanted = cupti_for(build, launch.sandbox.gpu)[0]
+    for version in (wanted, wanted.partition(".")[0]):
+        if folder := launch.injected.get(f"{name}-{version}"):
+            return folder, Provenance(tool=f"CUPTI {version}", commands=[launch.command_line()])
+    raise Unavailable(f"the bundle was packed without the {name} library", "run `cuda-evidence pack` again")
 
 
 def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout: float) -> tuple[Trace, Completed]:
-    major = cupti_for(build, launch.sandbox.gpu)[0]
-    if (libraries := launch.injected.get(tracer_name(major))) is None:
-        raise Unavailable("the bundle was packed without the tracer", "run `cuda-evidence pack` again")
+    libraries, provenance = injected_with_cupti("tracer", launch, build)
     env = {"CUDA_INJECTION64_PATH": str(libraries / TRACER), "CUDA_EVIDENCE_TRACE": str(folder)}
     done = launch.start(env=env, timeout=timeout)
     trace = read_trace_logs(decode_output(path.read_bytes()) for path in sorted(folder.iterdir()))
-    return replace(trace, provenance=Provenance(tool=f"CUPTI {major}", commands=[launch.command_line()])), done
+    return replace(trace, provenance=provenance), done
 
 
 def other_ending(done: Completed, run: Run | None) -> str | None:

@@ -38,6 +38,12 @@ CUptiResult cuptiGetLastError(void) {
     return error;
 }
 
+CUptiResult cuptiGetErrorMessage(CUptiResult result, const char **text) {
+    if (result != CUPTI_ERROR_NOT_INITIALIZED) return cuptiGetResultString(result, text);
+    *text = "The double was told to refuse.\n";
+    return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
     if (result == CUPTI_ERROR_NOT_INITIALIZED) *text = "CUPTI_ERROR_NOT_INITIALIZED";
     else if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) *text = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED";

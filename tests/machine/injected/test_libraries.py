@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness.machine.injected.libraries import tracer_libraries
+from harness.machine.injected.libraries import CUPTI, tracer_libraries
 from harness.machine.runners.host import HostRunner
 from harness.progress import Progress
 from harness.readers.trace_log import read_trace_logs
@@ -98,11 +98,13 @@ def test_a_command_and_its_children_are_pinned_only_on_request(project, setting,
     assert (first != second) == varies
 
 
-@pytest.mark.parametrize("major", [12, 13])
-def test_the_tracer_loads_and_says_when_cupti_cannot_start(tmp_path, major):
-    tracer, cupti = tracer_libraries(major, Progress(), compiler("13.0").toolkit, HostRunner())
+@pytest.mark.parametrize("version", CUPTI)
+def test_the_tracer_loads_and_says_when_cupti_cannot_start(tmp_path, version):
+    tracer, cupti = tracer_libraries(version, Progress(), compiler("13.0").toolkit, HostRunner())
     script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); ctypes.CDLL(sys.argv[2]).InitializeInjection()"
     env = {"CUDA_EVIDENCE_TRACE": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-S", "-c", script, cupti, tracer], env=env, check=True)
     [path] = tmp_path.iterdir()
-    assert "CUPTI returned CUPTI_ERROR" in read_trace_logs([path.read_text()]).gap
+    assert read_trace_logs([path.read_text()]).gap.startswith(
+        ("CUPTI returned CUPTI_ERROR", "CUPTI returned error 999")
+    )

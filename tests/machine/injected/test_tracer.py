@@ -14,6 +14,7 @@ from tests.traces import numbers
 
 FOLDER = "CUDA_EVIDENCE_TRACE"
 SCALE = "_Z5scalePfi"
+REFUSED = "CUPTI returned CUPTI_ERROR_NOT_INITIALIZED: The double was told to refuse"
 CUT_SHORT = "a process crashed, was killed or called _exit before its trace was written"
 
 
@@ -172,6 +173,13 @@ def test_a_failed_call_names_the_library_that_made_it(play, player):
     }
 
 
+def test_a_users_library_with_a_name_like_cudas_is_the_caller(play, player):
+    through = [
+        player.library_named(name) for name in ("libcudart-1a2b3c4d.so.13", "libcudart_extras.so", "libtorch.so")
+    ]
+    assert failures(play(call("cudaMalloc_v3020", status=2, through=through))) == {("cudaMalloc", 2, None, None): [1]}
+
+
 @pytest.mark.parametrize("id", [7, 4096, 2**30])
 def test_the_two_apis_may_give_one_number_to_different_functions(play, id):
     trace = play(call("cudaGetLastError_v3020", status=9, id=id), call("cuMemAlloc_v2", status=2, id=id))
@@ -280,7 +288,7 @@ def test_an_earlier_subscriber_is_a_gap(play):
     "function", ["Subscribe", "EnableDomain", "ActivityRegisterCallbacks", "ActivityEnable", "ActivityFlushAll"]
 )
 def test_an_error_of_cuptis_is_a_gap(play, function):
-    assert play(before=[f"refuse cupti{function}"]).gap.startswith("CUPTI returned CUPTI_ERROR_NOT_INITIALIZED;")
+    assert play(before=[f"refuse cupti{function}"]).gap == REFUSED
 
 
 def test_a_folder_that_cannot_be_written_stops_the_program(player, tmp_path):
