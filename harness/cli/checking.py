@@ -1,8 +1,6 @@
 """What the commands that check cells share: their options, and how they report."""
 
 import argparse
-import os
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,15 +11,13 @@ from harness.errors import UsageError
 from harness.files import writable_file
 from harness.machine.runners.choose import RUNNER_NAMES
 from harness.model.results import Results
-from harness.model.scope import normalize_feature
 from harness.model.verdicts import LAST_STAGE, Stage
 from harness.pipeline.check import AfterBuilding, ThisMachine, check_project
-from harness.pipeline.machine import Machine, Options
+from harness.pipeline.machine import Machine, Options, cores, denied_features
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import catch_up, earlier_results
 from harness.progress import Progress
 from harness.project.load import Project, load_project, source_reader
-from harness.project.tables import located
 from harness.release.causes import with_diagnoses
 from harness.reports.live import terminal_progress
 
@@ -87,17 +83,14 @@ def _jobs(text: str) -> int:
 
 
 def options_of(args: argparse.Namespace, command: str) -> Options:
-    words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *(args.deny or ())]))
-    with located("--deny or CUDA_EVIDENCE_DENY"):
-        deny = frozenset(map(normalize_feature, words))
+    deny = denied_features(args.deny or ())
     if (args.every or args.approved) and not args.against:
         flag = "--force" if args.every else "--approved"
         raise UsageError(f"{flag} works only with --against", "leave it out, or add --against REV")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Options(
         command=command,
         runner=args.runner,
-        jobs=args.jobs or cores,
+        jobs=args.jobs or cores(),
         use_cache=not args.no_cache,
         until=args.until,
         deny=deny,

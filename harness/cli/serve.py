@@ -4,12 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-import msgspec
-
-from harness.cli.checking import add_build_options, options_of
 from harness.errors import ExitStatus, UsageError
-from harness.pipeline.machine import Options
-from harness.pipeline.remote.messages import Request
 from harness.pipeline.remote.serve import serve_folder, serve_stream
 
 EXAMPLES = (
@@ -24,16 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.folder:
-        serve_folder(args.folder, _options_for)
+        serve_folder(args.folder)
     elif sys.stdin.isatty():
         raise UsageError("serve talks to another cuda-evidence, not to a terminal", "use `verify --on ssh://HOST`")
     else:
-        serve_stream(_options_for)
+        serve_stream()
     return ExitStatus.OK
-
-
-def _options_for(request: Request) -> Options:
-    """As if the request had been typed here, so that this machine's CUDA_EVIDENCE_DENY applies too."""
-    add_build_options(parser := argparse.ArgumentParser())
-    typed = parser.parse_args([], argparse.Namespace(**msgspec.structs.asdict(request)))
-    return options_of(typed, request.command)

@@ -1,11 +1,12 @@
 """What one command uses of this machine: runners, GPUs and a working folder."""
 
 import os
+import re
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +21,10 @@ from harness.machine.runners.base import Runner
 from harness.machine.runners.choose import open_runner, refuse_windows
 from harness.model.cell import Cell
 from harness.model.results import CommandPolicy, policy_of
+from harness.model.scope import normalize_feature
 from harness.model.verdicts import ALL_STAGES, LAST_STAGE, Stage
 from harness.progress import Progress
+from harness.project.tables import located
 from harness.stages.registry import stages_of
 
 # A folder this young may not have been locked by its maker yet.
@@ -54,6 +57,17 @@ class Options(Struct, frozen=True, kw_only=True):
     @property
     def why_stopped(self) -> str:
         return "left out by " + ("--build-only" if self.until is Stage.INSPECT else f"--until {self.until}")
+
+
+def denied_features(given: Iterable[str]) -> frozenset[str]:
+    """Those of --deny, and this machine's own."""
+    words = re.findall(r"[^\s,]+", " ".join([os.environ.get("CUDA_EVIDENCE_DENY", ""), *given]))
+    with located("--deny or CUDA_EVIDENCE_DENY"):
+        return frozenset(map(normalize_feature, words))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Machine:

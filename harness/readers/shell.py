@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from harness.text import lazy_regex
 
@@ -44,13 +44,8 @@ def shell_words(line: str) -> list[str]:
 
 def simple_commands(line: str) -> list[list[str]]:
     """The commands that a line joins with `&&`, `;` or a pipe. Redirections stay among their words."""
-    commands: list[list[str]] = [[]]
-    for word in shell_words(line):
-        if word in ("&&", "||", ";", "|", "|&", "&", "(", ")"):
-            commands.append([])
-        else:
-            commands[-1].append(word)
-    return list(filter(None, commands))
+    groups = groupby(shell_words(line), lambda word: word in ("&&", "||", ";", "|", "|&", "&", "(", ")"))
+    return [list(words) for is_operator, words in groups if not is_operator]
 
 
 def without_redirections(words: Sequence[str]) -> tuple[list[str], str | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from harness.errors import HarnessError, Unavailable, UsageError
+from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.judge.verdict import missed_by
 from harness.machine.gpu.device import Gpu
@@ -68,7 +68,8 @@ class OtherMachine(ThisMachine):
         rest = [job for job in jobs if job.cell.key not in sent.results]
         for job in rest:
             if error := sent.given_up.get(job.cell.key):
-                _miss_the_runs(job, error, self.machine.options)
+                runs = (stage for stage in stages_of(job.cell.case) if stage in RUN_STAGES)
+                job.missed |= dict.fromkeys(filter(self.machine.options.reaches, runs), missed_by(error))
         results = sent.results | {result.cell.key: result for result in super().run(rest, on_result)}
         return [results[job.cell.key] for job in jobs]
 
@@ -99,8 +100,3 @@ def _recorded_on_a_gpu(project: Project, cells: Sequence[Cell], options: Options
         for cell in (cells if options.reaches(Stage.RUN) else ())
         if any(record.provenance.gpu for record in store.read(cell.key, unmerged_ok=True).records().values())
     )
-
-
-def _miss_the_runs(job: Job, error: HarnessError, options: Options) -> None:
-    stages = (stage for stage in stages_of(job.cell.case) if stage in RUN_STAGES and options.reaches(stage))
-    job.missed |= {stage: missed_by(error) for stage in stages}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,34 +26,28 @@ _NEEDING_A_RECORD = (Verdict.SAME, Verdict.NEW, Verdict.DRIFT, Verdict.CHANGED)
 _SAME_VERSION = "check that both machines have the same version of cuda-evidence"
 
 
+@dataclass
 class RemoteJobs:
     """A job ends in `results`, `up_to_date` or `given_up`; the first word on it stands."""
 
-    def __init__(
-        self,
-        project: Project,
-        jobs: Sequence[Job],
-        request: Request,
-        progress: Progress,
-        advance: Callable[[int], None],
-        on_result: Callable[[CellResult], None],
-    ) -> None:
-        self.project = project
-        self.jobs = jobs
-        self.request = request
+    project: Project
+    jobs: Sequence[Job]
+    request: Request
+    progress: Progress
+    advance: Callable[[int], None]
+    on_result: Callable[[CellResult], None]
+
+    def __post_init__(self) -> None:
         self.results: dict[str, CellResult] = {}
         self.up_to_date: set[str] = set()
         self.given_up: dict[str, HarnessError] = {}
-        self._open = {job.cell.key: job for job in jobs}
-        self._progress = progress
-        self._advance = advance
-        self._on_result = on_result
+        self._open = {job.cell.key: job for job in self.jobs}
         self._notes: set[str] = set()
 
     def pack(self, jobs: Sequence[Job], path: Path) -> None:
         write_bundle(path, jobs, self.project.root, self.project.settings.limits)
         for note in ignored_notes(jobs, self.project.root):
-            self._progress.note(note)
+            self.progress.note(note)
 
     def unanswered(self, jobs: Iterable[Job]) -> list[Job]:
         return [job for job in jobs if job.cell.key in self._open]
@@ -93,7 +88,7 @@ class RemoteJobs:
         baseline = replace(job.baseline, unfit=result.baseline.unfit)
         self.results[job.cell.key] = replace(result, cell=job.cell, baseline=baseline, stored=[])
         self._close(job)
-        self._on_result(self.results[job.cell.key])
+        self.on_result(self.results[job.cell.key])
         for name, content in reports.items():
             try:
                 write_atomically(state_folder(self.project.root) / "profiles" / job.cell.key / Path(name).name, content)
@@ -102,12 +97,12 @@ class RemoteJobs:
 
     def _close(self, job: Job) -> None:
         del self._open[job.cell.key]
-        self._advance(1)
+        self.advance(1)
 
     def _note(self, text: str) -> None:
         if text not in self._notes:
             self._notes.add(text)
-            self._progress.note(text)
+            self.progress.note(text)
 
 
 def _flaw(job: Job, result: CellResult) -> str | None:

@@ -20,7 +20,7 @@ from harness.model.results import CellResult
 from harness.model.verdicts import Verdict
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace
-from harness.pipeline.machine import Machine, Options, open_machine, working_folder
+from harness.pipeline.machine import Machine, Options, cores, denied_features, open_machine, working_folder
 from harness.pipeline.remote.bundle import open_bundle
 from harness.pipeline.remote.messages import (
     Channel,
@@ -45,8 +45,6 @@ _LARGEST_REPORT = 256 << 20
 _SIGNAL_LAG_SECONDS = 1
 
 Send = Callable[[Message], None]
-# Adds this machine's own say to a request: its cores, and the features that it denies.
-OptionsFor = Callable[[Request], Options]
 
 
 class _Relay(Progress):
@@ -77,7 +75,7 @@ class _AnswerFile:
         raise KeyboardInterrupt
 
 
-def serve_stream(options_for: OptionsFor) -> None:
+def serve_stream() -> None:
     """Over standard input and output. Losing them stops the work as Ctrl-C would."""
     channel = Channel(0, os.dup(1))
     os.dup2(2, 1)
@@ -91,20 +89,20 @@ def serve_stream(options_for: OptionsFor) -> None:
         with working_folder() as folder:
             request = _receive(channel, folder / BUNDLE)
             threading.Thread(target=_interrupt_on_hangup, args=(channel,), daemon=True).start()
-            _check(folder / BUNDLE, request, options_for(request), send)
+            _check(folder / BUNDLE, request, send)
 
     with channel.beating():
         _converse(work, send)
 
 
-def serve_folder(folder: Path, options_for: OptionsFor) -> None:
+def serve_folder(folder: Path) -> None:
     """Through files, for a batch job."""
     request = take_message(bytearray(read_bytes(folder / REQUEST)))
     if not isinstance(request, Request):
         raise UsageError(f"{folder} holds no request", "`--on slurm` makes such a folder")
     answers = _AnswerFile(folder / ANSWERS)
     signal.signal(signal.SIGTERM, answers.stop)
-    _converse(lambda: _check(folder / BUNDLE, request, options_for(request), answers.send), answers.send)
+    _converse(lambda: _check(folder / BUNDLE, request, answers.send), answers.send)
 
 
 def _converse(work: Callable[[], None], send: Send) -> None:
@@ -136,7 +134,9 @@ def _interrupt_on_hangup(channel: Channel) -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _check(bundle: Path, request: Request, options: Options, send: Send) -> None:
+def _check(bundle: Path, request: Request, send: Send) -> None:
+    workers, deny = request.jobs or cores(), denied_features(request.deny)
+    options = Options(command=request.command, runner=request.runner, jobs=workers, until=request.until, deny=deny)
     with open_machine(options, _Relay(send)) as machine:
         manifest = open_bundle(bundle, machine.work / "bundle")
         reports = machine.work / "profiles"

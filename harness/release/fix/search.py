@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -124,7 +124,8 @@ class Search:
         if newly is None:
             return {}
         key, reason = newly.result.cell.key, f"fails: {_words(newly.diagnosis)}"
-        return self._blame(newly.result, reason, lambda edits: self._fails(edits, key))
+        build = self._trials.build
+        return self._blame(newly.result, reason, lambda edits: build(edits, [key])[key].verdict is Verdict.FAILED)
 
     def _culprit(self, failure: Failure) -> Edit | None:
         """The edit whose own error stays, or else one that wrote the line of an error that is new."""
@@ -140,9 +141,6 @@ class Search:
         if self._was_broken(failure.result) and (was_there or diagnosis.since):
             return None
         return max(suspects, key=lambda edit: edit.has_another_rewrite, default=None)
-
-    def _fails(self, edits: Sequence[Edit], key: str) -> bool:
-        return self._trials.build(edits, [key])[key].verdict is Verdict.FAILED
 
     def _blame(self, result: CellResult, reason: str, goes_wrong: Callable[[list[Edit]], bool]) -> dict[Edit, str]:
         """Bisects for the edit with which it goes wrong. Later edits go first, since they may complete earlier ones."""

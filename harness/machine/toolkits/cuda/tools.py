@@ -15,6 +15,7 @@ from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch
 from harness.machine.runners.base import Command, Completed, Mount
 from harness.machine.toolkits.locked import ToolName, provide_tool, tool_folder
+from harness.model.cell import architecture_number
 from harness.model.versions import major_minor, parse_version
 from harness.text import decode_output, shorten
 
@@ -102,7 +103,7 @@ def with_tool(name: ToolName, launch: Launch, work: Callable[[Tool], _Result]) -
 
 def mismatch(release: Release, gpu: Gpu, toolkit_major: int | None = None) -> str | None:
     """Why a release cannot work with this GPU, its driver and a program of that CUDA version, if it cannot."""
-    capability = _capability(gpu)
+    capability = architecture_number(gpu.arch)
     needed = next((first for least, first in _FIRST_FOR_CAPABILITY if capability >= least), _OLDEST)
     if release < needed:
         return f"is too old: {gpu.arch} needs {needed[0]}.{needed[1]} or later"
@@ -175,12 +176,12 @@ def chosen_program(variable: str) -> Path | None:
 
 
 def runs_cuda_13(gpu: Gpu) -> bool:
-    return _driver_major(gpu) >= 13 and _capability(gpu) >= _OLDEST_CAPABILITY_IN_CUDA_13
+    return _driver_major(gpu) >= 13 and architecture_number(gpu.arch) >= _OLDEST_CAPABILITY_IN_CUDA_13
 
 
 def locked_version_for(gpu: Gpu) -> str:
     """The toolkit whose tools suit a GPU and its driver."""
-    return "13.0" if runs_cuda_13(gpu) else "12.9" if _capability(gpu) >= 100 else "12.6"
+    return "13.0" if runs_cuda_13(gpu) else "12.9" if architecture_number(gpu.arch) >= 100 else "12.6"
 
 
 def installation_of(program: Path) -> tuple[str, tuple[Mount, ...]]:
@@ -201,10 +202,6 @@ def _behind_script(program: Path) -> Path:
     if not real and toolkit.name.startswith("cuda"):
         real = list(Path("/opt/nvidia/nsight-compute").glob(f"*/{program.name}"))
     return max(real, default=program).resolve()
-
-
-def _capability(gpu: Gpu) -> int:
-    return int(re.sub(r"\D", "", gpu.arch))
 
 
 def _driver_major(gpu: Gpu) -> int:
