@@ -17,6 +17,7 @@ STARTS = {
     "diff": ("", 0, "sum.txt changed"),
     "accept": ("", 0, "NEW  sum"),
     "bisect": ("sum --good HEAD~1", 0, "Print 43"),
+    "grade": ("sum sum.txt --runner host", 0, "sum.txt       -         yes"),
     "list": ("", 0, "1 cell"),
     "doctor": ("", 0, "no Docker engine"),
     "prune": ("", 0, "all evidence belongs to a case"),

@@ -26,6 +26,7 @@ from harness.model.tracing import DURATION
 from harness.model.verdicts import ENDING_STAGES, Stage, Verdict
 from harness.text import lazy_regex
 
+_ROUNDING = 1e-5
 _NUMBER = lazy_regex(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _WORD = lazy_regex(r"[^\W\d]+")
 _SUCCESS = lazy_regex(r"(?i)\b(?:pass(?:ed)?|success(?:ful(?:ly)?)?|ok|correct|done)\b")
@@ -88,6 +89,8 @@ class Solution:
             for side in (self._run, run)
         )
         found, old, new = compare_runs(case, before, now), _steady_lines(case, before), _steady_lines(case, now)
+        if found.changes and case.compare.tolerance is None:
+            found = compare_runs(replace(case, compare=replace(case.compare, tolerance=_ROUNDING)), before, now)
         failures = [line for each in run.samples for line in failures_in([*each.stdout, *each.stderr], case.compare)]
         if is_printed and all(_SUCCESS.search(line) and not (self._is_driven or _numbers([line])) for line in old):
             judgement.add(Verdict.INCOMPLETE, "the solution prints no steady result to compare with")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
+from harness.errors import NotApplicable, Unavailable, UsageError
 from harness.judge.buffers.pieces import Bytes, Piece, Problem
 from harness.judge.buffers.results import checked_results
 from harness.judge.cell import has_failed
@@ -33,6 +33,7 @@ from harness.project.load import Project
 from harness.project.selection import Selection, plan
 from harness.stages.buffers import NO_FILL, POISON, ZERO, digested_run
 from harness.stages.building.builders import builder_for
+from harness.text import first_few
 
 # The digest library then keeps the data of every result.
 _EVERY_SIZE = [0]
@@ -77,14 +78,16 @@ class Grader:
                 if stage not in (Stage.INSPECT, Stage.SANITIZE):
                     raise Unavailable(f"the solution's {stage} stage: {outcome.reason}", "nothing was graded")
                 machine.notes.append(f"not checked, because of the solution's {stage} stage: {outcome.reason}")
-        self.exercise = Exercise(project.root, self._job, submissions)
+        self._exercise = Exercise(project.root, self._job, submissions)
+        if self._exercise.given:
+            machine.notes.append(f"each submission was given {', '.join(first_few(self._exercise.given, 20))}")
         buffers = result.observed.buffers
         self._fill = NO_FILL if buffers and buffers.unfilled else ZERO
         pieces = _digest(check, self._fill)[1] if buffers and checked_results(buffers, case.buffers) else []
-        self._solution = Solution(result, case, pieces, is_driven=self.exercise.has_driver)
+        self._solution = Solution(result, case, pieces, is_driven=self._exercise.has_driver)
 
     def grade(self, submissions: dict[str, Path]) -> list[Grade]:
-        """All are built side by side, and then each has the machine to itself."""
+        """All are built side by side, and then each has the machine to itself. Any fault costs only its row."""
         progress, grades, pool = self._machine.progress, [], ThreadPoolExecutor(self._machine.options.jobs)
         try:
             built = list(pool.map(self._build, submissions, submissions.values()))
@@ -95,7 +98,7 @@ class Grader:
                 began = time.monotonic()
                 try:
                     grades.append(each if isinstance(each, Grade) else self._run(name, *each))
-                except (HarnessError, OSError, RecursionError) as error:
+                except Exception as error:
                     grades.append(ungraded(name, Verdict.INCOMPLETE, str(error)))
                 grades[-1].seconds = round(time.monotonic() - began, 2)
                 advance(1)
@@ -104,7 +107,7 @@ class Grader:
     def _build(self, name: str, submission: Path) -> tuple[Job, Path, Machine] | Grade:
         """In folders, and so in containers, of its own."""
         machine, folder = copy(self._machine), self._machine.scratch_folder()
-        root = (folder / "project" / padding([*self.exercise.answer, *self.exercise.given])).resolve()
+        root = (folder / "project" / padding([*self._exercise.answer, *self._exercise.given])).resolve()
         included = [path for path in self._cell.case.include_dirs if path.startswith("/")]
         shown = [path for path in map(Path, included) if not self._project.root.is_relative_to(path)]
         runner = ConfinedRunner(self._runner, folder, [*map(Path, self._job.mounts), *shown])
@@ -113,21 +116,17 @@ class Grader:
         machine.options, machine.progress = replace(machine.options, use_cache=False, jobs=1), Progress()
         try:
             machine.work.mkdir()
-            case = self._solution.case_for(self.exercise.lay_out(submission, root), on_host=runner.name == "host")
+            case = self._solution.case_for(self._exercise.lay_out(submission, root), on_host=runner.name == "host")
             # The variable keeps its build apart from the solution's in the cache.
             env, timeout = case.build_env | {"CUDA_EVIDENCE_SUBMISSION": "1"}, _MOST_BUILD_SECONDS
             cell = replace(
                 self._cell, case=replace(case, build_env=env, build_timeout=min(case.build_timeout, timeout))
             )
             [job] = prepare(replace(self._project, root=root), [cell], machine, required=True)
-        except (HarnessError, OSError, RecursionError, UnicodeError) as error:
+        except Exception as error:
             return ungraded(name, Verdict.FAILED if isinstance(error, UsageError) else Verdict.INCOMPLETE, str(error))
-        errors = job.built.build.errors if job.built.build else []
-        for header in self.exercise.withheld:
-            if any(f"{Path(header).name}: No such file" in error.message for error in errors):
-                return ungraded(
-                    name, Verdict.INCOMPLETE, f"it needs {header}, which is kept back unless `answer` is set"
-                )
+        if needed := self._exercise.withheld_from(job):
+            return ungraded(name, Verdict.INCOMPLETE, f"it needs {needed}, which is kept back unless `answer` is set")
         runner.readable = None
         return job, root, machine
 

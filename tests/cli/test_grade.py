@@ -52,6 +52,33 @@ def test_printed_words_alone_prove_nothing(grade, project):
     assert grade({"a": "echo PASSED"}) == {"a": None}
 
 
+def test_printed_floats_may_be_rounded_otherwise_and_counts_may_not(grade, project):
+    project.write("sum.sh", "echo mean 0.5000001 of 1000000")
+    answers = {"rounded": "echo mean 0.4999998 of 1000000", "short": "echo mean 0.5000001 of 999999"}
+    assert grade(answers) == {"rounded": True, "short": False}
+
+
+@pytest.mark.full
+def test_a_make_build_keeps_the_teachers_script_and_driver(grade, project):
+    project.write("harness.toml", COMPILED + 'build = { system = "make", program = "sum" }\nanswer = ["f.cu"]')
+    project.write("Makefile", "sum: main.cu f.cu\n\tnvcc -o sum main.cu f.cu\n")
+    project.write("main.cu", '#include <stdio.h>\nint f();\nint main() { printf("sum %d\\n", f()); }')
+    project.write("f.cu", f"int f() {{ return 5050; }} // {SECRET}\n__global__ void idle() {{}}")
+    right = "int f() { return 50 * 101; }\n__global__ void other() {}"
+    answers = {"right/mine.cu": right, "right/GNUmakefile": "$(error mine)", "wrong.cu": right.replace("101", "100")}
+    assert grade(answers) == {"right": True, "wrong.cu": False}
+
+
+@pytest.mark.full
+def test_a_source_that_the_teacher_may_have_meant_to_give_costs_no_mark(grade, project):
+    project.write("harness.toml", COMPILED + 'sources = ["main.cpp", "f.cpp"]')
+    project.write("main.cpp", '#include <stdio.h>\nint f();\nint main() { printf("sum %d\\n", f()); }')
+    project.write("f.cpp", "int f() { return 5050; }")
+    assert grade({"f.cpp": "int f() { return 50 * 101; }"}) == {"f.cpp": None}
+    project.write("harness.toml", COMPILED + 'sources = ["main.cpp", "f.cpp"]\nanswer = ["f.cpp"]')
+    assert grade({}) == {"f.cpp": True}
+
+
 def test_a_run_sees_no_network_solution_cache_or_other_submission(grade, project):
     project.write("harness.toml", SHELL + 'data = ["."]')
     project.write("evidence/sum/transcript.txt", SECRET)
