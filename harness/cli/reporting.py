@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.files import writable_file, write_atomically
 from harness.model.results import Results, exit_status
@@ -17,6 +18,9 @@ from harness.reports.json_output import add_json_option, print_output, write_jso
 from harness.reports.live import wants_colour
 from harness.reports.results_json import results_document
 from harness.reports.terminal import render
+
+if TYPE_CHECKING:
+    from harness.release.toolkit_changes import FindLines
 
 # Each has a flag and a module of its name, imported only when asked for, with render(results, *, strict).
 REPORTS = {
@@ -84,6 +88,7 @@ def finish_release(
     root: Path,
     lookup: HeaderLookup,
     extra: Mapping[str, object] | None = None,
+    find_lines: "FindLines | None" = None,
 ) -> int:
     """Like `finish`, with the failures grouped by cause and the toolkits compared. The sources are under `root`."""
     from harness.release.causes import expected_breaks, failures_by_cause
@@ -96,7 +101,7 @@ def finish_release(
         from harness.release.fix.proposals import keep_only_real_edits
 
         keep_only_real_edits(fixable, cells, root)
-    release = Release(results, failures, changes_between_toolkits(cells), expected)
+    release = Release(results, failures, changes_between_toolkits(cells, find_lines), expected)
     results.cells = with_changes(cells, release.changes, strict=args.strict)
     results.sections = release_sections(release)
     document = release_document(release) | dict(extra or {})

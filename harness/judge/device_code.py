@@ -88,7 +88,7 @@ def compare_device_code(baseline: Inspect, candidate: Inspect, *, same_inputs: b
         renamed = [f"was {shorten(old.name, NAME_WIDTH)}"] if old.name != new.name else []
         if differences := renamed + _differences(old, new, same_inputs):
             first = next(moved_resources(old, new), Difference(kernel=new.name))
-            changes.append(replace(first, what=f"{label(new)}: {'; '.join(differences)}", shown=None))
+            changes.append(replace(first, what=f"{label(new)}: {'; '.join(differences)}", shown=None, site=None))
     for kernels, verb in ((removed, "removed"), (added, "added")):
         for kernel in (kernel for kernel in kernels if kernel.arch not in moved):
             used = ", ".join(f"{resource_words(name)} {n:,}" for name, n in kernel.resources.items() if n)

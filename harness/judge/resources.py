@@ -15,7 +15,7 @@ from harness.model.settings import Budget
 OCCUPANCY = "occupancy"
 # Where a block's size is from, the surest first.
 _SOURCES = ("as launched", "from its launch bounds", "assumed")
-_ACCESSES = {"spill_loads": "LDL"}
+_ACCESSES = {"spill_stores": "STL", "spill_loads": "LDL", "stack": "STL", "local": "STL"}
 _WORDS = {
     "shared": "shared bytes",
     "stack": "stack bytes",
@@ -44,6 +44,7 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
     """A count that one side lacks was not observed there: spills are known only from a verbose build."""
     for name, before in old.resources.items():
         if (after := new.resources.get(name, before)) != before:
+            grew_locally = after > before and name in _ACCESSES
             yield Difference(
                 what=resource_words(name),
                 severity=Severity.CODE,
@@ -53,6 +54,7 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
                 new=after,
                 unit=resource_unit(name),
                 shown=(f"{before:,}", f"{after:,}"),
+                site=Site(arch=new.arch, kinds=("local",), labels=(_ACCESSES[name],)) if grew_locally else None,
             )
 
 
@@ -75,8 +77,7 @@ def worse_resources(
         rule, most = limits[name]
         if name == "stack" and "spills" in budget.allow:
             growth -= new.resources.get("spill_stores", 0)
-        site = Site(arch=new.arch, kinds=("local",) if rule else (), labels=(_ACCESSES.get(name, "STL"),))
-        worse = replace(change, severity=Severity.REGRESSION, site=site)
+        worse = replace(change, severity=Severity.REGRESSION, site=change.site or Site(arch=new.arch))
         if most is None:
             if lowered := _lowered_occupancy(old, new, name, traces):
                 yield OCCUPANCY, replace(worse, detail=lowered)

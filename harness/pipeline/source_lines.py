@@ -1,6 +1,6 @@
 """Giving findings their lines of source, once a cell is judged and has something to explain."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,53 +8,47 @@ from msgspec.structs import replace
 from harness.errors import HarnessError
 from harness.judge.places import with_place
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Finding
-from harness.model.verdicts import Stage
+from harness.model.numbers import Difference
+from harness.model.results import CellResult
 from harness.pipeline.machine import Machine
-from harness.readers.sass import PlacedInstruction
+from harness.project.load import source_reader
 from harness.stages.building.batch import Toolkits
-from harness.stages.building.builders import builder_for
-from harness.stages.building.source_lines import build_with_lines
-from harness.text import decode_file, split_lines
+from harness.stages.building.source_lines import PlacedKernels, build_with_lines
 
 
 class SourceLines:
     def __init__(self, root: Path, machine: Machine) -> None:
-        self._root, self._machine = root, machine
+        self._machine, self._text_of = machine, source_reader(root)
         self._toolkits = Toolkits(root, machine.runner_for, machine.progress)
         # For each compilation, which several cells may share.
-        self._kernels: dict[str, dict[tuple[str, str], list[PlacedInstruction]]] = {}
+        self._kernels: dict[str, PlacedKernels] = {}
 
-    def add_to(self, result: CellResult) -> CellResult:
-        """Changes the result's words, and never its verdict."""
-        cell, keys = result.cell, list(map(_kernel_of, result.findings))
-        wanted = set(filter(None, keys))
-        if not (wanted and result.observed.build) or self._machine.options.policy.stores:
-            return result
+    def find(self, cell: Cell, differences: Iterable[Difference]) -> dict[Difference, Difference]:
+        """Each of them that is about SASS, with its place. Nothing is built if there is none."""
+        keys = {each: (each.kernel or "", each.site.arch) for each in differences if each.site}
+        if not (keys := {each: key for each, key in keys.items() if key[1].startswith("sm_")}):
+            return {}
         try:
             compilation = self._toolkits.for_cell(cell)
             kernels = self._kernels.setdefault(compilation.key, {})
-            if missing := wanted - kernels.keys():
+            if missing := set(keys.values()) - kernels.keys():
                 kernels |= {key: [] for key in missing} | build_with_lines(compilation, self._machine.work, missing)
         except (HarnessError, OSError) as error:
-            result.findings.append(Finding(stage=Stage.BUILD, message=f"no source lines were found: {error}"))
+            self._machine.progress.note(f"the findings of {cell.title} have no source lines: {error}")
+            return {}
+        return {each: with_place(each, kernels[key], self._text_of) for each, key in keys.items()}
+
+    def add_to(self, result: CellResult) -> CellResult:
+        """Changes the result's words, and never its verdict."""
+        if result.observed.build is None or self._machine.options.policy.stores:
             return result
-        for index, (finding, key) in enumerate(zip(result.findings, keys, strict=True)):
-            placed = with_place(finding, kernels[key] if key else [], lambda name: self._text(cell, name))
-            result.findings[index] = placed
-            if result.stages[finding.stage].reason == finding.message:
-                result.stages[finding.stage] = replace(result.stages[finding.stage], reason=placed.message)
+        found = self.find(result.cell, (each.difference for each in result.findings if each.difference))
+        for index, finding in enumerate(result.findings):
+            if finding.difference and (placed := found.get(finding.difference)) and (place := placed.place):
+                words = finding.message.replace(str(finding.difference), str(placed), 1)
+                result.findings[index] = replace(
+                    finding, message=words, file=place.file, line=place.line, difference=placed
+                )
+                if result.stages[finding.stage].reason == finding.message:
+                    result.stages[finding.stage] = replace(result.stages[finding.stage], reason=words)
         return result
-
-    def _text(self, cell: Cell, name: str) -> list[str]:
-        with suppress(OSError):
-            return split_lines(decode_file((self._root / name).read_bytes()))
-        return split_lines(builder_for(cell.case).written_files().get(name, ""))
-
-
-def _kernel_of(finding: Finding) -> tuple[str, str] | None:
-    """Only SASS is given lines."""
-    about = finding.difference
-    return (
-        (about.kernel, about.site.arch) if about and about.kernel and about.site and "sm_" in about.site.arch else None
-    )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ from harness.judge.resources import moved_resources
 from harness.judge.run import compare_runs
 from harness.judge.verdict import decide
 from harness.judge.work import work_findings
+from harness.model.cell import Cell
 from harness.model.milestones import passed
 from harness.model.numbers import Difference, Severity
 from harness.model.records import Diagnostic, Inspect
@@ -24,6 +25,8 @@ from harness.model.verdicts import Stage, Verdict
 from harness.readers.kernel_names import short_name
 from harness.release.causes import series_of, toolkit_of
 from harness.text import shorten
+
+FindLines = Callable[[Cell, Iterable[Difference]], dict[Difference, Difference]]
 
 
 class ChangeKind(NamedTuple):
@@ -46,14 +49,14 @@ class Change(Struct, frozen=True):
     difference: Difference
 
 
-def changes_between_toolkits(results: Sequence[CellResult]) -> list[Change]:
-    return [
-        Change(stage, kind, toolkit_of(earlier), later, difference)
-        for stage, kind in CHANGE_KINDS.items()
-        for series in series_of(results)
-        for earlier, later in _pairs([result for result in series if passed(result, stage)], kind)
-        for difference in kind.find(earlier, later)
-    ]
+def changes_between_toolkits(results: Sequence[CellResult], find_lines: FindLines | None = None) -> list[Change]:
+    changes = []
+    for (stage, kind), series in product(CHANGE_KINDS.items(), series_of(results)):
+        for earlier, later in _pairs([result for result in series if passed(result, stage)], kind):
+            found = list(kind.find(earlier, later))
+            placed = find_lines(later.cell, found) if find_lines else {}
+            changes += [Change(stage, kind, toolkit_of(earlier), later, placed.get(each, each)) for each in found]
+    return changes
 
 
 def _pairs(series: Sequence[CellResult], kind: ChangeKind) -> Iterable[tuple[CellResult, CellResult]]:

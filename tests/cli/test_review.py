@@ -135,3 +135,12 @@ def test_a_makefile_that_gains_debugging_and_a_note_from_ptxas(project):
     project.replace("Makefile", "-cubin", "-G -cubin")
     debug = verify(project, "--against=HEAD")
     assert (debug.status, places(debug)) == (1, {"debug": ("src/k.cu", 2)})
+
+
+@pytest.mark.full
+def test_a_release_check_explains_what_a_toolkit_changed(project):
+    project.write("harness.toml", PROJECT.replace('["13.0"]', '["12.6", "13.0"]'))
+    source = "__global__ void k(float* p) {\n#if __CUDACC_VER_MAJOR__ > 12\n*p *= 0.3;\n#else\n*p *= 0.3f;\n#endif\n}\n"
+    project.write("src/k.cu", source)
+    outcome = project.run("release", "--runner=host")
+    assert (outcome.status, "k: src/k.cu:3: k (sm_89) now computes in double precision" in outcome.text) == (0, True)

@@ -18,13 +18,15 @@ from harness.stages.building.outcome import in_project
 
 _FLAGS = "NVCC_APPEND_FLAGS"
 
+# By name and architecture.
+PlacedKernels = dict[tuple[str, str], list[PlacedInstruction]]
 
-def build_with_lines(
-    compilation: Compilation, work: Path, wanted: Collection[tuple[str, str]]
-) -> dict[tuple[str, str], list[PlacedInstruction]]:
-    """The `wanted` kernels by name and architecture. Only the project's own places are left, named from its root."""
-    env = compilation.case.build_env
-    case = replace(compilation.case, build_env=env | {_FLAGS: f"{env.get(_FLAGS, '')} -lineinfo"})
+
+def build_with_lines(compilation: Compilation, work: Path, wanted: Collection[tuple[str, str]]) -> PlacedKernels:
+    """Only the project's own places are left, named from its root."""
+    case, env = compilation.case, compilation.case.build_env
+    # Make and CMake take no flags, and NVRTC reads no variable.
+    case = replace(case, flags=(*case.flags, "-lineinfo"), build_env=env | {_FLAGS: f"{env.get(_FLAGS, '')} -lineinfo"})
     compilation = dataclasses.replace(compilation, case=case)
     sandbox = sandboxes_for([compilation], work)[compilation.toolkit.image]
     with scratch_folder(work) as scratch:
