@@ -43,6 +43,11 @@ def commits_of(root: Path, case: str) -> list[Commit]:
     return [Commit(*line.split("\0", 2)) for line in split_lines(listing) if "\0" in line]
 
 
+def commits_changing(root: Path, commit: str, files: Collection[str]) -> list[str]:
+    """The last few that changed any of the files, newest first."""
+    return git(root, "rev-list", "--first-parent", "--max-count=10", commit, "--", *files).decode().split()
+
+
 def evidence_at(root: Path, revision: str, keys: Collection[str]) -> dict[str, Evidence]:
     """The revision's evidence for these cells, where it has any."""
     return _cells_at(root, revision, f"{EVIDENCE_FOLDER}/", lambda key: key in keys)

@@ -1,6 +1,6 @@
 """`verify --against`: each cell's jobs in both revisions, under the stricter side's rules."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from fnmatch import fnmatchcase
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from harness.errors import NotApplicable, Unavailable, UsageError
 from harness.evidence.copies import detach, redirect_scripts, relocated
+from harness.evidence.git import commits_changing
 from harness.evidence.revisions import absent_submodules, copy_checkout, files_naming, find_base, top_of, write_out
 from harness.files import PROJECT_FILE
 from harness.judge.cell import has_failed
@@ -79,6 +80,7 @@ def load_revision(project: Project, commit: str, name: str, machine: Machine) ->
     root, lack = then / project.root.relative_to(top), f"no {PROJECT_FILE}"
     moved = [path.parent for path in then.rglob(PROJECT_FILE) if not (top / path.relative_to(then)).exists()]
     root = moved[0] if len(moved) == 1 and not (root / PROJECT_FILE).exists() else root
+    cases = dict(project.cases)
     if (root / PROJECT_FILE).is_file():
         try:
             return load_project(root)
@@ -87,9 +89,22 @@ def load_revision(project: Project, commit: str, name: str, machine: Machine) ->
         # If today's fails in a copy too, the base is not broken, and its rules must not be dropped.
         with located("in a copy of the checkout's tracked files"):
             load_project(copy_checkout(project.root, machine.scratch_folder(), untracked=False))
+        cases |= _last_usable_cases(project, commit, machine)
     root.mkdir(parents=True, exist_ok=True)
-    machine.notes.append(f"{name} has {lack}, so it is checked with the working tree's cases")
-    return replace(project, root=root, cases={n: case for n, case in project.cases.items() if not _lack(root, case)})
+    whose = "the working tree's cases" if cases == project.cases else "the last cases that loaded"
+    machine.notes.append(f"{name} has {lack}, so it is checked with {whose}")
+    return replace(project, root=root, cases={n: case for n, case in cases.items() if not _lack(root, case)})
+
+
+def _last_usable_cases(project: Project, commit: str, machine: Machine) -> Mapping[str, Case]:
+    """A change that mends the project file must not choose its own rules either."""
+    top = top_of(project.root)
+    for older in commits_changing(
+        project.root, commit, {PROJECT_FILE, *(each.file for each in project.cases.values())}
+    ):
+        with suppress(UsageError):
+            return load_project(write_out(top, older, machine.scratch_folder()) / project.root.relative_to(top)).cases
+    return {}
 
 
 def _lack(root: Path, case: Case) -> UsageError | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.model.results import Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.job import Job, Origin
 from harness.pipeline.setup import python_of
+from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import lazy_regex
 
 _BUILT = lazy_regex(r"\.(?:so[.\d]*|a|o|cubin|fatbin|ptx|jar)$")
@@ -52,24 +54,52 @@ def suspects(origin: Origin, launch: Launch) -> dict[Path, str]:
 
 
 def shared_inputs(before: Job, revision: str | None, *, is_watched: bool = True) -> list[Finding]:
-    """Ignored libraries that it links and that name a changed source. Unless its runs are watched, its programs too."""
+    """Ignored files that it builds with, though their source changed. Unless its runs are watched, its programs too."""
     assert before.origin and before.root
-    root, top = Path(before.root), Path(before.origin.top)
+    root, top, changed = Path(before.root), Path(before.origin.top), list(map(Path, before.origin.changed))
     read = before.built.build.inputs.files if before.built.build else {}
-    for source in map(Path, before.origin.changed):
-        for name in (name for name in read if f"/{name}".endswith(f"/{source.stem}")):
-            if _is_lent(root / name, repository_of(root), top):
-                message = f"both sides would compile {name}, though {source.name} differs; let a `build` generate it"
-                return [Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message)]
+    for name in (name for name in read if _is_lent(root / name, repository_of(root), top)):
+        if source := next((each for each in changed if _may_generate(each, Path(name))), None):
+            message = f"both sides would compile {name}, which is not in git, though {source.name} differs"
+            remedy = "delete it, and let a `build` generate it for each side"
+            return [Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=f"{message}; {remedy}")]
     linked = [name for name in read if _BUILT.search(name)]
     named = [] if before.cell.case.setup or (is_watched and not before.program) else before.data
     for name in (name for name in (*linked, *named) if is_shared(root / name, repository_of(root), top)):
-        for source in (path for path in map(Path, before.origin.changed) if _may_be_source(path, root / name)):
+        for source in (path for path in changed if _may_be_source(path, root / name)):
             if not before.built.build or b"\0%s\0" % os.fsencode(source.name) in (root / name).read_bytes():
                 remedy = "have a `build` make it" if before.built.build else _REMEDY
-                message = f"{revision} was not compared: {_both_run(name, source.relative_to(top), remedy)}"
-                return [Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=message)]
+                return [_not_compared(revision, _both_run(name, source.relative_to(top), remedy))]
+    for module in (path for path in changed if named and path.suffix == ".py"):
+        if _is_imported_from_elsewhere(repository_of(root) / module.relative_to(top), before):
+            cause = f"the far machine would import its own copy of {module.relative_to(top)}"
+            return [_not_compared(revision, f"{cause}; name it in `data`, and its folder in PYTHONPATH or `setup`")]
     return []
+
+
+def _not_compared(revision: str | None, reason: str) -> Finding:
+    return Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=f"{revision} was not compared: {reason}")
+
+
+def _may_generate(source: Path, file: Path) -> bool:
+    """As config.h.in does config.h. A script that names a file may write it, where Make sees no need to."""
+    is_script = (BUILD_SCRIPT.search(source.name) or source.suffix in (".py", ".sh")) and source.is_file()
+    named = rb"(?<![\w.-])%s(?![\w.-])" % re.escape(os.fsencode(file.name))
+    return source.stem == file.name or bool(is_script and re.search(named, source.read_bytes()))
+
+
+def _is_imported_from_elsewhere(module: Path, job: Job) -> bool:
+    """Whether a bundle's scripts import a module that the bundle lacks, or holds where Python does not look."""
+    root, case = Path(job.root or ""), job.cell.case
+    package = next(each for each in (module, *module.parents) if not each.with_name("__init__.py").exists())
+    sent = [Path(os.path.normpath(root / name)) for name in job.data if name.endswith(".py")]
+    scripts = {path: path.read_bytes() for path in sent if not path.is_relative_to(package)}
+    text = b"\n".join([*scripts.values(), os.fsencode(" ".join(case.command))])
+    if not re.search(rb"(?:\bfrom|\bimport(?: .*,)?| -m) +%s\b" % re.escape(os.fsencode(package.stem)), text):
+        return False
+    searched = {root / case.start_folder, *(path.parent for path in scripts)}
+    is_found = package.parent in searched or "PYTHONPATH" in case.env or b"sys.path" in text
+    return module.exists() and not (module in sent and is_found)
 
 
 def _both_run(name: str, source: Path, remedy: str = _REMEDY) -> str:

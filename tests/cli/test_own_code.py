@@ -339,3 +339,47 @@ def test_a_library_that_make_builds_again_is_no_input_though_the_checkout_has_an
     project.write("sum.cpp", "int sum() { return 40 + 2; }\n")
     subprocess.run(["make"], cwd=project.root, check=True)
     assert verdicts(against(project, "HEAD")) == (0, {"a": "same"})
+
+
+def test_an_ignored_header_that_a_changed_recipe_writes_is_incomplete_until_it_is_deleted(project):
+    case(project, 'build = { system = "make", program = "build/a" }')
+    rules = "build/a: a.cpp build/v.h\n\t$(CXX) a.cpp -o $@\nbuild/v.h:\n\tmkdir -p build\n\techo 'int v = 42;' >$@\n"
+    project.write("Makefile", rules)
+    project.write("a.cpp", '#include <cstdio>\n#include "build/v.h"\nint main() { std::printf("sum %d\\n", v); }\n')
+    commit(project.root)
+    project.replace("Makefile", "42", "41")
+    subprocess.run(["make", "build/v.h"], cwd=project.root, check=True)
+    assert verdicts(against(project, "HEAD")) == (3, {"a": "incomplete"})
+    (project.root / "build/v.h").unlink()
+    assert verdicts(against(project, "HEAD")) == (1, {"a": "changed"})
+
+
+def test_a_change_that_mends_the_project_file_cannot_loosen_its_last_rules(project):
+    case(project, 'command = ["cat", "sum.txt"]')
+    project.write("sum.txt", "sum 42\n")
+    commit(project.root)
+    add(project, "mistyped = 1")
+    commit(project.root)
+    project.replace("harness.toml", "mistyped = 1", "")
+    assert verdicts(against(project, "HEAD")) == (0, {"a": "same"})
+    add(project, 'compare.ignore = ["sum"]')
+    project.write("sum.txt", "sum 41\n")
+    outcome = against(project, "HEAD")
+    assert (outcome.status, "loosened" in outcome.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"), [((), 3), (('data = ["src"]',), 3), (('data = ["src"]', 'env.PYTHONPATH = "src"'), 1)]
+)
+def test_a_bundle_does_not_compare_a_package_that_the_far_machine_has_installed(project, tmp_path, lines, status):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/mylib.py").write_text("SUM = 42\n")
+    case(project, f'command = ["{sys.executable}", "main.py"]', *lines)
+    project.write(
+        "main.py", f"from sys import path\npath.append('{tmp_path}/site')\nimport mylib\nprint('sum', mylib.SUM)\n"
+    )
+    project.write("src/mylib/__init__.py", "SUM = 42\n")
+    commit(project.root)
+    project.replace("src/mylib/__init__.py", "42", "41")
+    assert project.run("pack", "--against", "HEAD", "-o", tmp_path / "bundle").status == 0
+    assert project.run("verify", "--bundle", tmp_path / "bundle").status == status
