@@ -137,7 +137,8 @@ def summary(trials: Sequence[Trial]) -> list[str]:
     ]
     lines = [
         f"{len(mutants)} mutants of {len({each.case for each in mutants})} programs",
-        f"{sum(each.broke for each in mutants)} crashed, and {len(wrong)} have wrong results",
+        f"{sum(each.broke for each in mutants)} were not judged ({sum(each.stopped for each in mutants)} timed out)",
+        f"{len(wrong)} have wrong results",
         f"caught by printed output: {share([each for each in wrong if each.printed], wrong)}",
         f"caught against stored evidence: {share(caught, wrong)}",
         f"caught against a revision: {share([each for each in wrong if each.against], wrong)}",

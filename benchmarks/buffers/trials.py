@@ -33,7 +33,9 @@ class Trial(Struct, kw_only=True):
     kind: str
     kernel: str
     place: str
-    # It failed by itself, or its digests could not be read.
+    # It ran out of time, as any program may on a crowded GPU.
+    stopped: bool = False
+    # It was stopped, or its digests could not be read.
     broke: bool = False
     # By the dumps. None where their results are not alike in number and size.
     is_wrong: bool | None = None
@@ -109,7 +111,9 @@ def try_variant(
         variant.seen.observed.run = before.run
     assert before.run and before.buffers and variant.seen.observed.run and case.buffers
     sizes = {result.bytes for result, _ in reference.results}
-    if variant.seen.observed.run.samples[0].stopped or (now := dump(variant, sizes, folder)) is None:
+    if variant.seen.observed.run.samples[0].stopped:
+        return replace(trial, broke=True, stopped=True)
+    if (now := dump(variant, sizes, folder)) is None:
         return replace(trial, broke=True)
     trial.printed = has_failed(variant.seen, Stage.RUN) or bool(
         compare_runs(case, before.run, variant.seen.observed.run).changes
