@@ -98,7 +98,7 @@ def run_command(argv: Sequence[str]) -> int:
     try:
         args = _parse(argv)
         if args.debug:
-            log_commands()
+            sys.addaudithook(_log)
         status = int(args.run(args))
         sys.stdout.flush()
     except SystemExit as leaving:
@@ -146,12 +146,8 @@ def main() -> None:
     sys.exit(status)
 
 
-def log_commands() -> None:
-    """For the rest of the process. The environment is left out, since it may hold secrets."""
-    sys.addaudithook(_log)
-
-
 def _log(event: str, details: tuple[Any, ...]) -> None:
+    """The environment is left out, since it may hold secrets."""
     if event in _PLACES:
         _, argv, folder, _ = details
         line = shlex.join(map(os.fsdecode, argv)) + (f"  # in {os.fsdecode(folder)}" if folder else "")
