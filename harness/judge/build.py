@@ -23,6 +23,14 @@ def check(seen: Observation) -> Judgement:
         check_expectations(judgement, expectations, [ending])
     if judgement.expected is None and build.exit != 0:
         _add_errors(judgement, build.errors)
+    elif judgement.expected and all(each.error for each in expectations):
+        # One mistake may give several errors on its line, and a last word from the linker or Make, which has no line.
+        named = [error for error in build.errors if any(str(each.error) in error.message for each in expectations)]
+        places = {(error.file, error.line) for error in named}
+        if others := [error for error in build.errors if error.line and (error.file, error.line) not in places]:
+            judgement.expected = None
+            _add_errors(judgement, others)
+            judgement.add(None, "that is beside the expected failure; if it is meant, add it to expect")
     return judgement
 
 

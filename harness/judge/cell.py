@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from harness.judge import causes
 from harness.judge.against import judge_printed_times, judge_turns, timings_against
 from harness.judge.baseline import StoredPolicy, baseline_policy, predated, what_it_lacks
-from harness.judge.claims import check_claims, fit_for_claims, unchecked_claim
+from harness.judge.claims import check_claims, unchecked_claim
 from harness.judge.judgement import Judgement, unchecked_expectation
 from harness.judge.observation import Observation
 from harness.judge.printed_times import weigh_printed_times
@@ -118,7 +118,7 @@ def _add_claims(seen: Observation, judgements: _Judgements, result: CellResult) 
     if not case.claims and not case.values:
         return
     sound = [stage for stage, each in judgements.items() if each.verdict not in _UNSOUND]
-    evidence = fit_for_claims(result.observed.only(sound))
+    evidence = result.observed.only(sound)
     claims, arch = claims_for(cell, seen.toolkit_version), cell.target.arch if cell.target else None
     for claim in check_claims(claims, case, evidence, arch):
         if lacking := features_in(claims[claim.sentence].needs) - seen.features:
@@ -130,7 +130,7 @@ def _add_claims(seen: Observation, judgements: _Judgements, result: CellResult) 
             message = f'broken claim "{claim.sentence}": {claim.check}, with {claim.numbers}'
             judgements[claim.stage].add(Verdict.FAILED, message, case.file)
             before = (
-                check_claims({claim.sentence: claims[claim.sentence]}, case, fit_for_claims(seen.baseline), arch)
+                check_claims({claim.sentence: claims[claim.sentence]}, case, seen.baseline, arch)
                 if seen.baseline.revision
                 else []
             )

@@ -5,12 +5,11 @@ import math
 from collections.abc import Iterable, Mapping
 from statistics import median
 
-from msgspec.structs import replace
-
 from harness.errors import UsageError
 from harness.judge.dimensions import UnitCheck, Units, base_unit, units_named
 from harness.judge.expressions import CONSTANT_UNITS, LOOKUPS, Expression, evaluate
 from harness.judge.lookups import Lookups
+from harness.judge.output.find_value import LabelError
 from harness.judge.values import Sources, Value, is_observable, read_samples, value_number
 from harness.model.numbers import Number
 from harness.model.records import Evidence
@@ -20,12 +19,6 @@ from harness.model.verdicts import Stage
 from harness.text import count
 
 _EVERY = "*"
-
-
-def fit_for_claims(evidence: Evidence) -> Evidence:
-    """A run that was cut short by its expected failure printed none of the values."""
-    run = evidence.run
-    return replace(evidence, run=None) if run and run.expected and run.samples[0].exit != 0 else evidence
 
 
 def check_claims(
@@ -39,7 +32,10 @@ def check_claims(
             try:
                 holds, numbers = _check_each(expression, lookups)
             except UsageError as error:
-                holds, numbers = False, str(error)
+                # An expected failure may end the program before it prints the value.
+                run = evidence.run
+                is_cut_short = run and run.expected and any(sample.exit != 0 for sample in run.samples)
+                holds, numbers = (None, "") if is_cut_short and isinstance(error, LabelError) else (False, str(error))
         results.append(ClaimResult(sentence=sentence, check=claim.check, stage=stage, holds=holds, numbers=numbers))
     return results
 

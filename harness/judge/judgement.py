@@ -94,7 +94,7 @@ def describe(expectation: Expectation) -> str:
         f"exit status {expectation.exit}" if expectation.exit is not None else "",
         expectation.signal or "",
     ]
-    return ", ".join(filter(None, parts)) or "any failure"
+    return (", ".join(filter(None, parts)) or "any failure") + " in some runs" * expectation.sometimes
 
 
 def unchecked_expectation(expectation: Expectation) -> str:
@@ -102,18 +102,25 @@ def unchecked_expectation(expectation: Expectation) -> str:
 
 
 def check_expectations(
-    judgement: Judgement, expectations: Sequence[Expectation], endings: Sequence[ExitReport]
+    judgement: Judgement,
+    expectations: Sequence[Expectation],
+    endings: Sequence[ExitReport],
+    *,
+    may_yet_show: bool = False,
 ) -> None:
-    """Every ending must meet every expectation."""
+    """Every ending must meet every expectation. One is enough for `sometimes`, and more runs may be still to come."""
     for expectation in expectations:
-        if missed := next((ending for ending in endings if not _meets(ending, expectation)), None):
+        if expectation.sometimes and (may_yet_show or any(meets(ending, expectation) for ending in endings)):
+            continue
+        if missed := next((ending for ending in endings if not meets(ending, expectation)), None):
             instead = shorten(missed.problem) if missed.problem else "it succeeded"
+            instead += " in every run; if the failure is rare, raise samples" * expectation.sometimes
             judgement.add(Verdict.FAILED, f"expected a failure with {describe(expectation)}, but instead: {instead}")
             return
     judgement.expected = "; ".join(map(describe, expectations))
 
 
-def _meets(ending: ExitReport, expectation: Expectation) -> bool:
+def meets(ending: ExitReport, expectation: Expectation) -> bool:
     error, status, signal = expectation.error, expectation.exit, expectation.signal
     if error is None and status is None and signal is None:
         return ending.problem is not None

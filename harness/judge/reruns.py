@@ -30,7 +30,8 @@ def samples_wanted(
         may_be_accepted = Verdict.CHANGED in verdicts or outcome.verdict is Verdict.DRIFT
         # A new race may spoil only some runs, so the new code runs as often as the other revision did.
         is_paired = result.baseline.revision and result.baseline.get(stage)
-        goal = baseline_size if broken_claim or may_be_accepted or unrecorded or is_paired else 1
+        is_awaited = stage is Stage.RUN and any(each.sometimes for each in result.cell.case.expect)
+        goal = baseline_size if broken_claim or may_be_accepted or unrecorded or is_paired or is_awaited else 1
         if broken_claim or outcome.in_doubt:
             goal = max(goal, baseline_size if taken[stage] >= CONFIRMING_RUNS else CONFIRMING_RUNS)
         if goal > taken[stage]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
+from harness.judge.expected import steady_parts, uncovered
+from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations, meets
 from harness.judge.observation import Observation
 from harness.judge.output.description import in_base_unit
 from harness.judge.output.failure_words import says_no_script
@@ -16,7 +17,7 @@ from harness.judge.output.transcript import compare_transcripts, describe, failu
 from harness.model.compatibility import explain_no_kernel_image
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Run, Sample
-from harness.model.settings import Case, CaseSettings
+from harness.model.settings import Case, CaseSettings, Expectation
 from harness.model.verdicts import Stage, Verdict
 from harness.text import shorten
 
@@ -36,8 +37,8 @@ def check(seen: Observation) -> Judgement:
         return judgement
     # A hang is never the failure that was expected, whatever was printed before it.
     if (expectations := seen.expectations(Stage.RUN)) and not any(sample.stopped for sample in run.samples):
-        check_expectations(judgement, expectations, endings)
-    if judgement.expected is None:
+        _check_expected(judgement, case, run, expectations, endings)
+    else:
         _add_failure(judgement, run.samples, endings)
     if judgement.verdict is Verdict.SAME and not judgement.expected and _skipped_every_test(run.samples[0]):
         remedy = "run it where its tests can run, or give the case `needs` or `waived`"
@@ -49,9 +50,31 @@ def check(seen: Observation) -> Judgement:
     return judgement
 
 
+def _check_expected(
+    judgement: Judgement, case: Case, run: Run, expectations: Sequence[Expectation], endings: Sequence[ExitReport]
+) -> None:
+    may_yet_show = len(run.samples) < case.samples and not run.provenance.imported
+    check_expectations(judgement, expectations, endings, may_yet_show=may_yet_show)
+    if judgement.expected is None:
+        return _add_failure(judgement, run.samples, endings)
+    for sample, ending in zip(run.samples, endings, strict=True):
+        met = [each for each in expectations if meets(ending, each)]
+        if other := next(uncovered(case, sample, met), None) if met else ending.problem:
+            judgement.add(Verdict.FAILED, f"beside the expected failure, {other}; if that is meant, add it to expect")
+            judgement.expected = None
+            break
+    return None
+
+
 def compare(seen: Observation) -> Comparison:
     assert seen.baseline.run and seen.observed.run
-    return compare_runs(seen.cell.case, seen.baseline.run, seen.observed.run)
+    if not any(each.sometimes for each in seen.expectations(Stage.RUN)):
+        return compare_runs(seen.cell.case, seen.baseline.run, seen.observed.run)
+    comparison = compare_runs(seen.cell.case, *steady_parts(seen.baseline.run, seen.observed.run, seen.cell.case))
+    comparison.unchecked.append(
+        "a failure shows in only some runs, so only the lines that all recorded runs had are compared"
+    )
+    return comparison
 
 
 def varying(seen: Observation) -> list[str]:

@@ -40,7 +40,7 @@ def compare(seen: Observation) -> Comparison:
 
 
 def _unexpected(record: Sanitize, expectations: Sequence[Expectation]) -> list[Finding]:
-    """The errors in kernels that another tool found, on another line, than the expected ones.
+    """The errors in kernels that are on another line than the expected ones, and of another tool or kernel.
 
     One fault often shows in several tools, and makes the program's later CUDA calls fail. Those errors pass with it.
     """
@@ -50,11 +50,12 @@ def _unexpected(record: Sanitize, expectations: Sequence[Expectation]) -> list[F
         for tool, error in errors
         if any((expectation.error or "") in _finding(tool, error).message for expectation in expectations)
     ]
-    tools, lines = {tool for tool, _ in expected}, {(error.file, error.line) for _, error in expected}
+    kernels = {(tool, error.kernel) for tool, error in expected}
+    lines = {(error.file, error.line) for _, error in expected}
     return [
         _finding(tool, error)
         for tool, error in errors
-        if error.kernel and tool not in tools and (error.file, error.line) not in lines
+        if error.kernel and (tool, error.kernel) not in kernels and (error.file, error.line) not in lines
     ]
 
 

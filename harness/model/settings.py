@@ -115,6 +115,7 @@ class Expectation(Scoped, frozen=True, kw_only=True):
     error: str | None = None
     exit: int | None = None
     signal: str | None = None
+    sometimes: bool = False
 
 
 class Claim(Scoped, frozen=True, kw_only=True):

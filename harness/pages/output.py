@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.evidence.codec import transcript_of
-from harness.judge.claims import check_claims, fit_for_claims
+from harness.judge.claims import check_claims
 from harness.judge.output.rows import collapse_spaces
 from harness.model.records import Run
 from harness.model.results import ClaimResult
@@ -101,7 +101,7 @@ def _run_in_words(run: Run, opening: str) -> str:
 
 def claims(reference: Reference) -> list[str]:
     recorded = reference.one_cell(Stage.RUN)
-    cell, evidence = recorded.cell, fit_for_claims(recorded.evidence)
+    cell, evidence = recorded.cell, recorded.evidence
     if not cell.case.claims:
         raise UsageError(f"case {cell.case.name} has no claims", "give it a `claims` table")
     made = claims_for(cell, evidence.build.provenance.cuda if evidence.build else None)
