@@ -41,3 +41,12 @@ def test_changes_between_toolkits_leave_the_results_that_they_were_given():
     noted = with_changes(results, changes_between_toolkits(results), strict=True)
     assert [result.verdict for result in noted] == ["new", "changed"]
     assert results == before
+
+
+def test_an_expected_compiler_error_covers_its_own_line_and_no_other():
+    def verdict(line):
+        errors = [Diagnostic(message=text, file="a.cu", line=at) for text, at in (("GAP", 1), ('expected a ";"', line))]
+        expect = (Expectation(stage="build", error="GAP"),)
+        return judge_cell(observation("13.0", Evidence(build=Build(exit=2, errors=errors)), expect=expect)).verdict
+
+    assert (verdict(1), verdict(2)) == ("new", "failed")

@@ -64,3 +64,10 @@ def test_the_expected_error_in_another_kernel_is_a_change():
     assert [(finding.verdict, finding.message) for finding in judgement.findings] == [
         ("changed", "memcheck now finds errors in library, which had none in the baseline")
     ]
+
+
+def test_another_error_of_the_same_tool_in_another_kernel_is_not_covered():
+    both = report("memcheck_overrun", "memcheck_library")
+    named = Expectation(stage="sanitize", error="in library")
+    assert judged(named, memcheck=report("memcheck_library")).verdict == "same"
+    assert judged(named, memcheck=both).verdict == "failed"
