@@ -7,12 +7,10 @@ from statistics import fmean, median, stdev
 from typing import Literal
 
 from harness.model.records import Activity, Trace
-from harness.model.results import Timing
+from harness.model.results import INTERVAL_RISK, Timing
 from harness.model.tracing import DURATION, LEAST_NANOSECONDS, same_within
 
 LEAST_ROUNDS = 3
-# The chance that any kernel of a cell gets a wrong interval, each time that the intervals are computed.
-_RISK = 0.002
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
 FUSED = "the kernels that were removed, with those that took longer"
@@ -80,7 +78,7 @@ def timing_of(
     """`logs` are each round's slowdown and `limit` the most that is the same. `among` timings share the risk."""
     old, new = (median(pair[side] for pair in times) for side in (0, 1))
     middle, scatter = fmean(logs), max(stdev(logs), noise) if len(logs) > 1 else 1.0
-    half = min(_t_quantile(_RISK / among, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
+    half = min(_t_quantile(INTERVAL_RISK / among, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
     outcome: Literal["slower", "faster", "same", "undecided"] = "undecided"
     if len(logs) >= LEAST_ROUNDS and abs(middle) - half > limit:
         outcome = "slower" if middle > 0 else "faster"

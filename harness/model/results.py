@@ -13,6 +13,9 @@ from harness.model.records import Evidence
 from harness.model.verdicts import RANK, Stage, Verdict, worst
 from harness.text import count
 
+# The chance that any kernel of a cell gets a wrong interval, each time that the intervals are computed.
+INTERVAL_RISK = 0.002
+
 
 class Timing(Struct, frozen=True, kw_only=True):
     """One kernel in two builds that took turns. Times are in ns, and `low` to `high` is the interval of `ratio`."""

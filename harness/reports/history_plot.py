@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -13,12 +13,13 @@ from harness.reports.history import commit_name, series_title
 from harness.text import shorten, visible
 
 _WIDTH, _MARGIN, _HEADING = 900, 20, 44
-# The room around a panel's axes, for its title, its scale and the names of commits.
-_LEFT, _RIGHT, _ABOVE, _BELOW = 50, 14, 50, 40
+# The room above a panel's axes, for its title and marks, and below them, for the names of commits.
+_ABOVE, _BELOW = 50, 40
 _MOST_PANELS = 60
 _LINE_HEIGHT = 20
-_LABEL_WIDTH = 84
-_CHARACTER_WIDTH = 7
+_LABEL_WIDTH, _MARK_WIDTH = 96, 28
+_CHARACTER_WIDTH = 8
+_NOTE_WIDTH = (_WIDTH - 2 * _MARGIN) // _CHARACTER_WIDTH
 _BLUE, _GREY = "#0072b2", "#666666"
 
 
@@ -39,13 +40,13 @@ def plot(history: History) -> bytes:
     width, height = (_WIDTH - 2 * _MARGIN) / columns, 360 if columns == 1 else 190
     for index, (subject, steps) in enumerate(shown):
         left, top = _MARGIN + index % columns * width, _HEADING + index // columns * height
-        box = _Box(left + _LEFT, top + _ABOVE, left + width - _RIGHT, top + height - _BELOW)
+        box = _Box(left + chart.side, top + _ABOVE, left + width - chart.side, top + height - _BELOW)
         chart.draw_panel(box, steps, series_title(subject, history.series) or history.case)
     notes = chart.notes()
     if left_out := len(history.series) - len(shown):
         notes.append(f"{left_out:,} more series are not drawn; choose some with --kernel, --target or --toolkit")
     y = _HEADING + math.ceil(len(shown) / columns) * height
-    for note in notes:
+    for note in (line for each in notes for line in textwrap.wrap(each, _NOTE_WIDTH, max_lines=3)):
         y += _LINE_HEIGHT
         chart.text(_MARGIN, y, note)
     return chart.finish(y + _LINE_HEIGHT)
@@ -61,6 +62,15 @@ def _ticks(low: float, high: float) -> list[float]:
     return [step * index for index in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
+def _spaced(steps: Sequence[Recording], xs: dict[int, float], room: float) -> Iterator[tuple[float, Recording]]:
+    """From the newest back, the steps that have room for a label."""
+    last = math.inf
+    for step in reversed(steps):
+        if last - xs[step.position] >= room:
+            last = xs[step.position]
+            yield last, step
+
+
 class _Chart:
     """All panels have the same scale and the same commits, so that they can be compared."""
 
@@ -69,6 +79,8 @@ class _Chart:
         self.scale = scale_for(max(map(abs, samples)), steps[-1].unit)
         self.svg = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
         self._ticks = _ticks(min(samples), max(samples))
+        # The scale stands to the left of a panel, and its last value to the right.
+        self.side = _CHARACTER_WIDTH * max(5, *(len(self.scale.number(each)) for each in (*self._ticks, *samples))) + 10
         self._commits: dict[int, list[Recording]] = {}
         for step in sorted(steps, key=lambda step: step.position):
             self._commits.setdefault(step.position, []).append(step)
@@ -108,21 +120,21 @@ class _Chart:
         for (x, y), step in zip(points, steps, strict=True):
             if step.causes:
                 self.add("line", x1=x, x2=x, y1=box.top, y2=box.bottom, stroke=_GREY, stroke_dasharray="2 3")
-                self.text(x + 4, box.bottom - 5, str(self._numbers[step.position]), font_weight="bold")
             low, high = self._y(box, min(step.samples)), self._y(box, max(step.samples))
             self.add("line", x1=x, x2=x, y1=low, y2=high, stroke=_BLUE, stroke_width=2)
             fill = "white" if step.record.provenance.imported else _BLUE
             point = self.add("circle", cx=x, cy=y, r=4, fill=fill, stroke=_BLUE, stroke_width=1.5)
             SubElement(point, "title").text = visible(f"{title}: {self.scale.format(median(step.samples))}")
-        x, y = points[-1]
-        self.text(x, y - 9, self.scale.number(median(steps[-1].samples)), text_anchor="middle", fill=_BLUE)
+        for x, step in _spaced([step for step in steps if step.causes], xs, _MARK_WIDTH):
+            self.text(x, box.top - 5, str(self._numbers[step.position]), text_anchor="middle", font_weight="bold")
+        self.text(box.right + 6, points[-1][1] + 4, self.scale.number(median(steps[-1].samples)), fill=_BLUE)
 
     def _draw_title(self, box: _Box, title: str) -> None:
         """A title that is too long for one line gets two, since its end is what tells it from the others."""
-        left, room = box.left - _LEFT, box.right - box.left + _LEFT
+        left, room = box.left - self.side, box.right - box.left + 2 * self.side - _MARGIN
         lines = textwrap.wrap(title, int(room / _CHARACTER_WIDTH))
         lines = [*lines[:1], " ".join(lines[1:])]
-        for y, line in zip((box.top - 32, box.top - 18), lines, strict=False):
+        for y, line in zip((box.top - 34, box.top - 20), lines, strict=False):
             if line:
                 self.text(left, y, line, room, font_weight="bold")
 
@@ -131,12 +143,9 @@ class _Chart:
             y = self._y(box, tick)
             self.add("line", x1=box.left, x2=box.right, y1=y, y2=y, stroke="#dddddd" if tick else _GREY)
             self.text(box.left - 8, y + 4, self.scale.number(tick), text_anchor="end", fill=_GREY)
-        last_label = math.inf
-        for step in reversed(steps):
-            if last_label - (x := xs[step.position]) >= _LABEL_WIDTH:
-                self.text(x, box.bottom + 16, commit_name(step), text_anchor="middle")
-                self.text(x, box.bottom + 30, step.record.provenance.date, text_anchor="middle", fill=_GREY)
-                last_label = x
+        for x, step in _spaced(steps, xs, _LABEL_WIDTH):
+            self.text(x, box.bottom + 18, commit_name(step), text_anchor="middle")
+            self.text(x, box.bottom + 32, step.record.provenance.date, text_anchor="middle", fill=_GREY)
 
     def finish(self, height: float) -> bytes:
         self.svg.attrib |= {"viewBox": f"0 0 {_WIDTH} {height}", "width": str(_WIDTH), "height": str(height)}

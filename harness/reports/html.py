@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
+import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from importlib.resources import files
 from itertools import groupby
@@ -12,12 +13,14 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from harness.model.explanation import Explain
 from harness.model.gpu_results import name_of, steadiness
+from harness.model.records import Activity, Kernel, KernelProfile
 from harness.model.results import CellResult, CommandPolicy, Results, SectionItem
 from harness.model.verdicts import Verdict
+from harness.readers.kernel_names import short_name
 from harness.reports import digest, labels
 from harness.reports.matrix import Matrix, matrix_of
 from harness.reports.next_steps import next_steps
@@ -92,6 +95,24 @@ def _fixes(results: Results, result: CellResult) -> list[SectionItem]:
     return [entry for section in results.sections for entry in section.entries if result.cell.key in entry.cells]
 
 
+def _kernel_names(cells: Iterable[CellResult]) -> str:
+    kernels: list[Kernel | KernelProfile | Activity] = []
+    for each in (side for result in cells for side in (result.observed, result.baseline)):
+        kernels += [*(each.inspect.kernels if each.inspect else ()), *(each.profile.kernels if each.profile else ())]
+        kernels += each.trace.kernels() if each.trace else ()
+    return " ".join(sorted({short_name(kernel.name) for kernel in kernels}))
+
+
+def _gpu_names(result: CellResult) -> str:
+    products = {gpu.product for record in result.observed.records().values() if (gpu := record.provenance.gpu)}
+    return " ".join([result.cell.target.gpu if result.cell.target else "", *sorted(products)])
+
+
+def _with_code(text: str) -> Markup:
+    """The harness's own sentences put commands between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(text)))))
+
+
 def _compressed(text: str) -> Markup:
     return Markup(base64.b64encode(zlib.compress(text.encode("utf-8", "backslashreplace"))).decode())
 
@@ -113,7 +134,10 @@ def _environment(results: Results) -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_spelled_out,
     )
+    environment.filters["with_code"] = _with_code
     environment.globals |= {
+        "kernel_names": _kernel_names,
+        "gpu_names": _gpu_names,
         "glyphs": labels.GLYPHS,
         "label_of": partial(labels.label_of, policy=results.policy),
         "stage_label": partial(labels.stage_label, policy=results.policy),

@@ -9,6 +9,7 @@ from harness.errors import UsageError
 from harness.model.records import KernelProfile, Metric
 from harness.pipeline.history import history_of
 from harness.project.load import load_project
+from harness.reports.history_plot import plot
 from tests.pages.sites import store
 from tests.projects import REPOSITORY, Project, cuda_evidence
 
@@ -116,3 +117,23 @@ def test_series_with_equal_values_are_drawn_apart(tmp_path):
     dots = svg.findall("{*}circle")
     assert len({(dot.get("cx"), dot.get("cy")) for dot in dots}) == len(dots) >= len(set(titles)) == 12
     assert set(titles) <= {text.text for text in svg.findall("{*}text")}
+
+
+OVERLAPS = """() => {
+    const boxes = [...document.querySelectorAll("text")].map(each => [each.textContent, each.getBoundingClientRect()]);
+    const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
+    const others = (box, at) => boxes.slice(at + 1).filter(([, other]) => meet(box, other));
+    return boxes.filter(([, box], at) => box.left < 0 || box.right > 900 || others(box, at).length);
+}"""
+
+
+@pytest.mark.full
+def test_no_labels_of_a_crowded_plot_overlap(repository, visit, tmp_path):
+    for number in range(30):
+        commit(repository, "Another driver")
+        record(repository, 2000 if number < 5 else 1, driver=f"595.{number}")
+    history = history_of(load_project(repository.root), "sum", "took")
+    [(key, recordings)] = history.series.items()
+    history.series.update({key._replace(kernel=f"WIDE_MM_{n}_" * 9): recordings for n in range(5)})
+    (tmp_path / "history.svg").write_bytes(plot(history))
+    assert visit(tmp_path / "history.svg").evaluate(OVERLAPS) == []

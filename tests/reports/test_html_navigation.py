@@ -3,6 +3,7 @@
 import pytest
 
 from tests.reports.cells import render, results, with_verdicts
+from tests.reports.recorded import lost_padding
 
 pytestmark = pytest.mark.full
 
@@ -134,3 +135,26 @@ def test_focus_stays_in_a_cell_that_covers_the_page(visit, report, key):
         assert is_seen(page.locator("#pane :focus"))
     page.evaluate("document.querySelector('#overview').inert = false")
     assert page.evaluate("[100, 300, 500, 690].every(y => document.elementFromPoint(40, y).closest('#pane'))")
+
+
+def test_the_filter_knows_kernels_and_brands(visit, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text(render(results(lost_padding(), with_verdicts("sum", "t4", run="same")), strict=False), "utf-8")
+    page = visit(path)
+    for text, key in (("tiled", "counters/h100/cuda-13.0"), ("Tesla T4", "sum/t4/cuda-13.0")):
+        page.fill("#search", text)
+        assert page.locator("#matrix a:visible").get_attribute("data-key") == key
+
+
+def test_the_theme_outlasts_a_reload(visit, report):
+    page = visit(report(), color_scheme="light")
+    page.click("#theme")
+    page.reload()
+    assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == "dark"
+
+
+def test_many_problems_of_one_kind_do_not_hide_another(visit, tmp_path):
+    cells = [*(with_verdicts(f"a{n}", run="failed") for n in range(20)), with_verdicts("odd", run="changed")]
+    path = tmp_path / "report.html"
+    path.write_text(render(results(*cells), strict=False), "utf-8")
+    assert visit(path).locator("#problems a:visible").last.get_attribute("data-key") == "odd/h100/cuda-13.0"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.judge.output.fields import Field, ParsedLine, without_colour
+from harness.judge.output.fields import Field, ParsedLine, parse_line, without_colour
 from harness.readers.units import Dimension, Unit, unit_named
 from harness.text import lazy_regex
 
@@ -110,6 +110,8 @@ def _if_timed(unit: Unit | None) -> Unit | None:
 def _is_heading(line: ParsedLine) -> bool:
     if len(line.text) > _LONGEST_ROW or _RULE.fullmatch(line.text):
         return False
+    # A row whose numbers are all ignored is still a row.
+    line = line if line.fields else parse_line(line.text)
     if not line.fields:
         return True
     words = line.shape.split(" ")

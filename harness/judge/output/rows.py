@@ -169,9 +169,11 @@ def row_label(line: ParsedLine, found: Sequence[Series]) -> str:
 
 def label_of(series: Series, row: str, number: int) -> str:
     """The row's label, with the number's own words or column heading where it has any."""
-    own = (
-        collapse_spaces(series.context.heading or series.context.label).lstrip(_PUNCTUATION + ")").rstrip(_PUNCTUATION)
-    )
+    label, heading, caption = series.context.label, series.context.heading, series.context.caption
+    # `Naive: 1.2 ms` may stand under some words of a title by chance.
+    if not heading or (label.rstrip().endswith(":") and "  " not in caption.strip()):
+        heading = label.rpartition("), ")[2]
+    own = collapse_spaces(heading).lstrip(_PUNCTUATION + ")").rstrip(_PUNCTUATION)
     if own in row or not any(map(str.isalpha, own)):
         return row or f"line {number}"
     return f"{row}, {own}" if row else own

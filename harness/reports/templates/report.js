@@ -5,6 +5,8 @@ const byData = (name) => new Map(all(`noscript[data-${name}]`).map((element) => 
 
 const ROWS_BEFORE_FOLD = 12;
 const LAYOUTS = ["", "wrapped", "wrapped symbols", "wrapped symbols scrolls"];
+const THEME = "cuda-evidence-theme";
+const BRANDS = /\b(?:nvidia|tesla|geforce|quadro|amd|instinct|radeon)\s+(?=\S)/g;
 const sources = byData("cell");
 const charts = byData("charts");
 const tiles = all("#matrix a");
@@ -52,15 +54,16 @@ function show() {
 function applyFilters({ text, marks }) {
   if (search.value !== text) search.value = text;
   for (const button of filters) button.ariaPressed = String(marks.includes(button.dataset.filter));
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  // A target that nothing has run on does not know its brand, and "Tesla T4" must still find it.
+  const words = text.toLowerCase().replace(BRANDS, "").split(/\s+/).filter(Boolean);
   const targets = headings.map((heading) => heading.dataset.target.toLowerCase());
   const kept = new Set();
   const columns = new Set();
   for (const tile of tiles) {
     const column = tile.parentElement.cellIndex - 1;
     // A GPU's name means that GPU: "t4" must not find the case "float4".
-    const matches = (word) =>
-      targets.includes(word) ? targets[column] === word : tile.dataset.name.toLowerCase().includes(word);
+    const names = `${tile.dataset.name} ${tile.closest("tr").dataset.kernels}`.toLowerCase();
+    const matches = (word) => (targets.includes(word) ? targets[column] === word : names.includes(word));
     const marked = !marks.length || tile.dataset.marks.split(",").some((mark) => marks.includes(mark));
     tile.hidden = !(marked && words.every(matches));
     if (!tile.hidden) {
@@ -95,7 +98,11 @@ function hideEmptyRowsAndColumns(columns) {
 function filterList(list, kept) {
   const rows = all("[data-cells]", list);
   const matching = rows.filter((row) => JSON.parse(row.dataset.cells).some((key) => kept.has(key)));
-  const shown = new Set("unfolded" in list.dataset ? matching : matching.slice(0, ROWS_BEFORE_FOLD));
+  // Twelve cells with one cause must not hide a thirteenth that has another.
+  const findings = matching.map((row) => one(":scope > b + span", row)?.textContent ?? row);
+  const distinct = matching.filter((_, index) => findings.indexOf(findings[index]) === index);
+  const first = [...new Set([...distinct, ...matching])].slice(0, ROWS_BEFORE_FOLD);
+  const shown = new Set("unfolded" in list.dataset ? matching : first);
   for (const row of rows) row.hidden = !shown.has(row);
   const section = list.closest("section");
   section.hidden = matching.length === 0;
@@ -171,6 +178,15 @@ function switchTheme() {
   const style = document.documentElement.style;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = dark ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME, style.colorScheme));
+}
+
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    // A sandboxed page, as some CI systems serve it, has none.
+  }
 }
 
 const keys = {
@@ -213,4 +229,5 @@ one("#close").addEventListener("click", keys.Escape);
 one("#theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", show);
 addEventListener("resize", layOut);
+withStorage((storage) => (document.documentElement.style.colorScheme = storage.getItem(THEME) ?? ""));
 show();

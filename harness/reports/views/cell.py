@@ -22,41 +22,38 @@ class ProvenanceRow(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        return self.name != "date" and bool(self.recorded and self.now) and self.recorded != self.now
+        return not self.name.startswith("date") and bool(self.recorded and self.now) and self.recorded != self.now
 
 
 def provenance(before: Evidence, now: Evidence, stages: Collection[Stage]) -> list[ProvenanceRow]:
-    old, new = _described(before.only(stages)), _described(now.only(stages))
-    return [ProvenanceRow(name, old.get(name, ""), new.get(name, "")) for name in new | old]
+    """Stages may have run on different machines or days. Each then has its own row, which names it."""
+    found: dict[str, dict[tuple[str, str], list[Stage]]] = {}
+    for stage in stages:
+        old, new = (_described(stage, record) if (record := each.get(stage)) else {} for each in (before, now))
+        for name in new | old:
+            if any(values := (old.get(name) or "", new.get(name) or "")):
+                found.setdefault(name, {}).setdefault(values, []).append(stage)
+    return [
+        ProvenanceRow(name if len(groups) == 1 else f"{name} ({', '.join(sharing)})", *values)
+        for name, groups in found.items()
+        for values, sharing in groups.items()
+    ]
 
 
-def _described(evidence: Evidence) -> dict[str, str]:
-    """Stages may have been recorded at different times, so a name may have several values."""
-    records = evidence.records()
-    parts = [_circumstances(record) for record in records.values()]
-    parts += [{f"{stage} command": "\n".join(record.provenance.commands)} for stage, record in records.items()]
-    parts += [{f"hash of {name}": digest for name, digest in each.inputs.files.items()} for each in records.values()]
-    values: dict[str, dict[str, None]] = {}
-    for part in parts:
-        for name, value in part.items():
-            if value:
-                values.setdefault(name, {})[value] = None
-    return {name: ", ".join(seen) for name, seen in values.items()}
-
-
-def _circumstances(record: StageRecord) -> dict[str, str | None]:
+def _described(stage: Stage, record: StageRecord) -> dict[str, str | None]:
     made, gpu = record.provenance, record.provenance.gpu
     return {
         "source": "imported from the author's transcript, with the details that the author states" * made.imported,
         "date": made.date,
         "compiler": made.compiler,
         "host compiler": made.host_compiler,
-        "image": made.image,
-        "runner": made.runner,
+        "runner": ", in ".join(filter(None, [made.runner, made.image])),
         "GPU": _format_gpu(gpu) if gpu else None,
         "card": gpu.uuid_hash if gpu else None,
         "driver": made.driver,
         "tools": made.tool,
+        f"{stage} command": "\n".join(made.commands),
+        **{f"hash of {name}": digest for name, digest in record.inputs.files.items()},
     }
 
 

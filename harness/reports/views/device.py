@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from harness.model.explanation import DiffRow, Piece
@@ -13,6 +14,7 @@ from harness.reports.views.numbers import Reading
 from harness.text import count
 
 _DIFF_LINES_SHOWN = 600
+_LEAST_OF_A_STRETCH = 12
 _DIFF_KINDS = {"-": "removed", "+": "added", " ": "same"}
 
 
@@ -40,6 +42,9 @@ def launches(profile: Profile, pairs: Sequence[NumberPair]) -> list[LaunchCounte
     readings = defaultdict(list)
     for pair in pairs:
         name = pair.recorded.name
+        if name in DERIVED and not DERIVED[name].denominator:
+            # It only repeats a percentage as a fraction.
+            continue
         words = WORDS.get(name) or (name.replace("_", " ") if name in DERIVED else name)
         readings[pair.recorded.kernel, pair.recorded.launch].append(Reading(pair, words))
     found = []
@@ -66,12 +71,22 @@ def resources(before: Inspect | None, now: Inspect) -> list[Resources]:
 
 
 def code_diff(lines: Sequence[str]) -> list[DiffRow]:
-    rows = []
-    for line in lines[:_DIFF_LINES_SHOWN]:
-        if line.startswith(("--- ", "+++ ", "@@")):
-            rows.append(DiffRow("gap", [Piece(line, "fact")]))
-        else:
-            rows.append(DiffRow(_DIFF_KINDS[line[0]], [Piece(line[1:], "fact")]))
-    if (more := len(lines) - _DIFF_LINES_SHOWN) > 0:
-        rows.append(DiffRow("gap", [Piece(f"{count(more, 'more line')}: see cuda-evidence diff", "fact")]))
+    """A long diff is cut within each stretch of removed or added lines, so that both sides stay in view."""
+    stretches = [(kind, list(group)) for kind, group in groupby(lines, _diff_kind)]
+    most = len(lines) if len(lines) <= _DIFF_LINES_SHOWN else _DIFF_LINES_SHOWN // len(stretches)
+    most = max(most, _LEAST_OF_A_STRETCH)
+    rows: list[DiffRow] = []
+    for at, (kind, stretch) in enumerate(stretches):
+        if len(rows) >= _DIFF_LINES_SHOWN and kind != "added":
+            return [*rows, _left_out(sum(len(rest) for _, rest in stretches[at:]), "line")]
+        rows += [DiffRow(kind, [Piece(line if kind == "gap" else line[1:], "fact")]) for line in stretch[:most]]
+        rows += [_left_out(len(stretch) - most, f"{kind} line")] if len(stretch) > most else []
     return rows
+
+
+def _diff_kind(line: str) -> str:
+    return "gap" if line.startswith(("--- ", "+++ ", "@@")) else _DIFF_KINDS[line[0]]
+
+
+def _left_out(lines: int, noun: str) -> DiffRow:
+    return DiffRow("gap", [Piece(f"{count(lines, f'more {noun}')}: see cuda-evidence diff", "fact")])

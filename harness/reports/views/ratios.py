@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.model.cell import Cell
-from harness.model.results import CellResult, Timing
+from harness.model.results import INTERVAL_RISK, CellResult, Timing
 from harness.model.tracing import same_within
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import short_name
@@ -36,6 +36,7 @@ class Ratios(NamedTuple):
     rows: list[Ratio]
     one: float
     ticks: list[tuple[float, str]]
+    confidence: str = f"{1 - INTERVAL_RISK:.1%}"
 
 
 def by_change(cells: Sequence[CellResult]) -> list[tuple[Cell, Timing]]:
@@ -64,7 +65,7 @@ def ratios(cells: Sequence[CellResult]) -> Ratios | None:
             cell=cell,
             timing=timing,
             name=shorten(short_name(timing.kernel), 80),
-            text=str(timing),
+            text=f"{timing}; threshold {math.expm1(limit):.1%}",
             tone=_TONES[timing.outcome],
             at=place(_log(timing.ratio)),
             interval=span(_log(timing.low), _log(timing.high)),

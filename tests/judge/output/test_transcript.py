@@ -393,3 +393,9 @@ def test_a_count_after_a_time_is_not_in_its_list(template):
 @pytest.mark.parametrize("label", ["epoch_s", "unix_time", "timestamp (s)", "start_time"])
 def test_a_labelled_unix_time_is_no_fact(label):
     assert verdict(each(f"{label}: 1770000061"), each(f"{label}: 1770000122")) == "same"
+
+
+@pytest.mark.parametrize("above", ["copy      12.5000 ms", "Sorting Algorithm Benchmarks"])
+def test_a_measurement_is_not_named_after_another_line(above):
+    lines = describe(runs(above + "\nmerge:    {t:.4f} ms", 1), CompareSettings(ignore=(r"copy +(\S+ ms)",)))
+    assert [each.label for line in lines for each in line.measurements] == ["merge"]

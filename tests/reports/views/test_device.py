@@ -1,6 +1,6 @@
 from harness.judge.device_code import listing_diff
 from harness.judge.explain import paired_numbers
-from harness.model.metrics import LOAD_CONFLICTS, LOAD_SECTORS
+from harness.model.metrics import ACHIEVED_OCCUPANCY, LOAD_CONFLICTS, LOAD_SECTORS
 from harness.model.records import Evidence, Inspect, Kernel, KernelProfile, Metric, Profile
 from harness.model.settings import CaseSettings
 from harness.reports.views.device import code_diff, launches, resources
@@ -35,3 +35,16 @@ def test_resources_and_listing_are_set_against_the_baseline():
     assert (kernel.differs, kernel.counts["registers"]) == (True, (20, 24))
     rows = [(row.kind, row.pieces[0].text) for row in code_diff(listing_diff(before, now)) if row.kind != "gap"]
     assert rows == [("removed", "FADD"), ("added", "FMUL"), ("same", "EXIT")]
+
+
+def test_a_shortened_listing_shows_both_sides():
+    before, now = (inspect(20, *(f"{name} R{n}" for n in range(900))) for name in ("FADD", "FMUL"))
+    kinds = [row.kind for row in code_diff(listing_diff(before, now))]
+    assert 100 < kinds.count("removed") == kinds.count("added") < 300
+
+
+def test_a_percentage_is_not_repeated_as_a_fraction():
+    kernel = KernelProfile(name="k()", metrics={ACHIEVED_OCCUPANCY: Metric(samples=[50, 51], unit="%")})
+    now = Evidence(profile=Profile(kernels=[kernel]))
+    [launch] = launches(now.profile, paired_numbers("metric", Evidence(), now, CaseSettings()))
+    assert [each.label for each in launch.readings] == ["achieved occupancy"]
