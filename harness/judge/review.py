@@ -30,6 +30,9 @@ class Review(Struct, frozen=True, kw_only=True):
 
     def findings(self, before: Inspect, now: Inspect) -> list[Difference]:
         """Those with the severity of a regression are worse, and the others are remarks."""
+        if "-G" in before.inputs.settings.get("flags", "").split():
+            # Earlier releases did not store this.
+            before = replace(before, kernels=[replace(each, debug=True) for each in before.kernels])
         label, pairs = labeller([*before.kernels, *now.kernels]), pair_with_instances(before, now)
         found = [
             (old, new, predicts, each)

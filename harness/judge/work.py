@@ -105,8 +105,12 @@ def _move(
             gained = {int(bits): (has[bits] - was[bits]) * int(bits) for bits in was | has}
             for width in sorted(gained, reverse=True):
                 lost = -sum(gain for bits, gain in gained.items() if bits >= width)
-                is_kept = rule.move == "narrows entirely" and any(int(bits) >= width for bits in has)
-                if 0 < lost <= sum(gain for bits, gain in gained.items() if bits < width) and not is_kept:
+                narrow = sum(gain for bits, gain in gained.items() if bits < width)
+                is_gone = all(int(bits) < width for bits in has)
+                # No scalar has 128 bits, so such accesses may go to a loop that moves fewer bytes in each turn.
+                is_devectorised = is_gone and width >= 128 and old.name == new.name and min(lost, narrow) > 0
+                is_split = 0 < lost <= narrow
+                if (is_split or is_devectorised) if rule.move == "narrows" else (is_split and is_gone):
                     moved = [str(bits) for bits in sorted(gained, reverse=True) if gained[bits]]
                     return counts(moved), tuple(bits for bits in moved if int(bits) < width and gained[int(bits)] > 0)
     return None

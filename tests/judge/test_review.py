@@ -11,7 +11,7 @@ from harness.judge.work import rules_for
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.numbers import Severity
-from harness.model.records import Activity, Evidence, Trace
+from harness.model.records import Activity, Evidence, Inputs, Trace
 from harness.model.settings import Budget, Case, KernelBudget, RuleName
 from harness.release.toolkit_changes import resource_changes
 from tests.judge.test_device_code import kernel, program
@@ -32,6 +32,8 @@ def worse(before, now, **options):
     [
         (WIDE, NARROW, ["narrow-loads"]),
         (NARROW, WIDE, []),
+        (WIDE, NARROW[:1], ["narrow-loads"]),
+        (WIDE * 2 + NARROW, WIDE + NARROW, []),
         (WIDE * 2, WIDE + NARROW, ["narrow-loads"]),
         (WIDE, ["LDG.E.64 R4, [R2]"] * 2, ["narrow-loads"]),
         # Fewer bytes, as when floats become halves; and a scalar tail beside the vectors.
@@ -64,7 +66,14 @@ def test_double_precision_depends_on_the_gpu_and_on_whether_it_was_asked_for():
         return [(each.severity is Severity.REGRESSION, str(each).split(", ")[1].split()[0]) for each in found]
 
     assert [said(arch) for arch in ("sm_75", "sm_90a", "sm_120")] == [[(True, "32×")], [(False, "2×")], [(True, "64×")]]
-    assert said("sm_75", "k(double *)") == []
+    assert said("sm_75", "k(const double *)") == said("sm_75", "k<double>(void *)") == []
+    assert said("sm_75", "k(float *, double)") == [(True, "32×")]
+
+
+def test_a_debug_build_that_an_earlier_release_recorded_is_no_news():
+    before, now = program(kernel("EXIT")), program(replace(kernel("NOP", "EXIT"), debug=True))
+    assert [each.quantity for each in Review().findings(before, now)] == ["debug"]
+    assert Review().findings(replace(before, inputs=Inputs(settings={"flags": "-O3 -G"})), now) == []
 
 
 def test_every_rule_has_a_name_that_can_be_allowed():
