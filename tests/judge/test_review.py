@@ -63,7 +63,7 @@ def test_which_moves_are_worse(before, now, rules):
 def test_double_precision_depends_on_the_gpu_and_on_whether_it_was_asked_for():
     def said(arch, name="k(int *)"):
         found = Review().findings(program(kernel("EXIT", arch=arch)), program(kernel(DOUBLE, arch=arch, name=name)))
-        return [(each.severity is Severity.REGRESSION, str(each).split(", ")[1].split()[0]) for each in found]
+        return [(each.severity is Severity.REGRESSION, str(each).split(", ")[-1].split()[0]) for each in found]
 
     assert [said(arch) for arch in ("sm_75", "sm_90a", "sm_120")] == [[(True, "32×")], [(False, "2×")], [(True, "64×")]]
     assert said("sm_75", "k(const double *)") == said("sm_75", "k<double>(void *)") == []
