@@ -180,6 +180,8 @@ class Run(StageRecord, kw_only=True):
     samples: list[Sample] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     seeds: Literal["pinned", "free"] = "free"
+    # Whether forks and ranks drew from sequences of their own. In earlier evidence, they all drew from one.
+    seeds_by_process: bool = False
 
     @property
     def sample_count(self) -> int:

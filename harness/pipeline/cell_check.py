@@ -19,8 +19,8 @@ from harness.machine.gpu.lock import hold_gpu
 from harness.machine.launch import Launch
 from harness.machine.secrets import Secrets
 from harness.model.cell import Target
-from harness.model.records import Provenance, Run, StageRecord
-from harness.model.results import CellResult
+from harness.model.records import Evidence, Provenance, Run, StageRecord
+from harness.model.results import CellResult, Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline import clock
 from harness.pipeline.injection import pinning_for
@@ -34,6 +34,10 @@ from harness.stages.registry import STAGES, stages_of
 # C's time() reads a coarse clock, which trails the true one by a tick.
 _CLOCK_LAG = 0.02
 _POLL_SECONDS = 0.05
+_ONLY_WHEN_PINNED = (
+    "one run with free seeds passed: either the pinned random input shows a bug, or the program needs time() to give "
+    'the true date; in that case, set seeds = "free"'
+)
 
 
 class CellCheck:
@@ -130,12 +134,21 @@ class CellCheck:
     def _first_pass(self, launch: Launch) -> None:
         self._sample(launch, Stage.RUN, 1)
         self._first_second = int(clock.now())
+        if launch.pinning and has_failed(self.seen, Stage.RUN) and self._passes_with_free_seeds(launch):
+            self.seen.obstacles.append(Finding(stage=Stage.RUN, verdict=Verdict.FAILED, message=_ONLY_WHEN_PINNED))
         if self._pending() and (reason := ends_the_cell(self.seen, Stage.RUN)):
             explicable = has_failed(self.seen, Stage.RUN) and not self._hung()
             useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
             self._give_up(NotApplicable(reason), useless)
         for stage in self._pending():
             self._sample(launch, stage, 1)
+
+    def _passes_with_free_seeds(self, launch: Launch) -> bool:
+        try:
+            run = STAGES[Stage.RUN].observe(replace(launch, pinning={}), Evidence())
+        except HarnessError:
+            return False
+        return not has_failed(replace(self.seen, observed=replace(self.seen.observed, run=run)), Stage.RUN)
 
     def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
         seen = self.seen

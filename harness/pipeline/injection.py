@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.judge.baseline import SEEDS_SETTING, predated
 from harness.judge.verdict import missed_by
-from harness.machine.injected.libraries import SEEDS, buffers_libraries, seeds_library, tracer_libraries
+from harness.machine.injected.libraries import PIN_ALIKE, SEEDS, buffers_libraries, seeds_library, tracer_libraries
 from harness.machine.runners.base import Runner
 from harness.machine.toolkits.locked import platform_has_locks
 from harness.machine.toolkits.provide import provide
@@ -117,6 +117,11 @@ def pinning_for(job: Job, policy: CommandPolicy, env: Mapping[str, str]) -> dict
                 "its seeds cannot be pinned here", 'link it dynamically, and have gcc installed, or set seeds = "free"'
             )
         return {}
-    # LD_PRELOAD cannot hold a path with a space, and AddressSanitizer wants to be loaded first.
-    added = {"LD_PRELOAD": SEEDS, "LD_LIBRARY_PATH": folder, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    # AddressSanitizer wants to be loaded first.
+    added = {"LD_PRELOAD": f"{folder}/{SEEDS}", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    if " " in folder:
+        # LD_PRELOAD cannot hold such a path.
+        added |= {"LD_PRELOAD": SEEDS, "LD_LIBRARY_PATH": folder}
+    if recorded and recorded.seeds == "pinned" and not (recorded.seeds_by_process or policy.records_afresh):
+        added[PIN_ALIKE] = "1"
     return {name: ":".join(filter(None, [env.get(name), value])) for name, value in added.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.errors import Unavailable
 from harness.machine.gpu.nvml import read_conditions
+from harness.machine.injected.libraries import PIN_ALIKE
 from harness.machine.launch import Launch
 from harness.machine.runners.base import COULD_NOT_START, Completed
 from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run, Sample
@@ -46,6 +47,7 @@ class RunStage(StageDefinition[Launch]):
         return Run(
             samples=[*earlier, sample],
             seeds="pinned" if subject.pinning else "free",
+            seeds_by_process=bool(subject.pinning) and PIN_ALIKE not in subject.pinning,
             provenance=Provenance(commands=[subject.command_line()]),
         )
 

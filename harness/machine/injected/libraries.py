@@ -16,6 +16,8 @@ from harness.project.locks import CUDA_TREE, read_lock, write_lock
 
 SEEDS, TRACER = "libcuda-evidence-seeds.so", "libcuda-evidence-tracer.so"
 BUFFERS = "libcuda-evidence-buffers.so"
+# Has seeds.c give every process the same sequence.
+PIN_ALIKE = "CUDA_EVIDENCE_PIN_ALIKE"
 # A CUPTI does not see calls that are newer than itself. The runtime's wheel is for cuda.h.
 CUPTI = {
     "12": ("nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cuda-runtime-cu12==12.9.79"),
@@ -27,7 +29,7 @@ _LOCK = containers_folder() / "locks" / "cupti.toml"
 
 
 def seeds_library(toolkit: Toolkit, runner: Runner) -> list[Path]:
-    return [_library([_HERE / "seeds.c"], SEEDS, toolkit, runner)]
+    return [_library([_HERE / "seeds.c"], SEEDS, toolkit, runner, ["-lpthread"])]
 
 
 def tracer_libraries(version: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@ uint32_t arc4random(void) __attribute__((weak));
 uint32_t arc4random_uniform(uint32_t limit) __attribute__((weak));
 void arc4random_buf(void *buffer, size_t size) __attribute__((weak));
 unsigned _ZNSt13random_device9_M_getvalEv(void *device) __attribute__((weak));
+
+int64_t _ZNSt6chrono3_V212system_clock3nowEv(void) __attribute__((weak));
 
 static long monotonic_ms;
 
@@ -32,6 +35,9 @@ static void print_bytes(long result, const unsigned char *bytes, size_t size) {
     puts("");
 }
 
+/* It is named as the functions of the static CUDA runtime are. */
+__attribute__((noinline)) static void libcudart_static_start(void) { printf("%ld\n", time(NULL)); }
+
 void draw(const char *source) {
     unsigned char bytes[512] = {0};
     unsigned size;
@@ -44,6 +50,13 @@ void draw(const char *source) {
     else if (!strcmp(source, "arc4random")) printf("%08x\n", arc4random());
     else if (!strcmp(source, "random_device")) printf("%08x\n", _ZNSt13random_device9_M_getvalEv(NULL));
     else if (!strcmp(source, "time")) printf("%ld\n", time(NULL));
+    else if (!strcmp(source, "runtime")) libcudart_static_start();
+    else if (!strcmp(source, "chrono")) printf("%ld\n", _ZNSt6chrono3_V212system_clock3nowEv() / 1000000000);
+    else if (!strcmp(source, "fork")) {
+        fflush(stdout);
+        if (!fork()) draw("arc4random"), exit(0);
+        wait(NULL);
+    } else if (sscanf(source, "srand+%u", &size) > 0) srand(time(NULL) + size), printf("%d\n", rand());
     else if (!strcmp(source, "stored_time")) time(&stored), printf("%ld\n", stored);
     else if (!strcmp(source, "srand")) srand(time(NULL)), printf("%d\n", rand());
     else if (!strcmp(source, "srandom")) srandom(time(NULL)), printf("%ld\n", random());

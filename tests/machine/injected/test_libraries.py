@@ -78,15 +78,52 @@ def test_a_baseline_with_free_seeds_is_verified_with_free_ones_until_it_is_recor
     [path] = seeded.root.glob("evidence/*/*/*/run.json")
     pinned = stored_run(seeded)
     seeded.write("harness.toml", PROJECT + 'seeds = "free"\n')
-    assert seeded.run("record", "--runner=host").status == 0
+    assert seeded.run("record", "--runner=host", new_python=True).status == 0
     free = stored_run(seeded)
     assert ("seeds" in free, bool(free["unchecked"])) == (False, True)
     # As it was stored before the setting existed.
     path.write_text(json.dumps(free | {"inputs": pinned["inputs"], "fingerprint": pinned["fingerprint"]}))
     seeded.write("harness.toml", PROJECT)
     outcome = seeded.run("verify", "--runner=host", "--strict")
-    assert (outcome.status, "to pin them: cuda-evidence record" in outcome.text) == (0, True)
+    assert (outcome.status, "to pin them: cuda-evidence record" in outcome.text) == (0, True), outcome
     assert (seeded.run("record", "--runner=host").status, stored_run(seeded)["seeds"]) == (0, "pinned")
+
+
+def pinned_command(project, script):
+    project.write("main.py", f"import os, sys, time\n{script}")
+    command = json.dumps(["sh", "-c", f"LD_LIBRARY_PATH=lib {sys.executable} -S main.py"])
+    project.write("harness.toml", f'[case.a]\ncommand = {command}\ngpu = false\nsamples = 1\nseeds = "pinned"')
+
+
+def test_a_script_that_sets_the_library_path_stays_pinned(project):
+    pinned_command(project, "import ctypes; print(ctypes.CDLL(None).time(None))")
+    assert project.run("record", "--runner=host").status == 0
+    assert stored_run(project)["samples"] == [{"stdout": ["1700000000"]}]
+
+
+@pytest.mark.parametrize(
+    ("status", "is_named"), [("time.time() - ctypes.CDLL(None).time(None) > 60", True), (1, False)]
+)
+def test_a_run_that_fails_only_with_pinned_seeds_fails_and_says_so(project, status, is_named):
+    pinned_command(project, f"import ctypes; sys.exit({status})")
+    outcome = project.run("record", "--runner=host")
+    assert (outcome.status, "one run with free seeds passed" in outcome.text) == (1, is_named)
+
+
+def test_evidence_in_which_forks_drew_alike_holds_until_it_is_recorded(project):
+    script = "os.fork() and os.wait()\nprint(os.urandom(4).hex(), flush=True)"
+    pinned_command(project, script)
+    assert project.run("record", "--runner=host").status == 0
+    [path] = project.root.glob("evidence/*/*/*/run.json")
+    run = stored_run(project)
+    child, parent = run["samples"][0]["stdout"]
+    # As it was stored before forks had sequences of their own.
+    del run["seeds_by_process"]
+    path.write_text(json.dumps(run | {"samples": [{"stdout": [parent, parent]}]}))
+    path.with_name("transcript.txt").unlink()
+    assert project.run("verify", "--runner=host").status == 0
+    assert project.run("record", "--runner=host").status == 0
+    assert stored_run(project)["samples"][0]["stdout"] == [child, parent] != [parent, parent]
 
 
 @pytest.mark.parametrize(("setting", "varies"), [("", True), ('seeds = "pinned"', False)])

@@ -77,13 +77,50 @@ def test_time_runs_at_the_true_rate_from_its_first_call(draw):
     assert [int(second) - int(START) for second in draw(*steps)] == [0, 0, 1, 60]
 
 
-@pytest.mark.parametrize("seeding", ["srand", "srandom", "srand48"])
-def test_a_slow_start_does_not_move_the_first_seed_from_the_clock(draw, seeding):
-    _, late, again = draw("clock=1000", "time", "clock=4000", seeding, seeding)
-    assert [late] == draw(seeding) != [again]
+@pytest.mark.parametrize("seeding", ["srand", "srandom", "srand48", "srand+1", "srand+7"])
+def test_a_slow_host_moves_no_seed_from_the_clock(draw, seeding):
+    _, late, later = draw("clock=1000", "time", "clock=4000", seeding, "clock=9000", seeding)
+    assert [late] == [later] == draw(seeding)
 
 
-@pytest.mark.parametrize("seed", [42, int(START) + 4])
+def test_a_rank_that_is_added_to_the_clock_is_kept(draw):
+    assert draw("clock=1000", "time", "clock=4000", "srand+1")[1:] == draw(f"seed={int(START) + 1}", LD_PRELOAD="")
+
+
+@pytest.mark.parametrize("runtime", ["runtime", "runtime@./draws.so", "time@./libcurand.so.10"])
+def test_cudas_runtime_does_not_start_the_clock(draw, folder, runtime):
+    copy_of(folder, "draws.so", "libcurand.so.10")
+    seconds = draw("clock=1000", runtime, "clock=4000", "time", "clock=6000", "time")
+    assert [int(second) - int(START) for second in seconds] == [0, 0, 2]
+
+
+POLLS = ("clock=1000", "time", "clock=1500", "time", "time", "clock=2000", "time")
+
+
+@pytest.mark.parametrize("before", [["chrono"], ["srand", "runtime", "chrono", "runtime"]])
+def test_a_deadline_from_chrono_comes(draw, before):
+    *early, last = draw("clock=1000", *before, *POLLS)[-4:]
+    assert (early, is_real(last)) == ([START] * 3, True)
+
+
+@pytest.mark.parametrize("before", [[], ["stored_time", "chrono"], ["chrono", "stored_time"]])
+def test_a_deadline_from_time_does_not_come_early(draw, before):
+    assert draw("clock=1000", *before, *POLLS)[-1] == str(int(START) + 1)
+
+
+def test_each_child_has_a_sequence_of_its_own_that_repeats(draw):
+    drawn = draw("fork", "fork", "arc4random")
+    assert (len(set(drawn)), drawn[2]) == (3, PINNED["arc4random"])
+    assert draw("fork", "fork", "arc4random") == drawn
+    assert draw("fork", "fork", CUDA_EVIDENCE_PIN_ALIKE="1") == [PINNED["arc4random"]] * 2
+
+
+def test_so_has_each_rank(draw):
+    drawn = [draw("arc4random", OMPI_COMM_WORLD_RANK=rank)[0] for rank in "0121"]
+    assert (drawn[0], len(set(drawn)), drawn[1]) == (PINNED["arc4random"], 3, drawn[3])
+
+
+@pytest.mark.parametrize("seed", [42, int(START) + 100_000])
 def test_a_seed_that_the_clock_did_not_give_is_kept(draw, seed):
     steps = ("clock=1000", "time", "clock=4000", "time", f"seed={seed}")
     assert draw(*steps)[-1] == draw(*steps, LD_PRELOAD="")[-1]
