@@ -24,8 +24,8 @@ from harness.reports.live import terminal_progress
 _MOST_JOBS = 4096
 
 
-def add_build_options(parser: argparse.ArgumentParser) -> None:
-    add_selection_options(parser)
+def add_build_options(parser: argparse.ArgumentParser, *, cases: bool = True) -> None:
+    add_selection_options(parser, cases=cases)
     parser.add_argument("--runner", choices=RUNNER_NAMES, default="auto", help="where to build and run (default: auto)")
     parser.add_argument(
         "--jobs", "-j", type=_jobs, metavar="N", help="number of parallel builds (default: one for each core)"

@@ -31,7 +31,7 @@ EXAMPLES = (
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="the case that is the solution")
     parser.add_argument("submissions", nargs="+", type=Path, metavar="SUBMISSION", help="a student's file or folder")
-    add_build_options(parser)
+    add_build_options(parser, cases=False)
     parser.add_argument("--csv", type=writable_file, metavar="FILE", help="write the table to FILE")
     parser.add_argument(
         "--feedback", type=Path, metavar="DIR", help=f"for the students' pages (default: {STATE_FOLDER}/feedback/CASE)"

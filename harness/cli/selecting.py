@@ -6,8 +6,9 @@ from pathlib import Path
 from harness.project.selection import Selection
 
 
-def add_selection_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="case names, globs or paths (default: every case)")
+def add_selection_options(parser: argparse.ArgumentParser, *, cases: bool = True) -> None:
+    if cases:
+        parser.add_argument("cases", nargs="*", metavar="CASE", help="case names, globs or paths (default: every case)")
     parser.add_argument(
         "--toolkit", action="append", metavar="V", help="only this toolkit; `all` means every locked one"
     )

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.judge.blame import outside_cause
 from harness.judge.cell import ends_the_cell, has_failed, judge_cell
+from harness.judge.expressions import Expression
 from harness.judge.reruns import samples_wanted
 from harness.judge.run import unchecked_results
 from harness.judge.verdict import missed_by
@@ -21,6 +22,7 @@ from harness.machine.secrets import Secrets
 from harness.model.cell import Target
 from harness.model.records import Evidence, Provenance, Run, StageRecord
 from harness.model.results import CellResult, Finding
+from harness.model.scope import claims_for
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline import clock
 from harness.pipeline.injection import pinning_for
@@ -139,7 +141,7 @@ class CellCheck:
         if self._pending() and (reason := ends_the_cell(self.seen, Stage.RUN)):
             explicable = has_failed(self.seen, Stage.RUN) and not self._hung()
             useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
-            self._give_up(NotApplicable(reason), useless)
+            self._give_up(NotApplicable(reason), [stage for stage in useless if not self._is_claimed(stage)])
         for stage in self._pending():
             self._sample(launch, stage, 1)
 
@@ -149,6 +151,13 @@ class CellCheck:
         except HarnessError:
             return False
         return not has_failed(replace(self.seen, observed=replace(self.seen.observed, run=run)), Stage.RUN)
+
+    def _is_claimed(self, stage: Stage) -> bool:
+        """A program that only printed its expected failure can be observed like any other."""
+        case, run = self.seen.cell.case, self.seen.observed.run
+        claims = claims_for(self.seen.cell, self.seen.toolkit_version).values()
+        is_sound = run and run.samples[0].exit == 0 and not has_failed(self.seen, Stage.RUN)
+        return bool(is_sound) and any(stage in Expression(claim.check, case.values).stages for claim in claims)
 
     def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
         seen = self.seen

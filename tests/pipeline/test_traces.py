@@ -54,6 +54,14 @@ def test_an_unchanged_verify_pays_one_more_run(check):
     assert (check("verify", "--until", "run"), check.starts) == ((0, "same"), 1)
 
 
+def test_a_claim_on_the_trace_is_checked_beside_an_expected_failure(check, project):
+    project.write("harness.toml", PROJECT + 'expect = [{ error = "unlocked" }]')
+    project.write("run.sh", SCRIPT + "echo unlocked counter: FAILED")
+    assert (check("record")[0], check.cell["claims"][0]["holds"]) == (0, True)
+    project.replace("harness.toml", "> 0", "< 0")
+    assert check("verify") == (1, "failed")
+
+
 def test_a_failed_launch_fails_and_is_never_stored(check, project):
     before = project.evidence()
     assert [check(command, log="bad-launch") for command in ("verify", "record")] == [(1, "failed")] * 2
