@@ -14,6 +14,7 @@ from harness.model.compatibility import capability, native_code
 from harness.model.numbers import Difference, Severity
 from harness.model.records import Inspect, Kernel, Trace
 from harness.model.settings import Budget
+from harness.readers.kernel_names import function_name, short_name
 from harness.readers.listings import UNREACHED
 
 
@@ -48,6 +49,8 @@ class Review(Struct, frozen=True, kw_only=True):
                 findings.append(_as_remark(each, "it was timed, and is not slower"))
             elif predicts and sharing[old.name, old.arch, each.quantity] < instances[old.name, old.arch]:
                 findings.append(_as_remark(each, "another instance of the template does not"))
+            elif predicts and each.quantity in new.resources and _is_retuned(old, new):
+                findings.append(_as_remark(each, "its template arguments changed, so only a timing can judge that"))
             else:
                 findings.append(each)
         return sorted(findings, key=lambda each: each.severity)
@@ -69,6 +72,12 @@ class Review(Struct, frozen=True, kw_only=True):
             if name not in budget.allow and (runs or name != OCCUPANCY):
                 detail = each.detail + (f" [{name}]" if name else "")
                 yield name == OCCUPANCY, replace(each.prefixed(f"worse: {label}: "), detail=detail)
+
+
+def _is_retuned(old: Kernel, new: Kernel) -> bool:
+    """Another tile size trades occupancy for work in each thread on purpose, and is launched in another way."""
+    before, now = short_name(old.name), short_name(new.name)
+    return before != now and before.endswith(">") and function_name(before) == function_name(now)
 
 
 def _as_remark(finding: Difference, reason: str) -> Difference:

@@ -102,6 +102,12 @@ def test_a_template_is_held_to_the_kernel_that_it_was_and_a_new_kernel_to_no_spi
     assert worse(old, [old, kernel(DOUBLE, name="new()", stack=8, spill_stores=0)]) == []
 
 
+def test_a_retuned_template_may_lower_its_occupancy_and_nothing_else():
+    old = kernel(*WIDE, name="k<1>()", registers=64, stack=0)
+    assert worse(old, kernel(*NARROW, name="k<2>()", registers=128, stack=8)) == ["narrow-loads", "stack"]
+    assert worse(old, kernel(*WIDE, name="k<1>(int)", registers=128, stack=0)) == ["registers"]
+
+
 def traced(time=100_000, block="256", dynamic=0):
     numbers, shapes = {"duration": [time], "launches": [1]}, {f"grid 1, block {block}": [1]}
     launch = Activity(kind="kernel", name="k(int *)", numbers=numbers, shapes=shapes, dynamic_shared=dynamic)
