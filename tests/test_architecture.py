@@ -17,8 +17,8 @@ from tests.projects import REPOSITORY
 
 PACKAGE = REPOSITORY / "harness"
 TREES = {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")}
-# These import rattler and requests, which take longer than a whole cached verify.
-HEAVY = "harness.machine.packages"
+# These import rattler, requests and numpy, which take longer than a whole cached verify.
+HEAVY = ("harness.machine.packages", "harness.judge.output.bulk")
 
 
 def files_with(wanted):

@@ -15,10 +15,10 @@ from harness.judge.output.find_value import (
     at_path,
     by_pattern,
     in_cell,
-    quote,
     read_number,
 )
 from harness.judge.output.labels import combined
+from harness.judge.output.rows import quote
 from harness.judge.output.vocabulary import sounds_measured
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Sample

@@ -2,13 +2,16 @@
 
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import TypeVar
 
 # difflib is cubic at worst, so it only gets small problems.
 _MOST_CELLS = 20_000
 
 Pair = tuple[int, int]
+Item = TypeVar("Item")
 
 
 def common_start(sequences: Sequence[Sequence[Hashable]]) -> int:
@@ -28,7 +31,7 @@ def has_ends(words: list[str], head: Sequence[str], tail: Sequence[str]) -> bool
     return end >= len(head) and words[: len(head)] == list(head) and words[end:] == list(tail)
 
 
-def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+def _matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     """Positions of equal items, rising on both sides."""
     head = common_start([old, new])
     tail = common_end([old, new], head)
@@ -41,13 +44,19 @@ def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     ]
 
 
-def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[tuple[range, range]]:
-    """The stretches that lie between matched positions."""
-    old_from = new_from = 0
-    for old_to, new_to in (*pairs, (old_length, new_length)):
-        if old_from < old_to or new_from < new_to:
-            yield range(old_from, old_to), range(new_from, new_to)
-        old_from, new_from = old_to + 1, new_to + 1
+def paired(
+    old: Sequence[Item], new: Sequence[Item], *keys: Callable[[Item], Hashable]
+) -> Iterator[tuple[Item | None, Item | None]]:
+    """Pairs items by the first key, those that lie between them by the next, and the rest by position or with None."""
+    if not (keys and old and new):
+        yield from zip_longest(old, new)
+        return
+    left = right = 0
+    for i, j in _matches(list(map(keys[0], old)), list(map(keys[0], new))):
+        yield from paired(old[left:i], new[right:j], *keys[1:])
+        yield old[i], new[j]
+        left, right = i + 1, j + 1
+    yield from paired(old[left:], new[right:], *keys[1:])
 
 
 def _closest(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:

@@ -8,20 +8,19 @@ import zlib
 from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from harness.judge.bands import MOST_FACTOR
 from harness.judge.output.checks import DIVERGED_FACTOR
-from harness.judge.output.rows import Excerpt
+from harness.judge.output.rows import LONG, Excerpt
 from harness.judge.output.series import ROUNDING
 from harness.text import lazy_regex
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+Array = NDArray[Any]
 
-    Array = NDArray[Any]
-
-LONG = 5000
 _LARGE_FAMILY = 1000
 _STRETCH = 500
 _LINES_AT_ONCE = 10_000
@@ -33,19 +32,16 @@ _NUMBER = lazy_regex(r"([-0-9](?:(?<=[0-9])|[0-9])[0-9a-fA-Fx.]*+(?:(?<=[eE])[-+
 _MARK = "\0"
 
 
-class Downsampled(NamedTuple):
-    runs: list[Excerpt]
-    # For the first line of each thinned family, how many of its kind were left out of the first run.
-    left_out: dict[int, int]
+def downsample(runs: Sequence[Excerpt], recorded: int) -> tuple[list[Excerpt], dict[int, int]]:
+    """The first `recorded` runs are the baseline.
 
-
-def downsample(runs: Sequence[Excerpt], recorded: int) -> Downsampled:
-    """The first `recorded` runs are the baseline."""
+    Also gives, for the first line of each thinned family, how many of its kind were left out of the first run.
+    """
     kept = list(runs)
     for backwards in (False, True):
         if max(len(run.lines) for run in kept) > LONG:
             kept = _without_shared(kept, backwards)
-    return _downsample_families(kept, recorded) if max(len(run.lines) for run in kept) > LONG else Downsampled(kept, {})
+    return _downsample_families(kept, recorded) if max(len(run.lines) for run in kept) > LONG else (kept, {})
 
 
 def _without_shared(runs: list[Excerpt], backwards: bool) -> list[Excerpt]:
@@ -91,8 +87,6 @@ class _Run:
     """A run as the family of each line, and all its numbers in one array."""
 
     def __init__(self, lines: Sequence[str], families: _FamilyNumbers) -> None:
-        import numpy as np
-
         members, values = array("I"), array("d")
         for start in range(0, len(lines), _LINES_AT_ONCE):
             parts = _NUMBER.split("\n".join(lines[start : start + _LINES_AT_ONCE]).replace(_MARK, "␀"))
@@ -102,10 +96,8 @@ class _Run:
         self._values = np.frombuffer(values)
         self._ends = np.cumsum(np.array(families.widths, dtype=np.uint32)[self.members], dtype=np.uint32)
 
-    def table(self, family: int, width: int) -> "tuple[Array, Array]":
+    def table(self, family: int, width: int) -> tuple[Array, Array]:
         """The positions of a family's lines, and their numbers with a row for each."""
-        import numpy as np
-
         positions = np.flatnonzero(self.members == family)
         return positions, self._values[self._ends[positions, None] - np.arange(width, 0, -1)]
 
@@ -129,9 +121,7 @@ def _value(token: str) -> float:
         return zlib.crc32(token.encode())
 
 
-def _downsample_families(runs: list[Excerpt], recorded: int) -> Downsampled:
-    import numpy as np
-
+def _downsample_families(runs: list[Excerpt], recorded: int) -> tuple[list[Excerpt], dict[int, int]]:
     families = _FamilyNumbers()
     twins = [next(at for at, other in enumerate(runs) if other.lines == run.lines) for run in runs]
     distinct = {at: _Run(runs[at].lines, families) for at in dict.fromkeys(twins)}
@@ -151,13 +141,11 @@ def _downsample_families(runs: list[Excerpt], recorded: int) -> Downsampled:
     for run, twin in zip(runs, twins, strict=True):
         kept = np.flatnonzero(keep[twin]).tolist()
         thinned.append(Excerpt([run.lines[at] for at in kept], [run.numbers[at] for at in kept]))
-    return Downsampled(thinned, left_out)
+    return thinned, left_out
 
 
-def _choose(tables: "Sequence[Array]", old: int) -> "list[Array]":
+def _choose(tables: Sequence[Array], old: int) -> list[Array]:
     """The rows to keep of each run's table. The first `old` tables are the baseline's."""
-    import numpy as np
-
     size = len(tables[0])
     if any(len(table) != size for table in tables[:old]) or not size:
         return [_ends(len(table), _SAMPLED // 2) for table in tables]
@@ -186,22 +174,16 @@ def _choose(tables: "Sequence[Array]", old: int) -> "list[Array]":
     return [order[start : max(start, end)] for order, end in zip(orders, ends, strict=True)]
 
 
-def _ends(size: int, count: int) -> "Array":
-    import numpy as np
-
+def _ends(size: int, count: int) -> Array:
     return np.union1d(np.arange(min(size, count)), np.arange(max(0, size - count), size))
 
 
-def _same_values(first: "Array", second: "Array") -> bool:
-    import numpy as np
-
+def _same_values(first: Array, second: Array) -> bool:
     return np.array_equal(np.sort(first), np.sort(second))
 
 
-def _outliers(before: "Array", now: "Array") -> "Iterator[Array]":
+def _outliers(before: Array, now: Array) -> Iterator[Array]:
     """The rows of one column that may have changed. Each array has a line for each run."""
-    import numpy as np
-
     least, most = before.min(axis=0), before.max(axis=0)
     size = np.maximum(np.abs(before).max(axis=0), np.finfo(float).tiny)
     with np.errstate(all="ignore"):
@@ -217,8 +199,6 @@ def _outliers(before: "Array", now: "Array") -> "Iterator[Array]":
         yield np.flatnonzero(np.any(now == 0, axis=0) & np.all(before != 0, axis=0))[:_OUTLIERS]
 
 
-def _largest(scores: "Array", above: float) -> "Array":
-    import numpy as np
-
+def _largest(scores: Array, above: float) -> Array:
     rows = np.flatnonzero(scores > above)
     return rows[np.argsort(-scores[rows], kind="stable")[:_OUTLIERS]]

@@ -1,33 +1,22 @@
 """A transcript marked up for people: which parts are compared, and how."""
 
-from typing import Literal
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.judge.output.model import Model
 from harness.judge.output.regions import VARIES, between
-from harness.judge.output.rows import extents, label_of, row_label
+from harness.judge.output.rows import Extent, extents, labelled
 from harness.judge.output.series import Series, SeriesKind
+from harness.model.explanation import Piece
 from harness.model.numbers import Band, Number
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import Stage
 from harness.readers.units import unit_named
 
-SpanKind = Literal["fact", "measurement", "unchecked"]
-Mark = tuple[int, int, SpanKind]
-
-_SPAN_KINDS: dict[SeriesKind, SpanKind] = {
-    SeriesKind.MEASUREMENT: "measurement",
-    SeriesKind.SPREAD: "unchecked",
-    SeriesKind.RANDOM: "unchecked",
-    SeriesKind.INCIDENTAL: "unchecked",
-}
-
-
-class Span(Struct, frozen=True):
-    text: str
-    kind: SpanKind
+# Where a span of a line starts and ends, and its kind.
+Mark = tuple[int, int, str]
 
 
 class Line(Struct, frozen=True):
@@ -36,8 +25,12 @@ class Line(Struct, frozen=True):
     Those are in the unit that the first run printed.
     """
 
-    spans: list[Span]
+    spans: list[Piece]
     measurements: list[Number] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(span.text for span in self.spans)
 
 
 def describe_lines(model: Model) -> dict[int, Line]:
@@ -49,25 +42,32 @@ def _describe(model: Model, position: int) -> Line:
     slot = model.slots[position]
     line = slot.row.line
     found = model.series(position)
-    marks = [(each.fields[0].start, each.fields[0].end, span_kind(each)) for each in found if span_kind(each) != "fact"]
-    marks += [(start, end, "unchecked") for start, end in extents(model.settings.ignore, line.text)]
-    if line.shape.endswith(VARIES) and not marks:
-        marks.append((0, len(line.text), "unchecked"))
+    free = extents(model.settings.ignore, line.text)
+    if line.shape.endswith(VARIES) and not free and all(_span_kind(each) == "fact" for each in found):
+        free.append((0, len(line.text)))
     elif slot.words_vary:
-        marks.append((*between(line, slot.head, slot.tail), "unchecked"))
-    label = row_label(line, found)
-    measured = [series for series in found if series.kind is SeriesKind.MEASUREMENT]
+        free.append(between(line, slot.head, slot.tail))
+    return line_of(line.text, labelled(slot, found), model.settings, free)
+
+
+def line_of(
+    text: str, found: Sequence[tuple[str, Series]], settings: CompareSettings, free: Iterable[Extent] = ()
+) -> Line:
+    """`found` has the line's numbers with their labels, and `free` the other parts that are not compared."""
+    marks = [(each.fields[0].start, each.fields[0].end, _span_kind(each)) for _, each in found]
     return Line(
-        spans_of(line.text, marks),
-        [measurement(series, label_of(series, label, slot.row.number), model.settings) for series in measured],
+        spans_of(text, [*marks, *((start, end, "unchecked") for start, end in free)]),
+        [_measurement(each, label, settings) for label, each in found if each.kind is SeriesKind.MEASUREMENT],
     )
 
 
-def span_kind(series: Series) -> SpanKind:
-    return _SPAN_KINDS.get(series.kind, "fact")
+def _span_kind(series: Series) -> str:
+    if series.kind in (SeriesKind.FACT, SeriesKind.ROUNDING):
+        return "fact"
+    return "measurement" if series.kind is SeriesKind.MEASUREMENT else "unchecked"
 
 
-def measurement(series: Series, label: str, settings: CompareSettings) -> Number:
+def _measurement(series: Series, label: str, settings: CompareSettings) -> Number:
     return Number(
         stage=Stage.RUN,
         kind="measurement",
@@ -89,12 +89,12 @@ def in_base_unit(number: Number) -> Number:
     return replace(number, unit=unit.base, samples=samples, band=band)
 
 
-def spans_of(text: str, marks: list[Mark]) -> list[Span]:
+def spans_of(text: str, marks: list[Mark]) -> list[Piece]:
     spans = []
     position = 0
     for start, end, kind in sorted(marks):
         start = max(start, position)
-        if start < end:
-            spans += [Span(text[position:start], "fact"), Span(text[start:end], kind)]
+        if start < end and kind != "fact":
+            spans += [Piece(text[position:start], "fact"), Piece(text[start:end], kind)]
             position = end
-    return [span for span in [*spans, Span(text[position:], "fact")] if span.text]
+    return [span for span in [*spans, Piece(text[position:], "fact")] if span.text]

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 
 from harness.judge.judgement import Comparison
-from harness.judge.output.alignment import Pair, gaps, matches
+from harness.judge.output.alignment import paired
 from harness.judge.output.checks import DIVERGED_FACTOR, WinnerLines, faults, flat_pools
 from harness.judge.output.fields import Field, ParsedLine
 from harness.judge.output.model import Model
 from harness.judge.output.movement import ObservedSeries, has_band, moves
-from harness.judge.output.rows import Excerpt, Row, Slot, collapse_spaces, contrast, extents, label_of, quote, row_label
+from harness.judge.output.rows import Excerpt, Row, Slot, collapse_spaces, contrast, extents, labelled, quote
 from harness.judge.output.series import Series
 
 _UNSTEADY = "; this may be a race, and if it is harmless, name it in compare.ignore or set compare.tolerance"
@@ -47,12 +48,8 @@ class Differences:
         rows = self._model.layout.arrange(run)
         if len(rows) == len(slots) and self._fits_in_order(rows):
             return rows, []
-        placed: list[Row | None] = [None] * len(slots)
-        used = set()
-        for position, index in self._align(rows):
-            placed[position] = rows[index]
-            used.add(index)
-        return placed, [row for index, row in enumerate(rows) if index not in used]
+        pairs = list(paired([slot.row for slot in slots], rows, attrgetter("line.identity"), attrgetter("line.shape")))
+        return [new for old, new in pairs if old], [new for old, new in pairs if new and not old]
 
     def _fits_in_order(self, rows: Sequence[Row]) -> bool:
         """Among sorted lines, one that changed shifts the others, and aligning them names the right one."""
@@ -62,17 +59,6 @@ class Differences:
             for slot, row in pairs
         )
         return shifted < 2 and all(slot.accepts(row.line) for slot, row in pairs)
-
-    def _align(self, rows: Sequence[Row]) -> list[Pair]:
-        """Match by identity, then by shape, then by position."""
-        old, new = [slot.row.line for slot in self._model.slots], [row.line for row in rows]
-        pairs = matches([line.identity for line in old], [line.identity for line in new])
-        for ours, theirs in list(gaps(pairs, len(old), len(new))):
-            alike = matches([old[index].shape for index in ours], [new[index].shape for index in theirs])
-            pairs += [(ours[i], theirs[j]) for i, j in alike]
-            for left, right in gaps(alike, len(ours), len(theirs)):
-                pairs += [(ours[i], theirs[j]) for i, j in zip(left, right, strict=False)]
-        return pairs
 
     def _check_slot(self, position: int, rows: Sequence[Row | None]) -> None:
         slot = self._model.slots[position]
@@ -101,10 +87,9 @@ class Differences:
     def _check_numbers(self, position: int, rows: Sequence[Row]) -> None:
         model = self._model
         slot = model.slots[position]
-        found = model.series(position)
-        label = row_label(slot.row.line, found)
+        found = labelled(slot, model.series(position))
         reported = False
-        for series, fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
+        for (label, series), fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
             wrong = faults(series, fields, model.settings)
             if series.pool and not any(wrong):
                 self._seen.append((slot.row, series, fields))
@@ -117,7 +102,7 @@ class Differences:
                 self._found.unsteady |= len(set(wrong)) > 1
             elif has_band(series):
                 values = [series.value_of(field) for field in fields]
-                self._observed.append(ObservedSeries(label_of(series, label, slot.row.number), series, values))
+                self._observed.append(ObservedSeries(label, series, values))
 
     def _change(self, number: int, difference: str, by_run: Sequence[Hashable]) -> None:
         if len(set(by_run)) > 1:

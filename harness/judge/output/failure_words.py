@@ -27,13 +27,14 @@ _EXCUSES = (
     # Negated: `did not fail`, `without any errors`, `No tests failed`. `Scan with no checks failed` is not.
     "not (filler|exceeds)* alarm",
     "none ((thing|filler)* (error|errors|noun) | word errors) (joins (errors|noun))? (?! link count | place count)",
-    "(?<=stop|link|passed|found) (none | zero (of count | (?!filler))) (thing|filler|exceeds)* alarm"
-    " (?! link count | place)",
+    "(?: (?<=stop|link|passed|found) (none | zero of count) | (?:(?<=stop|passed|found)|(?<=plural link)) zero )"
+    " (thing|filler|exceeds)* alarm (?! link count | place)",
     # Counted as zero: `with 0 errors`, `0 solves ran and failed`, `Wrong values beyond a tolerance of 0.1: 0`.
     "zero (of count)? thing* errors (?! link count)",
     "(?<=stop) zero (plural|thing) word{0,3} (joins|filler) (?!loud) (verdict|fault)",
-    "(?!cross) alarm ((found|thing|topic|plural|exceeds|good) ((?!place) word|real|limit){0,9})? link (zero|clean)"
-    " (?! of count thing? good) (?= stop|of|unit|passed|alarm|place | word{1,2} (link|zero|count|real))",
+    "(?!cross) alarm ((found|thing|topic|plural|exceeds|good) ((?!place) word|real|limit){0,9})? link"
+    " (zero (?! of count thing? good) (?= stop|of|unit|passed|alarm|place | word{1,2} (link|zero|count|real))"
+    " | clean (?= stop | error | word link))",
     "passed link? count stop? verdict zero (?= stop) | error place zero (?= edge)",
     # The size of an error: `max error 3`, `Error in the norm: 2e-7`.
     "size word? (error|errors|noun) (?! link? (infinite | real? filler? (exceeds|excess)))",
@@ -49,7 +50,7 @@ _EXCUSES = (
     "differs tolerated",
 )
 _FAILURES = (
-    "verdict | cross | fault | noun | message",
+    "verdict | cross | fault | noun | message | (?<!count) assertion",
     # A check is negated or answered with no: `does not match`, `Correct: NO`, `Passed: 0/8`.
     "not (filler|thing)* good | good word{0,2} link+ no (?!word) | passed link? zero of count",
     "zero of count thing? good",
@@ -62,7 +63,7 @@ _FAILURES = (
     "exceeds filler? limit | gap link? (infinite | real? filler? (exceeds|excess))",
     # Errors are counted or announced.
     "count thing? (error|errors) (?! link? (zero|count|real)) | errors found? link count | found errors",
-    "(error|errors) found | (?=loud) (error (?!loud) | errors) | error (place | bang | link word)",
+    "(error|errors) found | (?=loud) (error (?! (?!source) loud) | errors) | error (place | bang | link word)",
     "(source|gerund) error stop | (opens|source) error (link|gerund|unable|comma|period|edge|count)",
 )
 
@@ -75,10 +76,13 @@ _PHRASES = _any_of([word for words in _WORDS.values() for word in words if not w
 # A token that is not in the vocabulary has the role that its group names.
 _TOKEN = lazy_regex(
     r"(?i)(?P<message>(?:cuda|hip)_?error_?(?!not_?ready|peeraccessalready|_?t\b)[a-z]\w+|(?:nvrtc|nvml)_error_\w+"
-    r"|(?:cu|hip|roc)[a-z]+_status_(?!success)\w+|(?:cufft|gl)_(?:invalid|alloc|exec|setup|internal)_\w+|nccl[a-z]+error)"
-    r"|(?P<zero>0++(?!\.\d|\w))|(?P<real>\d++(?:\.\d+|(?=e[-+]?\d| ?ulp| ?%))(?:[ed][-+]?\d+)?x?)|(?P<count>\d++x?)"
-    rf"|(?P<rule>[=#*-]{{2,}}+)|(?:{_PHRASES})(?!(?<=\w)\w)|nan(?=x|[mun]s)|(?<![\w-])[a-z][\w-]*+(?:/[\w-]+)*+\.[a-z]\w*"
-    r"|(?P<plural>[a-z]{3,}+(?<=[^su]s)(?!-))|(?P<gerund>[a-z]++(?<=ing)(?!-))|[a-z]{1,2}\d+|[a-z]++(?:-[a-z]++)*|[^\W_]+"
+    r"|(?:cu|hip|roc)[a-z]+_status_(?!success)\w+|(?:cufft|gl)_(?:invalid|alloc|exec|setup|internal)_\w+"
+    r"|nccl[a-z]+error)"
+    r"|(?P<zero>0++(?![.:]\d|\w))|(?P<real>\d++(?:(?:[.:]\d+)++|(?=e[-+]?\d| ?ulp| ?%))(?:[ed][-+]?\d+)?x?)"
+    r"|(?P<count>\d++x?)|(?P<rule>[=#*-]{2,}+)"
+    rf"|(?:{_PHRASES})(?!(?<=\w)\w)|nan(?=x|[mun]s)|(?<![\w-])[a-z][\w-]*+(?:/[\w-]+)*+\.[a-z]\w*"
+    r"|(?P<plural>[a-z]{3,}+(?<=[^su]s)(?!-))|(?P<gerund>[a-z]++(?<=ing)(?!-))"
+    r"|[a-z]{1,2}\d+|[a-z]++(?:-[a-z]++)*|[^\W_]+"
 )
 _VALUE = r"(-?\d++(?:\.\d+)?+(?:e[-+]?\d+)?+)(?![\w%]| ?[-+*/] ?\d| (?:[kmg]i?b|bytes|elements)\b)"
 _LABELLED = rf"(?: value| result| sum)?(?: is| was)?(?:\[\d+\])?[ :=\[]++{_VALUE}"

@@ -8,7 +8,7 @@ from harness.judge.output.checks import faults, names_a_winner
 from harness.judge.output.differences import Differences
 from harness.judge.output.fields import Field
 from harness.judge.output.movement import ObservedSeries
-from harness.judge.output.rows import Row, Slot, collapse_spaces, contrast, label_of, quote, row_label
+from harness.judge.output.rows import Row, Slot, collapse_spaces, contrast, labelled, quote
 from harness.judge.output.series import Series, SeriesKind
 
 
@@ -43,11 +43,11 @@ class ImportedDifferences(Differences):
             self._found.notes.append(f"{self._both(slot, rows)} (chosen by timing)")
 
     def _check_numbers(self, position: int, rows: Sequence[Row]) -> None:
-        slot, found = self._model.slots[position], self._model.series(position)
-        label = row_label(slot.row.line, found)
+        slot = self._model.slots[position]
+        found = labelled(slot, self._model.series(position))
         undecided = slot.words_vary and not names_a_winner(slot.row.line.text) and _alike(rows)
-        for series, fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
-            if self._differs(series, fields, label_of(series, label, slot.row.number)):
+        for (label, series), fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
+            if self._differs(series, fields, label):
                 self._changes.append((slot.row.number, self._both(slot, rows)))
                 return
             undecided |= series.kind is SeriesKind.RANDOM and len({field.spelling for field in fields}) == 1

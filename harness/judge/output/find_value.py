@@ -9,8 +9,9 @@ from harness.judge.output.fields import Field, parse_line, without_colour
 from harness.judge.output.formats.json_tree import Tree, json_documents, record_name, scalars
 from harness.judge.output.formats.records import Scalar, unit_of, words_of
 from harness.judge.output.labels import Context, combined, contexts, headings
+from harness.judge.output.rows import quote
 from harness.readers.units import Dimension
-from harness.text import lazy_regex, shorten
+from harness.text import lazy_regex
 
 _NOT_FINITE = r"[-+]?(?i:nan|inf(?:inity)?)\b"
 _NUMBER_START = rf"(?=[-+]?\.?[0-9]|{_NOT_FINITE})"
@@ -172,7 +173,3 @@ def _continuation(field: Field, after: str, context: Context) -> str | None:
         return "several parts"
     is_temperature = field.unit.name == "K" and "temp" in context.label.lower()
     return "a K that may mean kelvin or thousands" if is_temperature else None
-
-
-def quote(line: str) -> str:
-    return f'"{shorten(" ".join(line.split()), 80)}"'

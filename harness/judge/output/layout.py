@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
 
-from harness.judge.output.alignment import gaps, matches
+from harness.judge.output.alignment import paired
 from harness.judge.output.fields import ParsedLine
 from harness.judge.output.regions import Words, words_in
 from harness.judge.output.rows import Row, extents
@@ -118,9 +118,9 @@ class Layout:
             return
         first, *others = ([row.line.shape for row in self.arrange(run)] for run in runs)
         for other in others:
-            for ours, theirs in gaps(matches(first, other), len(first), len(other)):
-                if len(ours) != len(theirs):
-                    self.irregular |= uneven & {*first[ours.start : ours.stop], *other[theirs.start : theirs.stop]}
+            for _, stretch in groupby(paired(first, other, str), lambda pair: pair[0] == pair[1]):
+                if None in (shapes := {shape for pair in stretch for shape in pair}):
+                    self.irregular |= uneven.intersection(shapes)
         if len({len(self.arrange(run)) for run in runs}) > 1:
             self.irregular = uneven
         self._seen = {row.line.shape for run in runs for row in run}

@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 
 from msgspec.structs import replace
 
-from harness.judge.output.description import Line, SpanKind
+from harness.judge.output.alignment import paired
+from harness.judge.output.description import Line, spans_of
 from harness.judge.output.fields import Field, ParsedLine, parse_line
 from harness.judge.output.formats.detect import Samples
+from harness.judge.output.rows import LONG, Row
 from harness.judge.output.streams import baseline_streams, streams_of
 from harness.judge.output.transcript import compare_transcripts, describe
 from harness.model.explanation import DiffRow, MarkedTranscript, Piece
@@ -19,12 +20,11 @@ from harness.model.records import Run
 from harness.model.settings import CompareSettings
 from harness.text import count, shorten
 
-# difflib takes quadratic time, so beyond this the judge's own findings must do.
-_LONGEST_ALIGNED = 5000
 _ROWS_SHOWN = 200
 _CONTEXT = 3
 _WIDEST = 1000
-_WORD = re.compile(r"\S+")
+# Punctuation beside a measurement is no word.
+_WORD = re.compile(r"(?<!\S)(?=\S*?[^\W_])\S+")
 
 
 class Template:
@@ -32,9 +32,9 @@ class Template:
 
     def __init__(self, line: Line) -> None:
         self.line = line
-        self.parsed = parse_line("".join(span.text for span in line.spans))
+        self.parsed = parse_line(line.text)
         ends = list(accumulate(len(span.text) for span in line.spans))
-        self.kinds: list[SpanKind] = [
+        self.kinds = [
             next((span.kind for span, end in zip(line.spans, ends, strict=True) if field.start < end), "fact")
             for field in self.parsed.fields
         ]
@@ -57,23 +57,19 @@ class Template:
         return all(any(fact in word for word in words) for fact in facts)
 
 
-def align(templates: Sequence[Template], lines: Sequence[ParsedLine]) -> Iterator[tuple[int | None, int | None]]:
-    """Positions on the two sides, in order. None marks a line that only the other side has."""
+def _aligned(templates: Sequence[Template], lines: Sequence[str]) -> list[tuple[Template | None, ParsedLine | None]]:
+    """By their words and facts, in order. None marks a line that only the other side has."""
     loose: dict[str, set[int]] = defaultdict(set)
     for template in templates:
         loose[template.parsed.shape] |= {index for index, kind in enumerate(template.kinds) if kind != "fact"}
 
-    def key(line: ParsedLine) -> Hashable:
-        return line.shape, *(
-            field.spelling for index, field in enumerate(line.fields) if index not in loose[line.shape]
-        )
+    def key(row: Row) -> Hashable:
+        shape = row.line.shape
+        return shape, *(field.spelling for index, field in enumerate(row.line.fields) if index not in loose[shape])
 
-    old, new = [key(template.parsed) for template in templates], [key(line) for line in lines]
-    if old == new:
-        yield from enumerate(range(len(new)))
-        return
-    for _, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
-        yield from zip_longest(range(start, end), range(first, last))
+    recorded = [Row(at, template.parsed) for at, template in enumerate(templates)]
+    pairs = paired(recorded, [Row(0, parse_line(line)) for line in lines], key)
+    return [(templates[old.number] if old else None, new.line if new else None) for old, new in pairs]
 
 
 def marked_transcripts(
@@ -96,44 +92,29 @@ def first_differing_run(old: Samples, new: Samples, settings: CompareSettings) -
 def _transcript(
     name: str, old: Samples | None, new: Samples, settings: CompareSettings, same_facts: bool
 ) -> MarkedTranscript:
-    if max(map(len, [*(old or ()), *new])) > _LONGEST_ALIGNED:
+    if max(map(len, [*(old or ()), *new])) > LONG:
         rows = [DiffRow("same", [Piece(line, "fact")]) for line in new[0]]
         return MarkedTranscript(f"{name} (too long to compare line by line)", len(new), rows=rows)
     templates = [Template(line) for line in describe(old or new, settings)]
     if old is None:
         measurements = [pair for template in templates for pair in _measurements(template, []).values()]
-        rows = [DiffRow("same", _recorded_pieces(template)) for template in templates]
+        rows = [DiffRow("same", template.line.spans) for template in templates]
         return MarkedTranscript(name, len(new), rows=rows, measurements=measurements)
     number = None if same_facts else first_differing_run(old, new, settings)
     transcript = MarkedTranscript(name, len(new), (number or 0) + 1)
-    runs = [[parse_line(line) for line in sample] for sample in new]
-    pairings = [list(align(templates, lines)) for lines in runs]
-    counterparts = _counterparts(templates, runs, pairings)
-    for left, right in pairings[number or 0]:
-        template, line = None if left is None else templates[left], None if right is None else runs[number or 0][right]
-        by_field = _measurements(template, counterparts[left or 0]) if template else {}
+    runs = [_aligned(templates, sample) for sample in new]
+    counterparts = list(map(dict, runs))
+    for template, line in runs[number or 0]:
+        by_field = _measurements(template, [run[template] for run in counterparts]) if template else {}
         transcript.measurements += by_field.values()
         moved = {index for index, pair in by_field.items() if pair.outside}
         transcript.rows += _rows(template, line, moved, facts_differ=number is not None)
     return transcript
 
 
-def _counterparts(
-    templates: Sequence[Template],
-    runs: Sequence[Sequence[ParsedLine]],
-    pairings: Sequence[Sequence[tuple[int | None, int | None]]],
-) -> list[list[ParsedLine]]:
-    """For each recorded line, the lines of its shape that stand for it in the runs."""
-    found: list[list[ParsedLine]] = [[] for _ in templates]
-    for lines, pairing in zip(runs, pairings, strict=True):
-        for left, right in pairing:
-            if left is not None and right is not None and lines[right].shape == templates[left].parsed.shape:
-                found[left].append(lines[right])
-    return found
-
-
-def _measurements(template: Template, lines: Sequence[ParsedLine]) -> dict[int, NumberPair]:
+def _measurements(template: Template, counterparts: Sequence[ParsedLine | None]) -> dict[int, NumberPair]:
     """By the field's position in its line."""
+    lines = [line for line in counterparts if line and line.shape == template.parsed.shape]
     positions = (index for index, kind in enumerate(template.kinds) if kind == "measurement")
     return {
         index: NumberPair(number, [_in_unit_of(template.parsed.fields[index], line.fields[index]) for line in lines])
@@ -150,49 +131,26 @@ def _rows(template: Template | None, line: ParsedLine | None, moved: set[int], *
         return [DiffRow("moved" if moved else "same", _pieces(line, template, moved))]
     if not facts_differ:
         return []
-    rows = []
-    if template:
-        rows.append(DiffRow("removed", _mark_differing_words(_recorded_pieces(template), line.text if line else None)))
-    if line:
-        rows.append(
-            DiffRow(
-                "added",
-                _mark_differing_words(_pieces(line, template, moved), template.parsed.text if template else None),
-            )
-        )
-    return rows
-
-
-def _recorded_pieces(template: Template) -> list[Piece]:
-    return [Piece(span.text, span.kind) for span in template.line.spans]
+    old, new = template.parsed.text if template else None, line.text if line else None
+    removed = [DiffRow("removed", _mark_differing_words(template.line.spans, new))] if template else []
+    return removed + ([DiffRow("added", _mark_differing_words(_pieces(line, template, moved), old))] if line else [])
 
 
 def _pieces(line: ParsedLine, template: Template | None, moved: set[int]) -> list[Piece]:
     if template is None or template.parsed.shape != line.shape:
         return [Piece(line.text, "unchecked" if template and template.fits(line) else "fact")]
-    pieces, position = [], 0
-    for index, (kind, each) in enumerate(zip(template.kinds, line.fields, strict=True)):
-        if kind != "fact":
-            pieces.append(Piece(line.text[position : each.start], "fact"))
-            pieces.append(Piece(line.text[each.start : each.end], "moved" if index in moved else kind))
-            position = each.end
-    return [*pieces, Piece(line.text[position:], "fact")]
+    kinds = ("moved" if index in moved else kind for index, kind in enumerate(template.kinds))
+    return spans_of(line.text, [(each.start, each.end, kind) for each, kind in zip(line.fields, kinds, strict=True)])
 
 
 def _mark_differing_words(pieces: list[Piece], other: str | None) -> list[Piece]:
     """Mark the words that the other side's line lacks."""
     if other is None:
         return pieces
-    marked = []
-    words = set(other.split())
-    for piece in pieces:
-        position = 0
-        for word in _WORD.finditer(piece.text) if piece.kind == "fact" else ():
-            # Punctuation beside a measurement is a word here, and part of one there.
-            if word[0] not in words and any(map(str.isalnum, word[0])):
-                marked += [Piece(piece.text[position : word.start()], "fact"), Piece(word[0], "differs")]
-                position = word.end()
-        marked.append(Piece(piece.text[position:], piece.kind))
+    words, marked = set(other.split()), []
+    for text, kind in pieces:
+        lacking = [(*word.span(), "differs") for word in _WORD.finditer(text) if word[0] not in words]
+        marked += spans_of(text, lacking) if kind == "fact" else [Piece(text, kind)]
     return marked
 
 

@@ -1,7 +1,7 @@
 """The model of a program's output that is learned from its recorded runs."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 
@@ -22,8 +22,8 @@ _NEARBY_LINES = 3
 class Model:
     """Lines are classified when first asked for: a long steady transcript needs few of them."""
 
-    def __init__(self, samples: Sequence[Excerpt], settings: CompareSettings) -> None:
-        self.settings = settings
+    def __init__(self, samples: Sequence[Excerpt], settings: CompareSettings, left_out: Mapping[int, int]) -> None:
+        self.settings, self.left_out = settings, left_out
         self._reader = RowReader(settings)
         printed = [self._reader.read(sample) for sample in samples]
         self.regions = Regions(printed)

@@ -1,9 +1,8 @@
 """Output in no known format, whose facts and measurements are learned from the recorded runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.judge.judgement import Comparison
-from harness.judge.output.bulk import downsample
 from harness.judge.output.description import Line, describe_lines
 from harness.judge.output.differences import Differences, pinned_changes
 from harness.judge.output.few_runs import ImportedDifferences
@@ -11,7 +10,7 @@ from harness.judge.output.fields import show_shape
 from harness.judge.output.model import Model
 from harness.judge.output.movement import has_band
 from harness.judge.output.regions import VARIES
-from harness.judge.output.rows import Excerpt, Slot, masked, quote
+from harness.judge.output.rows import LONG, Excerpt, Slot, masked, quote
 from harness.judge.output.series import Series, SeriesKind
 from harness.judge.output.vocabulary import may_be_measured
 from harness.model.settings import CompareSettings
@@ -34,47 +33,55 @@ def compare(
     if _identical([*baseline, *candidate]):
         return Comparison()
     learned, held = (candidate, baseline) if few_runs else (baseline, candidate)
-    runs, left_out = downsample([*learned, *held], len(learned))
-    model = Model(runs[: len(learned)], settings)
-    comparison = (ImportedDifferences if few_runs else Differences)(model, runs[len(learned) :]).result()
+    model, runs = _model(learned, settings, held)
+    comparison = (ImportedDifferences if few_runs else Differences)(model, runs).result()
     if settings.facts and not comparison.changes:
         comparison.add(*pinned_changes(baseline[0].lines, [run.lines for run in candidate], settings.facts))
     for row, lines in model.regions.found if few_runs else ():
         comparison.undecided.append(f"line {row.number}: the form of {count(lines, 'line')} from here on")
-    comparison.unchecked = _unchecked(model, left_out)
+    comparison.unchecked = _unchecked(model)
     return comparison
 
 
 def unchecked(samples: Sequence[Excerpt], settings: CompareSettings) -> list[str]:
-    if _identical(samples):
-        return []
-    runs, left_out = downsample(samples, len(samples))
-    return _unchecked(Model(runs, settings), left_out)
+    return [] if _identical(samples) else _unchecked(_model(samples, settings)[0])
 
 
 def has_measurements(samples: Sequence[Excerpt], settings: CompareSettings) -> bool:
     text = "\n".join(samples[0].lines)
     if not _DIGIT.search(text) or (_identical(samples) and not settings.measurements and not may_be_measured(text)):
         return False
-    model = Model(downsample(samples, len(samples)).runs, settings)
+    model, _ = _model(samples, settings)
     return any(has_band(series) for position in range(len(model.slots)) for series in model.series(position))
 
 
 def describe(samples: Sequence[Excerpt], settings: CompareSettings) -> dict[int, Line]:
     """The lines of the first sample that are compared, by their numbers. Of a long output, only some are described."""
-    return describe_lines(Model(downsample(samples, len(samples)).runs, settings))
+    return describe_lines(_model(samples, settings)[0])
+
+
+def _model(
+    learned: Sequence[Excerpt], settings: CompareSettings, held: Sequence[Excerpt] = ()
+) -> tuple[Model, Sequence[Excerpt]]:
+    """The model of some runs, and the lines of the other runs to hold to it."""
+    if all(len(run.lines) <= LONG for run in (*learned, *held)):
+        return Model(learned, settings, {}), held
+    from harness.judge.output.bulk import downsample  # numpy is slow to load
+
+    runs, left_out = downsample([*learned, *held], len(learned))
+    return Model(runs[: len(learned)], settings, left_out), runs[len(learned) :]
 
 
 def _identical(samples: Sequence[Excerpt]) -> bool:
     return all(sample.lines == samples[0].lines for sample in samples)
 
 
-def _unchecked(model: Model, left_out: Mapping[int, int]) -> list[str]:
+def _unchecked(model: Model) -> list[str]:
     """Lines that read alike but for their numbers are listed once, under the first one's number."""
     alike: dict[str, tuple[int, str, int]] = {}
     for number, entry in _entries(model):
         first, shown, lines = alike.get(form := _NUMBER.sub("#", entry), (number, entry, 0))
-        alike[form] = first, shown if shown == entry else form, lines + 1 + left_out.get(number, 0)
+        alike[form] = first, shown if shown == entry else form, lines + 1 + model.left_out.get(number, 0)
     listed = [
         f"line {first}{f' and {lines - 1:,} more' if lines > 1 else ''}: {entry}"
         for first, entry, lines in alike.values()

@@ -15,7 +15,6 @@ _PLACE = lazy_regex(r"\s*(?:GPU activities:|API calls:|\|? *#?\d{1,3}(?:[.):]|(?
 
 class Rankings:
     def __init__(self, first: Sequence[Row]) -> None:
-        self._parsed: dict[str, ParsedLine] = {}
         # Where each table starts, the names of its rows, and the position of the timing that sorts them.
         self._tables = list(self._sorted_tables(first))
 
@@ -24,21 +23,15 @@ class Rankings:
         rows = list(run)
         for start, names, column in self._tables:
             table = rows[start : start + len(names)]
-            lines = [self._unplaced(row.line) for row in table]
+            lines = [_unplaced(row.line) for row in table]
             shapes = [line.shape for line in lines]
             if shapes != names and sorted(shapes) == sorted(names) and _is_sorted(lines, column):
                 places = [row.line.text[: _place_end(row.line)] for row in table]
                 rows[start : start + len(names)] = map(_placed, (table[shapes.index(name)] for name in names), places)
         return rows
 
-    def _unplaced(self, line: ParsedLine) -> ParsedLine:
-        if line.text not in self._parsed:
-            end = _place_end(line)
-            self._parsed[line.text] = parse_without(line.text, [(0, end)]) if end else line
-        return self._parsed[line.text]
-
     def _sorted_tables(self, run: Sequence[Row]) -> Iterator[tuple[int, list[str], int]]:
-        titled = zip((self._unplaced(row.line) for row in run), headings([row.line for row in run]), strict=True)
+        titled = zip((_unplaced(row.line) for row in run), headings([row.line for row in run]), strict=True)
         end = 0
         for (width, heading), group in groupby(titled, lambda each: (len(each[0].fields), each[1])):
             lines = [line for line, _ in group]
@@ -49,6 +42,10 @@ class Rankings:
                     if context.unit and context.unit.dimension in TIMED and _is_sorted(lines, column):
                         yield start, names, column
                         break
+
+
+def _unplaced(line: ParsedLine) -> ParsedLine:
+    return parse_without(line.text, [(0, end)]) if (end := _place_end(line)) else line
 
 
 def _place_end(line: ParsedLine) -> int:

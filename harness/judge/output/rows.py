@@ -15,6 +15,8 @@ from harness.text import lazy_regex, shorten
 Extent = tuple[int, int]
 _NOT_FINITE = lazy_regex(r"(?i)(?<![a-z])(?:nan|inf|infinity)(?=x?(?![a-z])|[mun]s\b)|#(?:ind|qnan)")
 _WIDTH = 160
+# An output of more lines is not compared line by line.
+LONG = 5000
 _PUNCTUATION = " :=,;|│(-"
 
 
@@ -161,19 +163,20 @@ def masked(line: ParsedLine, hidden: Iterable[Field]) -> str:
     return collapse_spaces("".join([*pieces, line.text[position:]]))
 
 
-def row_label(line: ParsedLine, found: Sequence[Series]) -> str:
-    """The words and facts that open the line."""
-    first = next((series.fields[0].start for series in found if series.kind is not SeriesKind.FACT), len(line.text))
-    return shorten(collapse_spaces(line.text[:first]).strip(_PUNCTUATION), 80)
+def labelled(slot: Slot, found: Sequence[Series]) -> list[tuple[str, Series]]:
+    """Each number is named by the words and facts that open its line, and by its own words or column heading."""
+    text = slot.row.line.text
+    first = next((series.fields[0].start for series in found if series.kind is not SeriesKind.FACT), len(text))
+    row = shorten(collapse_spaces(text[:first]).strip(_PUNCTUATION), 80)
+    return [(_label(series, row) or f"line {slot.row.number}", series) for series in found]
 
 
-def label_of(series: Series, row: str, number: int) -> str:
-    """The row's label, with the number's own words or column heading where it has any."""
+def _label(series: Series, row: str) -> str:
     label, heading, caption = series.context.label, series.context.heading, series.context.caption
     # `Naive: 1.2 ms` may stand under some words of a title by chance.
     if not heading or (label.rstrip().endswith(":") and "  " not in caption.strip()):
         heading = label.rpartition("), ")[2]
     own = collapse_spaces(heading).lstrip(_PUNCTUATION + ")").rstrip(_PUNCTUATION)
     if own in row or not any(map(str.isalpha, own)):
-        return row or f"line {number}"
+        return row
     return f"{row}, {own}" if row else own

@@ -1,44 +1,79 @@
-"""Judge a program's output, in a known format or as plain text. A transcript is a list of lines."""
+"""Judge a program's output: the results of known formats by name, and all other lines as plain text."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from harness.errors import UsageError
 from harness.judge.bands import CONFIRMING_RUNS
 from harness.judge.judgement import Comparison
-from harness.judge.output import plain_text, structured
-from harness.judge.output.description import Line, Span
-from harness.judge.output.failure_text import failure_lines
+from harness.judge.output import plain_text
+from harness.judge.output.description import Line, line_of
+from harness.judge.output.failure_text import failure_lines, matches_any
 from harness.judge.output.fields import parse_line
 from harness.judge.output.formats.detect import Samples, read_document
 from harness.judge.output.formats.document import Document
-from harness.judge.output.keyed import ParsedRun
-from harness.judge.output.rows import RowReader, quote, whole
+from harness.judge.output.keyed import NamedResults, ParsedRun
+from harness.judge.output.movement import has_band
+from harness.judge.output.rows import Excerpt, RowReader, quote, whole
 from harness.judge.output.series import ENOUGH_RUNS
+from harness.model.explanation import Piece
 from harness.model.numbers import Difference
 from harness.model.settings import CompareSettings
 from harness.text import count, first_few
 
 _MOST_FAILURES = 5
+_MOST_LISTED = 20
 _MOST_CHANGES = 50
 _MOST_UNCHECKED = 100
 
 
-def _in_formats(samples: Samples) -> list[ParsedRun]:
-    """Nothing unless every run is in the same formats."""
+def _parsed(samples: Samples) -> list[ParsedRun]:
+    """Formats count only if every run is in the same ones."""
     found: list[ParsedRun] = []
     for lines in samples:
         document = found[0].document if found and lines == found[0].lines else read_document(lines)
         if document is None or (found and document.formats != found[0].document.formats):
-            return []
+            return [ParsedRun(each, Document([])) for each in samples]
         found.append(ParsedRun(lines, document))
     return found
 
 
+def _texts(runs: Sequence[ParsedRun]) -> Iterator[tuple[str, list[Excerpt]]]:
+    """The lines that no format took, then those that each test printed, with the words that go before a finding."""
+    if not runs[0].document.formats:
+        yield "", [whole(run.lines) for run in runs]
+        return
+    yield "", [_excerpt(run, [at for at, line in enumerate(run.document.lines) if line]) for run in runs]
+    for name in runs[0].document.results:
+        results = [result for run in runs if (result := run.document.results.get(name))]
+        if len(results) == len(runs) and any(result.output for result in results):
+            yield f"{name}: ", [_excerpt(run, result.output) for run, result in zip(runs, results, strict=True)]
+
+
+def _excerpt(run: ParsedRun, positions: Sequence[int]) -> Excerpt:
+    cut = run.document.cut
+    return Excerpt([run.document.printed[at][: cut.get(at)] for at in positions], [at + 1 for at in positions])
+
+
+def _skipped(runs: Sequence[ParsedRun]) -> list[str]:
+    names = dict.fromkeys(name for run in runs for name in run.document.skipped)
+    return first_few([f"skipped: {name}" for name in names], _MOST_LISTED)
+
+
 def failures_in(lines: Sequence[str], settings: CompareSettings) -> list[str]:
-    """Where one run says that it failed, whatever its exit status."""
-    document = read_document(lines)
-    return structured.failures(ParsedRun(lines, document), settings) if document else failure_lines(lines, settings)
+    """Where one run says that it failed. In a format, the names of tests and what passing ones print are not read."""
+    if not (document := read_document(lines)):
+        return failure_lines(lines, settings)
+    stated = [
+        each.shown
+        for each in document.statements
+        if failure_lines([each.text], CompareSettings()) and not matches_any(settings.not_failures, lines[each.line])
+    ]
+    declared = [line for line in lines if matches_any(settings.failures, line)] if settings.failures else []
+    own = [line for line in (*document.failures, *stated, *declared) if not matches_any(settings.not_failures, line)]
+    text = ["" if at in document.headings else line for at, line in enumerate(document.lines)]
+    return list(dict.fromkeys([*own, *failure_lines(text, settings)]))
 
 
 def compare_transcripts(
@@ -46,43 +81,56 @@ def compare_transcripts(
 ) -> Comparison:
     """A fact that differs in any candidate run is a change; a measurement moves when its median does."""
     if not baseline or not candidate:
-        return Comparison(
-            changes=[Difference(what=f"there is no {'observed' if baseline else 'recorded'} run to compare")]
-        )
-    if recorded := _in_formats(baseline):
-        observed = [ParsedRun(lines, read_document(lines) or Document(lines)) for lines in candidate]
-        found = structured.compare(recorded, observed, settings)
-    else:
-        few_runs = imported and len(baseline) < ENOUGH_RUNS
-        found = plain_text.compare(list(map(whole, baseline)), list(map(whole, candidate)), settings, few_runs=few_runs)
+        missing = "observed" if baseline else "recorded"
+        return Comparison(changes=[Difference(what=f"there is no {missing} run to compare")])
+    old = _parsed(baseline)
+    plain = not old[0].document.formats
+    new = [ParsedRun(each, Document([]) if plain else read_document(each) or Document(each)) for each in candidate]
+    keyed = NamedResults(old, settings)
+    found = keyed.compare(new)
+    found.unchecked = keyed.unchecked() + _skipped(new)
+    found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in new for line in run.document.warnings)
+    few_runs = plain and imported and len(old) < ENOUGH_RUNS
+    for prefix, texts in _texts([*old, *new]):
+        found.include(plain_text.compare(texts[: len(old)], texts[len(old) :], settings, few_runs=few_runs), prefix)
     if more := len(found.changes[_MOST_CHANGES:]):
         found.changes[_MOST_CHANGES:] = [Difference(what=f"and {count(more, 'more difference')}")]
-    found.unchecked = first_few(found.unchecked, _MOST_UNCHECKED, "line")
-    found.unchecked += _ignored([*baseline, *candidate], settings)
+    found.notes = first_few(found.notes, _MOST_LISTED)
+    found.unchecked = first_few(found.unchecked, _MOST_UNCHECKED, "line") + _ignored([*baseline, *candidate], settings)
     return found
 
 
 def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
     """What varied while recording and so cannot be checked, and what the settings leave out."""
-    runs = _in_formats(samples)
-    found = structured.unchecked(runs, settings) if runs else plain_text.unchecked(list(map(whole, samples)), settings)
+    if not (runs := _parsed(samples)):
+        return []
+    found = NamedResults(runs, settings).unchecked() + _skipped(runs)
+    found += [prefix + entry for prefix, texts in _texts(runs) for entry in plain_text.unchecked(texts, settings)]
     return first_few(found, _MOST_UNCHECKED, "line") + _ignored(samples, settings)
 
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
-    if runs := _in_formats(samples):
-        return structured.has_measurements(runs, settings)
-    return bool(samples) and plain_text.has_measurements(list(map(whole, samples)), settings)
+    if not (runs := _parsed(samples)):
+        return False
+    named = NamedResults(runs, settings).series.values()
+    return any(map(has_band, named)) or any(plain_text.has_measurements(texts, settings) for _, texts in _texts(runs))
 
 
 def describe(samples: Samples, settings: CompareSettings) -> list[Line]:
     """Each line of the first sample, with how its parts are compared."""
-    if runs := _in_formats(samples):
-        return structured.describe(runs, settings)
-    if not samples:
+    if not (runs := _parsed(samples)):
         return []
-    held = plain_text.describe(list(map(whole, samples)), settings)
-    return [held.get(number) or Line([Span(text, "unchecked")]) for number, text in enumerate(samples[0], 1)]
+    keyed, by_line = NamedResults(runs, settings), defaultdict(list)
+    for key, item in sorted(keyed.first.items(), key=lambda pair: pair[1].field.start):
+        by_line[item.line].append((str(key), keyed.series[key]))
+    held = {at + 1: line_of(runs[0].document.printed[at], found, settings) for at, found in by_line.items()}
+    for _, texts in _texts(runs):
+        held |= plain_text.describe(texts, settings)
+    lines = (held.get(number, Line([])) for number in range(1, len(samples[0]) + 1))
+    return [
+        line if line.text == text else Line([Piece(text, "unchecked")], line.measurements)
+        for line, text in zip(lines, samples[0], strict=True)
+    ]
 
 
 def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:

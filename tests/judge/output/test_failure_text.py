@@ -102,6 +102,11 @@ FAILURES = [
     "0 bytes FAILED",
     "Mismatch at index: 0",
     "Testing: FAIL",
+    "12:00:00 FAILED",
+    "rank=0 FAILED",
+    "GPU:0 test failed",
+    "Error: no plan 3 exists",
+    "Error: none of the kernels ran",
     "",
 ][:-1]
 
@@ -193,6 +198,7 @@ HARMLESS = [
     "0 systems converged and failed the residual check.",
     "Count above threshold: 512",
     "L2 cache misses: 4096",
+    "Summary: 0 failed",
     "Error tolerance: 1e-5",
     "Warning: could not open the cache, using default sizes",
     "Not coalesced: Success!",
