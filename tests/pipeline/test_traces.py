@@ -9,6 +9,8 @@ import pytest
 from harness.cli.main import run_command
 from tests.pipeline.test_gpus import H100
 from tests.repositories import commit
+from tests.stages.profile.replay import Replay
+from tests.stages.test_profile import REFUSED
 from tests.traces import TRACES
 
 OTHER = replace(H100, uuid="GPU-double-9")
@@ -133,11 +135,15 @@ def test_pages_and_the_table_show_traces(check, project):
         ("ok", "ok-2", (0, "same"), "same"),
     ],
 )
-def test_two_revisions_take_turns(check, project, before, now, expected, outcome):
+def test_two_revisions_take_turns(check, project, monkeypatch, before, now, expected, outcome):
+    ncu = Replay(project.root.parent / "ncu", REFUSED)
+    monkeypatch.setenv("CUDA_EVIDENCE_NCU", str(ncu.path))
     project.write("run.sh", SCRIPT.replace("$LOG", str(TRACES / f"{before}.log")))
     commit(project.root)
     project.write("run.sh", SCRIPT)
     assert check("verify", "--against", "HEAD", log=now) == expected
+    # Only a slower kernel is profiled, and closed counters leave its verdict as it is.
+    assert bool(ncu.calls) == ("may not read the GPU's counters" in check.text) == (outcome == "slower")
     timings = {each["kernel"]: each for each in check.cell["timings"]}
     assert (timings["spin<0>(float *, int)"]["outcome"], timings["spin<0>(float *, int)"]["rounds"]) == (outcome, 3)
     assert check("verify", "--against", "HEAD", log="bad-launch") == (1, "failed")
