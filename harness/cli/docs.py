@@ -15,7 +15,7 @@ EXAMPLES = ("cuda-evidence docs", "cuda-evidence docs --check", "cuda-evidence d
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a page is outdated or wrong")
-    parser.add_argument("--strict", action="store_true", help="exit 3 if a page shows stale or unchecked text")
+    parser.add_argument("--strict", action="store_true", help="exit 3 if a region is stale, or has nothing to show")
     parser.add_argument("--propose", action="store_true", help="list markers for output that is pasted in the pages")
     parser.add_argument("--apply", action="store_true", help="with --propose, write those markers")
     add_json_option(parser)
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     emit(args.json, document, "\n".join(map(visible, _lines(revisions, checking=args.check))))
     if args.check and any(revision.outdated or revision.faults for revision in revisions):
         return ExitStatus.PROBLEM
-    if args.strict and any(revision.stale or revision.kept for revision in revisions):
+    if any((args.check and each.kept) or (args.strict and (each.stale or each.unfilled)) for each in revisions):
         return ExitStatus.INCOMPLETE
     return ExitStatus.OK
 
@@ -91,8 +91,9 @@ def _lines(revisions: Sequence[Revision], *, checking: bool) -> Iterator[str]:
             yield f"refreshed {revision.page.name}"
     for revision in revisions:
         yield from revision.faults
-        for each in revision.kept:
-            yield f"{revision.page.name}:{each.line}: the {each.kind} is left as it is, unchecked, until it is recorded"
+        for each in revision.unfilled:
+            state = "is left as it is, unchecked," if each in revision.kept else "has nothing to show"
+            yield f"{revision.page.name}:{each.line}: the {each.kind} {state} until it is recorded"
     if stale := dict.fromkeys(title for revision in revisions for title in revision.stale):
         yield f"stale evidence in {count(len(stale), 'cell')}; see: cuda-evidence list --stale"
     total = count(len({revision.page.file for revision in revisions}), "page")

@@ -11,7 +11,7 @@ from harness.model.quantities import scale_for
 from harness.model.verdicts import Stage
 from harness.pages.markup import code, paragraphs, plain, table
 from harness.pages.numbers import NOTHING, chosen_names, derived, formulas_of
-from harness.pages.reference import Recorded, Reference
+from harness.pages.reference import Recorded, Reference, stale_note
 from harness.text import in_words
 
 
@@ -42,7 +42,7 @@ def compare(reference: Reference) -> list[str]:
         lines = table(
             ["Value", *labels.popitem()[1]], ([title, *each] for title, each in columns.items()), numbers_from=1
         )
-    return paragraphs(_warning(shown, stages), lines, _caption(shown, stages))
+    return paragraphs(stale_note(shown, sorted(stages)), lines, _caption(shown, stages))
 
 
 def _labels(shown: Sequence[Recorded]) -> dict[str, list[str]]:
@@ -72,11 +72,6 @@ def _column(formula: Expression, shown: Sequence[Recorded]) -> list[str]:
         return plain(text) + recorded.warnings(formula)
 
     return [spelled(number, each) if number else NOTHING for number, each in zip(numbers, shown, strict=True)]
-
-
-def _warning(shown: Sequence[Recorded], stages: Collection[Stage]) -> list[str]:
-    reasons = "; ".join(dict.fromkeys(filter(None, (each.staleness(sorted(stages)) for each in shown))))
-    return [f"> **Stale:** since the marked numbers were recorded, {plain(reasons)}."] if reasons else []
 
 
 def _caption(shown: Sequence[Recorded], stages: Collection[Stage]) -> list[str]:

@@ -176,6 +176,12 @@ def framed(recorded: Recorded, stages: Collection[Stage], *blocks: Sequence[str]
     return paragraphs([f"> **Stale:** since this was recorded, {plain(reasons)}."] if reasons else [], *blocks)
 
 
+def stale_note(shown: Sequence[Recorded], stages: Collection[Stage] = tuple(Stage)) -> list[str]:
+    """For a table of several cells, which marks the stale ones."""
+    reasons = dict.fromkeys(reason for each in shown for stage in stages for reason in each.stale.get(stage, ()))
+    return [f"> **Stale:** since the marked cells were recorded, {plain('; '.join(reasons))}."] if reasons else []
+
+
 def is_generated(lines: Sequence[str]) -> bool:
     """Whether a region holds what `docs` once wrote, and so nothing of the author's."""
     last = next(filter(None, reversed(lines)), "")

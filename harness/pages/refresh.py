@@ -79,7 +79,7 @@ def _render(region: Region, reference: Reference, *, markdown: bool) -> list[str
 class Revision:
     """A page as it should be. `outdated` are the regions that differ; `stale` titles the stale cells shown.
 
-    `kept` are the regions that hold the author's own text, since nothing is recorded to put there.
+    Nothing is recorded for the `unfilled` regions, and those of them that hold the author's own text are `kept`.
     `faults` say where it shows a broken claim or an outdated error, which no refresh mends.
     """
 
@@ -87,6 +87,7 @@ class Revision:
     regions: list[Region]
     outdated: list[Region]
     stale: list[str]
+    unfilled: list[Region]
     kept: list[Region]
     faults: list[str]
 
@@ -136,7 +137,7 @@ def _revise(
     page: Page, regions: list[Region], stored: StoredCells, toolkit: ToolkitSpec | None, above: dict[str, str]
 ) -> Revision:
     """`above` is kept at the options of the last marker that named a cell."""
-    outdated, stale, kept, faults = [], [], [], []
+    outdated, stale, unfilled, kept, faults = [], [], [], [], []
     for region in regions:
         named = {key: region.options[key] for key in _CELL if key in region.options}
         # A sentence would drown in its markers if each had to name its cell.
@@ -153,13 +154,14 @@ def _revise(
                 kept.append(region)
             else:
                 outdated.append((region, body))
+        unfilled += [region] * reference.lacking
         stale += [each.cell.title for each in reference.shown if each.stale]
         faults += [f"{page.name}:{region.line}: the {region.kind} region shows {each}" for each in reference.faults]
     lines = list(page.lines)
     for region, body in reversed(outdated):
         region.fill(lines, body)
     changed = [region for region, _ in outdated]
-    return Revision(replace(page, lines=lines), regions, changed, list(dict.fromkeys(stale)), kept, faults)
+    return Revision(replace(page, lines=lines), regions, changed, list(dict.fromkeys(stale)), unfilled, kept, faults)
 
 
 def _refuse_an_input(page: Page, shown: Sequence[Recorded]) -> None:

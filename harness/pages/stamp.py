@@ -12,7 +12,7 @@ from harness.model.records import Evidence, Provenance
 from harness.model.scope import unmet_capability
 from harness.model.verdicts import Stage
 from harness.pages.markup import code, paragraphs, plain, table
-from harness.pages.reference import Recorded, Reference, framed
+from harness.pages.reference import Recorded, Reference, framed, stale_note
 from harness.text import visible
 
 _SITE_FILES = ("mkdocs.y*ml", "_quarto.y*ml", "docusaurus.config.*")
@@ -97,9 +97,7 @@ def grid(reference: Reference) -> list[str]:
         [code(case), plain(toolkit), *(entries.get((case, toolkit, target), "–") for target in targets)]
         for case, toolkit in dict.fromkeys((case, toolkit) for case, toolkit, _ in entries)
     ]
-    reasons = dict.fromkeys(reason for each in shown for reasons in each.stale.values() for reason in reasons)
-    note = [f"> **Stale:** since the marked cells were recorded, {plain('; '.join(reasons))}."] if reasons else []
-    return paragraphs(table(["Case", "Toolkit", *map(plain, targets)], rows), _expectations(shown), note)
+    return paragraphs(table(["Case", "Toolkit", *map(plain, targets)], rows), _expectations(shown), stale_note(shown))
 
 
 def _expectations(shown: Sequence[Recorded]) -> list[str]:

@@ -23,7 +23,7 @@ def test_the_authors_text_stays_until_a_run_replaces_it(lesson, built):
         lesson.write(name, text)
     if built:
         store(lesson, "sum")
-    outcome = lesson.run("docs", "--strict")
+    outcome = lesson.run("docs", "--check")
     assert (outcome.status, outcome.stdout.count("left as it is")) == (3, 4)
     assert {name: (lesson.root / name).read_text("utf-8") for name in texts} == texts
     store(lesson, "sum", runs=[["slow 2 ms", "fast 1 ms"]])
@@ -37,6 +37,7 @@ def test_what_docs_wrote_does_not_outlive_its_evidence(lesson, kind):
     shutil.rmtree(lesson.root / "evidence")
     assert refresh(lesson) == ["README.md"]
     assert "No run is recorded" in (lesson.root / "README.md").read_text("utf-8")
+    assert [lesson.run("docs", "--check", *flags).status for flags in ([], ["--strict"])] == [0, 3]
 
 
 def test_imported_evidence_says_so_in_every_kind(lesson):
