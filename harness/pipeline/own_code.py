@@ -16,6 +16,7 @@ from harness.model.results import Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.job import Job, Origin
 from harness.pipeline.setup import python_of
+from harness.stages.building.builders import builder_for
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import lazy_regex
 
@@ -94,7 +95,7 @@ def _is_imported_from_elsewhere(module: Path, job: Job) -> bool:
     package = next(each for each in (module, *module.parents) if not each.with_name("__init__.py").exists())
     sent = [Path(os.path.normpath(root / name)) for name in job.data if name.endswith(".py")]
     scripts = {path: path.read_bytes() for path in sent if not path.is_relative_to(package)}
-    text = b"\n".join([*scripts.values(), os.fsencode(" ".join(case.command))])
+    text = b"\n".join([*scripts.values(), os.fsencode(" ".join(builder_for(case).argv(job.program)))])
     if not re.search(rb"(?:\bfrom|\bimport(?: .*,)?| -m) +%s\b" % re.escape(os.fsencode(package.stem)), text):
         return False
     searched = {root / case.start_folder, *(path.parent for path in scripts)}
