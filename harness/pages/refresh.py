@@ -154,7 +154,9 @@ def _revise(
                 kept.append(region)
             else:
                 outdated.append((region, body))
-        unfilled += [region] * reference.lacking
+        # That a program was built and never run is a stamp's honest answer.
+        if reference.lacking and (region.kind != "stamp" or region in kept):
+            unfilled.append(region)
         stale += [each.cell.title for each in reference.shown if each.stale]
         faults += [f"{page.name}:{region.line}: the {region.kind} region shows {each}" for each in reference.faults]
     lines = list(page.lines)

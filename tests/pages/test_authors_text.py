@@ -37,7 +37,8 @@ def test_what_docs_wrote_does_not_outlive_its_evidence(lesson, kind):
     shutil.rmtree(lesson.root / "evidence")
     assert refresh(lesson) == ["README.md"]
     assert "No run is recorded" in (lesson.root / "README.md").read_text("utf-8")
-    assert [lesson.run("docs", "--check", *flags).status for flags in ([], ["--strict"])] == [0, 3]
+    statuses = [lesson.run("docs", "--check", *flags).status for flags in ([], ["--strict"])]
+    assert statuses == [0, 0 if kind == "stamp" else 3]
 
 
 def test_imported_evidence_says_so_in_every_kind(lesson):

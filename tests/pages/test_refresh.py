@@ -147,7 +147,7 @@ def test_the_lessons_pages_are_current_until_a_lesson_changes(tmp_path):
     for name in ("cuda", "evidence"):
         shutil.copytree(REPOSITORY / name, tmp_path / name)
     shutil.copy(REPOSITORY / "harness.toml", tmp_path)
-    current = cuda_evidence("docs", "--check", "--json", "-", cwd=tmp_path)
+    current = cuda_evidence("docs", "--check", "--strict", "--json", "-", cwd=tmp_path)
     assert current.status == 0, current
     assert len(current.json["pages"]) == len(list(tmp_path.glob("cuda/*/case.toml")))
     with (tmp_path / "cuda/transpose/transpose.cu").open("a") as source:
