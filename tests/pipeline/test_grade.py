@@ -105,7 +105,11 @@ def test_a_sum_may_be_rounded_otherwise_but_whole_numbers_are_exact(grade):
 def test_what_may_be_right_in_another_form_is_not_marked(grade):
     answers = {"other parts": ("copy_back(3, 4)", None), "other total": ("copy_back(3, 5)", False)}
     grade("copy_back(2, 5); print('sum', 7)", answers)
-    grade("copy_back(2); copy_back(5)", {"swapped": ("copy_back(5); copy_back(2)", None)})
+    answers = {"swapped": ("copy_back(5); copy_back(2)", None), "last only": ("copy_back(5)", None)}
+    grade("copy_back(2); copy_back(5)", answers | {"first only": ("copy_back(2)", False)})
+    grade(
+        "copy_back(2); copy_back(2)", {"once": ("copy_back(2)", None), "wrong": ("copy_back(2); copy_back(3)", False)}
+    )
 
 
 def test_a_solution_whose_results_vary_grades_nobody(grade):

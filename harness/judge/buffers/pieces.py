@@ -58,7 +58,11 @@ class PieceSearch:
         used, found = self._assemble(wanted)
         if len(found) == size:
             return self._judge(wanted, found) or self._check_order(size, used)
-        if whole or sum(map(len, before.values())) == bytes_to_find:
+        spare = sum(map(len, before.values()))
+        is_repeat = any(each.result.contents.digest == contents.digest for each in self._pieces)
+        if spare < bytes_to_find and (whole or is_repeat):
+            return Verdict.INCOMPLETE, "it has fewer results than the solution, which may copy back more than it must"
+        if whole or spare == bytes_to_find:
             joined = before[whole[0]] if whole else np.concatenate(list(before.values()))[:size]
             return self._judge(wanted, joined) or (Verdict.INCOMPLETE, "they could not be put together")
         if not before or (len(found) > _FEW and not self._spare):
