@@ -66,7 +66,7 @@ class Doubles:
         }
         done = subprocess.run(
             [sys.executable, "-S", "-c", PRELUDE + textwrap.dedent(program)],
-            env={**os.environ, "DOUBLES": self.folder, **ours, **env},
+            env={**os.environ, "PYTEST_CURRENT_TEST": "", "DOUBLES": self.folder, **ours, **env},
             capture_output=True,
             text=True,
         )

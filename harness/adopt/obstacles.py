@@ -26,7 +26,7 @@ _GAP = lazy_regex(
     re.VERBOSE,
 )
 _ADVICE = {
-    ("torch/", "ATen/", "c10/", "pybind11/", "Python.h"): "; build it with a command case that names toolkits",
+    ("pybind11/", "Python.h"): "; build it with a command case that names toolkits",
     ("mpi.h",): '; write its case by hand, with packages = ["openmpi"]',
 }
 _GPU_HEADER = lazy_regex(r"(cooperative_groups|cub|cuda|hip|thrust)/.+|(cuda(_runtime\w*|_[bf][fp]\d+)?|cuComplex)\.h")
@@ -39,6 +39,10 @@ def obstacle(units: Sequence[TranslationUnit], generated: str, *, with_packages:
         if gap := _gap(unit):
             return f"an exercise to fill in: {gap}"
         absent = [header for header in unit.missing if Path(header).name not in generated]
+        of_torch = [header for header in unit.headers if library_of(header) == "torch"]
+        if of_torch and unit.has_main:
+            return f"links libtorch for {of_torch[0]}; build it with a command case that names toolkits"
+        absent = [header for header in absent if not (of_torch and header.startswith(("pybind11/", "Python.h")))]
         if absent := [header for header in absent if not (with_packages and package_of(header))]:
             advice = next((text for start, text in _ADVICE.items() if absent[0].startswith(start)), "")
             return f"needs {absent[0]}, which is neither in the repository nor in a toolkit{advice}"

@@ -13,6 +13,7 @@ from harness.adopt.notebooks import CellProgram
 from harness.adopt.origins import shown_flags
 from harness.adopt.own_builds import LISTS, OwnBuilds
 from harness.adopt.programs import Program, find_programs
+from harness.adopt.python import PythonFiles
 from harness.adopt.run_lines import Invocation
 from harness.adopt.settings import (
     Settings,
@@ -89,6 +90,7 @@ def propose(
     names = iter([*program_names(paths), *program_names([*paths, *in_cells])[len(paths) :]])
     cases = [case for program in found.programs for case in _cases(tree, next(names), program, builds, hints)]
     cases += [case for each in found.in_notebooks for case in _notebook_cases(tree, next(names), each)]
+    cases += _python_cases(tree, cases, within or [root])
     for case, name in zip(cases, unique([case.name for case in cases]), strict=True):
         case.name = name
     return ProposedProject(
@@ -98,6 +100,22 @@ def propose(
         flags={tree.name(source): shown_flags([recipe]) for source, recipe in builds.recipes.items()},
         seen={kind: number for kind in _TELLING_FILES if (number := len(tree.with_suffix(kind)))},
     )
+
+
+def _python_cases(tree: Tree, others: Sequence[ProposedCase], within: Sequence[Path]) -> list[ProposedCase]:
+    """It also gives the kernel files among the `others` the settings with which Python has them compiled."""
+    python = PythonFiles(tree)
+    for case in (case for case in others if "sources" in case.settings and case.settings.get("run") is False):
+        needs_torch = "torch" in str(case.settings.get("libraries"))
+        case.settings |= python.compiled_as(tree.root / case.source, needs_torch=needs_torch)
+    found = {tree.name(path): each for path, each in python.commands() if any(map(path.is_relative_to, within))}
+    names = program_names(list(map(PurePosixPath, found)))
+    cases = [ProposedCase(name, *entry) for name, entry in zip(names, found.items(), strict=True)]
+    if cases:
+        cases[
+            0
+        ].remark = "needs a GPU, as every Python case does: Triton, CuPy and Numba compile their kernels as they run"
+    return cases
 
 
 def _naming_path(tree: Tree, program: Program) -> PurePosixPath:

@@ -12,7 +12,7 @@ from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, timing_of, timings_of
+from harness.judge.paired import ALL_KERNELS, FUSED, LEAST_ROUNDS, UNPARTNERED, timing_of, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
@@ -20,6 +20,7 @@ from harness.model.records import Evidence, Inspect, Kernel, Run, Trace
 from harness.model.results import Timing
 from harness.model.tracing import DURATION, merge_traces, same_within
 from harness.model.verdicts import Verdict
+from harness.readers.kernel_names import without_number
 from harness.readers.trace_names import labels_of
 from harness.readers.units import Dimension, unit_named
 from harness.text import count
@@ -47,14 +48,36 @@ def timings_against(seen: Observation) -> list[Timing]:
     pairs, budget = _inspected_pairs(seen), seen.cell.case.budget
     same_code = {new.name for _, new in pairs} - {new.name for old, new in pairs if old.code != new.code}
     own = {kernel.name: budget_for(budget, kernel.name).slowdown for kernel in seen.rounds[0][1].kernels()}
-    return timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own)
+    timings = timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own)
+    if not (seen.cell.case.inspects_loaded_code and (inspect := seen.observed.inspect)):
+        return timings
+    # A round of Python takes seconds. Code that is the same, and is launched alike, needs only a steady mean time.
+    frameworks = own.keys() - {kernel.name for kernel in inspect.kernels}
+    limits = dict.fromkeys(frameworks, _PLAIN_SLOWDOWN) | {name: own[name] for name in same_code & own.keys()}
+    old, new = ({each.name: each.shapes for each in side.kernels()} for side in seen.rounds[0])
+    for index, each in enumerate(timings):
+        if each.outcome == "undecided" and each.kernel in limits and old.get(each.kernel) == new[each.kernel]:
+            is_steady = each.rounds >= LEAST_ROUNDS and math.log(each.ratio) < same_within(
+                each.old, limits[each.kernel]
+            )
+            timings[index] = replace(each, outcome="same") if is_steady else each
+    return timings
 
 
 def predecessors_of(seen: Observation) -> dict[str, str]:
     """Each of today's kernels' names in the other build."""
-    # A command's kernels are not inspected, so those that the traces show are paired in the same way.
+    # A framework's kernels are not inspected, so those that the traces show are paired in the same way.
     traced = (Inspect(kernels=[Kernel(name=each.name, arch="") for each in side.kernels()]) for side in seen.rounds[0])
-    return {new.name: old.name for old, new in (*pair_kernels(*traced)[0], *_inspected_pairs(seen))}
+    # An autotuned kernel has no shapes, and its variants are timed as one.
+    tuned = {each.name for each in seen.rounds[0][1].kernels() if not each.shapes and seen.rounds[0][1].by_code}
+    pairs = [(old, new) for old, new in _inspected_pairs(seen) if without_number(new.name) not in tuned]
+    # A new variant may have the number of one that has moved on.
+    taken = {old.name: "" for old, new in pairs if without_number(old.name) == without_number(new.name)}
+    return (
+        {new.name: old.name for old, new in pair_kernels(*traced)[0]}
+        | taken
+        | {new.name: old.name for old, new in pairs}
+    )
 
 
 def _inspected_pairs(seen: Observation) -> list[tuple[Kernel, Kernel]]:

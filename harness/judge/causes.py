@@ -11,11 +11,13 @@ from harness.text import in_words
 
 
 def explains_a_move(before: StageRecord, now: StageRecord) -> bool:
-    """The inputs differ, or the driver does on the same card."""
+    """The inputs or the frameworks differ, or the driver does on the same card."""
     old, new = before.provenance, now.provenance
     if old.imported:
         return bool(differences_since(before, now.inputs))
     if before.fingerprint != now.fingerprint or (old.compiler, old.host_compiler) != (new.compiler, new.host_compiler):
+        return True
+    if any(new.frameworks.get(name, version) != version for name, version in old.frameworks.items()):
         return True
     return old.gpu == new.gpu and old.driver != new.driver
 

@@ -17,6 +17,7 @@ from harness.model.records import Evidence, StageRecord
 from harness.model.results import CellResult
 from harness.model.scope import claims_for, features_in
 from harness.model.verdicts import ALL_STAGES, ENDING_STAGES, Stage, Verdict
+from harness.readers.trace_names import in_scope
 
 _UNSOUND = (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.SKIPPED)
 
@@ -31,6 +32,7 @@ def judge_cell(seen: Observation) -> CellResult:
     _add_claims(seen, judgements, result)
     _add_timings(seen, judgements, result)
     _add_obstacles(seen, judgements)
+    _name_the_tests(seen.observed, judgements)
     if seen.baseline.revision:
         _add_lost_stage(seen, judgements)
     else:
@@ -147,6 +149,20 @@ def _add_timings(seen: Observation, judgements: _Judgements, result: CellResult)
         result.baseline = replace(seen.baseline, trace=judge_turns(seen, result.timings, judgements[Stage.TRACE]))
     if seen.printed:
         judge_printed_times(seen, judgements[Stage.RUN])
+
+
+def _name_the_tests(observed: Evidence, judgements: _Judgements) -> None:
+    """A finding about the buffers has the test of its own launch."""
+    kernels = (
+        *(observed.inspect.kernels if observed.inspect else ()),
+        *(observed.trace.kernels() if observed.trace else ()),
+    )
+    scopes = {kernel.name: in_scope(kernel.launched_by) for kernel in kernels}
+    for judgement in (each for stage, each in judgements.items() if stage is not Stage.BUFFERS):
+        for index, finding in enumerate(judgement.findings):
+            if (about := finding.difference) and (words := scopes.get(about.kernel or "")):
+                about = replace(about, detail=about.detail + words)
+                judgement.findings[index] = replace(finding, message=finding.message + words, difference=about)
 
 
 def _add_lost_stage(seen: Observation, judgements: _Judgements) -> None:

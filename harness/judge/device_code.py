@@ -26,7 +26,10 @@ from harness.text import count, shorten
 def check(seen: Observation) -> Judgement:
     judgement, case = Judgement(Stage.INSPECT), seen.cell.case
     assert seen.observed.inspect
-    if not seen.observed.inspect.embedded and (case.gpu or not case.runs):
+    if case.inspects_loaded_code:
+        unread = (shorten(each.name, NAME_WIDTH) for each in seen.observed.inspect.kernels if not each.code)
+        judgement.unchecked += [f"device code: the driver did not hand over that of {name}" for name in unread]
+    elif not seen.observed.inspect.embedded and (case.gpu or not case.runs):
         judgement.unchecked.append("device code: what was built holds none to inspect")
     return judgement
 
@@ -46,7 +49,7 @@ def compare(seen: Observation) -> Comparison:
     )
     found = review.findings(before, now)
     if revision:
-        lost = (name for name in before.embedded if name not in now.embedded)
+        lost = (name for name in before.embedded if name not in now.embedded and not cell.case.inspects_loaded_code)
         found += [Difference(what=f"worse: it no longer embeds {name}", severity=Severity.REGRESSION) for name in lost]
         if settings := input_differences(replace(before.inputs, files=now.inputs.files), now.inputs):
             found.append(Difference(what=f"since {revision}: {'; '.join(settings)}", severity=Severity.WORK))

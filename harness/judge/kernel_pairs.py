@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from harness.model.records import Inspect, Kernel
-from harness.readers.kernel_names import function_name, short_name, shortest_names, unqualified
+from harness.readers.kernel_names import function_name, short_name, shortest_names, unqualified, without_number
 from harness.readers.listings import UNREACHED
 from harness.text import shorten
 
@@ -16,6 +16,10 @@ _Key = Callable[[Kernel], Hashable]
 def pair_kernels(before: Inspect, now: Inspect) -> tuple[list[tuple[Kernel, Kernel]], list[Kernel], list[Kernel]]:
     """Pairs each kernel with its old version, even if renamed. Also returns the removed and the added kernels."""
     keys: list[_Key] = [
+        # A new variant takes the number of a later one.
+        lambda kernel: (without_number(kernel.name), kernel.arch, kernel.code or kernel.name, kernel.launched_by),
+        lambda kernel: (without_number(kernel.name), kernel.arch, kernel.code or kernel.name),
+        lambda kernel: (without_number(kernel.name), kernel.arch, kernel.launched_by or kernel.name),
         lambda kernel: (kernel.name, kernel.arch),
         lambda kernel: (short_name(kernel.name), kernel.arch),
         lambda kernel: (function_name(kernel.name), kernel.arch),

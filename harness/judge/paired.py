@@ -27,15 +27,14 @@ def timings_of(
 ) -> list[Timing]:
     """A timing for each kernel that both builds ran in every round, and one for the rest.
 
-    `predecessors` has renamed kernels' old names, and `own` the thresholds of kernels that have one.
+    `predecessors` has renamed kernels' old names (empty for a new kernel), and `own` some kernels' own thresholds.
     Controls are the kernels of `same_code` whose launches are the same too. Every kernel is assumed to be at
     least as noisy as they are. Their ratio is not used as a correction: an argument can give the same code more work.
     """
     samples = {}
     for name in (kernel.name for kernel in rounds[0][1].kernels()):
-        pairs = [
-            (_find(old, predecessors.get(name, name)) or _find(old, name), _find(new, name)) for old, new in rounds
-        ]
+        was = predecessors.get(name, name)
+        pairs = [(_find(old, was) or _find(old, was and name), _find(new, name)) for old, new in rounds]
         if len(timed := [(old, new) for old, new in pairs if old and new]) == len(rounds):
             samples[name] = timed
     times = {name: [(_time(old), _time(new)) for old, new in pairs] for name, pairs in samples.items()}

@@ -1,7 +1,6 @@
 """Judging a trace: failed calls by themselves; launches and copies exactly; kernel times within bands."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -26,9 +25,9 @@ from harness.model.tracing import (
     unit_of,
 )
 from harness.model.verdicts import Stage, Verdict
-from harness.readers.kernel_names import short_name
+from harness.readers.kernel_names import short_name, without_number
 from harness.readers.listings import UNREACHED
-from harness.readers.trace_names import format_call, labels_of
+from harness.readers.trace_names import format_call, in_scope, labels_of
 from harness.text import lazy_regex, shorten
 
 # Two cards of one model were seen to differ by up to 8% in long kernels, and by a fifth in the shortest.
@@ -84,14 +83,14 @@ def _add_failures(judgement: Judgement, trace: Trace, expectations: Sequence[Exp
     }
     for message, call in list(unexpected.items())[:_NAMES_SHOWN]:
         cause = likely_cause(call)
-        judgement.add(Verdict.FAILED, f"{message}: {cause}" if cause else message)
+        judgement.add(Verdict.FAILED, (f"{message}: {cause}" if cause else message) + in_scope(call.launched_by))
     if unexpected:
         judgement.expected = None
 
 
 def _never_launched(trace: Trace, inspect: Inspect) -> list[str]:
     launched = {kernel.name for kernel in trace.kernels()}
-    built = {re.sub(r"#\d+(?=\(|$)", "", kernel.name) for kernel in inspect.kernels} - {UNREACHED}
+    built = {without_number(kernel.name) for kernel in inspect.kernels} - {UNREACHED}
     idle = sorted({short_name(name) for name in built - launched if not _LIBRARY_KERNEL.match(name)})
     return [f"kernel {shorten(name, 120)} was never launched" for name in idle]
 

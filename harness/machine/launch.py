@@ -14,8 +14,11 @@ from msgspec.structs import replace
 from harness.machine.runners.base import Command, Completed, Mount, Runner, Sandbox
 from harness.machine.secrets import Secrets
 from harness.model.cell import Cell
+from harness.model.records import Inspect
 from harness.model.settings import Limits
 from harness.progress import Progress
+
+MODULES = "modules"
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -46,6 +49,20 @@ class Launch(Struct, frozen=True, kw_only=True):
     # What pins its seeds; empty where they are free.
     pinning: Mapping[str, str] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
+    # As in `Trace` and `Buffers`. They are false where the baseline was recorded without them.
+    by_code: bool = False
+    unpooled: bool = False
+    # What the tracer wrote in the latest traced run.
+    trace_logs: list[str] = field(default_factory=list)
+    # The baseline's device code, which need not be disassembled again.
+    known_code: Inspect | None = None
+    # False where its records are only compared with another build's, and so have no limit on their size.
+    may_be_stored: bool = True
+
+    @property
+    def modules(self) -> Path:
+        """Where the tracer saves device code, until the command ends."""
+        return self.scratch.with_name(MODULES)
 
     def start(
         self,

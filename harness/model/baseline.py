@@ -47,7 +47,9 @@ class Baseline(Evidence, kw_only=True):
 
     def kind_at(self, stage: Stage) -> BaselineKind:
         """A build does not depend on the GPU, and may have been recorded beside an imported run."""
-        if self.unfit and (stage in RUN_STAGES or not (self.revision or self.records())):
+        if self.unfit and (stage in RUN_STAGES or (stage is Stage.INSPECT and self.build is None)):
+            return BaselineKind.NOTHING
+        if self.unfit and not (self.revision or self.records()):
             return BaselineKind.NOTHING
         if self.revision:
             return BaselineKind.ANOTHER_BUILD

@@ -38,9 +38,12 @@ def circumstances_of(provenance: Provenance) -> dict[str, str | None]:
         "driver": provenance.driver,
         "GPU": provenance.gpu.product if provenance.gpu and not provenance.imported else None,
         "tool": provenance.tool,
+        **provenance.frameworks,
     }
 
 
 def provenance_differences(before: Provenance, now: Provenance) -> list[str]:
     old, new = circumstances_of(before), circumstances_of(now)
-    return [f"{name} {old[name]} → {new[name]}" for name in old if old[name] and new[name] and old[name] != new[name]]
+    return [
+        f"{name} {old[name]} → {new[name]}" for name in old if old[name] and new.get(name) not in (None, "", old[name])
+    ]

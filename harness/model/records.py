@@ -44,6 +44,8 @@ class Provenance(Record, kw_only=True):
     driver_api: str | None = None
     tool: str | None = None
     commands: list[str] = field(default_factory=list)
+    # The versions of Python packages such as torch, by name.
+    frameworks: dict[str, str] = field(default_factory=dict)
     # The author's own transcript, which the harness did not observe. The rest is what the author states.
     imported: bool = False
 
@@ -107,6 +109,8 @@ class Kernel(Record, kw_only=True):
     code: str = ""
     mix: dict[str, int] = field(default_factory=dict)
     listing: list[str] = field(default_factory=list)
+    # As in `Activity`, for a kernel that a command loaded.
+    launched_by: str = ""
     # Its instructions by kind of work, where the listing is cut and so cannot give them.
     work: dict[str, dict[str, int]] = field(default_factory=dict)
     # It was built with -G.
@@ -204,6 +208,8 @@ class Activity(Record, kw_only=True):
     name: str
     numbers: dict[str, list[int]] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    # The test, or else the NVTX range, that launched most of a kernel's threads.
+    launched_by: str = ""
     # The most dynamic shared memory that a launch had, in bytes. It is used for occupancy, and is not compared.
     dynamic_shared: int | None = None
 
@@ -216,6 +222,7 @@ class FailedCall(Record, kw_only=True):
     kernel: str | None = None
     library: str | None = None
     counts: list[int] = field(default_factory=list)
+    launched_by: str = ""
 
 
 class Trace(StageRecord, kw_only=True):
@@ -226,6 +233,8 @@ class Trace(StageRecord, kw_only=True):
     failed_calls: list[FailedCall] = field(default_factory=list)
     # Why this is not all that the GPU did. Such a trace is never stored.
     gap: str | None = None
+    # Kernels that share a name were told apart by their code, and an autotuner's launches were left out.
+    by_code: bool = False
 
     @property
     def sample_count(self) -> int:
@@ -304,9 +313,15 @@ class Argument(Record, kw_only=True):
 
 class SampledLaunch(Record, kw_only=True):
     kernel: str
-    # Counts this kernel's launches, from 1.
+    # Counts this kernel's launches from 1, and starts again in each test.
     number: int
     arguments: list[Argument]
+    launched_by: str = ""
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        """Equal for the same launch in another run. A range's name may differ there, and a test's does not."""
+        return self.kernel, self.number, "" if self.launched_by.startswith('range "') else self.launched_by
 
 
 class Buffers(StageRecord, kw_only=True):
@@ -318,6 +333,8 @@ class Buffers(StageRecord, kw_only=True):
     unseen: list[str] = field(default_factory=list)
     # New memory was left as it was, because the program does not survive zeros there.
     unfilled: bool = False
+    # PyTorch's and CuPy's pools were turned off, so that each tensor was an allocation of its own.
+    unpooled: bool = False
     # The kernels whose results depend on uninitialised memory; None until that has been tried.
     uninitialised: list[str] | None = None
 

@@ -225,6 +225,7 @@ class CaseSettings(Scoped, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     setup: tuple[Annotated[tuple[str, ...], Meta(min_length=1)], ...] = ()
     toolchain: ToolchainName = "cuda"
+    compiler: Literal["nvrtc"] | None = None
     flags: tuple[str, ...] = DEFAULT_FLAGS
     include_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
@@ -281,6 +282,11 @@ class Case(CaseSettings, frozen=True, kw_only=True):
     @property
     def traced(self) -> bool:
         return self.trace is not None and self.runs_on_nvidia
+
+    @property
+    def inspects_loaded_code(self) -> bool:
+        """A command has no build, so its device code comes from the tracer."""
+        return not self.compiled and self.traced and not (self.trace and self.trace.timeline)
 
     @property
     def runs_on_nvidia(self) -> bool:

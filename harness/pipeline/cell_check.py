@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
+from harness.judge.baseline import what_it_lacks
 from harness.judge.blame import outside_cause
 from harness.judge.cell import ends_the_cell, has_failed, judge_cell
 from harness.judge.expressions import Expression
@@ -50,6 +51,8 @@ class CellCheck:
         self._stages = stages_of(job.cell.case)
         self._taken: Counter[Stage] = Counter()
         self._first_second = 0
+        # Only a traced run shows them, so all of the cell's records share this one table.
+        self._frameworks: dict[str, str] = {}
         self.seen = replace(job.observation(machine.options.policy), baseline=baseline_on(job, None))
         self._gpu = self._admit(targets)
         self.launch = self._make_launch(workspace) if self._pending() else None
@@ -85,7 +88,9 @@ class CellCheck:
         options = self._machine.options
         if self.seen.observed.build and (reason := ends_the_cell(self.seen, Stage.BUILD)):
             self._give_up(NotApplicable(reason), self._pending())
-        if left_out := [stage for stage in self._pending() if not options.reaches(stage)]:
+        # An inspection that is still to be done is a command's, which takes the tracer.
+        needed = {stage: Stage.TRACE if stage is Stage.INSPECT else stage for stage in self._pending()}
+        if left_out := [stage for stage in needed if not options.reaches(needed[stage])]:
             self._give_up(NotApplicable(options.why_stopped), left_out)
         if unknown := [stage for stage in self._pending() if stage not in self._job.inputs]:
             self._give_up(NotApplicable("the bundle is from an earlier version, which lacks this stage"), unknown)
@@ -98,9 +103,20 @@ class CellCheck:
             self._give_up(error, self._pending())
             return None
         self.seen.baseline = baseline_on(self._job, gpu)
+        if Stage.INSPECT in self._pending() and (lack := self._why_not_by_code()):
+            self._give_up(NotApplicable(lack), [Stage.INSPECT])
         if gpu:
             self.seen.arch, self.seen.features = gpu.arch, gpu.features
         return gpu
+
+    def _why_not_by_code(self) -> str | None:
+        """A command is traced as its baseline was, or their kernels would not match."""
+        stored = self._job.baseline
+        if stored.run and not (
+            stored.revision or self.seen.policy.records_afresh or (stored.trace and stored.trace.by_code)
+        ):
+            return f"the baseline {what_it_lacks(Stage.INSPECT)}"
+        return None if any(name.startswith("tracer") for name in self._job.injected) else "it could not be traced"
 
     def _make_launch(self, workspace: Workspace) -> Launch | None:
         job, machine = self._job, self._machine
@@ -113,7 +129,15 @@ class CellCheck:
             self._give_up(error, self._pending())
             return None
         _mask_stored(job.baseline.run, launch.secrets)
-        return replace(launch, pinning=pinning) if pinning else launch
+        stored = None if self.seen.policy.records_afresh else job.baseline.buffers
+        return replace(
+            launch,
+            pinning=pinning,
+            by_code=job.cell.case.inspects_loaded_code and Stage.INSPECT in self._pending(),
+            unpooled=stored.unpooled if stored else not job.program,
+            known_code=None if self.seen.policy.stores else job.baseline.inspect,
+            may_be_stored=not machine.options.against,
+        )
 
     def _observe(self, launch: Launch) -> CellResult | None:
         full = {stage: STAGES[stage].samples(launch.cell.case) for stage in self._stages if STAGES[stage].repeatable}
@@ -142,7 +166,8 @@ class CellCheck:
             explicable = has_failed(self.seen, Stage.RUN) and not self._hung()
             useless = [stage for stage in self._pending() if not (explicable and STAGES[stage].explains_failures)]
             self._give_up(NotApplicable(reason), [stage for stage in useless if not self._is_claimed(stage)])
-        for stage in self._pending():
+        # A command's code is inspected from its trace.
+        for stage in sorted(self._pending(), key=lambda stage: stage is not Stage.TRACE):
             self._sample(launch, stage, 1)
 
     def _passes_with_free_seeds(self, launch: Launch) -> bool:
@@ -165,6 +190,7 @@ class CellCheck:
             while self._taken[stage] < goal and stage not in seen.missed and not self._hung():
                 earlier = seen.observed.get(stage)
                 record = STAGES[stage].observe(launch, seen.observed)
+                self._frameworks |= record.provenance.frameworks if record else {}
                 setattr(seen.observed, stage, record and self._stamped(record, stage, launch))
                 self._taken[stage] += 1
                 if fault := self._outside_cause(stage):
@@ -192,6 +218,7 @@ class CellCheck:
             driver_api=gpu.driver_api if gpu else None,
             tool=record.provenance.tool,
             commands=record.provenance.commands,
+            frameworks=self._frameworks,
         )
         inputs, digest = self._job.inputs[stage], self.seen.fingerprints[stage]
         return replace(record, inputs=inputs, fingerprint=digest, provenance=provenance)

@@ -3,13 +3,21 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.judge.baseline import SEEDS_SETTING, predated
 from harness.judge.verdict import missed_by
-from harness.machine.injected.libraries import PIN_ALIKE, SEEDS, buffers_libraries, seeds_library, tracer_libraries
+from harness.machine.injected.libraries import (
+    PIN_ALIKE,
+    SEEDS,
+    buffers_libraries,
+    machines_gcc,
+    seeds_library,
+    tracer_libraries,
+)
 from harness.machine.runners.base import Runner
 from harness.machine.toolkits.locked import platform_has_locks
 from harness.machine.toolkits.provide import provide
@@ -25,7 +33,7 @@ from harness.stages.registry import stages_of
 from harness.stages.trace.stage import cupti_for
 
 SEEDS_NAME = "seeds"
-# A command has no toolkit, so this one's gcc builds its libraries unless the project has a locked one.
+# A command has no toolkit, so this one's gcc builds its libraries unless the machine or the project has one.
 _DEFAULT_TOOLKIT = ToolkitSpec(name="13.0", kind="locked", version="13.0")
 
 
@@ -95,12 +103,17 @@ class Injector:
         if not platform_has_locks() and (toolkit is None or name != SEEDS_NAME):
             raise NotApplicable("the packages that this needs are locked only for x86-64 Linux")
         runner = self._machine.runner_for(job.cell)
-        if toolkit is None:
+        files = []
+        if toolkit is None and not self._elsewhere and runner.name == "host" and (gcc := machines_gcc()):
+            # A gcc may lack the C library's headers.
+            with suppress(Unavailable):
+                files = build(gcc, runner)
+        if toolkit is None and not files:
             spec = next((spec for spec in self._project.toolkits if spec.kind == "locked"), _DEFAULT_TOOLKIT)
             toolkit = provide(spec, (), runner, self._project.root, self._machine.progress)
         # Every container sees the working folder.
         folder = Path(tempfile.mkdtemp(prefix="injected-", dir=self._machine.work))
-        for file in build(toolkit, runner):
+        for file in build(toolkit, runner) if toolkit else files:
             shutil.copy(file, folder)
         return str(folder)
 

@@ -15,6 +15,7 @@ from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Command, Mount, Sandbox
 from harness.machine.secrets import Secrets
+from harness.machine.toolkits.compiler import short_hash
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.records import Build, Evidence, Inputs
@@ -27,6 +28,7 @@ from harness.stages.inputs import fingerprint
 
 # Why a revision's failure proves nothing, where today's code fails in a copy too.
 MOVED = "the case fails in any copy of the checkout; commit or ignore the files that it needs, or add `setup`"
+_JIT_CACHES = ("TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -136,7 +138,7 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
     command = Command(
         argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
-        env=_environment(job),
+        env=_environment(job) | ({} if job.program else _own_caches(job, workspace, machine)),
         stdin=workspace.root / case.folder / case.stdin if case.stdin else None,
         timeout=case.timeout,
         output_limit=workspace.limits.output_mib << 20,
@@ -166,6 +168,12 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
         reports=workspace.reports,
         progress=machine.progress,
     )
+
+
+def _own_caches(job: Job, workspace: Workspace, machine: Machine) -> dict[str, str]:
+    """Each side compiles its own kernels, once a command. CuPy's cache, for one, does not notice an edited header."""
+    folder = machine.runs / f"jit-{short_hash(str(workspace.root), job.toolkit_env)}"
+    return {name: str(folder / name.lower()) for name in _JIT_CACHES} if job.cell.case.gpu else {}
 
 
 def _environment(job: Job) -> dict[str, str]:

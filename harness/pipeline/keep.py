@@ -103,6 +103,7 @@ def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Sta
     met = (stage for stage, record in result.observed.records().items() if record.expected and stage in records)
     if ended := [stage for stage in met if stage in ENDING_STAGES]:
         wanted = wanted[: wanted.index(ended[0]) + 1]
+        wanted = [stage for stage in wanted if stage is not Stage.INSPECT or result.observed.build]
     return records | {stage: None for stage in stored.records() if stage not in wanted}
 
 
@@ -116,7 +117,7 @@ def _fit_to_store(result: CellResult, stage: Stage, record: StageRecord, stored:
     if result.stages[stage].verdict in (Verdict.SKIPPED, Verdict.INCOMPLETE):
         return False
     recorded, present = stored.run and stored.run.provenance.gpu, record.provenance.gpu
-    if stage in RUN_STAGES and (
+    if (stage in RUN_STAGES or present) and (
         result.baseline.unfit or (recorded and present and not same_variant(recorded, present))
     ):
         return False

@@ -107,7 +107,9 @@ def _set_up(job: Job, workspace: Workspace, machine: Machine) -> Side:
     case, scratch = job.cell.case, machine.scratch_folder()
     side = Side(copy_checkout(workspace.root, scratch / "copy", untracked=True))
     redirect_scripts(repository_of(workspace.root), repository_of(side.root), BUILD_SCRIPT.search)
-    launch = make_launch(job, None, replace(workspace, root=side.root), machine)
+    # A setup.py may leave out its CUDA sources unless it finds a GPU.
+    gpu = next(iter(machine.gpus), None) if case.gpu else None
+    launch = make_launch(job, gpu, replace(workspace, root=side.root), machine)
     launch = launch_in(side, job, launch, workspace, machine)
     command = replace(
         launch.command,

@@ -10,7 +10,7 @@ from harness.machine.launch import Launch
 from harness.model.compatibility import native_code
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage, Verdict
-from harness.readers.kernel_names import short_name
+from harness.readers.kernel_names import short_name, without_number
 from harness.stages.profile.instructions import count_instructions
 
 _MOST_KERNELS = 3
@@ -21,6 +21,10 @@ def explain_slowdowns(seen: Observation, result: CellResult, launch: Launch, bas
     """`base` starts the other build, if that is at hand. The caller holds the GPU."""
     slower, trace, gpu = slower_kernels(result.findings), seen.observed.trace, launch.sandbox.gpu
     launched = {kernel.name for kernel in trace.kernels()} if trace else set()
+    # The profiler knows a kernel only by its name.
+    inspected = seen.observed.inspect.kernels if seen.observed.inspect and launch.by_code else ()
+    shared = {without_number(each.name) for each in inspected if each.name != without_number(each.name)}
+    launched = {name for name in launched if without_number(name) not in shared}
     names = sorted(slower.keys() & launched, key=lambda name: (-slower[name].factor, name))[:_MOST_KERNELS]
     if not (names and gpu):
         return result

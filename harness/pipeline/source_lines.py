@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.judge.places import with_place
+from harness.machine.launch import MODULES
 from harness.model.cell import Cell
 from harness.model.numbers import Difference
 from harness.model.results import CellResult
@@ -14,11 +15,12 @@ from harness.pipeline.machine import Machine
 from harness.project.load import source_reader
 from harness.stages.building.batch import Toolkits
 from harness.stages.building.source_lines import PlacedKernels, build_with_lines
+from harness.stages.loaded_code import loaded_with_lines
 
 
 class SourceLines:
     def __init__(self, root: Path, machine: Machine) -> None:
-        self._machine, self._text_of = machine, source_reader(root)
+        self._root, self._machine, self._text_of = root, machine, source_reader(root)
         self._toolkits = Toolkits(root, machine.runner_for, machine.progress)
         # For each compilation, which several cells may share.
         self._kernels: dict[str, PlacedKernels] = {}
@@ -29,6 +31,9 @@ class SourceLines:
         if not (keys := {each: key for each, key in keys.items() if key[1].startswith("sm_")}):
             return {}
         try:
+            if cell.case.inspects_loaded_code:
+                kernels = loaded_with_lines(cell, self._root, self._machine.runs / MODULES, set(keys.values()))
+                return {each: with_place(each, kernels[key], self._text_of) for each, key in keys.items()}
             compilation = self._toolkits.for_cell(cell)
             kernels = self._kernels.setdefault(compilation.key, {})
             if missing := set(keys.values()) - kernels.keys():
@@ -40,7 +45,7 @@ class SourceLines:
 
     def add_to(self, result: CellResult) -> CellResult:
         """Changes the result's words, and never its verdict."""
-        if result.observed.build is None or self._machine.options.policy.stores:
+        if result.observed.inspect is None or self._machine.options.policy.stores:
             return result
         found = self.find(result.cell, (each.difference for each in result.findings if each.difference))
         for index, finding in enumerate(result.findings):

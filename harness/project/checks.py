@@ -16,7 +16,7 @@ from harness.judge.expressions import Expression
 from harness.judge.values import check_values
 from harness.model.compatibility import normalize_arch
 from harness.model.scope import normalize_need
-from harness.model.settings import Case, Claim, Expectation, Scoped
+from harness.model.settings import DEFAULT_FLAGS, Case, Claim, Expectation, Scoped
 from harness.model.verdicts import RUN_STAGES, Stage
 from harness.model.versions import is_range, plain_version
 from harness.project.libraries import LIBRARIES
@@ -50,6 +50,8 @@ def checked(case: Case, root: Path, names: Names) -> Case:
         case = filled_from_notebook(case, root)
         sources = case.sources
         _check_words(case)
+    if case.compiler == "nvrtc":
+        case = _for_nvrtc(case, sources)
     if case.run is None and _leaves_no_program(case):
         case = replace(case, run=False)
     if sources:
@@ -89,6 +91,16 @@ def _check_kind(case: Case) -> None:
             "profile and sanitize need a GPU, but gpu = false",
             "remove them, or turn defaults off with profile = false and sanitize = []",
         )
+
+
+def _for_nvrtc(case: Case, sources: tuple[str, ...]) -> Case:
+    if len(sources) != 1 or len(case.code) > 1 or case.run or case.notebook or case.toolchain != "cuda":
+        raise UsageError(
+            "NVRTC compiles one CUDA file in sources for one architecture, and makes no program",
+            "give each file a case of its own, with no run = true and at most one name in code",
+        )
+    flags = () if case.flags == DEFAULT_FLAGS else case.flags
+    return replace(case, run=False, flags=flags, libraries=tuple(dict.fromkeys((*case.libraries, "nvrtc"))))
 
 
 def _leaves_no_program(case: Case) -> bool:
@@ -201,8 +213,8 @@ def _claim(sentence: str, claim: Claim, case: Case, names: Names) -> Claim:
             raise _never_checked("it reads a trace, but the case is not traced", "remove the claim")
         if not case.runs and any(stage in RUN_STAGES for stage in stages):
             raise _never_checked("it needs a run, but the case has run = false", "remove the claim")
-        if Stage.INSPECT in stages and not case.compiled:
-            raise UsageError("it reads a resource, but a command has no kernels to inspect", "remove the claim")
+        if Stage.INSPECT in stages and not (case.compiled or case.inspects_loaded_code):
+            raise UsageError("it reads a resource, but this command's kernels are not inspected", "remove the claim")
         return replace(_scoped(claim, names), needs=tuple(map(normalize_need, claim.needs)))
 
 

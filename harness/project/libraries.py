@@ -11,6 +11,7 @@ from harness.model.versions import parse_version
 
 # Many programs include cuda.h or nvtx3 and call nothing in libcuda or libnvToolsExt: they must still start without.
 _ONLY_IF_USED = "-Xlinker=--as-needed"
+_TORCH_TURNS_OFF = ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
 
 
 class Library(Struct, frozen=True, kw_only=True):
@@ -20,8 +21,10 @@ class Library(Struct, frozen=True, kw_only=True):
     compile_flags: tuple[str, ...] = ()
     # The group of a lock that holds it; None for what comes with the core.
     group: str | None = None
-    # It is locked once for every toolkit, beside the build tools.
+    # It is no part of CUDA. Unless Python has it, it is locked once for every toolkit, beside the build tools.
     standalone: bool = False
+    # Its headers lie in these folders of the user's Python packages.
+    package_folders: tuple[str, ...] = ()
     # A CUDA version, and the extra flags that older versions need.
     link_flags_before: tuple[str, tuple[str, ...]] = ("0.0", ())
 
@@ -58,14 +61,27 @@ LIBRARIES: Mapping[str, Library] = {
     "gtest": Library(
         headers=("gtest/gtest.h", "gmock/gmock.h"), link_flags=("-lgtest_main", "-lgmock", "-lgtest"), standalone=True
     ),
+    "torch": Library(
+        headers=("torch/library.h",),
+        # Those of torch.utils.cpp_extension. The last lets a wheel for the CPU serve.
+        compile_flags=(
+            *(f"-D__CUDA_NO_{name}__" for name in _TORCH_TURNS_OFF),
+            *("--expt-relaxed-constexpr", "-DTORCH_EXTENSION_NAME=_C", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"),
+        ),
+        standalone=True,
+        package_folders=("torch/include", "torch/include/torch/csrc/api/include"),
+    ),
+    "cupy": Library(headers=("cupy/complex.cuh",), standalone=True, package_folders=("cupy/_core/include",)),
 }
 
 # Libraries with more headers than are worth listing.
 _FAMILIES = {
     "nvtx": r"nvtx3/.+|nvToolsExt\w*\.h",
     "curand": r"curand_\w+\.h",
-    "cusolver": r"cusolver[A-Z]\w+\.h",
+    "cusolver": r"cusolver[A-Z]\w+\.h|ATen/cuda/(CUDAContext|CUDABlas|Exceptions)\w*\.h",
     "gtest": r"(gtest|gmock)/.+",
+    "torch": r"(torch|ATen|c10)/.+",
+    "cupy": r"cupy/.+",
 }
 
 # These are installed like libraries, but a builder asks for them and a case does not.

@@ -102,7 +102,7 @@ def _as_one(group: Sequence[GpuResult]) -> GpuResult:
 
 def _numbered_once(launches: Sequence[SampledLaunch]) -> list[SampledLaunch]:
     """Of several processes that launch one kernel, the first speaks for it."""
-    return list({(each.kernel, each.number): each for each in reversed(launches)}.values())[::-1]
+    return list({each.key: each for each in reversed(launches)}.values())[::-1]
 
 
 class ProcessLog:
@@ -137,15 +137,15 @@ class ProcessLog:
         self._kernels = {number: readable_name(symbol) for number, symbol in self._lines["kernel"]} | {"-1": ""}
         self._labels = _labels(self._kernels)
         arguments, writers = defaultdict(list), {}
-        for kernel, number, position, size, before, after in self._lines["argument"]:
+        for kernel, number, position, size, before, after, *scope in self._lines["argument"]:
             argument = Argument(position=int(position), bytes=int(size), before=self._digests[before][0])
             if self._digests[after][0] != argument.before:
                 argument.after = self._contents(after, kernel, argument.position, argument.bytes)
                 writers[argument.after.digest] = self._labels[kernel]
-            arguments[kernel, int(number)].append(argument)
+            arguments[kernel, int(number), "".join(scope)].append(argument)
         self.launches = [
-            SampledLaunch(kernel=self._labels[kernel], number=number, arguments=found)
-            for (kernel, number), found in arguments.items()
+            SampledLaunch(kernel=self._labels[kernel], number=number, arguments=found, launched_by=scope)
+            for (kernel, number, scope), found in arguments.items()
         ]
         for origin, _, kernel, position, size, parts, slot in sorted(
             self._lines["result"], key=lambda each: int(each[1])

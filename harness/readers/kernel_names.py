@@ -41,6 +41,15 @@ def short_name(name: str) -> str:
     return _split_last_group(name, "(", ")")[0] or name
 
 
+def numbered(name: str, number: int) -> str:
+    """Kernels may share a name: the second becomes `name#2(...)`."""
+    return name if number == 1 else f"{short_name(name)}#{number}{name.removeprefix(short_name(name))}"
+
+
+def without_number(name: str) -> str:
+    return re.sub(r"#\d+(?=\(|$)", "", name)
+
+
 def parameter_types(name: str) -> list[str]:
     """Of a normalised name; none for one that was not mangled."""
     head, parameters = _split_last_group(name, "(", ")")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.model.records import Kernel
 from harness.readers.device_symbols import Definition, SymbolKind, digest, operand_name, readable_name
-from harness.readers.kernel_names import short_name
+from harness.readers.kernel_names import numbered
 from harness.readers.work import count_work
 from harness.text import lazy_regex
 
@@ -82,6 +82,11 @@ def _distinct_kernels(modules: Sequence[ListedModule]) -> Iterator[Kernel]:
             yield kernel
 
 
+def abridged(kernel: Kernel) -> Kernel:
+    """With the counts that a review needs in place of its listing."""
+    return replace(kernel, listing=[], work=kernel.work or count_work(kernel.listing))
+
+
 def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel | None:
     left: list[Definition] = []
     for definitions in modules:
@@ -91,14 +96,11 @@ def list_unreached(modules: Iterable[Sequence[Definition]], arch: str) -> Kernel
 
 
 def with_unique_names(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
-    """Static kernels of two files may share a name: the second becomes `name#2(...)`."""
+    """Static kernels of two files may share a name."""
     counts: Counter[str] = Counter()
     for kernel in kernels:
         counts[kernel.name] += 1
-        if (number := counts[kernel.name]) > 1:
-            head = short_name(kernel.name)
-            kernel = replace(kernel, name=f"{head}#{number}{kernel.name.removeprefix(head)}")
-        yield kernel
+        yield replace(kernel, name=numbered(kernel.name, counts[kernel.name]))
 
 
 def without_line_numbers(listing: Iterable[str]) -> list[str]:

@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from harness.model.records import Activity, ActivityKind, FailedCall, Trace
 from harness.model.tracing import DURATION, ON_DEVICE, ON_HOST, PEERS, TO_DEVICE, TO_HOST, library_of
 from harness.readers.device_symbols import readable_name
+from harness.readers.variants import Origin, Variants
 from harness.text import count, lazy_regex, split_lines
 
 OWN_CUPTI = "the program uses CUPTI itself, and only one tool can use CUPTI at a time"
@@ -24,6 +27,8 @@ class TraceSums:
         self._times: dict[tuple[ActivityKind, str], Counter[str]] = defaultdict(Counter)
         self._shapes: dict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
         self.dynamic_shared: dict[str, int] = {}
+        # By kernel, the test or range in which a launch first failed.
+        self.failed_in: dict[str | None, str] = {}
         self._failures: Counter[tuple[str, int, str | None, str | None]] = Counter()
 
     def add(self, kind: ActivityKind, name: str, **amounts: int) -> None:
@@ -43,7 +48,14 @@ class TraceSums:
 
     def trace(self, processes: int, gap: str | None) -> Trace:
         calls = [
-            FailedCall(name=name, code=code, kernel=kernel, library=library, counts=[count])
+            FailedCall(
+                name=name,
+                code=code,
+                kernel=kernel,
+                library=library,
+                counts=[count],
+                launched_by=self.failed_in.get(kernel, ""),
+            )
             for (name, code, kernel, library), count in self._failures.items()
         ]
         activities = [self._activity(*key) for key in sorted(self._numbers)]
@@ -68,21 +80,25 @@ def _format(sides: Sequence[int]) -> str:
     return "x".join(map(str, sides)).removesuffix("x1").removesuffix("x1")
 
 
-def read_trace_logs(logs: Iterable[str]) -> Trace:
-    sums = TraceSums()
-    gaps = [_read_process(log, sums) for log in logs]
-    return sums.trace(len(gaps), next(filter(None, gaps), None))
+def read_trace_logs(logs: Iterable[str], variants: Variants | None = None) -> Trace:
+    sums, texts = TraceSums(), list(logs)
+    variants = variants or Variants(texts)
+    gaps = [_read_process(log, sums, variants) for log in texts]
+    trace = sums.trace(len(gaps), next(filter(None, gaps), None))
+    return replace(trace, activities=list(map(variants.completed, trace.activities)), by_code=variants.by_code)
 
 
-def _read_process(log: str, sums: TraceSums) -> str | None:
+def _read_process(log: str, sums: TraceSums, variants: Variants) -> str | None:
     """Adds one process's log to the sums. Returns the reason if the log is incomplete."""
     gap, traced = None if log else "the tracer wrote nothing, so the disk may be full", 0
-    refusal = None
+    refusal, origin = None, Origin()
     try:
         for line in split_lines(log):
             match line.split("\t"):
-                case ["start"]:
+                case ["start"] | ["code" | "framework", _, _]:
                     pass
+                case ["origin", module, search, scope]:
+                    origin = Origin(module, search, scope)
                 case ["working"]:
                     gap = "a process crashed, was killed or called _exit before its trace was written"
                 case ["shared"]:
@@ -93,28 +109,32 @@ def _read_process(log: str, sums: TraceSums) -> str | None:
                 case ["end", calls, dropped]:
                     gap = _missing_records(traced, int(calls), int(dropped))
                 case words:
-                    traced += _add_line(words, sums)
+                    is_left_out = origin.is_tuning and words[0] not in ("copy", "failed")
+                    traced += _add_line(words, TraceSums() if is_left_out else sums, origin, variants)
     except ValueError:
         return "the tracer's file is damaged, so the disk may be full"
     return refusal or gap
 
 
-def _add_line(words: list[str], sums: TraceSums) -> int:
+def _add_line(words: list[str], sums: TraceSums, origin: Origin, variants: Variants) -> int:
     """Returns the number of kernel launches in the line."""
     match words:
         case ["kernel", symbol, launches, threads, timed, nanoseconds]:
-            sums.add("kernel", readable_name(symbol), launches=int(launches), threads=int(threads))
-            sums.add_time("kernel", readable_name(symbol), int(timed), int(nanoseconds))
+            sums.add(
+                "kernel", name := variants.name(symbol, origin.module), launches=int(launches), threads=int(threads)
+            )
+            sums.add_time("kernel", name, int(timed), int(nanoseconds))
             return int(launches)
         case ["shape", symbol, launches, *sides] if len(sides) == 6:
-            sums.add_shape(readable_name(symbol), list(map(int, sides)), int(launches))
+            sums.add_shape(variants.name(symbol, origin.module), list(map(int, sides)), int(launches))
         case ["dynamic shared", symbol, size]:
-            name = readable_name(symbol)
+            name = variants.name(symbol, origin.module)
             sums.dynamic_shared[name] = max(sums.dynamic_shared.get(name, 0), int(size))
         case ["copy", kind, size, pinned]:
             sums.add_copy(int(kind), int(size), int(pinned))
         case ["failed", times, call, code, symbol, caller]:
             sums.add_failure(call, int(code), int(times), readable_name(symbol) if symbol else None, caller)
+            sums.failed_in.setdefault(readable_name(symbol), origin.scope)
         case _:
             raise ValueError(words)
     return 0

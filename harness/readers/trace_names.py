@@ -14,6 +14,11 @@ def format_call(call: FailedCall) -> str:
     return f"{call.name}{kernel} failed with {error_name(call.code)}{times}"
 
 
+def in_scope(launched_by: str) -> str:
+    """Words that follow a kernel's name, or a finding about it."""
+    return f", in {launched_by}" if launched_by else ""
+
+
 def labels_of(activities: Iterable[Activity]) -> dict[tuple[str, str], str]:
     """A label for each activity, by kind and name. A kernel's label has its parameters only if it is overloaded."""
     keys = {(each.kind, each.name) for each in activities}

@@ -17,7 +17,7 @@ from harness.model.settings import Case
 from harness.model.tracing import TO_HOST, is_failure
 from harness.readers.buffers_log import BuffersRun, Opcodes, read_buffers_logs
 from harness.stages.definition import StageDefinition
-from harness.stages.trace.stage import SLOWDOWN, injected_with_cupti, other_ending, own_cupti
+from harness.stages.trace.stage import SLOWDOWN, injected_with_cupti, injecting, other_ending, own_cupti, scrubbed
 from harness.text import decode_output
 
 _LEAST_SAMPLES, _MOST_SAMPLES = 2, 3
@@ -47,16 +47,21 @@ class BuffersStage(StageDefinition[Launch]):
         record = _one_run(subject, so_far)
         record = merge_buffers(earlier, record) if earlier else record
         if record.runs == self.samples(subject.cell.case):
-            record.uninitialised = [""] if record.unfilled else _uninitialised(subject, so_far, record)
-        return within_size(record)
+            record.uninitialised = (
+                [""] if record.unfilled else _uninitialised(subject, replace(so_far, buffers=record), record)
+            )
+        return within_size(record) if subject.may_be_stored else record
 
 
 def _one_run(launch: Launch, so_far: Evidence) -> Buffers:
-    fills = [ZERO, NO_FILL] if so_far.buffers is None else [NO_FILL if so_far.buffers.unfilled else ZERO]
-    for fill in fills:
-        with digested_run(launch, so_far, fill) as (run, _):
+    """Without its pool, PyTorch cannot allocate while it captures a graph."""
+    ways = [(ZERO, True)] * launch.unpooled + [(ZERO, False), (NO_FILL, False)]
+    if earlier := so_far.buffers:
+        ways = [(NO_FILL if earlier.unfilled else ZERO, earlier.unpooled)]
+    for fill, unpooled in ways:
+        with digested_run(replace(launch, unpooled=unpooled), so_far, fill) as (run, _):
             if not run.gap:
-                return replace(run.record, unfilled=fill == NO_FILL)
+                return replace(run.record, unfilled=fill == NO_FILL, unpooled=unpooled)
     if so_far.run and so_far.run.samples[0].signal:
         raise NotApplicable("the program crashed before its buffers could be read")
     if so_far.trace and any(map(is_failure, so_far.trace.failed_calls)):
@@ -86,13 +91,16 @@ def digested_run(
     launch.scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=launch.scratch, ignore_cleanup_errors=True) as folder:
         env = {
-            "CUDA_INJECTION64_PATH": str(libraries / BUFFERS),
+            **injecting(libraries / BUFFERS, into_python=True),
             "CUDA_EVIDENCE_BUFFERS": folder,
             "CUDA_EVIDENCE_FILL": fill,
             "CUDA_EVIDENCE_DUMP": f",{','.join(map(str, dump))},",
         }
+        if so_far.buffers.unpooled if so_far.buffers else launch.unpooled:
+            env["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
         done = launch.start(env=env, timeout=launch.command.timeout * SLOWDOWN)
-        logs = {path.name: decode_output(path.read_bytes()) for path in Path(folder).iterdir() if not path.suffix}
+        files = (path for path in Path(folder).iterdir() if not path.suffix)
+        logs = {path.name: scrubbed(decode_output(path.read_bytes()), launch) for path in files}
         run = read_buffers_logs(logs, opcodes_of(so_far))
         record = replace(
             run.record, provenance=provenance, unseen=run.record.unseen + _missed_copies(run, so_far.trace)
@@ -107,7 +115,8 @@ def digested_run(
 
 
 def opcodes_of(evidence: Evidence) -> Opcodes:
-    kernels = evidence.inspect.kernels if evidence.inspect else ()
+    """A command's are left out: its kernels' variants share a name here, and may differ in their types."""
+    kernels = evidence.inspect.kernels if evidence.inspect and evidence.build else ()
     return {kernel.name: kernel.mix for kernel in kernels if kernel.arch.startswith("sm_")}
 
 

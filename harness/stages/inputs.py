@@ -41,6 +41,7 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
     case = cell.case
     settings = {
         "sources": shlex.join(case.sources),
+        "compiler": case.compiler or "",
         "flags": shlex.join(case.flags),
         "include folders": shlex.join(case.include_dirs),
         "libraries": shlex.join(case.libraries),

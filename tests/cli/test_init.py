@@ -42,12 +42,12 @@ def test_nothing_is_overwritten(project):
 
 
 def test_a_repository_with_no_program_gets_no_file(project):
-    project.write("kernels.cu", "#include <torch/extension.h>\n__global__ void k() {}\n")
+    project.write("kernels.cu", "#include <pybind11/pybind11.h>\n__global__ void k() {}\n")
     outcome = project.run("init", "--json", "-")
     assert outcome.status == 3
     [left_out] = outcome.json["left_out"]
     assert left_out["path"] == "kernels.cu"
-    assert "needs torch/extension.h" in left_out["reason"] and "command case" in left_out["reason"]
+    assert "needs pybind11/pybind11.h" in left_out["reason"] and "command case" in left_out["reason"]
     assert [path.name for path in project.root.iterdir()] == ["kernels.cu"]
     assert "seen: 1 .cu file" in outcome.stderr
     project.write("src/a.cu", "")

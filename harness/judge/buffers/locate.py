@@ -9,6 +9,7 @@ from harness.judge.buffers.rounding import Likeness, likeness
 from harness.judge.buffers.runs import common_start, held_after, line_up, paired_arguments
 from harness.model.numbers import Difference
 from harness.model.records import Argument, Buffers, SampledLaunch
+from harness.readers.trace_names import in_scope
 
 
 class _LaunchPair(NamedTuple):
@@ -18,12 +19,12 @@ class _LaunchPair(NamedTuple):
 
 def _pair_launches(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch]) -> Iterator[_LaunchPair]:
     """In today's order. A kernel whose name is new is paired with one that is gone and was given the same."""
-    by_name = {(each.kernel, each.number): each for each in before}
+    by_name = {each.key: each for each in before}
     old_names, new_names = ({each.kernel for each in side} for side in (before, now))
     gone = {(each.number, *_inputs(each)): each for each in before if each.kernel not in new_names}
     for launch in now:
         renamed = None if launch.kernel in old_names else gone.get((launch.number, *_inputs(launch)))
-        if old := by_name.get((launch.kernel, launch.number), renamed):
+        if old := by_name.get(launch.key, renamed):
             yield _LaunchPair(launch, paired_arguments(old, launch))
 
 
@@ -59,7 +60,8 @@ def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Diffe
         for old, new in arguments:
             found = _output_likeness(old, new, tolerance)
             where = Difference(
-                what=f"{launch.kernel}, launch {launch.number}, argument {new.position}", kernel=launch.kernel
+                what=f"{launch.kernel}, launch {launch.number}, argument {new.position}{in_scope(launch.launched_by)}",
+                kernel=launch.kernel,
             )
             if found is Likeness.WRONG and differing <= rounded:
                 how = "differed only by rounding" if differing else "was the same"

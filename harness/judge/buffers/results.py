@@ -113,10 +113,14 @@ def compare_buffers(
 ) -> Comparison:
     """`explained` says that something differs which could change a result. `elements` are by place in `now.results`."""
     comparison, settings = Comparison(), settings or BufferSettings()
+    launches = ([each for each in side.launches if not _is_ignored(each.kernel, settings)] for side in (before, now))
     if (pairs := result_pairs(before, now, settings)) is None:
         old, new = (_in_words(_kept(side.results, settings)) for side in (before, now))
         what = f"the results could not be compared, since they no longer line up: {old} → {new}"
         comparison.add(what, severity=Severity.REGRESSION)
+        # A test that fails copies other data than one that passes.
+        located = first_wrong(next(launches), next(launches), (), settings.tolerance)
+        comparison.changes += [located] if located and located.what.startswith("first wrong") else []
         return comparison
     spoiled = set[str]()
     for old_result, result in pairs:
@@ -125,7 +129,6 @@ def compare_buffers(
         comparison.include(found)
         spoiled |= {old_result.contents.digest} if found.changes else set()
     comparison.unchecked += _left_out(before, now, settings)
-    launches = ([each for each in side.launches if not _is_ignored(each.kernel, settings)] for side in (before, now))
     located = first_wrong(next(launches), next(launches), spoiled, settings.tolerance)
     comparison.remarks = _first_few(comparison.remarks)
     if wrong := comparison.changes:

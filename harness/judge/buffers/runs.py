@@ -20,14 +20,12 @@ def merge_buffers(first: Buffers, later: Buffers) -> Buffers:
     irregular = pairs is None
     if pairs is None:
         pairs = common_start(first.results, later.results)
-    launches = {(each.kernel, each.number): each for each in later.launches}
+    launches = {each.key: each for each in later.launches}
     return replace(
         first,
         runs=first.runs + later.runs,
         results=[replace(old, contents=with_run(old.contents, new.contents)) for old, new in pairs],
-        launches=[
-            _with_launch(each, twin) for each in first.launches if (twin := launches.get((each.kernel, each.number)))
-        ],
+        launches=[_with_launch(each, twin) for each in first.launches if (twin := launches.get(each.key))],
         irregular=first.irregular or irregular,
         unseen=sorted({*first.unseen, *later.unseen}),
     )

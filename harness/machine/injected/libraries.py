@@ -1,21 +1,27 @@
 """Building the injected libraries. `python -m harness.machine.injected.libraries` locks CUPTI again."""
 
+import os
+import platform
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from harness.errors import Unavailable
 from harness.files import cache_folder, containers_folder
 from harness.machine.packages.install import install
 from harness.machine.runners.base import Command, Mount, Runner, Sandbox
 from harness.machine.toolkits.compiler import short_hash
+from harness.machine.toolkits.python_packages import cuda_homes, installed
 from harness.machine.toolkits.toolkit import RunTool, Toolkit, tool_output
+from harness.model.cell import ToolkitSpec
 from harness.progress import Progress
 from harness.project.locks import CUDA_TREE, read_lock, write_lock
 
 SEEDS, TRACER = "libcuda-evidence-seeds.so", "libcuda-evidence-tracer.so"
-BUFFERS = "libcuda-evidence-buffers.so"
+BUFFERS, PYTHON_HOOK = "libcuda-evidence-buffers.so", "python_hook.py"
 # Has seeds.c give every process the same sequence.
 PIN_ALIKE = "CUDA_EVIDENCE_PIN_ALIKE"
 # A CUPTI does not see calls that are newer than itself. The runtime's wheel is for cuda.h.
@@ -25,6 +31,8 @@ CUPTI = {
     "13.5": ("nvidia-cuda-cupti==13.5.76", "nvidia-cuda-runtime==13.5.76"),
 }
 _HERE = Path(__file__).parent
+# For a machine with no nvcc. A test keeps it up to date.
+_SHIPPED_PTX = _HERE / "buffers" / "digest.ptx"
 _LOCK = containers_folder() / "locks" / "cupti.toml"
 
 
@@ -34,16 +42,37 @@ def seeds_library(toolkit: Toolkit, runner: Runner) -> list[Path]:
 
 def tracer_libraries(version: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
     """The tracer, and the CUPTI that must lie beside it."""
-    return _with_cupti([_HERE / "tracer.c"], TRACER, version, progress, toolkit, runner)
+    return _with_cupti(
+        [_HERE / "tracer.c", *sorted(_HERE.glob("modules.[ch]"))], TRACER, version, progress, toolkit, runner
+    )
 
 
 def buffers_libraries(version: str, arch: str, progress: Progress, toolkit: Toolkit, runner: Runner) -> list[Path]:
     """The library that digests buffers, and what must lie beside it: CUPTI, and its kernel as machine code and PTX."""
     sources = sorted((_HERE / "buffers").glob("*.[ch]"))
-    kernel = _built(
-        sorted((_HERE / "buffers").glob("digest.*")), toolkit, runner, [arch], partial(_compile_kernel, toolkit, arch)
+    kernel = _digest_kernel(arch, toolkit, runner) if toolkit.compiler else [_SHIPPED_PTX]
+    return [*_with_cupti(sources, BUFFERS, version, progress, toolkit, runner), *kernel]
+
+
+def machines_gcc() -> Toolkit | None:
+    """In place of a toolkit, for the libraries of a command that runs on this machine."""
+    if not (found := shutil.which("gcc")):
+        return None
+    return Toolkit(
+        spec=ToolkitSpec(name="gcc", kind="system"),
+        identity=short_hash(str(Path(found).resolve()), Path(found).stat().st_mtime_ns, platform.libc_ver()),
+        env={"PATH": os.environ.get("PATH", os.defpath)},
+        compiler="",
+        version="",
+        compiler_version="",
+        host_compiler_version="",
+        architectures=frozenset(),
     )
-    return [*_with_cupti(sources, BUFFERS, version, progress, toolkit, runner), *sorted(kernel.iterdir())]
+
+
+def _digest_kernel(arch: str, toolkit: Toolkit, runner: Runner) -> list[Path]:
+    sources = [_SHIPPED_PTX.with_suffix(suffix) for suffix in (".cu", ".h")]
+    return sorted(_built(sources, toolkit, runner, [arch], partial(_compile_kernel, toolkit, arch)).iterdir())
 
 
 def _compile_kernel(toolkit: Toolkit, arch: str, run: RunTool, folder: Path) -> list[str]:
@@ -61,12 +90,32 @@ def _compile_kernel(toolkit: Toolkit, arch: str, run: RunTool, folder: Path) -> 
 def _with_cupti(
     sources: Sequence[Path], name: str, version: str, progress: Progress, toolkit: Toolkit, runner: Runner
 ) -> list[Path]:
-    tree = (
-        install(f"cupti-{version}", read_lock(_LOCK)[_group(version)], progress, title=f"CUPTI {version}") / CUDA_TREE
-    )
-    [cupti] = tree.glob("lib/libcupti.so.??")
-    options = [f"-I{tree / 'include'}", str(cupti), "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-lpthread"]
-    return [_library(sources, name, toolkit, runner, options, [Mount(tree)]), cupti]
+    cupti, *trees = _cupti(version, progress)
+    options = [
+        *(f"-I{tree}/include" for tree in trees),
+        str(cupti),
+        "-Wl,-rpath,$ORIGIN",
+        "-Wl,--allow-shlib-undefined",
+    ]
+    sources = [*sources, *sorted(_HERE.glob("context.[ch]"))]
+    library = _library(sources, name, toolkit, runner, [*options, "-lpthread"], list(map(Mount, trees)))
+    return [library, cupti, _HERE / PYTHON_HOOK]
+
+
+def _cupti(version: str, progress: Progress) -> list[Path]:
+    """The library, and the folders that have its headers and cuda.h. The machine's own serves with no network."""
+    try:
+        prefix = install(f"cupti-{version}", read_lock(_LOCK)[_group(version)], progress, title=f"CUPTI {version}")
+        return [*prefix.glob(f"{CUDA_TREE}/lib/libcupti.so.??"), prefix / CUDA_TREE]
+    except Unavailable:
+        homes = [each for home in cuda_homes() for each in (home, home / "extras/CUPTI")]
+        homes += installed(Path.cwd(), "nvidia/cu*")
+        for tree in (home for home in homes if (home / "include/cupti_activity.h").is_file()):
+            runtimes = (tree, tree.with_name("cuda_runtime"), tree.parent.parent)
+            runtime = next((each for each in runtimes if (each / "include/cuda.h").is_file()), None)
+            if runtime and (found := sorted(tree.glob(f"lib*/**/libcupti.so.{version[:2]}"))):
+                return [found[0], *dict.fromkeys((tree, runtime))]
+        raise
 
 
 def _group(version: str) -> str:

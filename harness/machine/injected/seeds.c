@@ -229,3 +229,11 @@ EXPORT unsigned _ZNSt13random_device9_M_getvalEv(void *device) {
     REAL(getrandom)(&bits, sizeof bits, 0);
     return bits;
 }
+
+/* c10::detail::getNonDeterministicRandom(bool) of PyTorch, which otherwise reads /dev/urandom. It gives 53 bits. */
+EXPORT uint64_t _ZN3c106detail25getNonDeterministicRandomEb(int is_cuda) {
+    uint64_t bits = 0;
+    if (PINNED()) bits = draw();
+    else REAL(getrandom)(&bits, sizeof bits, 0);
+    return bits >> 11;
+}

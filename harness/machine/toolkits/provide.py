@@ -16,6 +16,7 @@ from harness.machine.toolkits.cuda.toolchain import Cuda
 from harness.machine.toolkits.extras import with_packages, with_prefix
 from harness.machine.toolkits.hip.toolchain import Hip
 from harness.machine.toolkits.locked import install_build_tool, locked_toolkit, require_platform, with_build_tool
+from harness.machine.toolkits.python_packages import with_python_package
 from harness.machine.toolkits.toolkit import Toolchain, Toolkit
 from harness.model.cell import ToolkitSpec
 from harness.progress import Progress
@@ -51,8 +52,11 @@ def provide(
             link_flags=tuple(dict.fromkeys(flag for each in wanted.values() for flag in each.links(toolkit.version))),
         )
     for name in sorted(wanted.keys() - of_cuda.keys()):
-        require_platform()
-        toolkit = with_prefix(toolkit, install_build_tool(name, progress))
+        if wanted[name].package_folders:
+            toolkit = with_python_package(toolkit, name, wanted[name], root)
+        else:
+            require_platform()
+            toolkit = with_prefix(toolkit, install_build_tool(name, progress))
     if packages:
         toolkit = with_packages(toolkit, packages, root, progress)
     for tool in BUILD_TOOLS:

@@ -41,6 +41,8 @@ class Toolkit(CompilerDescription):
     compile_flags: tuple[str, ...] = ()
     # Where a built program finds its shared libraries: never a folder of stubs.
     runtime_dirs: tuple[Path, ...] = ()
+    # The versions of the Python packages whose headers it has.
+    frameworks: Mapping[str, str] = field(default_factory=dict)
 
     def as_the_machines(self, path: str) -> dict[str, str]:
         """The environment in which a user's own build takes this for the machine's CUDA. `path` finds the rest."""

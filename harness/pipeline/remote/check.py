@@ -68,7 +68,8 @@ class OtherMachine(ThisMachine):
         rest = [job for job in jobs if job.cell.key not in sent.results]
         for job in rest:
             if error := sent.given_up.get(job.cell.key):
-                runs = (stage for stage in stages_of(job.cell.case) if stage in RUN_STAGES)
+                first = Stage.INSPECT if job.cell.case.inspects_loaded_code else Stage.RUN
+                runs = (stage for stage in stages_of(job.cell.case) if stage in (first, *RUN_STAGES))
                 job.missed |= dict.fromkeys(filter(self.machine.options.reaches, runs), missed_by(error))
         results = sent.results | {result.cell.key: result for result in super().run(rest, on_result)}
         return [results[job.cell.key] for job in jobs]

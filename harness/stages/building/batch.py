@@ -171,6 +171,7 @@ def _provenance(compilation: Compilation, seen: Provenance) -> Provenance:
         host_compiler=seen.host_compiler or toolkit.host_compiler_version,
         image=compilation.image_id if toolkit.spec.kind == "image" else None,
         commands=list(seen.commands),
+        frameworks=dict(toolkit.frameworks),
     )
 
 

@@ -82,7 +82,7 @@ class Compilation:
             _observing_code(),
             (self.toolkit.identity, self.runner.name, self.image_id),
             (case.toolchain, case.folder, case.sources, case.build, case.flags, case.include_dirs, case.libraries),
-            (case.build_env, case.build_timeout, bool(case.sanitize), case.runs, self.code),
+            (case.compiler, case.build_env, case.build_timeout, bool(case.sanitize), case.runs, self.code),
             (case.notebook and case.notebook.file, case.cell_files),
             bool(case.code) and self.chooses_own_code,
         )

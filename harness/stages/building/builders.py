@@ -3,6 +3,7 @@
 from harness.model.settings import Case
 from harness.stages.building.builder import Builder, CommandBuilder
 from harness.stages.building.notebook import NotebookBuilder
+from harness.stages.building.nvrtc import NvrtcBuilder
 from harness.stages.building.project_build import ProjectBuilder
 from harness.stages.building.sources import SourcesBuilder
 
@@ -12,4 +13,6 @@ def builder_for(case: Case) -> Builder:
         return CommandBuilder(case)
     if case.build:
         return ProjectBuilder(case)
+    if case.compiler == "nvrtc":
+        return NvrtcBuilder(case)
     return NotebookBuilder(case) if case.notebook else SourcesBuilder(case)

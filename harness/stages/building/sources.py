@@ -35,7 +35,7 @@ class SourcesBuilder(Builder):
         program = scratch / "out" / Path(compilation.case.sources[0]).stem
         program.parent.mkdir()
         listing = scratch / "headers"
-        argv = toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
+        argv = self.compile_command(compilation, program)
         prefix, tracing = dependencies.header_tracing(listing)
         env = {**compilation.toolkit.env, **compilation.case.build_env, **tracing}
         env = toolchain.with_linker_options(env, dependencies.linker_options(toolchain.managed_memory_symbols))
@@ -78,6 +78,9 @@ class SourcesBuilder(Builder):
             placeholders={program: program.name},
             host_compiler=toolchain.chosen_host_compiler(compilation.case, compilation.toolkit, ask),
         )
+
+    def compile_command(self, compilation: Compilation, program: Path) -> list[str]:
+        return compilation.toolchain.compile_command(compilation.case, compilation.code, compilation.toolkit, program)
 
     def required_files(self) -> Sequence[str]:
         return self.case.sources

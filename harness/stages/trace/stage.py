@@ -1,5 +1,6 @@
 """One more run, under the tracer or Nsight Systems. Published timings never come from it."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.errors import Unavailable
 from harness.machine.gpu.device import Gpu
-from harness.machine.injected.libraries import CUPTI, TRACER
+from harness.machine.injected.libraries import CUPTI, PYTHON_HOOK, TRACER
 from harness.machine.launch import Launch
 from harness.machine.runners.base import Completed
 from harness.machine.toolkits.cuda.tools import runs_cuda_13
@@ -16,6 +17,7 @@ from harness.model.settings import Case
 from harness.model.tracing import merge_traces
 from harness.model.versions import parse_version
 from harness.readers.trace_log import OWN_CUPTI, read_trace_logs
+from harness.readers.variants import Variants
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import with_settings
 from harness.stages.trace.nsys import trace_with_nsys
@@ -39,18 +41,33 @@ class TraceStage(StageDefinition[Launch]):
         return min(case.samples, _MOST_SAMPLES)
 
     def observe(self, subject: Launch, so_far: Evidence) -> Trace:
-        settings, timeout = subject.cell.case.trace, subject.command.timeout * SLOWDOWN
-        folder = subject.scratch / "trace"
-        try:
-            folder.mkdir(parents=True)
-            if settings and settings.timeline:
-                trace, done = trace_with_nsys(subject, so_far.build, folder, timeout)
-            else:
-                trace, done = _trace_with_cupti(subject, so_far.build, folder, timeout)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-        trace = replace(trace, gap=other_ending(done, so_far.run) or trace.gap or own_cupti(done, so_far.build))
+        trace = traced_run(subject, so_far)
         return merge_traces(so_far.trace, trace) if so_far.trace else trace
+
+
+def traced_run(launch: Launch, so_far: Evidence) -> Trace:
+    settings, timeout = launch.cell.case.trace, launch.command.timeout * SLOWDOWN
+    folder = launch.scratch / "trace"
+    try:
+        folder.mkdir(parents=True)
+        if settings and settings.timeline:
+            trace, done = trace_with_nsys(launch, so_far.build, folder, timeout)
+        else:
+            trace, done = _trace_with_cupti(launch, so_far.build, folder, timeout)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    return replace(trace, gap=other_ending(done, so_far.run) or trace.gap or own_cupti(done, so_far.build))
+
+
+def scrubbed(log: str, launch: Launch) -> str:
+    """The names of tests and ranges are the program's own text."""
+    return re.sub(r"(?m)^((?:origin|argument)\t.*\t)(.+)$", lambda line: line[1] + launch.scrub(line[2]), log)
+
+
+def injecting(library: Path, *, into_python: bool) -> dict[str, str]:
+    """The environment in which the driver and NVTX load it."""
+    hook = {"CUDA_EVIDENCE_PYTHON_HOOK": str(library.with_name(PYTHON_HOOK))} if into_python else {}
+    return dict.fromkeys(("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"), str(library)) | hook
 
 
 def cupti_for(build: Build | None, gpu: Gpu | None) -> list[str]:
@@ -72,10 +89,17 @@ def injected_with_cupti(name: str, launch: Launch, build: Build | None) -> tuple
 
 def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout: float) -> tuple[Trace, Completed]:
     libraries, provenance = injected_with_cupti("tracer", launch, build)
-    env = {"CUDA_INJECTION64_PATH": str(libraries / TRACER), "CUDA_EVIDENCE_TRACE": str(folder)}
+    env = injecting(libraries / TRACER, into_python=launch.by_code) | {"CUDA_EVIDENCE_TRACE": str(folder)}
+    if launch.by_code:
+        launch.modules.mkdir(exist_ok=True)
+        env["CUDA_EVIDENCE_MODULES"] = str(launch.modules)
     done = launch.start(env=env, timeout=timeout)
-    trace = read_trace_logs(decode_output(path.read_bytes()) for path in sorted(folder.iterdir()))
-    return replace(trace, provenance=provenance), done
+    logs = launch.trace_logs[:] = [
+        scrubbed(decode_output(path.read_bytes()), launch) for path in sorted(folder.iterdir())
+    ]
+    variants = Variants(logs, by_code=launch.by_code)
+    provenance = replace(provenance, frameworks=variants.frameworks)
+    return replace(read_trace_logs(logs, variants), provenance=provenance), done
 
 
 def other_ending(done: Completed, run: Run | None) -> str | None:

@@ -56,11 +56,28 @@ void double_remove(CUdeviceptr base) { *block_at(base) = blocks[block_count - 1]
 void double_capture(CUstream stream) { captured = stream; }
 void double_break(CUresult status) { broken = status; }
 
+static uint32_t calls;
+
 void double_call(const char *name, CUpti_CallbackId id, int has_returned, void *parameters, const char *symbol) {
     CUresult status = CUDA_SUCCESS;
     struct Call call = {strncmp(name, "cuda", 4) ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, id,
                         {has_returned ? CUPTI_API_EXIT : CUPTI_API_ENTER, name, parameters, &status, symbol}};
+    call.data.correlationId = calls += !has_returned;
     double_announce(&call);
+}
+
+void double_load(const char *cubin, size_t size) {
+    struct Call call = {CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED};
+    CUpti_ModuleResourceData module = {.cubinSize = size, .pCubin = cubin};
+    memcpy(&call.data, &(CUpti_ResourceData){.resourceDescriptor = &module}, sizeof(CUpti_ResourceData));
+    double_announce(&call);
+}
+
+/* The record of the launch that is under way. */
+void double_kernel(const char *symbol, int threads, int nanoseconds) {
+    double_record(&(union Record){
+        .kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = symbol, .correlationId = calls, .gridX = 1, .gridY = 1,
+                   .gridZ = 1, .blockX = threads, .blockY = 1, .blockZ = 1, .start = 1, .end = 1 + nanoseconds}});
 }
 
 void double_destroy_context(void) {

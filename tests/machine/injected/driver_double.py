@@ -70,10 +70,22 @@ def _kernel(symbol, arguments):
     return function, _words(*(_words(*(each.address for each in group)) for group in groups))
 
 
-def launch(symbol, *arguments, output=None, stream=0):
+def load(path):
+    """Gives the module's handle."""
+    cubin, module = Path(path).read_bytes(), _words(0)
+    with call("cuModuleLoadData", _words(module), 0):
+        _driver.double_load(cubin, _word(len(cubin)))
+    return module
+
+
+def launch(symbol, *arguments, output=None, stream=0, module=None, threads=32, nanoseconds=50_000):
     """`output` gives the elements of the last buffer."""
     function, parameters = _kernel(symbol, arguments)
+    if module:
+        with call("cuModuleGetFunction", _words(function), module, 0):
+            pass
     with call("cuLaunchKernel", function, 0, 0, 0, 0, stream, parameters, 0, symbol=symbol.encode()):
+        _driver.double_kernel(_word(_lasting(symbol.encode())), threads, nanoseconds)
         last = arguments[-1][-1] if isinstance(arguments[-1], list) else arguments[-1]
         for index, value in enumerate(list(output or ())):
             last.items[index] = value

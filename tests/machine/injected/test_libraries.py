@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from harness.machine.injected.libraries import CUPTI, tracer_libraries
+from harness.errors import Unavailable
+from harness.machine.injected.libraries import CUPTI, buffers_libraries, machines_gcc, tracer_libraries
 from harness.machine.runners.host import HostRunner
 from harness.progress import Progress
 from harness.readers.trace_log import read_trace_logs
@@ -137,7 +138,7 @@ def test_a_command_and_its_children_are_pinned_only_on_request(project, setting,
 
 @pytest.mark.parametrize("version", CUPTI)
 def test_the_tracer_loads_and_says_when_cupti_cannot_start(tmp_path, version):
-    tracer, cupti = tracer_libraries(version, Progress(), compiler("13.0").toolkit, HostRunner())
+    tracer, cupti, _ = tracer_libraries(version, Progress(), compiler("13.0").toolkit, HostRunner())
     script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); ctypes.CDLL(sys.argv[2]).InitializeInjection()"
     env = {"CUDA_EVIDENCE_TRACE": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-S", "-c", script, cupti, tracer], env=env, check=True)
@@ -145,3 +146,25 @@ def test_the_tracer_loads_and_says_when_cupti_cannot_start(tmp_path, version):
     assert read_trace_logs([path.read_text()]).gap.startswith(
         ("CUPTI returned CUPTI_ERROR", "CUPTI returned error 999")
     )
+
+
+def test_the_shipped_ptx_is_that_of_the_digest_kernel():
+    """If not, copy the first path that this prints over the second."""
+    built = compiler("13.0")
+    *_, fresh = buffers_libraries("13", "sm_90", Progress(), built.toolkit, built.runner)
+    *_, shipped = buffers_libraries("13", "sm_90", Progress(), machines_gcc(), HostRunner())
+    assert fresh.read_bytes() == shipped.read_bytes(), (fresh, shipped)
+
+
+def test_with_no_network_the_machine_s_own_gcc_and_cupti_build_the_tracer(tmp_path, monkeypatch):
+    _, cupti, _ = tracer_libraries("13", Progress(), machines_gcc(), HostRunner())
+    monkeypatch.setenv("CUDA_EVIDENCE_CACHE", str(tmp_path))
+    monkeypatch.setenv("CUDA_HOME", str(cupti.parents[1]))
+
+    def offline(*args, **kwargs):
+        raise Unavailable("there is no network")
+
+    monkeypatch.setattr("harness.machine.injected.libraries.install", offline)
+    tracer, found, _ = tracer_libraries("13", Progress(), machines_gcc(), HostRunner())
+    assert (tracer.is_relative_to(tmp_path), found.name) == (True, cupti.name)
+    assert [path.name for path in tmp_path.iterdir() if path.name != "home"] == ["injected"]

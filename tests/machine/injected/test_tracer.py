@@ -21,7 +21,7 @@ CUT_SHORT = "a process crashed, was killed or called _exit before its trace was 
 @pytest.fixture(scope="module", params=CUPTI)
 def player(request, tmp_path_factory):
     libraries = tracer_libraries(request.param, Progress(), compiler("13.0").toolkit, HostRunner())
-    return Player(tmp_path_factory.mktemp("player"), *libraries)
+    return Player(tmp_path_factory.mktemp("player"), *libraries[:2])
 
 
 @pytest.fixture
@@ -245,7 +245,7 @@ def test_neither_memory_nor_the_log_grows_with_the_launches(player, tmp_path):
     assert after - before < 10_000
     [log] = tmp_path.iterdir()
     kinds = [line.partition("\t")[0] for line in log.read_text().splitlines()]
-    assert kinds == ["start", "working", "failed", "kernel", "shape", "failed", "end"]
+    assert kinds == "start,working,origin,failed,origin,dynamic shared,kernel,shape,failed,end".split(",")
 
 
 def test_a_program_that_is_started_does_not_inherit_the_log(player, tmp_path):

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "context.h"
 #include "digest.h"
 
 /* cupti.h declares these for the calls' parameters, but it also needs the compiler's own headers. */

@@ -321,12 +321,13 @@ static int succeeded(CUptiResult result) {
     return 0;
 }
 
-__attribute__((visibility("default"))) int InitializeInjection(void) {
+EXPORT int InitializeInjection(void) {
     static CUpti_SubscriberHandle subscriber;
     const char *folder = getenv("CUDA_EVIDENCE_BUFFERS");
     if (!folder || owner) return 1;
     owner = getpid();
     open_log(folder);
+    follow_python(log_file);
     if (load_driver() && succeeded(cuptiSubscribe(&subscriber, on_call, NULL)) &&
         succeeded(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API)) &&
         succeeded(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020)) &&

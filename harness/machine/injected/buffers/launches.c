@@ -9,7 +9,11 @@ static const uint64_t MOST_BYTES = 256ull << 30;
 struct Kernel {
     const char *symbol;
     int number, parameter_count;
+    /* In the test that launched it last. */
     uint64_t launches;
+    const char *test;
+    /* Python programs launch so many of their frameworks' kernels that these would use up the budget. */
+    int is_passed_over;
     /* The handle that the parameters were asked of, and how many modules had been unloaded by then. */
     void *function;
     uint64_t unloads;
@@ -49,6 +53,7 @@ static struct Kernel *kernel_of(struct Launch launch) {
     struct Kernel **found = tfind(&key, &kernels, by_symbol), *kernel = found ? *found : must_have(calloc(1, sizeof key));
     if (!found) {
         kernel->symbol = must_have(strdup(key.symbol));
+        kernel->is_passed_over = is_python() && is_frameworks(kernel->symbol);
         must_have(tsearch(kernel, &kernels, by_symbol));
         dprintf(log_file, "kernel\t%d\t%s\n", kernel->number = count++, kernel->symbol);
     }
@@ -112,11 +117,13 @@ static int is_sampled(uint64_t launch, int count) {
 void before_launch(struct Launch launch) {
     struct Context *context = current_context();
     sampled_pointers = 0;
-    if (!context || is_capturing(launch.stream)) return;
+    if (!context || tuning || is_capturing(launch.stream)) return;
     struct Kernel *kernel = sampled_kernel = kernel_of(launch);
     int count = find_pointers(kernel, launch);
     last_kernel = kernel->number;
-    sampled_pointers = is_sampled(sampled_launch = ++kernel->launches, count) ? count : 0;
+    const char *test = current_test();
+    if (test != kernel->test) kernel->test = test, kernel->launches = 0;
+    sampled_pointers = !kernel->is_passed_over && is_sampled(sampled_launch = ++kernel->launches, count) ? count : 0;
     for (struct Pointer *each = pointers; each < pointers + sampled_pointers; ++each) {
         digest_into(context, each->slot = new_slot(context), each->region, 0, launch.stream);
         new_slot(context);
@@ -127,7 +134,7 @@ void after_launch(struct Launch launch) {
     struct Context *context = sampled_pointers ? current_context() : NULL;
     for (struct Pointer *each = pointers; context && each < pointers + sampled_pointers; ++each) {
         digest_into(context, each->slot + 1, each->region, 0, launch.stream);
-        dprintf(log_file, "argument\t%d\t%" PRIu64 "\t%d\t%" PRIu64 "\t%d\t%d\n", sampled_kernel->number, sampled_launch,
-                each->argument, each->region.bytes, each->slot, each->slot + 1);
+        dprintf(log_file, "argument\t%d\t%" PRIu64 "\t%d\t%" PRIu64 "\t%d\t%d\t%s\n", sampled_kernel->number, sampled_launch,
+                each->argument, each->region.bytes, each->slot, each->slot + 1, current_scope());
     }
 }

@@ -123,7 +123,7 @@ void after_synchronize(int for_all, CUstream stream) {
 }
 
 void before_free(struct Allocation *allocation, const CUstream *stream) {
-    int is_held = !host_can_read(allocation) && !copied_bytes && last_kernel >= 0;
+    int is_held = !host_can_read(allocation) && !copied_bytes && last_kernel >= 0 && !tuning;
     if ((is_held || allocation->is_dirty) && is_of_interest(allocation)) {
         CUstream on = stream ? *stream : allocation->context->stream;
         if (stream ? is_capturing(on) : captures) {

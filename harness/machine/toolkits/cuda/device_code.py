@@ -1,16 +1,21 @@
 """Inspect the device code in a built CUDA program: two cheap calls of cuobjdump, and one of nvdisasm a cubin."""
 
 import hashlib
+import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import Unavailable
+from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import RunTool, reading_device_code, tool_output
 from harness.model.compatibility import architecture_order
-from harness.model.records import Inspect
+from harness.model.records import Inspect, Kernel
 from harness.model.versions import parse_version
 from harness.readers.cubin import Cubin, read_cubin
 from harness.readers.cuobjdump import (
@@ -24,7 +29,7 @@ from harness.readers.cuobjdump import (
     without_identifiers,
 )
 from harness.readers.device_symbols import Definition, SymbolKind, readable_name, source_file
-from harness.readers.listings import ListedModule, is_own, list_kernel, program_kernels
+from harness.readers.listings import ListedModule, abridged, is_own, list_kernel, program_kernels
 from harness.readers.ptx import read_ptx, without_debug_lines
 from harness.readers.sass import PlacedInstruction, read_sass, read_source_lines
 from harness.text import decode_output, lazy_regex
@@ -33,6 +38,8 @@ _NO_DEVICE_CODE = b"does not contain device code"
 # Of an archive, cuobjdump speaks for each member.
 _ANY_CODE = b"Fatbin "
 _PTX_HEADER_BYTES = 4096
+# An autotuned kernel may have hundreds.
+_VARIANTS_LISTED = 4
 _REMEDY = "check that the toolkit's cuobjdump and nvdisasm work and are as new as its nvcc"
 
 _DEBUG_SECTION = lazy_regex(r"(?:\.rela?)?(?:\.nv\.merc)?(?:\.rela?)?\.(?:nv_)?debug_")
@@ -51,6 +58,14 @@ class _ExtractedModule(Struct):
     file: Path
     content: Cubin | str
     definitions: list[Definition] = []
+
+
+class LoadedKernel(NamedTuple):
+    """One that a program launched. `kernel` has only its name and who launched it."""
+
+    kernel: Kernel
+    symbol: str
+    cubin: Path
 
 
 def inspect_program(
@@ -79,6 +94,27 @@ def inspect_program(
     if code_hash and modules:
         record.digest = _digest(code_hash, record)
     return record
+
+
+def inspect_loaded(launched: Sequence[LoadedKernel], scratch: Path, run: RunTool, known: Inspect | None) -> Inspect:
+    """A kernel whose cubin is missing keeps an empty `code`."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    code = _modules_in(list(dict.fromkeys(each.cubin for each in launched if each.cubin.exists())), scratch, run)
+    code_hash = _hash_of(code, {}) and short_hash(_hash_of(code, {}), [each[:2] for each in launched])
+    if known and code_hash and known.digest == _digest(code_hash, known):
+        return Inspect(embedded=known.embedded, kernels=known.kernels, digest=known.digest)
+    listed, kernels, counts = dict[tuple[str, Path], Kernel](), [], Counter[str]()
+    with reading_device_code(Path("a module"), _REMEDY), ThreadPoolExecutor(os.cpu_count()) as pool:
+        for module, definitions in zip(code, pool.map(lambda each: _definitions(each, run), code), strict=True):
+            module.definitions = definitions
+            listed |= {(each.symbol, module.file): kernel for each, kernel in _listed(module, {}, ()).kernels}
+    for unread, symbol, cubin in launched:
+        kernel = replace(listed.get((symbol, cubin), unread), name=unread.name, launched_by=unread.launched_by)
+        counts[symbol] += 1
+        kernels.append(kernel if counts[symbol] <= _VARIANTS_LISTED else abridged(kernel))
+    record = Inspect(embedded=sorted({each.entry.arch for each in code}, key=architecture_order), kernels=kernels)
+    return replace(record, digest=code_hash and _digest(code_hash, record))
 
 
 def placed_instructions(

@@ -1,0 +1,57 @@
+"""`init` on repositories whose kernels are launched from Python."""
+
+from harness.adopt.python import PythonFiles
+from harness.adopt.tree import Tree
+
+TRITON = "import triton\n\n@triton.jit\ndef add(x): ...\n"
+HELPER = """
+import cupy as cp
+def load(file, options=()):
+    return cp.RawModule(code=open(file + ".cu").read(), options=("-std=c++17", *options))
+"""
+SETUP = """
+setup(ext_modules=[CUDAExtension("ops._C", ["ops/k.cu"], extra_compile_args={
+    "cxx": ["-g"],
+    "nvcc": ["-O3" if not debug else "-O0", "-gencode", "arch=compute_80,code=sm_80", "-DFAST"] + more})])
+"""
+
+
+def files(project, texts):
+    for name, text in texts.items():
+        project.write(name, text)
+    return PythonFiles(Tree(project.root))
+
+
+def test_tests_and_scripts_that_reach_kernels_are_cases(project):
+    texts = {
+        "src/lib/__init__.py": "",
+        "src/lib/add.py": TRITON + "if __name__ == '__main__': ...",
+        "tests/test_add.py": "from lib.add import add\ndef test_add(): ...",
+        "tests/test_text.py": "import json\ndef test_text(): ...",
+        "day 1/softmax.py": "\ufeff" + TRITON + "add[(1,)](0)\r\n",
+        "day 2/kernels.py": TRITON,
+        "day 2/run.py": "import kernels\nprint(kernels)",
+        "train.py": "import lib\nprint(lib)",
+        "broken.py": "print 'old'\nprint(",
+    }
+    found = {str(path.relative_to(project.root)): each for path, each in files(project, texts).commands()}
+    assert list(found) == ["day 1/softmax.py", "day 2/run.py", "tests/test_add.py"]
+    test = found["tests/test_add.py"]
+    assert (test["command"][2], test["env"], test["data"]) == ("pytest", {"PYTHONPATH": "src"}, ["src/lib/**/*.py"])
+    assert found["day 2/run.py"]["data"] == ["day 2/kernels.py"]
+
+
+def test_a_kernel_file_gets_the_options_of_the_calls_that_compile_it(project):
+    use = 'load("blur", options=("--maxrregcount=32",))\ncupy.RawKernel(open("plain.cu").read(), "k", backend="nvcc")'
+    python = files(project, {"helper.py": HELPER, "use.py": use})
+    assert python.compiled_as(project.root / "blur.cu")["flags"][:2] == ["-std=c++17", "--maxrregcount=32"]
+    assert python.compiled_as(project.root / "plain.cu") == python.compiled_as(project.root / "other.cu") == {}
+
+
+def test_an_extension_is_built_against_torch_s_headers_and_set_up_for_its_tests(project):
+    kernel = "#include <torch/extension.h>\n#include <ATen/cuda/CUDAContext.h>\n__global__ void k() {}\n"
+    files(project, {"setup.py": SETUP, "ops/k.cu": kernel, "test/test_ops.py": "def test_k(): ..."})
+    built, test = project.run("init", "--json", "-").json["cases"]
+    assert (built["libraries"], built["flags"]) == (["cusolver", "torch"], ["-std=c++17", "-O3", "-DFAST"])
+    assert test["setup"][0][-2:] == ["-e", "./"] and "needs a GPU" in test["remark"]
+    assert project.run("init", "--check").status == 0

@@ -1,0 +1,55 @@
+"""Kernel files that Python has compiled: by NVRTC, or against a package's headers."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+# nvcc's host pass refuses this.
+KERNEL = """#include "factor.h"
+__device__ inline float twice(float x) { return FACTOR * x; }
+__host__ __device__ inline float bound(float x) { return twice(x); }
+template <class T> __global__ void top(T *a) { a[0] = bound(a[1]); }
+"""
+PROJECT = """
+toolkits = ["13.0"]
+targets = ["h100"]
+[case.top]
+sources = ["kernels/top.cu"]
+"""
+
+
+def test_nvrtc_compiles_a_file_and_an_edit_of_its_header_is_seen(project):
+    project.write("kernels/top.cu", KERNEL)
+    project.write("kernels/factor.h", "#define FACTOR 3.0f\n")
+    project.write("harness.toml", PROJECT + 'compiler = "nvrtc"\nflags = ["--name-expression=top<float>"]')
+    assert project.run("record", "--runner=host").status == 0
+    [kernel] = json.loads(project.evidence()["top/h100/cuda-13.0/inspect.json"])["kernels"]
+    assert (kernel["name"], kernel["resources"]["spill_stores"]) == ("top<float>(float *)", 0)
+    project.write("kernels/factor.h", "#define FACTOR 0.1\n")
+    assert "kernels/top.cu:2: " in project.run("verify", "--runner=host").text
+    project.write("kernels/factor.h", "#define FACTOR missing\n")
+    outcome = project.run("verify", "--runner=host")
+    assert outcome.status == 1 and 'kernels/top.cu:2: identifier "missing" is undefined' in outcome.text
+
+
+def test_nvrtc_takes_one_file(project):
+    project.write("harness.toml", PROJECT.replace('.cu"]', '.cu", "b.cu"]') + 'compiler = "nvrtc"')
+    outcome = project.run("list")
+    assert outcome.status == 2 and "NVRTC compiles one CUDA file" in outcome.text
+
+
+@pytest.mark.full
+def test_headers_come_from_the_project_s_own_environment_and_an_upgrade_is_the_cause(project):
+    project.write("kernels/top.cu", "#include <torch/library.h>\n__global__ void top(int *a) { *a = VERSION; }\n")
+    project.write("harness.toml", PROJECT + 'libraries = ["torch"]\nrun = false')
+    assert "come with its Python package" in project.run("record", "--runner=host").text
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    [site] = project.root.glob(".venv/lib/*/site-packages")
+    for command, version in (("record", 1), ("verify", 2)):
+        project.write(f"{site}/torch/include/torch/library.h", f"#define VERSION {version}\n")
+        project.write(f"{site}/torch/include/torch/csrc/api/include/torch/all.h", "")
+        project.write(f"{site}/torch.dist-info/METADATA", f"Name: torch\nVersion: {version}.0\n")
+        outcome = project.run(command, "--runner=host")
+    assert outcome.status == 1 and "torch 1.0 → 2.0" in outcome.text
