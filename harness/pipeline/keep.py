@@ -99,10 +99,10 @@ def _replacements(result: CellResult, stored: Evidence, force: bool) -> dict[Sta
         ):
             records[stage] = record
     wanted = stages_of(result.cell.case)
-    # A met expectation ends the cell, so what was once recorded after it no longer holds.
+    # A met expectation ends the cell, so what was once recorded after it no longer holds, unless a claim needed it.
     met = (stage for stage, record in result.observed.records().items() if record.expected and stage in records)
     if ended := [stage for stage in met if stage in ENDING_STAGES]:
-        wanted = wanted[: wanted.index(ended[0]) + 1]
+        wanted = [*wanted[: wanted.index(ended[0]) + 1], *result.observed.records()]
         wanted = [stage for stage in wanted if stage is not Stage.INSPECT or result.observed.build]
     return records | {stage: None for stage in stored.records() if stage not in wanted}
 
