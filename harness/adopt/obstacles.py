@@ -1,8 +1,7 @@
-"""Why a source with a `main` would not build as it stands."""
+"""Why a source would not build as it stands."""
 
 import re
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 from harness.adopt.unit import TranslationUnit
@@ -36,8 +35,6 @@ _GPU_CODE = lazy_regex(r"<<<|\b(__global__|(cuda|hip|cu|cudnn|nccl|nvrtc)[A-Z]\w
 def obstacle(units: Sequence[TranslationUnit], generated: str, *, with_packages: bool) -> str | None:
     """`generated` is the text of a build file, which may make the headers that it names."""
     for unit in units:
-        if gap := _gap(unit):
-            return f"an exercise to fill in: {gap}"
         absent = [header for header in unit.missing if Path(header).name not in generated]
         of_torch = [header for header in unit.headers if library_of(header) == "torch"]
         if of_torch and unit.has_main:
@@ -58,15 +55,17 @@ def uses_gpu(units: Sequence[TranslationUnit]) -> bool:
     return any(_GPU_CODE.search(without_literals(unit.text)) for unit in units)
 
 
-def _gap(unit: TranslationUnit) -> str | None:
-    code = without_literals(unit.code[unit.source])
-    marks = (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code))
-    mark = next(chain(marks, _GAP.finditer(code)), None)
-    if not mark:
-        return None
-    start = mark.end() - len(mark[0].lstrip())
-    line = code[code.rfind("\n", 0, start) + 1 :].partition("\n")[0]
-    return shorten(" ".join(line.split()).replace('""', '"…"'), 60)
+def expected_gap(units: Sequence[TranslationUnit]) -> dict[str, str]:
+    """For an exercise to fill in, the `expect` of its case. It names the error if that can be foreseen."""
+    words: set[str] = set()
+    for unit in units:
+        code = without_literals(unit.code[unit.source])
+        for mark in (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code)):
+            is_operand = mark[0].isidentifier() and re.match(r" *[^\w\s]", code[mark.end() :])
+            words.add(mark[0] if is_operand else "")
+        words.update([""] if _GAP.search(code) else [])
+    error = {"error": min(words)} if len(words) == 1 and all(words) else {}
+    return {"stage": "build", **error} if words else {}
 
 
 def _is_declared(word: str, unit: TranslationUnit, code: str) -> bool:

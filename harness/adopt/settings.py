@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from harness.adopt.notebooks import CellProgram
-from harness.adopt.obstacles import uses_gpu
+from harness.adopt.obstacles import expected_gap, uses_gpu
 from harness.adopt.programs import Program
 from harness.adopt.recipe import Recipe
 from harness.adopt.run_lines import Invocation
@@ -61,7 +61,8 @@ def build_settings(tree: Tree, program: Program) -> Settings:
             "code": [] if target else list(program.recipe.code),
             "needs": _needs(program),
         }
-    settings = {key: value for key, value in (settings | {"packages": packages_of(program)}).items() if value}
+    settings |= {"packages": packages_of(program), "expect": expected_gap(program.units)}
+    settings = {key: value for key, value in settings.items() if value}
     if not program.runs:
         return settings | {"run": False}
     if not uses_gpu(program.units):
@@ -83,6 +84,7 @@ def notebook_settings(tree: Tree, found: CellProgram, run_line: int) -> Settings
         "libraries": [name for name in _libraries(program) if name != "openmp"],
         "packages": packages_of(program),
         "needs": _needs(program),
+        "expect": expected_gap(found.units),
     }
     settings = {key: value for key, value in settings.items() if value}
     return settings if uses_gpu(found.units) else settings | {"gpu": False}

@@ -50,7 +50,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
         default=on_github(),
         help="print GitHub annotations (default: only in GitHub Actions)",
     )
-    parser.add_argument("--strict", action="store_true", help="exit 1 on drift, and 3 on stale evidence")
+    parser.add_argument("--strict", action="store_true", help="exit 1 on drift, and 3 if stale or a case is missing")
     parser.add_argument("--verbose", "-v", action="store_true", help="list every cell, finding and unchecked item")
 
 

@@ -100,7 +100,12 @@ def test_a_choice_of_macros_is_made_as_the_build_scripts_offer(project):
 
 def test_every_notebook_is_a_case_or_left_out(project):
     blas = f"%%writefile gemm.cu\n#include <cublas_v2.h>\n{MAIN}"
-    cells = [blas, "!nvcc gemm.cu -o gemm\n!./gemm\n!./gemm 9", f"%%cuda\n{MAIN}", "%%cuda\nint main() { FIXME; }"]
+    cells = [
+        blas,
+        "!nvcc gemm.cu -o gemm\n!./gemm\n!./gemm 9",
+        f"%%cuda\n{MAIN}",
+        "%%cuda\n#error not yet\nint main() {}",
+    ]
     project.write("week/intro.ipynb", notebook(*cells))
     project.write("week/gemm.cu", blas.partition("\n")[2])
     project.write("numba.ipynb", notebook("import numba"))

@@ -160,10 +160,9 @@ def test_a_program_that_never_touches_the_gpu_runs_anywhere(project):
         "i = <your code>;",
     ],
 )
-def test_an_exercise_with_a_gap_is_left_out(project, gap):
+def test_an_exercise_expects_its_gap(project, gap):
     project.write("task.cu", f"__global__ void k() {{}}\nint main() {{\n  {gap}\n}}\n")
-    assert cases(project) == {}
-    assert left_out(project)["task.cu"].startswith("an exercise to fill in: ")
+    assert only(project)["expect"] == {"stage": "build", **({"error": "FIXME"} if "FIXME" in gap else {})}
 
 
 @pytest.mark.parametrize(
@@ -180,7 +179,7 @@ def test_an_exercise_with_a_gap_is_left_out(project, gap):
 )
 def test_a_remark_is_not_a_gap(project, harmless):
     project.write("task.cu", f"{harmless}\n{MAIN}")
-    assert list(cases(project)) == ["task"]
+    assert "expect" not in only(project)
 
 
 def test_what_cannot_build_is_left_out_with_its_reason(project):

@@ -10,10 +10,10 @@ def test_what_init_writes_can_be_planned(project):
     project.write("task.cu", "int main() { return FIXME; }\n")
     outcome = project.run("init")
     assert outcome.status == 0
-    assert "task.cu: an exercise to fill in" in outcome.stdout
+    assert 'expect = { stage = "build", error = "FIXME" }' in (project.root / "harness.toml").read_text("utf-8")
     assert "\nregister_sessions()" in (project.root / "noxfile.py").read_text()
     cells = project.run("list", "--json", "-").json["cells"]
-    assert {cell["case"] for cell in cells} == {"a.b", "it-s-two", "naive", "amd"}
+    assert {cell["case"] for cell in cells} == {"a.b", "it-s-two", "naive", "amd", "task"}
     assert [(cell["toolkit"], cell["target"]) for cell in cells if cell["case"] == "amd"] == [("hip-system", "mi210")]
 
 
