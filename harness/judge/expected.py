@@ -16,7 +16,7 @@ _SHELL_ABORT, _SHELL_SIGNALS = 134, range(129, 160)
 
 def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterator[str]:
     """The failures of a run beside those that it was expected to have, and had."""
-    if any(each.error is each.exit is each.signal is None for each in met):
+    if any((each.error, each.exit, each.signal) == (None, None, None) for each in met):
         return
     named = [each.error for each in met if each.error]
 
@@ -27,7 +27,7 @@ def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterato
     is_aborted = sample.signal == "SIGABRT" or sample.exit == _SHELL_ABORT
     # An assertion or an uncaught exception prints its message, and then aborts.
     dying = sample.stderr[-1 - any("what():" in line for line in sample.stderr[-1:]) :] if is_aborted else []
-    if is_killed and all(each.signal is each.exit is None for each in met) and not any(map(is_named, dying)):
+    if is_killed and all((each.signal, each.exit) == (None, None) for each in met) and not any(map(is_named, dying)):
         yield f"the program crashed with {sample.signal or f'exit status {sample.exit}'}"
     # An exit status stands for whatever the program printed about it.
     for text in (sample.stdout, sample.stderr) if named or sample.signal else ():

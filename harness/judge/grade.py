@@ -149,7 +149,7 @@ def grade_of(name: str, solution: Solution, result: CellResult, compared: list[F
     seen, findings = result.observed, [*compared, *_failures(result)]
     time, base = _gpu_time(seen.trace), _gpu_time(solution.seen.trace)
     if seen.trace and base and not (seen.trace.kernels() or seen.trace.gap):
-        findings = [Finding(stage=Stage.TRACE, verdict=Verdict.FAILED, message="it launched no kernel")]
+        findings.append(Finding(stage=Stage.TRACE, verdict=Verdict.FAILED, message="it launched no kernel"))
     elif seen.run and result.stages[Stage.RUN].verdict is not Verdict.FAILED:
         findings += solution.check_output(seen.run)
     reports = list(seen.sanitize.reports.values()) if seen.sanitize else []
