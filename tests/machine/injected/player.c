@@ -66,13 +66,13 @@ static void leave(char *const *words) {
     step->function(step->argument);
 }
 
-/* kernel NAME GRID_X GRID_Y GRID_Z BLOCK_X BLOCK_Y BLOCK_Z START END */
+/* kernel NAME GRID_X GRID_Y GRID_Z BLOCK_X BLOCK_Y BLOCK_Z START END DYNAMIC_SHARED_BYTES */
 static void kernel(char *const *words) {
     double_record(&(union Record){
         .kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = or_null(words[0]),
                    .gridX = number(words[1]), .gridY = number(words[2]), .gridZ = number(words[3]),
                    .blockX = number(words[4]), .blockY = number(words[5]), .blockZ = number(words[6]),
-                   .start = number(words[7]), .end = number(words[8])}});
+                   .start = number(words[7]), .end = number(words[8]), .dynamicSharedMemory = number(words[9])}});
 }
 
 /* copy COPY_KIND BYTES SOURCE_KIND DESTINATION_KIND */

@@ -64,8 +64,8 @@ def call(function, *inside, status=0, symbol="null", through=(), id=None):
     return [f"enter {function} {number} {symbol}", *inside, " ".join(["leave", str(status), *through])]
 
 
-def kernel(symbol, grid=(1, 1, 1), block=(32, 1, 1), start=1000, end=1100):
-    return " ".join(map(str, ["kernel", symbol, *grid, *block, start, end]))
+def kernel(symbol, grid=(1, 1, 1), block=(32, 1, 1), start=1000, end=1100, dynamic=0):
+    return " ".join(map(str, ["kernel", symbol, *grid, *block, start, end, dynamic]))
 
 
 def launch(symbol, **record):

@@ -57,6 +57,11 @@ def test_launches_are_summed_for_each_kernel(play):
     assert (trace.failed_calls, trace.gap) == ([], None)
 
 
+def test_the_most_dynamic_shared_memory_of_each_kernel_is_kept(play):
+    trace = play(launch("a", dynamic=64), launch("a", dynamic=4096), launch("a"), launch("b"))
+    assert [each.dynamic_shared for each in trace.activities] == [4096, 0]
+
+
 def test_sums_go_beyond_32_bits(play):
     trace = play(launch("a", grid=(2**31 - 1, 4, 1), end=1000 + 2**33), f"copy 1 {2**34} {PAGEABLE} {DEVICE}")
     assert numbers(trace) == {
