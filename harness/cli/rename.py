@@ -9,7 +9,7 @@ from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
 from harness.text import visible
 
-EXAMPLES = ("cuda-evidence rename week3 week4",)
+EXAMPLES = ("cuda-evidence rename transpose week4-transpose",)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
