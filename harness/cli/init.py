@@ -194,7 +194,8 @@ def _summary(root: Path, proposal: ProposedProject, written: list[str]) -> list[
     own = root / "noxfile.py"
     if not own.is_file() or "register_sessions" not in read_text(own):
         lines.append("kept your noxfile.py; for the sessions, add `import harness` and `harness.register_sessions()`")
-    return [*lines, "next: cuda-evidence release"]
+    only_run = all("command" in case.settings for case in proposal.cases)
+    return [*lines, f"next: cuda-evidence {'record' if only_run else 'release'}"]
 
 
 def _document(proposal: ProposedProject, written: list[str]) -> dict[str, object]:

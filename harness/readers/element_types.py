@@ -1,10 +1,11 @@
 """What a kernel's signature, name or code says of the elements in a buffer that it was given."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from harness.model.elements import ElementName
-from harness.readers.kernel_names import parameter_types, short_name
+from harness.model.records import Kernel
+from harness.readers.kernel_names import parameter_types, short_name, without_number
 from harness.text import lazy_regex
 
 _SCALARS: dict[ElementName, str] = {
@@ -31,6 +32,19 @@ _MENTIONS: dict[ElementName, re.Pattern[str]] = {
 }
 _INTEGER_TEMPLATE = lazy_regex(r"[<, ](?:bool|char|short|int|long)\b")
 _OPCODES = {"float": {"FADD", "FMUL", "FFMA", "HMMA"}, "double": {"DADD", "DMUL", "DFMA", "DMMA"}}
+_NARROWING: dict[ElementName, re.Pattern[str]] = {
+    "half": lazy_regex(r"F2FP?\.F16"),
+    "bfloat16": lazy_regex(r"F2FP?\.BF16"),
+}
+
+
+def opcodes_of_variants(kernels: Iterable[Kernel]) -> dict[str, set[str]]:
+    """For a command's kernels that round to 16 bits: those types' names, which are tried first, and then any float."""
+    found: dict[str, set[str]] = {}
+    for kernel in kernels:
+        if narrow := {name for name, opcode in _NARROWING.items() if any(map(opcode.search, kernel.listing))}:
+            found.setdefault(without_number(kernel.name), {"FADD", "DADD"}).update(narrow)
+    return found
 
 
 def declared_type(kernel: str, position: int) -> ElementName | None:
@@ -44,7 +58,8 @@ def declared_type(kernel: str, position: int) -> ElementName | None:
 
 def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[ElementName]:
     """The floating-point types that it may have written. `opcodes` is None where its code was not inspected."""
-    found = [
+    found = [name for name in _NARROWING if name in (opcodes or ())]
+    found += [
         name
         for name, words in _MENTIONS.items()
         if words.search(kernel) or _OPCODES.get(name, set()) & {*(opcodes or ())}

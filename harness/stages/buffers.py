@@ -16,6 +16,7 @@ from harness.model.records import Buffers, Evidence, Inputs, Trace
 from harness.model.settings import Case
 from harness.model.tracing import TO_HOST, is_failure
 from harness.readers.buffers_log import BuffersRun, Opcodes, read_buffers_logs
+from harness.readers.element_types import opcodes_of_variants
 from harness.stages.definition import StageDefinition
 from harness.stages.trace.stage import SLOWDOWN, injected_with_cupti, injecting, other_ending, own_cupti, scrubbed
 from harness.text import decode_output
@@ -115,8 +116,9 @@ def digested_run(
 
 
 def opcodes_of(evidence: Evidence) -> Opcodes:
-    """A command's are left out: its kernels' variants share a name here, and may differ in their types."""
-    kernels = evidence.inspect.kernels if evidence.inspect and evidence.build else ()
+    kernels = evidence.inspect.kernels if evidence.inspect else ()
+    if evidence.build is None:
+        return opcodes_of_variants(kernels)
     return {kernel.name: kernel.mix for kernel in kernels if kernel.arch.startswith("sm_")}
 
 

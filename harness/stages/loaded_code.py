@@ -13,7 +13,7 @@ from harness.errors import NotApplicable, Unavailable
 from harness.machine.launch import Launch
 from harness.machine.packages.install import install
 from harness.machine.runners.base import Command, Completed, Sandbox
-from harness.machine.runners.host import HostRunner
+from harness.machine.runners.choose import open_runner
 from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.cuda.device_code import LoadedKernel, inspect_loaded, placed_instructions
 from harness.machine.toolkits.locked import require_platform
@@ -94,7 +94,7 @@ def _with_tools(folders: Iterable[Path], modules: Path, read: Callable[[Path, Ru
         return runner.run(command, Sandbox())
 
     fault = Unavailable("nvdisasm and cuobjdump are not on this machine", "install them, or set trace = false")
-    with closing(HostRunner()) as runner:
+    with closing(open_runner("host", Progress())) as runner:
         for folder in folders:
             try:
                 return read(modules, partial(run, folder))

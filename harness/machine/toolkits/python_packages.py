@@ -2,17 +2,17 @@
 
 import os
 import shutil
-import subprocess
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import distributions
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.machine.runners.base import Mount
+from harness.machine.runners.base import Command, Mount, Sandbox
+from harness.machine.runners.choose import open_runner
 from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import Toolkit
+from harness.progress import Progress
 from harness.project.libraries import Library
 
 _QUESTION = "import sys, sysconfig; print(sysconfig.get_path('include'), *sys.path, sep='\\n')"
@@ -35,13 +35,16 @@ def _interpreters(root: Path) -> list[list[Path]]:
     """For each, the folder of Python.h and then its search path."""
     found = []
     for python in filter(None, map(shutil.which, ("python3", f"{root}/.venv/bin/python", f"{root}/venv/bin/python"))):
-        with suppress(OSError, subprocess.SubprocessError):
-            said = subprocess.run([python, "-I", "-c", _QUESTION], capture_output=True, check=True, timeout=60)
+        with closing(open_runner("host", Progress())) as runner:
+            said = runner.run(Command(argv=(python, "-I", "-c", _QUESTION), cwd=root), Sandbox())
+        if said.exit == 0 and said.stdout:
             found.append([Path(line) for line in os.fsdecode(said.stdout).splitlines()])
     return found
 
 
 def with_python_package(toolkit: Toolkit, name: str, library: Library, root: Path) -> Toolkit:
+    from importlib.metadata import distributions
+
     header = f"{library.package_folders[0]}/{library.headers[0]}"
     found = [(own, site) for own, *path in _interpreters(root) for site in path if (site / header).is_file()]
     if not found:

@@ -250,7 +250,18 @@ def test_neither_memory_nor_the_log_grows_with_the_launches(player, tmp_path):
     assert after - before < 10_000
     [log] = tmp_path.iterdir()
     kinds = [line.partition("\t")[0] for line in log.read_text().splitlines()]
-    assert kinds == "start,working,origin,failed,origin,dynamic shared,kernel,shape,failed,end".split(",")
+    assert kinds == [
+        "start",
+        "working",
+        "origin",
+        "failed",
+        "origin",
+        "dynamic shared",
+        "kernel",
+        "shape",
+        "failed",
+        "end",
+    ]
 
 
 def test_a_program_that_is_started_does_not_inherit_the_log(player, tmp_path):
