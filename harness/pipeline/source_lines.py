@@ -32,7 +32,8 @@ class SourceLines:
             return {}
         try:
             if cell.case.inspects_loaded_code:
-                kernels = loaded_with_lines(cell, self._root, self._machine.runs / MODULES, set(keys.values()))
+                runner, modules = self._machine.runner_for(cell), self._machine.runs / MODULES
+                kernels = loaded_with_lines(cell, self._root, runner, modules, set(keys.values()))
                 return {each: with_place(each, kernels[key], self._text_of) for each, key in keys.items()}
             compilation = self._toolkits.for_cell(cell)
             kernels = self._kernels.setdefault(compilation.key, {})

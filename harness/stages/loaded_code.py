@@ -1,7 +1,6 @@
 """A command's inspect stage: the modules whose kernels it launched, as the tracer saved them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -12,8 +11,7 @@ from msgspec.structs import replace
 from harness.errors import NotApplicable, Unavailable
 from harness.machine.launch import Launch
 from harness.machine.packages.install import install
-from harness.machine.runners.base import Command, Completed, Sandbox
-from harness.machine.runners.choose import open_runner
+from harness.machine.runners.base import Command, Completed, Mount, Runner, Sandbox
 from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.cuda.device_code import LoadedKernel, inspect_loaded, placed_instructions
 from harness.machine.toolkits.locked import require_platform
@@ -51,11 +49,12 @@ def inspect_loaded_code(launch: Launch, so_far: Evidence) -> Inspect:
         link.symlink_to(each.cubin.name)
     folders = chain(_machines_tools(launch.root), _locked_tools(launch.progress) if launch.may_install else ())
     read = partial(inspect_loaded, kernels, known=launch.known_code)
-    return replace(_with_tools(folders, launch.modules, read) if kernels else Inspect(), provenance=trace.provenance)
+    record = _with_tools(folders, launch.runner, launch.modules, read) if kernels else Inspect()
+    return replace(record, provenance=trace.provenance)
 
 
 def loaded_with_lines(
-    cell: Cell, root: Path, modules: Path, wanted: Collection[tuple[str, str]]
+    cell: Cell, root: Path, runner: Runner, modules: Path, wanted: Collection[tuple[str, str]]
 ) -> dict[tuple[str, str], list[PlacedInstruction]]:
     """Kernels of the cell that was just inspected, by name and architecture. Only the project's own places are left."""
 
@@ -73,11 +72,8 @@ def loaded_with_lines(
     for name, arch in wanted:
         cubin, key = _latest_cubin(modules, cell, name), (without_number(name), arch)
         read = partial(placed_instructions, [cubin], wanted=[key])
-        code = (
-            _with_tools(chain(_machines_tools(root), _locked_tools(Progress())), modules, read)
-            if cubin.exists()
-            else {}
-        )
+        folders = chain(_machines_tools(root), _locked_tools(Progress()))
+        code = _with_tools(folders, runner, modules, read) if cubin.exists() else {}
         found[name, arch] = list(map(own, code.get(key, ())))
     return found
 
@@ -86,20 +82,21 @@ def _latest_cubin(modules: Path, cell: Cell, kernel: str) -> Path:
     return modules / f"latest-{short_hash(cell.key, kernel)}.cubin"
 
 
-def _with_tools(folders: Iterable[Path], modules: Path, read: Callable[[Path, RunTool], _Result]) -> _Result:
+def _with_tools(
+    folders: Iterable[Path], runner: Runner, modules: Path, read: Callable[[Path, RunTool], _Result]
+) -> _Result:
     """A machine's own tools may be too old for the code, so the next are tried."""
 
     def run(folder: Path, argv: Sequence[str]) -> Completed:
         command = Command(argv=(str(folder / argv[0]), *argv[1:]), cwd=modules, timeout=1800, output_limit=1 << 30)
-        return runner.run(command, Sandbox())
+        return runner.run(command, Sandbox(mounts=(Mount(folder), Mount(modules))))
 
     fault = Unavailable("nvdisasm and cuobjdump are not on this machine", "install them, or set trace = false")
-    with closing(open_runner("host", Progress())) as runner:
-        for folder in folders:
-            try:
-                return read(modules, partial(run, folder))
-            except Unavailable as error:
-                fault = error
+    for folder in folders:
+        try:
+            return read(modules, partial(run, folder))
+        except Unavailable as error:
+            fault = error
     raise fault
 
 

@@ -132,6 +132,7 @@ def test_an_autotuner_s_choice_is_no_alarm_but_a_slower_best_variant_is(check, p
     project.write("demo.py", PRELUDE + START + TUNED)
     assert check("record") == (0, "new")
     assert [each["name"] for each in stored(project, "inspect")["kernels"]] == ["scale", "scale#2"]
+    assert [each.get("parts", 1) for each in stored(project, "buffers")["results"]] == [1]
     assert check("verify", "--strict", luck="thrice") == (0, "same")
     project.replace("demo.py", '"twice": 50_000, "thrice": 51_000', '"twice": 90_000, "thrice": 70_000')
     assert check("verify") == (1, "changed")

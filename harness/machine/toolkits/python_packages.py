@@ -2,17 +2,15 @@
 
 import os
 import shutil
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.machine.runners.base import Command, Mount, Sandbox
-from harness.machine.runners.choose import open_runner
+from harness.machine.runners.base import Mount
 from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import Toolkit
-from harness.progress import Progress
 from harness.project.libraries import Library
 
 _QUESTION = "import sys, sysconfig; print(sysconfig.get_path('include'), *sys.path, sep='\\n')"
@@ -33,11 +31,12 @@ def installed(root: Path, pattern: str) -> list[Path]:
 @cache
 def _interpreters(root: Path) -> list[list[Path]]:
     """For each, the folder of Python.h and then its search path."""
+    import subprocess
+
     found = []
     for python in filter(None, map(shutil.which, ("python3", f"{root}/.venv/bin/python", f"{root}/venv/bin/python"))):
-        with closing(open_runner("host", Progress())) as runner:
-            said = runner.run(Command(argv=(python, "-I", "-c", _QUESTION), cwd=root), Sandbox())
-        if said.exit == 0 and said.stdout:
+        with suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.run([python, "-I", "-c", _QUESTION], capture_output=True, check=True, timeout=60)
             found.append([Path(line) for line in os.fsdecode(said.stdout).splitlines()])
     return found
 

@@ -83,7 +83,7 @@ int source_of(const CUDA_MEMCPY3D *copy, struct Region *source) {
 
 void after_copy(struct Region source, struct Use use, CUstream stream) {
     static uint64_t copies;
-    if (source.bytes && add_result(COPIED, copies++, source, use, stream)) copied_bytes += source.bytes;
+    if (source.bytes && !tuning && add_result(COPIED, copies++, source, use, stream)) copied_bytes += source.bytes;
 }
 
 static int can_afford(const struct Allocation *allocation) {
