@@ -36,13 +36,14 @@ def pair_kernels(before: Inspect, now: Inspect) -> tuple[list[tuple[Kernel, Kern
 def pair_with_instances(before: Inspect, now: Inspect) -> list[tuple[Kernel, Kernel]]:
     """A pair for each of today's kernels. A kernel that became a template is paired with each of its instances.
 
-    An added kernel is paired with an empty one that spills nothing, unless its architecture is new too.
+    An added kernel is paired with an empty one that spills nothing, unless only its architecture is new.
     """
     pairs, gone, come = pair_kernels(before, now)
     functions: defaultdict[tuple[str, str], list[Kernel]] = defaultdict(list)
     for old in (*gone, *(old for old, new in pairs if old.name != new.name)):
         functions[function_name(old.name), old.arch].append(old)
-    for new in (kernel for kernel in come if kernel.arch in before.embedded):
+    known = {kernel.name for kernel in before.kernels}
+    for new in (kernel for kernel in come if kernel.arch in before.embedded or kernel.name not in known):
         empty = Kernel(name=new.name, arch=new.arch, resources={"spill_stores": 0, "spill_loads": 0})
         match functions[function_name(new.name), new.arch]:
             case [only]:

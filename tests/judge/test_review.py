@@ -98,7 +98,8 @@ def test_a_template_is_held_to_the_kernel_that_it_was_and_a_new_kernel_to_no_spi
     same, other = replace(old, name="k<1>(int *)"), kernel(*NARROW, name="k<2>(int *)", stack=64, spill_stores=8)
     assert worse(old, [same, other]) == ["stack"]
     assert worse(old, [replace(other, name="k<1>(int *)"), other]) == ["narrow-loads", "stack"] * 2
-    assert worse(old, [old, replace(other, name="new()")]) == ["spill_stores"]
+    assert worse(old, [old, replace(other, name="new()")]) == worse([], old) == ["spill_stores"]
+    assert worse(old, [old, replace(old, arch="sm_90")]) == []
     assert worse(old, [old, kernel(DOUBLE, name="new()", stack=8, spill_stores=0)]) == []
 
 
