@@ -146,7 +146,7 @@ def ungraded(name: str, verdict: Verdict, reason: str) -> Grade:
 
 def grade_of(name: str, solution: Solution, result: CellResult, compared: list[Finding]) -> Grade:
     """`compared` is what was found of its results."""
-    seen, findings = result.observed, [*compared, *_failures(result)]
+    seen, findings = result.observed, [*_failures(result), *compared]
     time, base = _gpu_time(seen.trace), _gpu_time(solution.seen.trace)
     if seen.trace and base and not (seen.trace.kernels() or seen.trace.gap):
         findings.append(Finding(stage=Stage.TRACE, verdict=Verdict.FAILED, message="it launched no kernel"))

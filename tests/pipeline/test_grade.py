@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness.cli.main import run_command
+from harness.machine.toolkits.cuda.tools import OVERRIDES
 from tests.buffers import PRELUDE
 from tests.pipeline.test_gpus import H100
 
@@ -110,6 +111,25 @@ def test_what_may_be_right_in_another_form_is_not_marked(grade):
     grade(
         "copy_back(2); copy_back(2)", {"once": ("copy_back(2)", None), "wrong": ("copy_back(2); copy_back(3)", False)}
     )
+
+
+def test_a_crash_before_the_first_cuda_call_is_not_blamed_on_the_sanitizer(grade, project, tmp_path, monkeypatch):
+    tool = project.write(
+        "sanitizer",
+        f"""
+        #!/bin/sh
+        [ "$1" = --version ] && echo >> '{tmp_path}/probes' && exec echo Version 2025.3.1
+        case $* in *--log-file*) ;; *) exec sh -c 'for last; do :; done; eval "$last"' sh "$@";; esac
+        while [ "$1" != --log-file ]; do shift; done
+        log=$2; shift 2
+        "$@" && printf '========= COMPUTE-SANITIZER\\n========= ERROR SUMMARY: 0 errors\\n' > "$log"
+        """,
+    )
+    tool.chmod(0o755)
+    monkeypatch.setenv(OVERRIDES["compute-sanitizer"], str(tool))
+    answers = {"crash": ("os.abort()", False), "right": ("copy_back(1)", True)}
+    said = grade("copy_back(1)", answers, 'sanitize = ["memcheck"]')
+    assert "could not check" in said["crash"] and (tmp_path / "probes").read_text() == "\n"
 
 
 def test_a_solution_whose_results_vary_grades_nobody(grade):

@@ -32,6 +32,13 @@ class ConfinedRunner(Runner):
             elif not (Path(os.path.realpath(path)).is_relative_to(self._folder) and (path.is_file() or path.is_dir())):
                 path.unlink()
 
+    def __eq__(self, other: object) -> bool:
+        """A tool that worked for the solution is not probed again, nor replaced because a submission made it fail."""
+        return other is self or other is self._inner
+
+    def __hash__(self) -> int:
+        return hash(self._inner)
+
     def image_id(self, image: str | None, /) -> str | None:
         return self._inner.image_id(image)
 
