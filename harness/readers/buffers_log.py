@@ -13,7 +13,7 @@ from harness.model.records import Argument, Buffers, Contents, GpuResult, Sample
 from harness.model.sums import add_up, pack_sums, unpack_sums
 from harness.readers.device_symbols import readable_name
 from harness.readers.element_types import declared_type, is_read_only, is_vector, possible_types
-from harness.readers.kernel_names import short_name
+from harness.readers.kernel_names import short_name, without_tags
 from harness.readers.trace_log import OWN_CUPTI
 from harness.text import shorten, split_lines
 
@@ -206,7 +206,7 @@ def _labels(kernels: Mapping[str, str]) -> dict[str, str]:
     """Short names, numbered where they would be alike."""
     labels, seen = {}, Counter[str]()
     for number, name in kernels.items():
-        seen[label := shorten(short_name(name), _NAME_WIDTH)] += 1
+        seen[label := shorten(without_tags(short_name(name)), _NAME_WIDTH)] += 1
         labels[number] = label if seen[label] == 1 else f"{label} #{seen[label]}"
     return labels
 

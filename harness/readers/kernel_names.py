@@ -46,6 +46,11 @@ def numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{short_name(name)}#{number}{name.removeprefix(short_name(name))}"
 
 
+def without_tags(name: str) -> str:
+    """Numba puts a count of its compilations, and its options, into a name."""
+    return re.sub(r"\[abi:v\d+\]\[abi:\w+\]", "", name)
+
+
 def without_number(name: str) -> str:
     return re.sub(r"#\d+(?=\(|$)", "", name)
 

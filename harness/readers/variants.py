@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness.model.records import Activity
 from harness.model.tracing import DURATION
 from harness.readers.device_symbols import readable_name
-from harness.readers.kernel_names import numbered
+from harness.readers.kernel_names import numbered, without_tags
 from harness.text import split_lines
 
 # Launches that take this many times as long as in the autotuner's search were given more work than it.
@@ -52,10 +52,10 @@ class Variants:
         counts = Counter[str]()
         self.names: dict[Variant, str] = {}
         for each in sorted(self._order, key=lambda each: (min(self._users(each), default=""), self._order[each], each)):
-            counts[name := readable_name(each.symbol)] += 1
+            counts[name := self._plain(each.symbol)] += 1
             self.names[each] = numbered(name, counts[name])
         own = {each.symbol for each in self._order}
-        self._tuned = {readable_name(symbol): best for symbol, best in self._searches.items() if symbol in own}
+        self._tuned = {self._plain(symbol): best for symbol, best in self._searches.items() if symbol in own}
         self._launchers: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for (variant, is_tuning), scopes in self._scopes.items():
             self._launchers[self.name(*variant)].update({} if is_tuning else scopes)
@@ -81,13 +81,16 @@ class Variants:
                         best, key = self._searches[symbol], (process, origin.search)
                         best[key] = min(best.get(key, nanoseconds), nanoseconds / timed)
 
+    def _plain(self, symbol: str) -> str:
+        return without_tags(readable_name(symbol)) if self.by_code else readable_name(symbol)
+
     def _users(self, variant: Variant) -> Counter[str]:
         """Which variant an autotuner chooses is chance, so its search comes first."""
         return self._scopes.get((variant, True)) or self._scopes.get((variant, False)) or Counter()
 
     def name(self, symbol: str, module: str) -> str:
         """In a trace, the variants of an autotuned kernel are one."""
-        plain = readable_name(symbol)
+        plain = self._plain(symbol)
         return plain if plain in self._tuned else self.names.get(Variant(symbol, module), plain)
 
     def launched_by(self, variant: Variant) -> str:

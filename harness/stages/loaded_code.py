@@ -34,7 +34,7 @@ _Result = TypeVar("_Result")
 
 def inspect_loaded_code(launch: Launch, so_far: Evidence) -> Inspect:
     trace = so_far.trace or traced_run(launch, so_far)
-    variants = Variants(launch.trace_logs)
+    variants = Variants(launch.trace_logs, by_code=True)
     if trace.gap:
         # A trace or a run may have said so already.
         is_sound = not so_far.trace and so_far.run and so_far.run.samples[0].exit == 0

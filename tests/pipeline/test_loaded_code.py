@@ -51,16 +51,16 @@ class Autotuner:
     def _bench(self, config):
         for _ in range(random.randrange(2, 30)):
             launch("cupy_fill", source)
-            test("test_tuned", config, threads=len(config), nanoseconds=TIMES[config])
+            test("test_tuned", config, VALUE, threads=len(config), nanoseconds=TIMES[config])
 sys.modules["triton.runtime.autotuner"].Autotuner = Autotuner
 import colorsys
 TIMES = {"twice": 50_000, "thrice": 51_000}
-tuner = Autotuner()
+tuner, VALUE = Autotuner(), 1
 tuner.nargs = {}
 for config in TIMES:
     tuner._bench(config)
 chosen = os.environ["LUCK"]
-test("test_tuned", chosen, threads=len(chosen), nanoseconds=len(chosen) ** 2 * 1500)
+test("test_tuned", chosen, VALUE, threads=len(chosen), nanoseconds=len(chosen) ** 2 * 1500)
 """
 
 
@@ -137,6 +137,9 @@ def test_an_autotuner_s_choice_is_no_alarm_but_a_slower_best_variant_is(check, p
     project.replace("demo.py", '"twice": 50_000, "thrice": 51_000', '"twice": 90_000, "thrice": 70_000')
     assert check("verify") == (1, "changed")
     assert "scale: GPU time" in check.said
+    project.replace("demo.py", "Autotuner(), 1", "Autotuner(), 2")
+    assert check("verify") == (1, "changed")
+    assert "first wrong: scale, launch 1, argument 2, in test_demo.py::test_tuned" in check.said
 
 
 def test_evidence_from_before_code_was_told_apart_is_checked_as_it_was_recorded(check, project):

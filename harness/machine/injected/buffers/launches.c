@@ -14,6 +14,8 @@ struct Kernel {
     const char *test;
     /* Python programs launch so many of their frameworks' kernels that these would use up the budget. */
     int is_passed_over;
+    /* The value of `tuning` at its last launch. */
+    int search;
     /* The handle that the parameters were asked of, and how many modules had been unloaded by then. */
     void *function;
     uint64_t unloads;
@@ -117,8 +119,11 @@ static int is_sampled(uint64_t launch, int count) {
 void before_launch(struct Launch launch) {
     struct Context *context = current_context();
     sampled_pointers = 0;
-    if (!context || tuning || is_capturing(launch.stream)) return;
+    if (!context || is_capturing(launch.stream)) return;
     struct Kernel *kernel = sampled_kernel = kernel_of(launch);
+    /* An autotuner's first launch writes the output. It then launches until its time is up, and changes nothing. */
+    if (tuning && kernel->search == tuning) return;
+    kernel->search = tuning;
     int count = find_pointers(kernel, launch);
     last_kernel = kernel->number;
     const char *test = current_test();

@@ -29,6 +29,7 @@ from harness.readers.cuobjdump import (
     without_identifiers,
 )
 from harness.readers.device_symbols import Definition, SymbolKind, readable_name, source_file
+from harness.readers.kernel_names import without_tags
 from harness.readers.listings import ListedModule, abridged, is_own, list_kernel, program_kernels
 from harness.readers.ptx import read_ptx, without_debug_lines
 from harness.readers.sass import PlacedInstruction, read_sass, read_source_lines
@@ -101,8 +102,14 @@ def inspect_loaded(launched: Sequence[LoadedKernel], scratch: Path, run: RunTool
     from concurrent.futures import ThreadPoolExecutor
 
     code = _modules_in(list(dict.fromkeys(each.cubin for each in launched if each.cubin.exists())), scratch, run)
-    code_hash = _hash_of(code, {}) and short_hash(_hash_of(code, {}), [each[:2] for each in launched])
-    if known and code_hash and known.digest == _digest(code_hash, known):
+    # Names may hold a JIT compiler's temporary folder. Another nvdisasm would spell the same code differently.
+    images = (each.content.sections.items() for each in code if isinstance(each.content, Cubin))
+    parts = [
+        [data for name, data in image if not (_DEBUG_SECTION.match(name) or name.endswith("strtab"))]
+        for image in images
+    ]
+    code_hash = short_hash(parts, [each.kernel for each in launched])
+    if known and known.digest == _digest(code_hash, known):
         return Inspect(embedded=known.embedded, kernels=known.kernels, digest=known.digest)
     listed, kernels, counts = dict[tuple[str, Path], Kernel](), [], Counter[str]()
     with reading_device_code(Path("a module"), _REMEDY), ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -114,7 +121,7 @@ def inspect_loaded(launched: Sequence[LoadedKernel], scratch: Path, run: RunTool
         counts[symbol] += 1
         kernels.append(kernel if counts[symbol] <= _VARIANTS_LISTED else abridged(kernel))
     record = Inspect(embedded=sorted({each.entry.arch for each in code}, key=architecture_order), kernels=kernels)
-    return replace(record, digest=code_hash and _digest(code_hash, record))
+    return replace(record, digest=_digest(code_hash, record))
 
 
 def placed_instructions(
@@ -124,7 +131,9 @@ def placed_instructions(
     found: dict[tuple[str, str], list[PlacedInstruction]] = {}
     for module in _modules_in(files, scratch, run):
         symbols = () if isinstance(module.content, str) else module.content.symbols
-        keys = {each.name: (readable_name(each.name), module.entry.arch) for each in symbols if each.is_kernel}
+        keys = {
+            each.name: (without_tags(readable_name(each.name)), module.entry.arch) for each in symbols if each.is_kernel
+        }
         if names := [name for name, key in keys.items() if key in wanted and key not in found]:
             listing = tool_output("nvdisasm", run(["nvdisasm", "-c", "-gi", str(module.file)]), _REMEDY)
             found |= {keys[name]: each for name, each in read_source_lines(listing).items() if name in names}
