@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from harness.readers.kernel_names import normalise
-from harness.text import split_csv_line, split_lines
+from harness.text import lazy_regex, split_csv_line, split_lines
 
+_ADDRESS = lazy_regex("0x[0-9a-f]{1,16}")
 # ncu leaves out a column that no instruction has a value in.
 _COLUMNS = (
     *("Instructions Executed", "Thread Instructions Executed"),
@@ -38,7 +39,7 @@ def read_source_page(text: str) -> dict[str, list[CountedInstruction]]:
                 kernels.setdefault(normalise(name), code := [])
             case ["Address", "Source", *_]:
                 header = cells
-            case [address, source, *_] if address.startswith("0x") and len(cells) == len(header):
+            case [address, source, *_] if _ADDRESS.fullmatch(address) and len(cells) == len(header):
                 start = start if code else int(address, 16)
                 row = dict(zip(header, cells, strict=True))
                 counts = (int(row[name]) if row.get(name, "").isdecimal() else 0 for name in _COLUMNS)

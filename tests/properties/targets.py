@@ -26,6 +26,7 @@ from harness.readers.cubin import read_cubin
 from harness.readers.cuobjdump import without_identifiers
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.ncu import read_ncu
+from harness.readers.ncu_source import read_source_page
 from harness.readers.notebook import read_notebook
 from harness.readers.nsys import read_nsys
 from harness.readers.outline import outline
@@ -33,7 +34,7 @@ from harness.readers.ptx import read_ptx
 from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
-from harness.readers.sass import read_sass
+from harness.readers.sass import read_sass, read_source_lines
 from harness.readers.shell import compiler_options, simple_commands, without_redirections
 from harness.readers.source import as_compiled, normalised_code, uses_managed_memory, without_stamps
 from harness.readers.statements import read_statements
@@ -231,6 +232,8 @@ TARGETS = {
     "values": Target(values, texts(PROGRAM_OUTPUT, RECORDS)),
     "outline": Target(lambda data: outline(data, str), texts(PROGRAM_OUTPUT * 20)),
     "ncu": Target(tool_file(read_ncu, profile_document), files("ncu/*.csv", "ncu/*.txt", "ncu/[fnsu]*.log")),
+    "ncu_source": Target(lambda data: read_source_page(decode_output(data)), files("ncu/strided_source.page")),
+    "source_lines": Target(lambda data: read_source_lines(decode_output(data)), (SASS,)),
     "rocprof": Target(
         tool_file(read_rocprof, profile_document),
         texts(*(text for name, text in vars(rocprof_files).items() if name[0].isupper() and "\n" in text)),
