@@ -55,17 +55,16 @@ def uses_gpu(units: Sequence[TranslationUnit]) -> bool:
     return any(_GPU_CODE.search(without_literals(unit.text)) for unit in units)
 
 
-def expected_gap(units: Sequence[TranslationUnit]) -> dict[str, str]:
-    """For an exercise to fill in, the `expect` of its case. It names the error if that can be foreseen."""
-    words: set[str] = set()
-    for unit in units:
-        code = without_literals(unit.code[unit.source])
-        for mark in (mark for mark in _PLACEHOLDER.finditer(code) if not _is_declared(mark[0], unit, code)):
-            is_operand = mark[0].isidentifier() and re.match(r" *[^\w\s]", code[mark.end() :])
-            words.add(mark[0] if is_operand else "")
-        words.update([""] if _GAP.search(code) else [])
-    error = {"error": min(words)} if len(words) == 1 and all(words) else {}
-    return {"stage": "build", **error} if words else {}
+def expected_gap(units: Sequence[TranslationUnit]) -> list[dict[str, str]]:
+    """For an exercise to fill in, the `expect` of its case. It names the errors, where nvcc can give them here."""
+    errors = [unit.compile_errors() for unit in units if _has_gap(unit)]
+    named = [{"stage": "build", "error": error} for error in sorted(set().union(*errors))]
+    return named if all(errors) else [{"stage": "build"}]
+
+
+def _has_gap(unit: TranslationUnit) -> bool:
+    code = without_literals(unit.code[unit.source])
+    return bool(_GAP.search(code)) or not all(_is_declared(mark[0], unit, code) for mark in _PLACEHOLDER.finditer(code))
 
 
 def _is_declared(word: str, unit: TranslationUnit, code: str) -> bool:

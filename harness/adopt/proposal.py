@@ -306,5 +306,7 @@ def _key(name: str) -> str:
 def _format(value: Value) -> str:
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{_key(key)} = {_format(item)}" for key, item in value.items()) + " }"
-    # JSON's strings, numbers and arrays are TOML's too, but for one control character.
+    if isinstance(value, list):
+        return f"[{', '.join(map(_format, value))}]"
+    # JSON's strings and numbers are TOML's too, but for one control character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

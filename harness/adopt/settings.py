@@ -15,7 +15,7 @@ from harness.project.packages import link_flags_of, package_of
 from harness.readers.source import without_literals
 from harness.text import lazy_regex
 
-Value = str | int | list[str] | list[list[str]] | Mapping[str, "Value"]
+Value = str | int | list[str] | list[list[str]] | list[dict[str, str]] | Mapping[str, "Value"]
 Settings = dict[str, Value]
 
 # cuda.h is often included out of habit, and cuComplex.h's functions only look like the driver's.

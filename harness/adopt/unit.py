@@ -1,9 +1,9 @@
 """A source file as nvcc's preprocessor gives it: includes followed, dead branches gone, and macros unexpanded."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from harness.adopt.recipe import Recipe
@@ -51,6 +51,8 @@ class TranslationUnit:
     # Each #error that is reached, after the text of its file up to there.
     errors: list[tuple[str, str]] = field(default_factory=list)
     include_dirs: list[Path] = field(default_factory=list)
+    # Compiles it, which is slow, and gives the first error of each line.
+    compile_errors: Callable[[], list[str]] = field(default=list, compare=False)
 
     @cached_property
     def text(self) -> str:
@@ -89,8 +91,19 @@ class Preprocessor:
                 # So deep that a name which starts with `..` stays inside.
                 unit = self._read(source, options, list(recipe.include_dirs), scratch.joinpath(*"abcdef"))
             unit.missing = [name for name in unit.missing if not (toolchain == "hip" and name.startswith("hip/"))]
+            if toolchain == "cuda":
+                unit.compile_errors = cache(partial(self._compile_errors, unit, options))
             self._units[key] = unit
         return self._units[key]
+
+    def _compile_errors(self, unit: TranslationUnit, options: Sequence[str]) -> list[str]:
+        case = Case(name="init", libraries=tuple(sorted(set(filter(None, map(library_of, unit.headers))))))
+        with scratch_folder(self.probe.work) as scratch:
+            (main := scratch / "main.cu").write_text(f"#include <{unit.source}>\n", encoding="utf-8")
+            argv = ["nvcc", "-dc", "--extended-lambda", *options, str(main), "-o", str(scratch / "main.o")]
+            log = decode_output(self.run(argv, unit.include_dirs, case).stderr)
+        errors = {(each.file, each.line): each.message for each in reversed(read_diagnostics(log)[0]) if each.line}
+        return [] if _NOT_FOUND.search(log) else sorted({text.partition("\n")[0] for text in errors.values()})
 
     def _read(self, source: Path, options: Sequence[str], folders: list[Path], empty: Path) -> TranslationUnit:
         """A header that is not found is looked for in the repository, or else stood in for by an empty file."""

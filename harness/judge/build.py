@@ -39,6 +39,9 @@ def compare(seen: Observation) -> Comparison:
     assert before and now
     if now.exit != 0:
         comparison.add(*["it no longer builds"] * (before.exit == 0))
+        # Where the case names no error, the recorded ones are what it expects.
+        if before.exit != 0 and not all(each.error for each in seen.expectations(Stage.BUILD)):
+            comparison.add(*(f"new error: {error}" for error in _not_among(now.errors, before.errors)))
     elif before.exit != 0:
         comparison.add("it builds now, and did not before", severity=Severity.CODE)
     else:

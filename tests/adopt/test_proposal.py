@@ -162,7 +162,8 @@ def test_a_program_that_never_touches_the_gpu_runs_anywhere(project):
 )
 def test_an_exercise_expects_its_gap(project, gap):
     project.write("task.cu", f"__global__ void k() {{}}\nint main() {{\n  {gap}\n}}\n")
-    assert only(project)["expect"] == {"stage": "build", **({"error": "FIXME"} if "FIXME" in gap else {})}
+    expected = only(project)["expect"]
+    assert {(each["stage"], bool(each["error"])) for each in expected} == {("build", True)}
 
 
 @pytest.mark.parametrize(

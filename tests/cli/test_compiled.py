@@ -144,6 +144,15 @@ def test_a_build_failure_expected_on_one_toolkit(project):
     assert "but instead: it succeeded" in project.run("verify", *HOST).stdout
 
 
+def test_an_expected_build_failure_that_names_no_error_covers_only_those_recorded(project):
+    project.write("a.cu", "int i = ;\nint j = 0;\n")
+    project.write("harness.toml", '[case.a]\nsources = ["a.cu"]\ngpu = false\nexpect = { stage = "build" }\n')
+    assert [project.run(command, *HOST).status for command in ("record", "verify")] == [0, 0]
+    project.replace("a.cu", "0", "typo")
+    outcome = project.run("verify", *HOST)
+    assert (outcome.status, "new error: a.cu:2" in outcome.stdout) == (1, True), outcome
+
+
 def test_undeclared_managed_memory_is_built_but_denied(project):
     project.write("m.cu", "int main(int n, char**) { void* p; if (n > 5) cudaMallocManaged(&p, 4); return 1; }\n")
     project.write("harness.toml", '[case.m]\nsources = ["m.cu"]\ngpu = false\n')
