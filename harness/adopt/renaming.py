@@ -32,15 +32,17 @@ def rename_case(project: Project, old: str, new: str) -> list[str]:
         raise UsageError(
             f"there is no case {old!r}, and no evidence of one", perhaps(old, [*project.cases, *store.cases()])
         )
+    # The table is then another lesson's, and stays.
+    is_advised = bool(folders.items() & pending.items())
     if not (before or after):
         raise UsageError(f"the project has neither {old!r} nor {new!r}", perhaps(new, project.cases))
     is_taken = {name.partition("@")[0].casefold() for name in project.cases if name not in before} & {new.casefold()}
-    if old == new or (before and is_taken and not folders.items() & pending.items()):
+    if old == new or (before and is_taken and not is_advised):
         raise UsageError(f"there is a case {new!r} already", "choose another name, or rename that case first")
     for name in folders.values():
-        if name in pending or (not after and name in store.cases()):
+        if name in store.cases() and (name in pending or not after):
             raise UsageError(f"evidence/{name} is of another case", "rename or prune that first")
-    pages = [] if after else [_with_new_key(project, project.cases[before[0]].file, old, new)]
+    pages = [] if after or is_advised else [_with_new_key(project, project.cases[before[0]].file, old, new)]
     pages += _with_new_markers(project, old, new)
     with store.writing():
         for name, to in folders.items():
@@ -74,7 +76,7 @@ def _with_new_markers(project: Project, old: str, new: str) -> Iterator[Page]:
         for region in find_regions(page):
             marker = lines[region.line - 1]
             if named := region.options.get("case"):
-                renamed = re.sub(rf"(?<![^,]){re.escape(old)}(?![^,@])", lambda _: new, named)
+                renamed = re.sub(rf"(^|,\s*){re.escape(old)}(?=\s*,|@|$)", lambda match: match[1] + new, named)
                 option = rf"""case=(["']?){re.escape(named)}\1(?=\s|-->|\*/}}|$)"""
                 marker = re.sub(option, f"case={shlex.quote(renamed)}", marker) if renamed != named else marker
             elif is_implied and region.kind not in ("snippet", "grid", "compare", "value"):

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     if args.stale:
         from harness.pipeline.staleness import project_notes
 
-        lines += [f"note: {note}" for note in project_notes(project)]
+        lines += [f"note: {note}" for note in project_notes(project, any_stale=bool(rows))]
     document = {"cells": [cell_axes(cell) | more for cell, _, more in entries]}
     emit(args.json, document, "\n".join(map(visible, lines)))
     return 0

@@ -1,11 +1,12 @@
 """`prune`: remove the evidence of cases and toolkits that the project no longer has."""
 
 import argparse
+import shlex
 from contextlib import nullcontext
 
 from harness.errors import UsageError, perhaps
 from harness.evidence.store import EvidenceStore
-from harness.pipeline.orphans import dropped_cells, rename_advice, renamed_cases
+from harness.pipeline.orphans import dropped_cells, reason_to_keep, rename_advice, renamed_cases
 from harness.project.load import load_project
 from harness.reports.json_output import add_json_option, emit
 from harness.text import visible
@@ -14,7 +15,7 @@ EXAMPLES = ("cuda-evidence prune --dry-run", "cuda-evidence prune")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="prune only these, even if they look renamed")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="prune only these, even if renamed or not committed")
     parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     add_json_option(parser)
 
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
         if case in renamed or (args.cases and not {case, case.partition("@")[0]}.intersection(args.cases)):
             continue
         try:
+            if not args.cases and (reason := reason_to_keep(project, key)):
+                raise UsageError(f"{reason}; to remove it anyway: cuda-evidence prune {shlex.quote(case)}")
             with nullcontext() if args.dry_run else store.writing():
                 (store.read if args.dry_run else store.remove)(key)
         except UsageError as error:

@@ -227,8 +227,11 @@ class Results(Struct, kw_only=True):
 
 def exit_status(results: Results, *, strict: bool) -> ExitStatus:
     statuses = [cell_status(cell, results.policy, strict=strict) for cell in results.cells]
-    lacks_cases = strict and results.uncompiled and results.policy.needs_baseline
-    return gravest([*statuses, ExitStatus.INCOMPLETE if lacks_cases else ExitStatus.OK])
+    return gravest([*statuses, ExitStatus.INCOMPLETE if lacks_cases(results, strict=strict) else ExitStatus.OK])
+
+
+def lacks_cases(results: Results, *, strict: bool) -> bool:
+    return strict and bool(results.uncompiled) and results.policy.needs_baseline
 
 
 def cell_status(cell: CellResult, policy: CommandPolicy, *, strict: bool) -> ExitStatus:

@@ -144,11 +144,18 @@ def _code_lines(page: Page) -> set[int]:
             start, end = token.map
             lines.update(range(start + 1, end + 1))
             runs_on = token.content.removesuffix("\n").count("\n") + 2 == end - start
+            # An indented ``` may be a line of code, which a later fence only seems to close.
+            indent = _indent(page.lines[start])
+            runs_on |= any(line.strip() and _indent(line) <= indent - 4 for line in page.lines[start:end])
             if runs_on and _LIKE_A_MARKER.search(token.content):
                 raise UsageError(f"{page.name}:{start + 1}: this code fence is not closed, and hides a marker")
             if _DIRECTIVE.match(token.info) and _LIKE_A_MARKER.search(token.content):
                 raise UsageError(f"{page.name}:{start + 1}: this directive hides a marker", "fence it with ::: instead")
     return lines
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" >"))
 
 
 def _read_request(reference: str, place: str) -> tuple[str, dict[str, str]]:

@@ -69,7 +69,7 @@ class StoredCells:
             pairs = ((record.inputs, today.get(stage, record.inputs)) for stage, record in evidence.records().items())
             # What a notebook's cell writes is named like `lesson.ipynb:add.cu`.
             moves = {a.partition(":")[0]: b.partition(":")[0] for pair in pairs for a, b in moved_files(*pair).items()}
-            self._read[cell.key] = Recorded(cell, follow_moves(evidence, today), stale, moves)
+            self._read[cell.key] = Recorded(cell, follow_moves(self.project, cell, evidence, today), stale, moves)
         return self._read[cell.key]
 
 
@@ -140,7 +140,11 @@ class Reference:
 
     def _candidates(self, cases: Sequence[Case]) -> list[Recorded]:
         # A comma before KEY= belongs to the name of a sweep's case.
-        names = re.split(r",(?![\w-]+=)", self.options["case"]) if "case" in self.options else [c.name for c in cases]
+        names = (
+            re.split(r"\s*,\s*+(?![\w-]+=)", self.options["case"])
+            if "case" in self.options
+            else [c.name for c in cases]
+        )
         try:
             cells = plan(self.stored.project, Selection(names, self.listed("toolkit"), self.listed("target")))
         except Unavailable as error:

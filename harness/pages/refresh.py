@@ -21,7 +21,8 @@ from harness.project.tables import located
 from harness.stages.building.builders import builder_for
 from harness.stages.registry import stages_of
 
-_PAGE_SUFFIXES = MARKDOWN_SUFFIXES | {NOTEBOOK_SUFFIX}
+# The last two hold no regions, and are read so that a marker in one is refused.
+_PAGE_SUFFIXES = MARKDOWN_SUFFIXES | {NOTEBOOK_SUFFIX, ".rst", ".adoc"}
 _CELL = ("case", "target", "toolkit")
 # A folder that holds one of these is an environment, a build tree, a built site, a cache or another project.
 _FOREIGN_SIGNS = (

@@ -65,12 +65,13 @@ def check_project(
 ) -> Results:
     """A whole check. Running a job observes its stages and judges them, and `writer` keeps each result as it comes."""
     writer = writer or ResultWriter(options.command, progress)
-    selected, notes = plan(project, selection), project_notes(project)
+    selected = plan(project, selection)
     with open_machine(options, progress) as machine:
         host = where(project, machine)
         cells = _cells_to_check(selected, selection, host, resume)
         warn_of_old_driver(cells, selection, machine)
         jobs = jobs_for(project, cells, selection, machine, elsewhere=host.is_elsewhere)
+        notes = project_notes(project, any_stale=any(map(_is_stale, jobs)))
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])
@@ -104,3 +105,7 @@ def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machin
     if any(targets_of(gpu.product, gpu.arch, project.targets) for gpu in machine.gpus):
         return []
     return [undeclared_target(gpu.product, gpu.arch) for gpu in machine.gpus[:1]]
+
+
+def _is_stale(job: Job) -> bool:
+    return any(job.inputs.get(stage, old.inputs) != old.inputs for stage, old in job.baseline.records().items())

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.evidence.git import evidence_at
 from harness.evidence.store import EvidenceStore
 from harness.files import cache_folder
 from harness.model.cell import NO_AXIS, Cell
@@ -26,8 +27,6 @@ def renamed_cases(project: Project) -> dict[str, str]:
     Renumbering gives one lesson's name to the next, so evidence under a name that is still in use may be among them.
     """
     store = EvidenceStore(project.root)
-    if not store.orphans(project.cases):
-        return {}
     stored: dict[str, Traits] = {}
     stages: dict[str, set[object]] = defaultdict(set)
     for key in store.keys():  # noqa: SIM118
@@ -50,11 +49,16 @@ def renamed_cases(project: Project) -> dict[str, str]:
         return old == new or (is_needed and old.partition("@")[0] != new.partition("@")[0])
 
     pairs = {old: new for old, new in likeliest_pairs(gone, today, may_pair).items() if old != new}
-    ordered: list[str] = []
-    for name in sorted(pairs.keys() - pairs.values(), reverse=True):
-        while name in pairs:
-            ordered, name = [name, *ordered], pairs[name]
-    return {name: pairs[name] for name in ordered}
+    ordered = {}
+    while pairs:
+        if free := [old for old, new in pairs.items() if new not in pairs]:
+            ordered[min(free)] = pairs.pop(min(free))
+        else:
+            # Lessons that traded names go by a spare one.
+            old = min(pairs)
+            ordered[old] = spare = f"old-{old}"
+            pairs[spare] = pairs.pop(old)
+    return ordered
 
 
 def _is_built_from(name: str) -> bool:
@@ -80,6 +84,21 @@ def dropped_cells(project: Project) -> list[str]:
     return [key for key in keys if key.split("/")[0] not in project.cases or key.split("/")[2] not in folders]
 
 
+def reason_to_keep(project: Project, key: str) -> str | None:
+    """What a GPU or an author gave may be impossible to record again."""
+    store = EvidenceStore(project.root)
+    evidence = store.read(key)
+    if not any(record.provenance.gpu or record.provenance.imported for record in evidence.records().values()):
+        return None
+    unrecorded = [name for name in project.cases if not (store.folder / name).is_dir()]
+    if unrecorded and key.partition("/")[0] not in project.cases:
+        return f"it may be that of a case with no evidence, such as {unrecorded[0]}, and `rename` would move it there"
+    with suppress(UsageError):
+        if evidence_at(project.root, "HEAD", [key]).get(key) == evidence:
+            return None
+    return "its run is not committed to git"
+
+
 def rename_advice(renamed: dict[str, str]) -> list[str]:
     """A sweep is renamed as a whole."""
     is_whole = all(old.partition("@")[2] == new.partition("@")[2] for old, new in renamed.items())
@@ -92,8 +111,10 @@ def rename_advice(renamed: dict[str, str]) -> list[str]:
     ]
 
 
-def orphan_notes(project: Project) -> list[str]:
-    renamed = renamed_cases(project)
-    rest = [name for name in EvidenceStore(project.root).orphans(project.cases) if name not in renamed]
+def orphan_notes(project: Project, *, any_stale: bool) -> list[str]:
+    """Looking for renames reads all evidence, so it takes a sign of one."""
+    orphans = EvidenceStore(project.root).orphans(project.cases)
+    renamed = renamed_cases(project) if orphans or any_stale else {}
+    rest = [name for name in orphans if name not in renamed]
     removable = f"evidence/ holds {in_words(rest)}, which no case names; remove with: cuda-evidence prune"
     return [*rename_advice(renamed), *([removable] if rest else [])]

@@ -71,7 +71,7 @@ def prepare(
             injector.equip(job, _lend_toolkit(job, toolkits) if lends else None)
             given = build_inputs(project.root, cell, ()) if cell.toolkit else None
             job.inputs = stage_inputs(project.root, cell, given, job.data)
-        job.baseline = follow_moves(job.baseline, job.inputs)
+        job.baseline = follow_moves(project, cell, job.baseline, job.inputs)
     return jobs
 
 

@@ -1,7 +1,8 @@
 """Which stored stages need recording again, found without building or running anything."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from harness.project.load import Project
 from harness.project.selection import unplanned_cases
 from harness.stages.building.builders import builder_for
 from harness.stages.building.mirror import project_files
-from harness.stages.inputs import build_inputs, data_files, fingerprint
+from harness.stages.inputs import MISSING, build_inputs, data_files, fingerprint, spelled_paths
 from harness.stages.registry import stage_inputs
 from harness.text import in_words
 
@@ -61,14 +62,30 @@ def _todays_names(project: Project, cell: Cell, recorded: Inputs) -> Iterable[st
     return [*(moves.get(name, name) for name in names), *builder.source_files()]
 
 
-def follow_moves(evidence: AnyEvidence, today: Mapping[Stage, Inputs]) -> AnyEvidence:
+def follow_moves(project: Project, cell: Cell, evidence: AnyEvidence, today: Mapping[Stage, Inputs]) -> AnyEvidence:
     """The evidence with today's names for the files that were only moved. What is stored does not change."""
     records = {}
     for stage, record in evidence.records().items():
         inputs = after_moves(record.inputs, today.get(stage, record.inputs))
         if inputs is not record.inputs and record.fingerprint == fingerprint(record.inputs):
+            inputs.files.update(dict.fromkeys(_out_of_reach(project.root, cell, record.inputs, today[stage]), MISSING))
             records[stage.value] = replace(record, inputs=inputs, fingerprint=fingerprint(inputs))
     return replace(evidence, **records)
+
+
+def _out_of_reach(root: Path, cell: Cell, before: Inputs, now: Inputs) -> Iterator[str]:
+    """The moved data files that the program still looks for in their old place."""
+    data = data_files(root, cell.case)
+    moves = {old: new for old, new in moved_files(before, now).items() if new in data}
+    for name in now.files if moves else ():
+        # A script may also look beside itself.
+        folders = [cell.case.start_folder, *([posixpath.dirname(name)] if name in data else [])]
+        for path in spelled_paths(root / name):
+            places = [posixpath.normpath(posixpath.join(folder, path)) for folder in folders]
+            for old, new in moves.items():
+                is_found = any(place == "." or f"{new}/".startswith(f"{place}/") for place in places)
+                if f"/{path.lstrip('./').rstrip('/')}/" in f"/{old}/" and new != name and not is_found:
+                    yield new
 
 
 def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, list[str]]:
@@ -76,7 +93,7 @@ def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage
     today = current_inputs(project, cell, evidence)
     return {
         stage: input_differences(record.inputs, today[stage]) or ["its fingerprint does not match its inputs"]
-        for stage, record in follow_moves(evidence, today).records().items()
+        for stage, record in follow_moves(project, cell, evidence, today).records().items()
         if stage in today and record.fingerprint != fingerprint(today[stage])
     }
 
@@ -122,8 +139,8 @@ def _change_to(driver: str, recorded: Provenance) -> str | None:
     return None if fits else f"driver {recorded.driver or 'unknown'} → {driver}"
 
 
-def project_notes(project: Project) -> list[str]:
-    notes = orphan_notes(project)
+def project_notes(project: Project, *, any_stale: bool) -> list[str]:
+    notes = orphan_notes(project, any_stale=any_stale)
     if unplanned := unplanned_cases(project):
         notes.append(f"nothing checks {in_words(unplanned)}, because no declared toolkit and target apply")
     return notes

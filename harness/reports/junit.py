@@ -6,16 +6,20 @@ It keeps to junit-10.xsd, the schema of Jenkins' xUnit plugin, which refuses any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.errors import ExitStatus
-from harness.model.results import CellResult, CommandPolicy, Results, cell_status
+from harness.model.results import CellResult, CommandPolicy, Results, cell_status, lacks_cases
 from harness.model.verdicts import Stage, Verdict
 from harness.reports import digest
 from harness.reports.labels import BUILT_ONLY, caveats, label_of, stage_label
 from harness.reports.next_steps import next_steps
-from harness.text import shorten, visible
+from harness.text import in_words, shorten, visible
 
 
 def render(results: Results, *, strict: bool) -> str:
     tests = [_test(result, results, strict) for result in results.cells]
+    if lacks_cases(results, strict=strict):
+        tests.append(Element("testcase", classname="project", name="every source has a case"))
+        message = visible(f"no case compiles {in_words(results.uncompiled)}")
+        SubElement(tests[-1], "error", type="uncompiled", message=shorten(message, 500)).text = message
 
     def having(tag: str) -> str:
         return str(sum(test.find(tag) is not None for test in tests))

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -22,7 +23,7 @@ from harness.project.locks import digest, lock_digest
 from harness.project.packages import locked_packages, packages_lock_path
 from harness.project.tables import located
 from harness.readers.shell import leaves_no_program
-from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES, normalised_code, without_stamps
+from harness.readers.source import SOURCE_AND_HEADER_SUFFIXES, normalised_code, without_comments, without_stamps
 from harness.stages.building.builders import builder_for
 from harness.text import decode_file
 
@@ -96,6 +97,18 @@ def data_files(root: Path, case: Case) -> list[str]:
     # An output left in the checkout must not pass for this run's, unless the case says that it reads it too.
     names -= {from_root(case.workdir, name) for name in case.outputs} - set(map(from_root, case.data))
     return sorted(names.union(map(from_root, stdin)))
+
+
+def spelled_paths(file: Path) -> set[str]:
+    """The relative paths of files and folders that a source or a script may open."""
+    if not file.is_file() or file.stat().st_size > _LARGEST_TEXT:
+        return set()
+    text = decode_file(file.read_bytes())
+    if file.suffix.lower() in SOURCE_AND_HEADER_SUFFIXES:
+        words = re.findall(r'"([\w. -][\w./ -]*)', without_comments(text))
+    else:
+        words = re.findall(r"(?<![\w./$}-])[\w.-][\w./-]*", re.sub(r"(?m)^\s*#.*", "", text))
+    return {word for word in words if "/" in word or "." in word}
 
 
 def checked_data(root: Path, case: Case) -> list[str]:

@@ -27,7 +27,7 @@ def test_a_moved_lesson_is_stale_only_once_it_is_edited(project, folder):
     case = (
         '[case.a]\nsources = ["{0}/a.cu"]\nflags = ["-I{0}/inc"]\nworkdir = "{0}"\ndata = ["{0}/in.txt"]\nargs = ["1"]'
     )
-    files = {"a.cu": '#include "a.h"\nint main() {}', "inc/a.h": "int a;", "in.txt": "1"}
+    files = {"a.cu": '#include "a.h"\nauto f = "in.txt";', "inc/a.h": "int a;", "in.txt": "1"}
     for place in ("week1", folder):
         shutil.rmtree(project.root / "week1", ignore_errors=True)
         project.write("harness.toml", 'targets = ["t4"]\n' + case.format(place))
@@ -141,6 +141,9 @@ def test_prune_covers_a_dropped_toolkit_and_leaves_what_it_did_not_write(project
     kept = project.evidence()
     store(project, "a", toolkit="12.6", runs=[["done"]])
     whole = project.evidence()
+    assert "not committed" in project.run("prune").stdout
+    assert project.evidence() == whole
+    commit(project.root, "Record")
     assert project.run("prune", "--dry-run", "--json", "-").json["cells"] == ["a/t4/cuda-12.6"]
     assert project.evidence() == whole
     assert (project.run("prune").status, project.evidence()) == (0, kept)
@@ -152,3 +155,45 @@ def test_strict_fails_on_a_lesson_with_no_case(project):
     project.run("record")
     project.write("week9/new.cu", "int main() {}")
     assert [project.run("verify", *flags).status for flags in ([], ["--strict"])] == [0, 3]
+    for flags, errors in (([], 0), (["--strict"], 1)):
+        project.run("verify", "--junit", "junit.xml", *flags)
+        assert (project.root / "junit.xml").read_text("utf-8").count("<error") == errors
+
+
+def test_prune_keeps_the_run_of_a_lesson_that_may_have_been_rewritten(project):
+    project.write("a.cu", "int main() {}")
+    project.write("harness.toml", 'targets = ["t4"]\n[case.old]\nsources = ["a.cu"]')
+    store(project, "old", runs=[["done"]])
+    commit(project.root, "Record")
+    (project.root / "a.cu").unlink()
+    project.write("w2/b.cu", "int main() { return 0; }")
+    project.write("harness.toml", 'targets = ["t4"]\n[case.new]\nsources = ["w2/b.cu"]')
+    evidence = project.evidence()
+    assert ("such as new" in project.run("prune").stdout, project.evidence()) == (True, evidence)
+    assert (project.run("prune", "old").status, project.evidence()) == (0, {})
+
+
+@pytest.mark.parametrize("order", ["ba", "cab"], ids=["swapped", "inserted"])
+def test_lessons_that_take_each_others_names_keep_their_evidence(project, order):
+    for number, name in enumerate("abc"):
+        project.write(f"{name}.sh", f"echo sum {number}")
+    declare(project, w1="a.sh", w2="b.sh")
+    page = project.write("README.md", region("transcript case=w1") + region("grid case='w2, w1'"))
+    project.run("record")
+    commit(project.root, "Record")
+    declare(project, **{f"w{number}": f"{name}.sh" for number, name in enumerate(order, 1)})
+    assert {project.run(*command.split()).status for command in advice(project)} == {0}
+    assert (advice(project), stale(project), project.run("docs", "--check").status) == ([], [], 0)
+    assert "sum 0" in page.read_text("utf-8")
+    commit(project.root, "Reorder")
+    assert [step["median"] for step in project.run("history", "w2", "sum", "--json", "-").json["steps"]] == [0]
+
+
+@pytest.mark.parametrize(("opened", "is_stale"), [("w1/in.txt", True), ("w1/%s", True), ("%s", False)])
+def test_a_moved_data_file_is_stale_if_the_program_spells_out_its_old_path(project, opened, is_stale):
+    project.write("a.cu", f'// Reads "w1/in.txt".\nconst char *path = "{opened}";')
+    project.write("w1/in.txt", "1")
+    project.write("harness.toml", 'targets = ["t4"]\n[case.a]\nsources = ["a.cu"]\ndata = ["w*/in.txt"]')
+    store(project, "a", runs=[["done"]])
+    (project.root / "w1").rename(project.root / "w2")
+    assert stale(project) == ["a"] * is_stale

@@ -65,7 +65,6 @@ def test_a_notebook_changes_only_in_its_regions(recorded, layout):
 
 @pytest.mark.parametrize("text", [WRONG, ".. evidence: transcript\n.. end evidence\n"])
 def test_a_marker_in_a_file_of_another_kind_is_an_error(recorded, text):
-    recorded.replace("harness.toml", "toolkits =", 'pages = "page.rst"\ntoolkits =')
     recorded.write("page.rst", text)
     with pytest.raises(UsageError, match=r"page\.rst:\d: this region cannot be filled"):
         refresh(recorded)

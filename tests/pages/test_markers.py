@@ -51,6 +51,7 @@ def test_a_marker_in_code_is_text(text):
         (f"{OPEN}{END}\n", "page.md:1: a marker must be the whole of one line"),
         (f"<!-- evidence: stamp\ncase=a -->\n{END}\n", "page.md:1: a marker must be the whole of one line"),
         (f"\n```\ncode\n\n{region('grid')}", "page.md:2: this code fence is not closed"),
+        (f"\n    ```\n\n{region('grid')}\n```\n", "page.md:2: this code fence is not closed"),
         (region("grid").upper(), "page.md:1: a marker must be the whole of one line"),
         (f"```{{note}}\n{region('grid')}```\n", "page.md:1: this directive hides a marker"),
         (region("stamp sum"), "page.md:1: 'sum' is not KEY=VALUE"),
