@@ -21,7 +21,7 @@ class Library(Struct, frozen=True, kw_only=True):
     compile_flags: tuple[str, ...] = ()
     # The group of a lock that holds it; None for what comes with the core.
     group: str | None = None
-    # It is no part of CUDA. Unless Python has it, it is locked once for every toolkit, beside the build tools.
+    # It is locked once for every toolkit, beside the build tools.
     standalone: bool = False
     # Its headers lie in these folders of the user's Python packages.
     package_folders: tuple[str, ...] = ()
@@ -68,10 +68,9 @@ LIBRARIES: Mapping[str, Library] = {
             *(f"-D__CUDA_NO_{name}__" for name in _TORCH_TURNS_OFF),
             *("--expt-relaxed-constexpr", "-DTORCH_EXTENSION_NAME=_C", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"),
         ),
-        standalone=True,
         package_folders=("torch/include", "torch/include/torch/csrc/api/include"),
     ),
-    "cupy": Library(headers=("cupy/complex.cuh",), standalone=True, package_folders=("cupy/_core/include",)),
+    "cupy": Library(headers=("cupy/complex.cuh",), package_folders=("cupy/_core/include",)),
 }
 
 # Libraries with more headers than are worth listing.

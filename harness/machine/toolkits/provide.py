@@ -39,7 +39,7 @@ def provide(
 ) -> Toolkit:
     """Installs what is missing, and checks what is there: call it once for each toolkit and set of libraries."""
     wanted = libraries_named(libraries)
-    of_cuda = {name: library for name, library in wanted.items() if not library.standalone}
+    of_cuda = {name: library for name, library in wanted.items() if not (library.standalone or library.package_folders)}
     if spec.kind == "locked":
         toolkit = locked_toolkit(spec, of_cuda, runner, root, progress)
     else:

@@ -144,7 +144,8 @@ def _with_remedy(error: Diagnostic, case: Case) -> Diagnostic:
     """Adds a remedy to an error that a setting of the case would fix."""
     missing = _MISSING_HEADER.fullmatch(error.message)
     library, package = (library_of(missing[1]), package_of(missing[1])) if missing else (None, None)
-    if library and library not in case.libraries and (LIBRARIES[library].group or LIBRARIES[library].standalone):
+    absent = LIBRARIES[library] if library and library not in case.libraries else None
+    if absent and (absent.group or absent.standalone or absent.package_folders):
         remedy = f'add "{library}" to the case\'s libraries'
     elif package and package not in case.packages:
         remedy = f'add packages = ["{package}"] to the case'

@@ -136,7 +136,7 @@ def test_a_mistyped_library_gets_a_suggestion(locked):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.parametrize("name", [name for name, each in LIBRARIES.items() if not each.package_folders])
 @pytest.mark.parametrize("version", ["12.6", "13.0", locked_versions()[-1]])
 def test_a_library_links_and_loads(locked, tmp_path, version, name):
     toolkit = locked(version, name)
