@@ -29,13 +29,18 @@ def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterato
     dying = sample.stderr[-1 - any("what():" in line for line in sample.stderr[-1:]) :] if is_aborted else []
     if is_killed and all((each.signal, each.exit) == (None, None) for each in met) and not any(map(is_named, dying)):
         yield f"the program crashed with {sample.signal or f'exit status {sample.exit}'}"
-    # An exit status stands for whatever the program printed about it.
-    for text in (sample.stdout, sample.stderr) if named or sample.signal else ():
+    # An exit status alone stands for one printed failure, and for a bare "FAILED".
+    is_by_status = not named and not sample.signal
+    for text in (sample.stdout, sample.stderr):
         failures = set(failures_in(text, case.compare)) - set(dying)
         for before, line in zip(["", *text], text, strict=False):
-            is_echo = line.startswith("Traceback (") or (is_named(before) and _BARE_VERDICT.fullmatch(line))
+            is_echo = line.startswith("Traceback (") or (
+                (is_by_status or is_named(before)) and _BARE_VERDICT.fullmatch(line)
+            )
             if line in failures and not (is_named(line) or is_echo):
-                yield f'the program printed "{shorten(line.strip())}"'
+                if named or not is_by_status:
+                    yield f'the program printed "{shorten(line.strip())}"'
+                named.append(line)
     if sample.exit == 0:
         yield from (f"the program did not write {name}" for name in case.outputs if name not in sample.outputs)
 

@@ -1,5 +1,7 @@
-"""A submission's marks. A finding that is `failed` makes it wrong, and one that is `incomplete` leaves that open."""
+"""A submission's marks, with the solution as its baseline."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -10,8 +12,8 @@ from harness.judge.buffers.pieces import Piece, PieceSearch, Problem
 from harness.judge.buffers.results import checked_results
 from harness.judge.claims import check_claims
 from harness.judge.expressions import Expression
-from harness.judge.judgement import Judgement
 from harness.judge.lookups import Lookups
+from harness.judge.output.failure_text import matches_any
 from harness.judge.output.transcript import failures_in, has_measurements
 from harness.judge.run import compare_runs
 from harness.judge.values import read_samples
@@ -27,7 +29,9 @@ from harness.model.verdicts import ENDING_STAGES, Stage, Verdict
 from harness.text import lazy_regex
 
 _ROUNDING = 1e-5
+_MOST_BUILD_SECONDS = 300
 _NUMBER = lazy_regex(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_PRECISE = lazy_regex(r"[1-9]\.?\d")
 _WORD = lazy_regex(r"[^\W\d]+")
 _SUCCESS = lazy_regex(r"(?i)\b(?:pass(?:ed)?|success(?:ful(?:ly)?)?|ok|correct|done)\b")
 
@@ -52,19 +56,45 @@ class Solution:
         # With a run in its baseline, a cell gets all of its samples.
         self.baseline = Baseline(revision="the solution", run=None if self.wanted and not case.values else self._run)
 
-    def case_for(self, case: Case, *, on_host: bool) -> Case:
+    def case_for(self, runner: str) -> Case:
         """How a submission is observed. In a container, the profiler would make it root."""
-        is_profiled = on_host and any("metric" in claim.check for claim in case.claims.values())
+        case = self.case
+        is_profiled = runner == "host" and any("metric" in claim.check for claim in case.claims.values())
         reports = self.seen.sanitize.reports if self.seen.sanitize else {}
         return replace(
             case,
             claims={},
             values={},
             waived=None,
+            # The variable keeps its build apart from the solution's in the cache.
+            build_env=case.build_env | {"CUDA_EVIDENCE_SUBMISSION": "1"},
+            build_timeout=min(case.build_timeout, _MOST_BUILD_SECONDS),
             compare=replace(case.compare, not_failures=(".",)),
             profile=replace(case.profile, samples=1) if case.profile and is_profiled else None,
             sanitize=tuple(tool for tool in self.case.sanitize if tool in reports and reports[tool].clean),
         )
+
+    def mark(self, grade: Grade, result: CellResult) -> None:
+        """All but its kernels' results."""
+        seen = result.observed
+        reports = list(seen.sanitize.reports.values()) if seen.sanitize else []
+        errors = [error for each in reports for error in each.errors]
+        # The sanitizer counts only where it found a fault in a kernel.
+        deciding = [*ENDING_STAGES, *[Stage.SANITIZE] * any(error.kernel for error in errors)]
+        for each in (each for each in result.findings if each.verdict in (Verdict.FAILED, Verdict.INCOMPLETE)):
+            counts = each.stage in deciding or (each.stage, each.verdict) == (Stage.TRACE, Verdict.FAILED)
+            grade.add(each.stage, each.verdict if counts else None, each.message)
+        time, base = _gpu_time(seen.trace), _gpu_time(self.seen.trace)
+        if seen.trace and base and not (seen.trace.kernels() or seen.trace.gap):
+            grade.add(Stage.TRACE, Verdict.FAILED, "it launched no kernel")
+        elif seen.run and result.stages[Stage.RUN].verdict is not Verdict.FAILED:
+            self._check_output(grade, seen.run)
+        elif grade.correct:
+            grade.add(Stage.RUN, Verdict.INCOMPLETE, result.stages[Stage.RUN].reason)
+        grade.builds = seen.build.exit == 0 if seen.build else None
+        grade.sanitizer_clean = False if errors else (bool(reports) and all(each.clean for each in reports)) or None
+        grade.gpu_time = round(time / base, 3) if time and base else None
+        grade.claims = list(_claims(self.case, result))
 
     def check_results(self, record: Buffers, pieces: Sequence[Piece]) -> Problem | None:
         """Of one run of a submission."""
@@ -81,9 +111,9 @@ class Solution:
             return Verdict.INCOMPLETE, "no kernel was given a buffer, so the results may come from the host"
         return problem
 
-    def check_output(self, run: Run) -> list[Finding]:
+    def _check_output(self, grade: Grade, run: Run) -> None:
         """What is printed decides only where there is no result of a kernel and no output file."""
-        judgement, case, is_printed = Judgement(Stage.RUN), self.case, not (self.wanted or self.case.outputs)
+        case, is_printed = self.case, not (self.wanted or self.case.outputs)
         before, now = (
             replace(side, samples=[replace(each, stderr=[], stdout=each.stdout * is_printed) for each in side.samples])
             for side in (self._run, run)
@@ -93,19 +123,40 @@ class Solution:
             found = compare_runs(replace(case, compare=replace(case.compare, tolerance=_ROUNDING)), before, now)
         failures = [line for each in run.samples for line in failures_in([*each.stdout, *each.stderr], case.compare)]
         if is_printed and all(_SUCCESS.search(line) and not (self._is_driven or _numbers([line])) for line in old):
-            judgement.add(Verdict.INCOMPLETE, "the solution prints no steady result to compare with")
+            grade.add(Stage.RUN, Verdict.INCOMPLETE, "the solution prints no steady result to compare with")
         elif differences := [*found.changes, *(move for move in found.moves if not move.timed)]:
             if is_printed and not (found.unsteady or failures) and _is_reworded(old, new):
-                judgement.add(Verdict.INCOMPLETE, "it prints the solution's numbers, in other words")
+                grade.add(Stage.RUN, Verdict.INCOMPLETE, "it prints the solution's numbers, in other words")
             else:
-                judgement.add(Verdict.FAILED, "its output differs from the solution's")
-            for difference in differences:
-                judgement.add_difference(None, difference)
+                grade.add(Stage.RUN, Verdict.FAILED, "its output differs from the solution's")
+            grade.findings += [Finding(stage=Stage.RUN, message=str(each), difference=each) for each in differences]
         elif failures:
-            judgement.add(Verdict.INCOMPLETE, f"it reports a failure: {failures[0]}")
+            grade.add(Stage.RUN, Verdict.INCOMPLETE, f"it reports a failure: {failures[0]}")
         elif case.outputs and found.unchecked:
-            judgement.add(Verdict.INCOMPLETE, "not all of the solution's output files can be compared")
-        return judgement.findings
+            grade.add(Stage.RUN, Verdict.INCOMPLETE, "not all of the solution's output files can be compared")
+        elif line := next(self._with_other_numbers(run.samples[0].stdout), None):
+            grade.add(Stage.RUN, Verdict.INCOMPLETE, f"the solution has other numbers in this line: {line}")
+
+    def _with_other_numbers(self, lines: Sequence[str]) -> Iterator[str]:
+        """The host may spoil a right result, and a computed "fall time 4.52 s" reads as a timing, but is steady."""
+        compare, samples = self.case.compare, self._run.samples
+        steady = set(_steady_lines(self.case, self._run))
+        if len(samples) > 1 and not self.case.gpu:
+            steady |= set.intersection(*(set(filter(_PRECISE.search, sample.stdout)) for sample in samples))
+        printed, tolerance = _by_words(lines), compare.tolerance or _ROUNDING
+        for words, alike in _by_words(samples[0].stdout).items():
+            for old, new in zip(alike, printed[words], strict=False):
+                pairs = zip(_numbers([old]), _numbers([new]), strict=False)
+                is_same = all(math.isclose(*pair, rel_tol=tolerance, abs_tol=_ROUNDING) for pair in pairs)
+                if old in steady and not (is_same or matches_any(compare.ignore + compare.measurements, old)):
+                    yield new
+
+
+def _by_words(lines: Sequence[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for line in lines:
+        groups[_NUMBER.sub("", line)].append(line)
+    return groups
 
 
 def _writes(record: Buffers) -> bool:
@@ -135,46 +186,6 @@ def useful_sanitizers(case: Case, code: Inspect | None) -> Case:
     kernels = code.kernels if code else []
     shares = not kernels or any(each.resources.get("shared") or {"STS", "ST"} & each.mix.keys() for each in kernels)
     return replace(case, sanitize=tuple(tool for tool in case.sanitize if shares or tool != "racecheck"))
-
-
-def ungraded(name: str, verdict: Verdict, reason: str) -> Grade:
-    mark = False if verdict is Verdict.FAILED else None
-    return Grade(
-        name=name, builds=mark, correct=mark, findings=[Finding(stage=Stage.BUILD, verdict=verdict, message=reason)]
-    )
-
-
-def grade_of(name: str, solution: Solution, result: CellResult, compared: list[Finding]) -> Grade:
-    """`compared` is what was found of its results."""
-    seen, findings = result.observed, [*_failures(result), *compared]
-    time, base = _gpu_time(seen.trace), _gpu_time(solution.seen.trace)
-    if seen.trace and base and not (seen.trace.kernels() or seen.trace.gap):
-        findings.append(Finding(stage=Stage.TRACE, verdict=Verdict.FAILED, message="it launched no kernel"))
-    elif seen.run and result.stages[Stage.RUN].verdict is not Verdict.FAILED:
-        findings += solution.check_output(seen.run)
-    reports = list(seen.sanitize.reports.values()) if seen.sanitize else []
-    is_sanitized = any(each.errors for each in reports) or (reports and all(each.clean for each in reports))
-    verdicts = {each.verdict for each in findings}
-    return Grade(
-        name=name,
-        builds=seen.build.exit == 0 if seen.build else None,
-        correct=False if Verdict.FAILED in verdicts else None if Verdict.INCOMPLETE in verdicts else True,
-        sanitizer_clean=all(each.clean for each in reports) if is_sanitized else None,
-        gpu_time=round(time / base, 3) if time and base else None,
-        claims=list(_claims(solution.case, result)),
-        findings=sorted(findings, key=lambda each: each.rank[0]),
-    )
-
-
-def _failures(result: CellResult) -> Iterator[Finding]:
-    """What is wrong in itself. The sanitizer counts only where it found a fault in a kernel."""
-    reports = result.observed.sanitize.reports.values() if result.observed.sanitize else ()
-    deciding = [*ENDING_STAGES, *[Stage.SANITIZE] * any(error.kernel for each in reports for error in each.errors)]
-    for finding in (each for each in result.findings if each.verdict in (Verdict.FAILED, Verdict.INCOMPLETE)):
-        counts = finding.stage in deciding or (finding.stage, finding.verdict) == (Stage.TRACE, Verdict.FAILED)
-        yield finding if counts else Finding(stage=finding.stage, message=finding.message)
-    if not result.ran and result.stages[Stage.RUN].verdict is Verdict.SKIPPED and result.verdict is not Verdict.FAILED:
-        yield Finding(stage=Stage.RUN, verdict=Verdict.INCOMPLETE, message=result.stages[Stage.RUN].reason)
 
 
 def _claims(case: Case, result: CellResult) -> Iterator[ClaimResult]:

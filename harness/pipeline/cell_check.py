@@ -160,7 +160,9 @@ class CellCheck:
     def _first_pass(self, launch: Launch) -> None:
         self._sample(launch, Stage.RUN, 1)
         self._first_second = int(clock.now())
-        if launch.pinning and has_failed(self.seen, Stage.RUN) and self._passes_with_free_seeds(launch):
+        # Where other code is the baseline, the hint is not worth a second timeout.
+        may_retry = launch.pinning and not (self._job.before and self._hung())
+        if may_retry and has_failed(self.seen, Stage.RUN) and self._passes_with_free_seeds(launch):
             self.seen.obstacles.append(Finding(stage=Stage.RUN, verdict=Verdict.FAILED, message=_ONLY_WHEN_PINNED))
         if self._pending() and (reason := ends_the_cell(self.seen, Stage.RUN)):
             explicable = has_failed(self.seen, Stage.RUN) and not self._hung()

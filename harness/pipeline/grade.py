@@ -1,8 +1,9 @@
 """`grade`: the check of one cell for each submission, with the solution as its baseline."""
 
+import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from copy import copy
 from pathlib import Path
 
@@ -10,17 +11,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.errors import NotApplicable, Unavailable, UsageError
-from harness.judge.buffers.pieces import Bytes, Piece, Problem
+from harness.judge.buffers.pieces import Bytes, Piece
 from harness.judge.buffers.results import checked_results
-from harness.judge.cell import has_failed
-from harness.judge.grade import Solution, grade_of, ungraded, useful_sanitizers
-from harness.judge.judgement import Judgement
+from harness.judge.grade import Solution, useful_sanitizers
 from harness.judge.verdict import missed_by
 from harness.machine.runners.confined import ConfinedRunner
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.grades import Grade
-from harness.model.records import Buffers
+from harness.model.records import Buffers, Evidence
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.cell_check import CellCheck, holding_the_machine
 from harness.pipeline.job import Job, Workspace, padding
@@ -31,13 +30,13 @@ from harness.progress import Progress
 from harness.project.axes import targets_of, undeclared_target
 from harness.project.load import Project
 from harness.project.selection import Selection, plan
+from harness.readers.shell import SOURCE_SUFFIXES
 from harness.stages.buffers import NO_FILL, POISON, ZERO, digested_run
 from harness.stages.building.builders import builder_for
 from harness.text import first_few
 
 # The digest library then keeps the data of every result.
 _EVERY_SIZE = [0]
-_MOST_BUILD_SECONDS = 300
 
 
 def cell_to_grade(project: Project, selection: Selection, machine: Machine) -> Cell:
@@ -88,23 +87,24 @@ class Grader:
 
     def grade(self, submissions: dict[str, Path]) -> list[Grade]:
         """All are built side by side, and then each has the machine to itself. Any fault costs only its row."""
-        progress, grades, pool = self._machine.progress, [], ThreadPoolExecutor(self._machine.options.jobs)
+        grades, pool = [Grade(name=name) for name in submissions], ThreadPoolExecutor(self._machine.options.jobs)
         try:
-            built = list(pool.map(self._build, submissions, submissions.values()))
+            wait(builds := [pool.submit(self._build, path) for path in submissions.values()])
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        with progress.task("grading", len(built)) as advance:
-            for name, each in zip(submissions, built, strict=True):
+        with self._machine.progress.task("grading", len(builds)) as advance:
+            for grade, build in zip(grades, builds, strict=True):
                 began = time.monotonic()
                 try:
-                    grades.append(each if isinstance(each, Grade) else self._run(name, *each))
+                    self._run(grade, submissions[grade.name], *build.result())
                 except Exception as error:
-                    grades.append(ungraded(name, Verdict.INCOMPLETE, str(error)))
-                grades[-1].seconds = round(time.monotonic() - began, 2)
+                    verdict = Verdict.FAILED if isinstance(build.exception(), UsageError) else Verdict.INCOMPLETE
+                    grade.add(Stage.BUILD, verdict, str(error))
+                grade.seconds = round(time.monotonic() - began, 2)
                 advance(1)
         return grades
 
-    def _build(self, name: str, submission: Path) -> tuple[Job, Path, Machine] | Grade:
+    def _build(self, submission: Path) -> tuple[Job, Path, Machine]:
         """In folders, and so in containers, of its own."""
         machine, folder = copy(self._machine), self._machine.scratch_folder()
         root = (folder / "project" / padding([*self._exercise.answer, *self._exercise.given])).resolve()
@@ -114,46 +114,51 @@ class Grader:
         machine.work, machine.runs = folder / "work", folder / "work" / "runs"
         machine.runner_for = lambda cell: runner  # type: ignore[method-assign]
         machine.options, machine.progress = replace(machine.options, use_cache=False, jobs=1), Progress()
-        try:
-            machine.work.mkdir()
-            case = self._solution.case_for(self._exercise.lay_out(submission, root), on_host=runner.name == "host")
-            # The variable keeps its build apart from the solution's in the cache.
-            env, timeout = case.build_env | {"CUDA_EVIDENCE_SUBMISSION": "1"}, _MOST_BUILD_SECONDS
-            cell = replace(
-                self._cell, case=replace(case, build_env=env, build_timeout=min(case.build_timeout, timeout))
-            )
+        machine.work.mkdir()
+        files, case = self._exercise.lay_out(submission, root), self._solution.case_for(runner.name)
+        named = [name for name in case.sources if (root / case.folder / name).is_file()]
+        further = [os.path.relpath(path, root / case.folder) for path in files if path.name.endswith(SOURCE_SUFFIXES)]
+        further = [f"./{name}" for name in further if case.sources and name not in map(os.path.normpath, named)]
+        # Further sources are often backups or tests, so they are compiled only where something is missing.
+        for sources in (named or further, named + further):
+            cell = replace(self._cell, case=replace(case, sources=tuple(sources)))
             [job] = prepare(replace(self._project, root=root), [cell], machine, required=True)
-        except Exception as error:
-            return ungraded(name, Verdict.FAILED if isinstance(error, UsageError) else Verdict.INCOMPLETE, str(error))
-        if needed := self._exercise.withheld_from(job):
-            return ungraded(name, Verdict.INCOMPLETE, f"it needs {needed}, which is kept back unless `answer` is set")
+            if not (named and further and "undefined reference" in _errors(job.built)):
+                break
         runner.readable = None
         return job, root, machine
 
-    def _run(self, name: str, job: Job, root: Path, machine: Machine) -> Grade:
-        solution, buffers = self._solution, Judgement(Stage.BUFFERS)
+    def _run(self, grade: Grade, submission: Path, job: Job, root: Path, machine: Machine) -> None:
+        solution = self._solution
         job.before, job.baseline = self._job, solution.baseline
         job.cell = replace(job.cell, case=useful_sanitizers(job.cell.case, job.built.inspect))
         job.missed.setdefault(Stage.BUFFERS, missed_by(NotApplicable("its results are compared piece by piece")))
         check = self._check(job, root, machine)
         result = check.finish()
-        if solution.wanted and result.ran and not has_failed(check.seen, Stage.RUN):
-            if problem := self._check_results(check, self._fill):
-                buffers.add(*problem)
-            elif problem := self._check_results(check, POISON if solution.survives_poison else self._fill):
-                buffers.add(problem[0], f"{problem[1]}, in a second run; look for a race or uninitialised memory")
-        return grade_of(name, solution, result, buffers.findings)
-
-    def _check_results(self, check: CellCheck, fill: str) -> Problem | None:
-        try:
-            return self._solution.check_results(*_digest(check, fill))
-        except Unavailable as error:
-            return Verdict.INCOMPLETE, error.cause
+        if result.verdict is Verdict.FAILED and (
+            doubt := self._exercise.doubt(submission, root, _errors(result.observed))
+        ):
+            raise Unavailable(doubt)
+        solution.mark(grade, result)
+        if solution.wanted and result.ran and grade.correct is not False:
+            fills = [self._fill, POISON if solution.survives_poison else self._fill]
+            # racecheck takes as long as four runs, and stands in for one of the two looks for a race.
+            for again, fill in enumerate(fills[1:] if "racecheck" in job.cell.case.sanitize else fills):
+                if problem := solution.check_results(*_digest(check, fill)):
+                    hint = ", in a second run; look for a race or uninitialised memory" if again else ""
+                    grade.add(Stage.BUFFERS, problem[0], problem[1] + hint)
+                    break
 
     def _check(self, job: Job, root: Path, machine: Machine) -> CellCheck:
         machine.runs.mkdir(exist_ok=True)
         workspace = Workspace(root=root, limits=self._project.settings.limits, reports=machine.work / "profiles")
         return CellCheck(job, workspace, machine, [job.cell.target] if job.cell.target else [])
+
+
+def _errors(seen: Evidence) -> str:
+    """One on each line."""
+    compiled = [" ".join(str(each).split()) for each in seen.build.errors] if seen.build else []
+    return "\n".join(compiled + (seen.run.samples[0].stderr if seen.run else []))
 
 
 def _digest(check: CellCheck, fill: str) -> tuple[Buffers, list[Piece]]:

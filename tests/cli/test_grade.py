@@ -112,21 +112,75 @@ def test_links_lead_nowhere(grade, project):
     assert marks == dict.fromkeys(["inside", "file", "folder", "pipe", "made"], False) | {"right": True}
 
 
-def test_a_build_gets_the_helpers_and_nothing_of_the_solution(grade, project):
+def test_a_build_gets_no_header_unless_the_answer_is_named(grade, project):
     project.write("harness.toml", COMPILED + 'sources = ["sum.cpp"]')
     project.write("size.h", "#define N 100")
-    project.write("solution.h", f"// {SECRET}\n{PROGRAM}")
-    solution = project.write("sum.cpp", f'#include "solution.h" // {SECRET}')
+    project.write("gauss.h", f"// {SECRET}\n{PROGRAM}")
+    solution = project.write("sum.cpp", f'#include "gauss.h" // {SECRET}')
     answers = {
         "absolute.cpp": f'#include "{solution}"',
-        "header.cpp": '#include "solution.h"',
+        "header.cpp": '#include "gauss.h"',
         "other.cpp": f'#include "{project.root}/class/right/main.cpp"',
         "right/main.cpp": '#include <stdio.h>\nint sum();\nint main() { printf("sum %d\\n", sum()); }',
         "right/more.cpp": '#include "size.h"\nint sum() { return N * 101 / 2; }',
+        "right/size.h": "#define N 100",
     }
     assert grade(answers) == {"absolute.cpp": False, "header.cpp": None, "other.cpp": False, "right": True}
     assert [grade.rows[name]["builds"] for name in ("absolute.cpp", "other.cpp", "right")] == [False, False, True]
     assert "No such file" in grade.pages["absolute.cpp.txt"]
+
+
+def test_an_answer_is_found_however_it_was_saved(grade, project):
+    right, wrong = "echo sum 5050\n", "echo sum 1\n"
+    for name, data in {
+        "windows": b"\xef\xbb\xbfecho sum 5050\r\n# caf\xe9\r\n",
+        "wide": right.encode("utf-16"),
+    }.items():
+        project.write(f"class/{name}", "").write_bytes(data)
+    answers = {"José N/week 1/SUM.sh": right, "José N/try.sh": wrong, "José N/__MACOSX/._sum.sh": "\0"}
+    answers |= {"renamed/a/sum (1).sh": right, "renamed/notes.txt": "", "same/sum.sh": right, "same/b/sum.sh": right}
+    answers |= {"twice/sum.sh": wrong, "twice/final/sum.sh": right, "which/a.sh": right, "which/b.sh": wrong}
+    marks = grade(answers | {"sum.zip": "PK\3\4\0"}, "--runner", "host")
+    assert marks == dict.fromkeys(marks, True) | dict.fromkeys(["twice", "which", "sum.zip"]) and len(marks) == 8
+
+
+@pytest.mark.full
+def test_a_backup_beside_the_answer_is_not_compiled(grade, project):
+    project.write("harness.toml", COMPILED + 'sources = ["sum.cpp"]\nanswer = ["sum.cpp"]')
+    project.write("size.h", "#define N 100")
+    project.write("sum.cpp", PROGRAM)
+    assert grade({"a/src/sum.cpp": PROGRAM, "a/src/old.cpp": "not even C"}) == {"a": True}
+
+
+@pytest.mark.parametrize(("answer", "mark"), [("", None), ('answer = ["sum.sh"]', True)])
+def test_a_data_folder_gives_no_copy_of_the_solution(grade, project, answer, mark):
+    project.write("harness.toml", SHELL + f'data = ["."]\n{answer}')
+    project.write("sum.sh~", (project.root / "sum.sh").read_text("utf-8"))
+    for name in ("last year/sum.sh", "solutions/gauss.sh"):
+        project.write(name, f": {SECRET}")
+    project.write("helper.sh", "echo sum 5050")
+    project.write("sum.sh", f"# {SECRET}\necho sum 5050\n# and nothing else")
+    answers = {"looks": "grep -rq 'secret_of_the_[s]olution' . || echo sum 5050", "helped": ". ./helper.sh"}
+    assert grade(answers) == {"looks": True, "helped": mark}
+
+
+def test_a_wrong_number_passes_neither_beside_a_right_file_nor_as_a_time(grade, project):
+    project.write("harness.toml", SHELL + 'outputs = ["out"]')
+    project.write("sum.sh", script := "echo 1 > out; echo cube 343; echo cube 8; echo fall time 4.52 s")
+    answers = {"right": script, "cube": script.replace("343", "7"), "time": script.replace("4.52", "4.61")}
+    assert grade(answers, "--runner", "host") == {"right": True, "cube": None, "time": None}
+
+
+def test_an_input_named_in_the_command_is_given(grade, project):
+    project.replace("harness.toml", '"sum.sh"', '"sum.sh", "input.txt"')
+    project.write("input.txt", "5050")
+    assert grade({"a": "echo sum $(cat $1)"}, "--runner", "host") == {"a": True}
+
+
+def test_a_hang_is_started_once(grade, project, tmp_path):
+    project.replace("harness.toml", "timeout = 5", 'timeout = 2\nseeds = "pinned"')
+    assert grade({"hang": f"echo >> '{tmp_path}/starts'; sleep 99"}, "--runner", "host") == {"hang": False}
+    assert (tmp_path / "starts").read_text() == "\n"
 
 
 def test_the_teachers_driver_cannot_be_replaced_and_claims_are_marked_apart(grade, project):

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from harness.judge.cell import judge_cell
-from harness.judge.grade import Solution, grade_of
+from harness.judge.grade import Solution
 from harness.judge.observation import Observation
 from harness.model.cell import Cell
+from harness.model.grades import Grade
 from harness.model.records import Activity, Evidence, Run, Sample, Sanitize, SanitizerReport, Trace
 from harness.model.settings import Case, Claim
 from tests.judge.test_sanitize import report
@@ -23,7 +24,7 @@ def checked(kernel="add", launches=1, racecheck=CLEAN):
 
 
 def marks(**changes):
-    grade = grade_of("ada", Solution(checked(), CASE, [], is_driven=False), checked(**changes), [])
+    Solution(checked(), CASE, [], is_driven=False).mark(grade := Grade(name="ada"), checked(**changes))
     return grade.correct, grade.sanitizer_clean, grade.gpu_time, grade.claims[0].holds
 
 

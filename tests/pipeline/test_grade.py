@@ -127,9 +127,17 @@ def test_a_crash_before_the_first_cuda_call_is_not_blamed_on_the_sanitizer(grade
     )
     tool.chmod(0o755)
     monkeypatch.setenv(OVERRIDES["compute-sanitizer"], str(tool))
-    answers = {"crash": ("os.abort()", False), "right": ("copy_back(1)", True)}
+    counted = 'open(os.environ["STARTS"] + "3", "a").write("."); copy_back(1)'
+    answers = {"crash": ("os.abort()", False), "right": (counted, True)}
     said = grade("copy_back(1)", answers, 'sanitize = ["memcheck"]')
     assert "could not check" in said["crash"] and (tmp_path / "probes").read_text() == "\n"
+    # One plain run, one under the sanitizer and two digested ones.
+    assert (tmp_path / "starts3").read_text() == "...."
+    (tmp_path / "starts3").unlink()
+    unset = "compute([x + y for x, y in zip(right, result.items)]); result.to_host()"
+    answers = {"right": (counted.replace("copy_back(1)", whole := "compute(right); result.to_host()"), True)}
+    grade(whole, answers | {"uninitialised": (unset, False)}, 'sanitize = ["racecheck"]')
+    assert (tmp_path / "starts3").read_text() == "..."
 
 
 def test_a_solution_whose_results_vary_grades_nobody(grade):
