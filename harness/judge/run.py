@@ -9,7 +9,8 @@ from harness.judge.expected import steady_parts, uncovered
 from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations, meets
 from harness.judge.observation import Observation
 from harness.judge.output.description import in_base_unit
-from harness.judge.output.failure_words import says_no_script
+from harness.judge.output.failure_text import refusals
+from harness.judge.output.failure_words import NO_SCRIPT
 from harness.judge.output.formats.detect import Samples, read_document
 from harness.judge.output.large_files import compare_files, varies
 from harness.judge.output.streams import STDERR, STDOUT, baseline_streams, file_stream, streams_of
@@ -133,7 +134,7 @@ def _skipped_every_test(sample: Sample) -> bool:
 
 def _waives(sample: Sample, status: int) -> bool:
     """sh, python and make exit with 2, the usual waiver, when they have no script to run."""
-    return sample.exit == status and not sample.stopped and not any(map(says_no_script, sample.stderr[-2:]))
+    return sample.exit == status and not sample.stopped and not any(map(NO_SCRIPT.search, sample.stderr[-2:]))
 
 
 def unchecked_results(case: Case, run: Run) -> list[str]:
@@ -167,9 +168,9 @@ def _problem(case: Case, sample: Sample, texts: Samples) -> str | None:
         return sample.stopped
     if sample.exit != 0:
         return f"the program {_end(sample)}"
-    if failures := [line for text in texts for line in failures_in(text, case.compare)]:
+    if found := [line for text in texts for line in failures_in(text, case.compare)] or refusals(texts, case.compare):
         return (
-            f'the program exited 0 but printed "{shorten(failures[0].strip())}"'
+            f'the program exited 0 but printed "{shorten(found[0].strip())}"'
             " (if that is intended, list it in expect or compare.not_failures)"
         )
     missing = [name for name in case.outputs if name not in sample.outputs]

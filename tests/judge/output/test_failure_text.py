@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.judge.output.failure_text import failure_lines
+from harness.judge.output.failure_text import failure_lines, refusals
 from harness.model.settings import CompareSettings
 
 FAILURES = [
@@ -107,6 +107,20 @@ FAILURES = [
     "GPU:0 test failed",
     "Error: no plan 3 exists",
     "Error: none of the kernels ran",
+    "match=0",
+    "error pinned: sum 17 check 2.7",
+    "Error at 0",
+    "The two are not the same",
+    "Matrices are different",
+    "Check: NG",
+    "Array is unsorted",
+    "Completed with errors",
+    "Found 12 differences",
+    "Sum is not as expected",
+    "Values don’t match",
+    "✗ Bad result",
+    "验证失败",
+    "Test fehlgeschlagen",
     "",
 ][:-1]
 
@@ -202,6 +216,24 @@ HARMLESS = [
     "Error tolerance: 1e-5",
     "Warning: could not open the cache, using default sizes",
     "Not coalesced: Success!",
+    "10/10 passed",
+    "Test 3/10 passed",
+    "Correct: 92/100 (92.0%)",
+    "Test accuracy: 92/100 correct",
+    "PASSED: 0/1024 mismatches",
+    "PASS: 0 wrong",
+    "Matches: 0",
+    "verify=0 n=1024",
+    "CPU: 12.3, GPU: 0.4",
+    "CPU sum: 17, GPU sum: 17",
+    "No differences found",
+    "Same device: no",
+    "Error code: 0",
+    "Error string: no error",
+    "Raise eps if the check fails",
+    "✗ Forget to free the buffer",
+    "(matrix too large to print)",
+    "失败: 0",
     "",
 ][:-1]
 
@@ -216,9 +248,53 @@ def test_harmless_wording_is_not_a_failure(line):
     assert failure_lines([line], CompareSettings()) == []
 
 
-@pytest.mark.parametrize("line", ["Got 41, expected 42", "total = 0.5 (expected 1.0)", "row 3: 7 != 9"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Got 41, expected 42",
+        "total = 0.5 (expected 1.0)",
+        "row 3: 7 != 9",
+        "c[5] = 3, expected 4",
+        "i=2 CPU: 3, GPU: 4",
+    ],
+)
 def test_values_that_disagree_fail_unless_the_program_accepts_them(line):
     assert failure_lines(["Got 73, expected 73", line, f"{line}: PASS"], CompareSettings()) == [line]
+
+
+@pytest.mark.parametrize("line", ["9/10 passed", "Passed 9 of 10 tests", "Summary: 1020/1024 elements match"])
+def test_a_count_short_of_its_total_fails(line):
+    assert failure_lines([line], CompareSettings()) == [line]
+
+
+@pytest.mark.parametrize(
+    ("text", "failing"),
+    [
+        ("Expected: 42\nGot: 41", ["Expected: 42"]),
+        ("GPU sum = 22.5\nCPU sum = 17.0\nTime: 3 ms", ["CPU sum = 17.0"]),
+        ("Expected: 42\nGot: 42\nExpected: 7\nGot: 7", []),
+        ("CPU result: 16.5\nGPU result: 17.0\nPASSED", []),
+        ("Common mistakes:\n  ✗ Tiny blocks\n  ✗ Pageable copies", []),
+        ("Common mistakes:\n  ✗ Tiny blocks\n  ✗ scan failed", ["  ✗ scan failed"]),
+        ("Results:\n  ✓ naive\n  ✗ tiled", ["  ✗ tiled"]),
+    ],
+)
+def test_a_line_is_read_with_its_neighbours(text, failing):
+    assert failure_lines(text.split("\n"), CompareSettings()) == failing
+
+
+@pytest.mark.parametrize("line", ["This example requires sm_89", "FP8 is not supported.", "Usage: ./scan <n>"])
+def test_a_refusal_counts_only_where_the_run_shows_no_work(line):
+    assert refusals([["Device 0: Tesla T4", line, ""]], CompareSettings()) == [line]
+    assert refusals([["Test passed"], [line]], CompareSettings()) == []
+    assert refusals([["copy: 1.5 ms", line]], CompareSettings()) == []
+    assert refusals([[line, "c[0] = 1", "c[1] = 2"]], CompareSettings()) == []
+    assert refusals([[line]], CompareSettings(not_failures=(".",))) == []
+
+
+@pytest.mark.parametrize("line", ["Clusters: not supported", "- N must be even", "P2P not supported, using the host"])
+def test_a_property_a_tip_or_a_fallback_is_no_refusal(line):
+    assert refusals([[line]], CompareSettings()) == []
 
 
 def test_settings_add_and_remove_wording():
