@@ -63,17 +63,17 @@ _FAILURES = (
     "(result|filler) excess (?!purpose) | gap link? (infinite | real? filler? (exceeds|excess))",
     "^(?!.*(passed|intended)) .* (number stop? (word stop)? unequal (stop word stop | word)? number)",
     # Errors are counted or announced.
-    "count thing? (error|errors) (?! link? (zero|count|real)) | errors found? link count | found errors",
+    "count thing? (error|errors) (?! link? (zero|count|real)) | errors (found | stop exceeds real stop)? link count",
     "(error|errors) found | (?=loud) (error (?! (?!source) loud) | errors) | error (place | bang | link word)",
     "(source|gerund) error stop | (opens|source) error (link|gerund|unable|comma|period|edge|count)",
-    "error word{0,6} link? word link? number stop? (check|wanted) link? number",
+    "found errors | error word{0,6} link? word link? number stop? (check|wanted) link? number",
 )
 _RULES = {
     "excuse": "|".join(_EXCUSES),
     "failure": "|".join(_FAILURES),
     "success": "passed | (?<!not) intended",
     "advice": "lesson .{0,6} (link|rule) edge",
-    "refusal": "^(?!.*(tolerated|instead)).(.*(needs|(?<!link)absent(?!purpose)|only.*supported)|bad|usage link(?!real))",
+    "refusal": "^(?!.*instead).(.*(needs|(?<!link)absent(?!purpose)|only.*supported)|bad|usage link(?!real))",
 }
 
 # A token that is not in the vocabulary has the role that its group names.
