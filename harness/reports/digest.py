@@ -214,12 +214,12 @@ def imported_remark(results: Results) -> Iterator[str]:
 
 
 def _skips(cells: Sequence[CellResult]) -> Iterator[str]:
-    skips: dict[str, tuple[set[Stage], dict[str, Cell]]] = defaultdict(lambda: (set(), {}))
+    skips: dict[tuple[str, bool], tuple[set[Stage], dict[str, Cell]]] = defaultdict(lambda: (set(), {}))
     for result in cells:
         for stage, outcome in result.stages.items():
             if outcome.verdict is Verdict.SKIPPED and result.verdict is not Verdict.FAILED:
-                stages, skipped = skips[outcome.reason]
+                stages, skipped = skips[outcome.reason, result.ran]
                 stages.add(stage)
                 skipped[result.cell.key] = result.cell
-    for reason, (stages, skipped) in skips.items():
+    for (reason, _), (stages, skipped) in skips.items():
         yield f"skipped {in_words([s for s in Stage if s in stages])} in {titles(list(skipped.values()))}: {reason}"
