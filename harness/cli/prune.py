@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-from contextlib import nullcontext
 
 from harness.errors import UsageError, perhaps
 from harness.evidence.store import EvidenceStore
@@ -32,10 +31,11 @@ def run(args: argparse.Namespace) -> int:
         if case in renamed or (args.cases and not {case, case.partition("@")[0]}.intersection(args.cases)):
             continue
         try:
-            if not args.cases and (reason := reason_to_keep(project, key)):
+            if (reason := reason_to_keep(project, key)) and not args.cases:
                 raise UsageError(f"{reason}; to remove it anyway: cuda-evidence prune {shlex.quote(case)}")
-            with nullcontext() if args.dry_run else store.writing():
-                (store.read if args.dry_run else store.remove)(key)
+            if not args.dry_run:
+                with store.writing():
+                    store.remove(key)
         except UsageError as error:
             lines.append(f"kept evidence/{key}, since {error.cause}")
             continue

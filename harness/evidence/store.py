@@ -39,16 +39,10 @@ class EvidenceStore:
         files = (self.folder / case).glob(f"*/*/{stage}.json")
         return sorted(path.parent.relative_to(self.folder).as_posix() for path in files)
 
-    def cases(self) -> list[str]:
-        return sorted({key.partition("/")[0] for key in self.keys()})
-
-    def orphans(self, cases: Collection[str]) -> list[str]:
-        """Cases that have evidence but are not among these."""
-        names = (path.name for path in self.folder.iterdir()) if self.folder.is_dir() else ()
-        unknown = [name for name in names if name not in cases and _may_be_ours(name)]
-        return sorted(
-            name for name in unknown if any(path.name in FILE_NAMES for path in (self.folder / name).glob("*/*/*"))
-        )
+    def cases(self, but: Collection[str] = ()) -> list[str]:
+        """Those that have evidence."""
+        folders = (path for path in self.folder.glob("*") if path.name not in but and _may_be_ours(path.name))
+        return sorted(each.name for each in folders if any(path.name in FILE_NAMES for path in each.glob("*/*/*")))
 
     def read(self, key: str, *, unmerged_ok: bool = False) -> Evidence:
         """Empty where nothing is stored. `unmerged_ok` is for a caller that will replace what a merge mixed up."""

@@ -78,17 +78,13 @@ def find_regions(page: Page) -> list[Region]:
         kind, options = _read_request(opening["reference"], f"{page.name}:{line}")
         region = Region(kind, options, line, end_line, opening["prefix"])
         # Code between a stamp's markers is the author's, and must not be written over.
-        leader = region.prefix.strip()
-        if not page.is_markdown and not all(_is_comment(text, leader) for text in region.body(page)):
+        texts = filter(None, map(str.strip, region.body(page)))
+        if not page.is_markdown and not all(text.startswith(region.prefix.strip()) for text in texts):
             raise _unclosed(page, line, region.prefix)
         regions.append(region)
     # What stands inside a region is written over with it.
     regions += [each for each in inline if not any(outer.line < each.line < outer.end_line for outer in regions)]
     return sorted(regions, key=lambda region: region.line)
-
-
-def _is_comment(line: str, leader: str) -> bool:
-    return not line.strip() or line.lstrip().startswith(leader)
 
 
 def _unclosed(page: Page, line: int, prefix: str) -> UsageError:
@@ -161,7 +157,7 @@ def _indent(line: str) -> int:
 def _read_request(reference: str, place: str) -> tuple[str, dict[str, str]]:
     example = "write it like `evidence: transcript case=NAME`"
     try:
-        kind, *words = shlex.split(reference) or [""]
+        kind, *words = shlex.split(re.sub(r"\s", " ", reference)) or [""]
     except ValueError as error:
         raise UsageError(f"{place}: a quote is not closed", example) from error
     options: dict[str, str] = {}

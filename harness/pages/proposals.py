@@ -62,22 +62,16 @@ def _proposals(page: Page, stored: StoredCells, cells: Sequence[Recorded]) -> It
         # A block with the output of several commands is more than one transcript.
         if is_marked or not output.lines or any(step.lines for step in commands):
             continue
-        if not _is_closed(page, block) or not re.match(r"[ \t>]*[`~]", page.lines[block.start]):
+        is_closed = block.end - block.start == len(block.lines) + 2 and block.end <= len(page.lines)
+        if not is_closed or not re.match(r"[ \t>]*[`~]", page.lines[block.start]):
             continue
         matches = [match for each in cells if (match := _match(output.lines, each, each.cell.case.name in nearby))]
         if matches:
             _, cell, excerpt = max(matches, key=lambda match: match.rank)
-            options = {"case": cell.case.name, **_axes(cell), **excerpt}
+            axes = {"case": cell.case, "target": cell.target, "toolkit": cell.toolkit}
+            options = {key: axis.name for key, axis in axes.items() if axis} | excerpt
             words = " ".join(f"{key}={shlex.quote(value)}" for key, value in options.items())
             yield ProposedMarker(page, block, output.start, page.comment(f"evidence: transcript {words}"))
-
-
-def _is_closed(page: Page, block: CodeBlock) -> bool:
-    return block.end - block.start == len(block.lines) + 2 and block.end <= len(page.lines)
-
-
-def _axes(cell: Cell) -> dict[str, str]:
-    return {key: axis.name for key, axis in (("target", cell.target), ("toolkit", cell.toolkit)) if axis}
 
 
 def _match(pasted: Sequence[str], recorded: Recorded, is_nearby: bool) -> _Match | None:

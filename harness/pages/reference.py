@@ -42,15 +42,11 @@ class Recorded:
     def numbers(self, kind: str) -> list[Number]:
         return numbers_of(kind, self.evidence, self.cell.case)
 
-    def staleness(self, stages: Collection[Stage] = tuple(Stage)) -> str:
-        reasons = (reason for stage in stages for reason in self.stale.get(stage, ()))
-        return "; ".join(dict.fromkeys(reasons))
-
     def warnings(self, formula: Expression) -> str:
         """What follows a number that was not observed, or not from today's inputs."""
         run = self.evidence.run
         words = ["imported"] * bool(formula.values and run and run.provenance.imported)
-        words += ["stale"] * bool(self.staleness(formula.stages))
+        words += ["stale"] * any(stage in self.stale for stage in formula.stages)
         return f" ({', '.join(words)})" if words else ""
 
 
@@ -140,11 +136,8 @@ class Reference:
 
     def _candidates(self, cases: Sequence[Case]) -> list[Recorded]:
         # A comma before KEY= belongs to the name of a sweep's case.
-        names = (
-            re.split(r"\s*,\s*+(?![\w-]+=)", self.options["case"])
-            if "case" in self.options
-            else [c.name for c in cases]
-        )
+        named = self.options.get("case")
+        names = re.split(r"\s*,\s*+(?![\w-]+=)", named) if named else [case.name for case in cases]
         try:
             cells = plan(self.stored.project, Selection(names, self.listed("toolkit"), self.listed("target")))
         except Unavailable as error:
@@ -176,14 +169,14 @@ _LAST_LINE = lazy_regex(
 
 def framed(recorded: Recorded, stages: Collection[Stage], *blocks: Sequence[str]) -> list[str]:
     """The blocks, below a warning if any of the stages that they show is stale."""
-    reasons = recorded.staleness(stages)
-    return paragraphs([f"> **Stale:** since this was recorded, {plain(reasons)}."] if reasons else [], *blocks)
+    return paragraphs(stale_note([recorded], stages, "this was"), *blocks)
 
 
-def stale_note(shown: Sequence[Recorded], stages: Collection[Stage] = tuple(Stage)) -> list[str]:
-    """For a table of several cells, which marks the stale ones."""
+def stale_note(
+    shown: Sequence[Recorded], stages: Collection[Stage] = tuple(Stage), what: str = "the marked cells were"
+) -> list[str]:
     reasons = dict.fromkeys(reason for each in shown for stage in stages for reason in each.stale.get(stage, ()))
-    return [f"> **Stale:** since the marked cells were recorded, {plain('; '.join(reasons))}."] if reasons else []
+    return [f"> **Stale:** since {what} recorded, {plain('; '.join(reasons))}."] if reasons else []
 
 
 def is_generated(lines: Sequence[str]) -> bool:

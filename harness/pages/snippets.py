@@ -3,7 +3,6 @@
 import posixpath
 import re
 import textwrap
-from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from harness.errors import UsageError, perhaps
@@ -68,8 +67,4 @@ def read_snippets(text: str, file: str) -> dict[str, list[str]]:
             raise UsageError(f"{file}:{number}: this closes no open snippet", "remove it, or fix its name")
     for name, number in open_since.items():
         raise UsageError(f"{file}:{number}: the snippet {name!r} is not closed", "end it with `// end snippet`")
-    return {name: _trimmed(lines) for name, lines in snippets.items()}
-
-
-def _trimmed(lines: Sequence[str]) -> list[str]:
-    return textwrap.dedent("\n".join(lines)).strip("\n").split("\n")
+    return {name: textwrap.dedent("\n".join(lines)).strip("\n").split("\n") for name, lines in snippets.items()}

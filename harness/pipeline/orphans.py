@@ -36,7 +36,8 @@ def renamed_cases(project: Project) -> dict[str, str]:
             stages[name].update((axes, stage) for stage in evidence.records())
             if record := evidence.run or (None if name in stored else evidence.build):
                 stored[name] = _traits(record.inputs)
-    files = [name for name in project_files(project.root, cache_folder()) if _is_built_from(name)]
+    names = project_files(project.root, cache_folder())
+    files = [name for name in names if Path(name).suffix in SOURCE_AND_HEADER_SUFFIXES or BUILD_SCRIPT.search(name)]
     today = {}
     for name, case in project.cases.items():
         with suppress(UsageError):
@@ -59,10 +60,6 @@ def renamed_cases(project: Project) -> dict[str, str]:
             ordered[old] = spare = f"old-{old}"
             pairs[spare] = pairs.pop(old)
     return ordered
-
-
-def _is_built_from(name: str) -> bool:
-    return Path(name).suffix in SOURCE_AND_HEADER_SUFFIXES or bool(BUILD_SCRIPT.search(name))
 
 
 def _inputs(root: Path, case: Case, files: list[str]) -> Inputs:
@@ -106,14 +103,15 @@ def rename_advice(renamed: dict[str, str]) -> list[str]:
         tuple(name.partition("@")[0] for name in pair) if is_whole else pair for pair in renamed.items()
     )
     return [
-        f"{old} looks renamed to {new}; keep its evidence with: cuda-evidence rename {shlex.join((old, new))}"
+        f"{old} looks {'swapped with another case' if new == f'old-{old}' else f'renamed to {new}'}; "
+        f"keep its evidence with: cuda-evidence rename {shlex.join((old, new))}"
         for old, new in pairs
     ]
 
 
 def orphan_notes(project: Project, *, any_stale: bool) -> list[str]:
     """Looking for renames reads all evidence, so it takes a sign of one."""
-    orphans = EvidenceStore(project.root).orphans(project.cases)
+    orphans = EvidenceStore(project.root).cases(but=project.cases)
     renamed = renamed_cases(project) if orphans or any_stale else {}
     rest = [name for name in orphans if name not in renamed]
     removable = f"evidence/ holds {in_words(rest)}, which no case names; remove with: cuda-evidence prune"

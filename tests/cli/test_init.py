@@ -10,7 +10,7 @@ def test_what_init_writes_can_be_planned(project):
     project.write("task.cu", "int main() { return FIXME; }\n")
     outcome = project.run("init")
     assert outcome.status == 0
-    assert 'expect = { stage = "build", error = "FIXME" }' in (project.root / "harness.toml").read_text("utf-8")
+    assert r'error = "identifier \"FIXME\" is undefined" }]' in (project.root / "harness.toml").read_text("utf-8")
     assert "\nregister_sessions()" in (project.root / "noxfile.py").read_text()
     cells = project.run("list", "--json", "-").json["cells"]
     assert {cell["case"] for cell in cells} == {"a.b", "it-s-two", "naive", "amd", "task"}

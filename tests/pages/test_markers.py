@@ -20,7 +20,7 @@ def test_any_file_encodes_back_to_its_bytes(mark, data):
 
 
 def test_a_marker_gives_its_kind_options_and_lines():
-    [found] = regions(f"# Title\n<!--evidence:  values case='a b' names=x,y-->\nold\n{END}")
+    [found] = regions(f"# Title\n<!--evidence:  values\u00a0case='a b' names=x,y-->\nold\n{END}")
     assert (found.kind, found.options) == ("values", {"case": "a b", "names": "x,y"})
     assert (found.line, found.end_line) == (2, 4)
 
