@@ -10,14 +10,14 @@ from harness.judge.causes import explains_a_move
 from harness.judge.judgement import Comparison, Judgement
 from harness.judge.kernel_pairs import NAME_WIDTH, labeller, match_across_builds, pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.resources import moved_resources, resource_unit, resource_words
+from harness.judge.resources import moved_resources, words_and_unit
 from harness.judge.review import Review
 from harness.judge.work import moved_work
 from harness.model.numbers import Band, Difference, Number, Severity
 from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inspect, Kernel
 from harness.model.settings import CaseSettings
-from harness.model.verdicts import Stage
+from harness.model.verdicts import Stage, Verdict
 from harness.readers.device_symbols import DATA
 from harness.readers.listings import REMAINDER, UNREACHED, without_line_numbers
 from harness.text import count, shorten
@@ -31,6 +31,9 @@ def check(seen: Observation) -> Judgement:
         judgement.unchecked += [f"device code: the driver did not hand over that of {name}" for name in unread]
     elif not seen.observed.inspect.embedded and (case.gpu or not case.runs):
         judgement.unchecked.append("device code: what was built holds none to inspect")
+    if seen.baseline.lacks_program:
+        for spill in Review(budget=case.budget).findings(Inspect(), seen.observed.inspect):
+            judgement.add_difference(Verdict.CHANGED, spill)
     return judgement
 
 
@@ -62,12 +65,13 @@ def numbers(evidence: Evidence, _: CaseSettings) -> Iterator[Number]:
     label = labeller(evidence.inspect.kernels)
     for kernel in evidence.inspect.kernels:
         for name, amount in kernel.resources.items():
+            words, unit = words_and_unit(name)
             yield Number(
                 stage=Stage.INSPECT,
                 kind="resource",
                 name=name,
-                label=f"{label(kernel)}: {resource_words(name)}",
-                unit=resource_unit(name),
+                label=f"{label(kernel)}: {words}",
+                unit=unit,
                 samples=[amount],
                 band=Band(amount, amount),
                 kernel=kernel.name,
@@ -94,11 +98,10 @@ def compare_device_code(baseline: Inspect, candidate: Inspect, *, same_inputs: b
             changes.append(replace(first, what=f"{label(new)}: {'; '.join(differences)}", shown=None, site=None))
     for kernels, verb in ((removed, "removed"), (added, "added")):
         for kernel in (kernel for kernel in kernels if kernel.arch not in moved):
-            used = ", ".join(f"{resource_words(name)} {n:,}" for name, n in kernel.resources.items() if n)
+            used = ", ".join(f"{words_and_unit(name)[0]} {n:,}" for name, n in kernel.resources.items() if n)
             detail = f" ({used})" if used and verb == "added" else ""
-            changes.append(
-                Difference(what=f"{label(kernel)}: {_noun(kernel)}{verb}", detail=detail, kernel=kernel.name)
-            )
+            noun = "" if kernel.name == UNREACHED else "kernel "
+            changes.append(Difference(what=f"{label(kernel)}: {noun}{verb}", detail=detail, kernel=kernel.name))
     return Comparison(changes=[replace(change, severity=Severity.CODE) for change in changes])
 
 
@@ -115,10 +118,6 @@ def listing_diff(baseline: Inspect, candidate: Inspect) -> list[str]:
         )
         lines += difflib.unified_diff(old.listing, new.listing, old_title, new_title, lineterm="")
     return lines
-
-
-def _noun(kernel: Kernel) -> str:
-    return "" if kernel.name == UNREACHED else "kernel "
 
 
 def _differences(old: Kernel, new: Kernel, same_inputs: bool) -> list[str]:

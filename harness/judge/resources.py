@@ -11,50 +11,49 @@ from harness.model.numbers import Difference, Severity, Site
 from harness.model.occupancy import resident_warps
 from harness.model.records import Kernel, Trace
 from harness.model.settings import Budget
+from harness.readers.work import SINE_TABLE
 
 OCCUPANCY = "occupancy"
-# Where a block's size is from, the surest first.
-_SOURCES = ("as launched", "from its launch bounds", "assumed")
-_ACCESSES = {"spill_stores": "STL", "spill_loads": "LDL", "stack": "STL", "local": "STL"}
-_WORDS = {
-    "shared": "shared bytes",
-    "stack": "stack bytes",
-    "local": "local bytes",
-    "spill_stores": "spill-store bytes",
-    "spill_loads": "spill-load bytes",
+# The first sinf or cosf brings an array of this many bytes, which only a huge argument ever touches.
+_SINE_STACK = 32
+# Those that are counted in bytes: their words, and the instruction to look for when they grow.
+_BYTES = {
+    "shared": ("shared bytes", ""),
+    "stack": ("stack bytes", "STL"),
+    "local": ("local bytes", "STL"),
+    "spill_stores": ("spill-store bytes", "STL"),
+    "spill_loads": ("spill-load bytes", "LDL"),
 }
 
 
 class _Block(NamedTuple):
+    # The least is the surest.
+    doubt: int
+    source: str
     threads: int
     # Bytes of dynamic shared memory; None in a trace that predates them.
-    dynamic: int | None
-    source: str
+    dynamic: int | None = 0
 
 
-def resource_words(name: str) -> str:
-    return _WORDS.get(name, name)
-
-
-def resource_unit(name: str) -> str:
-    return "byte" if name in _WORDS else ""
+def words_and_unit(resource: str) -> tuple[str, str]:
+    return (_BYTES[resource][0], "byte") if resource in _BYTES else (resource, "")
 
 
 def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
     """A count that one side lacks was not observed there: spills are known only from a verbose build."""
     for name, before in old.resources.items():
         if (after := new.resources.get(name, before)) != before:
-            grew_locally = after > before and name in _ACCESSES
+            (words, unit), access = words_and_unit(name), _BYTES[name][1] if name in _BYTES else ""
             yield Difference(
-                what=resource_words(name),
+                what=words,
                 severity=Severity.CODE,
                 kernel=new.name,
                 quantity=name,
                 old=before,
                 new=after,
-                unit=resource_unit(name),
+                unit=unit,
                 shown=(f"{before:,}", f"{after:,}"),
-                site=Site(arch=new.arch, kinds=("local",), labels=(_ACCESSES[name],)) if grew_locally else None,
+                site=Site(arch=new.arch, kinds=("local",), labels=(access,)) if access and after > before else None,
             )
 
 
@@ -62,12 +61,14 @@ def worse_resources(
     old: Kernel, new: Kernel, budget: Budget, traces: Sequence[Trace | None]
 ) -> Iterator[tuple[str, Difference]]:
     """Each after the name of its rule. One that exceeds a budget for registers or shared memory has none."""
+    had_sine, has_sine = (any(SINE_TABLE in line for line in each.listing) for each in (old, new))
+    # Spills lie on the stack, so their budget is its budget too.
+    stack = budget.stack_bytes + budget.spill_bytes
     limits = {
         "spill_stores": ("spills", budget.spill_bytes),
         "spill_loads": ("spills", budget.spill_bytes),
-        # Spills lie on the stack, so their budget is its budget too.
-        "stack": ("stack", budget.stack_bytes + budget.spill_bytes),
-        "local": ("stack", budget.stack_bytes + budget.spill_bytes),
+        "stack": ("stack", stack),
+        "local": ("stack", stack),
         "registers": ("", budget.registers),
         "shared": ("", budget.shared_bytes),
     }
@@ -75,8 +76,9 @@ def worse_resources(
         if (name := change.quantity) not in limits or (growth := new.resources[name] - old.resources[name]) < 0:
             continue
         rule, most = limits[name]
-        if name == "stack" and "spills" in budget.allow:
-            growth -= new.resources.get("spill_stores", 0)
+        if name == "stack":
+            growth -= new.resources.get("spill_stores", 0) * ("spills" in budget.allow)
+            growth -= _SINE_STACK * (has_sine and not had_sine)
         worse = replace(change, severity=Severity.REGRESSION, site=change.site or Site(arch=new.arch))
         if most is None:
             if lowered := _lowered_occupancy(old, new, name, traces):
@@ -88,8 +90,8 @@ def worse_resources(
 def _lowered_occupancy(old: Kernel, new: Kernel, resource: str, traces: Sequence[Trace | None]) -> str | None:
     before, now = _block_of(old, traces[0]), _block_of(new, traces[1])
     # What is better known of one side holds for both, since a build shows no change in how a kernel is launched.
-    if before.source != now.source:
-        before = now = min(before, now, key=lambda block: _SOURCES.index(block.source))
+    if before.doubt != now.doubt:
+        before = now = min(before, now)
 
     def warps(resources: dict[str, int], block: _Block) -> int:
         dynamic = now.dynamic if block.dynamic is None else block.dynamic
@@ -110,9 +112,9 @@ def _block_of(kernel: Kernel, trace: Trace | None) -> _Block:
     for traced in trace.kernels() if trace else ():
         if traced.name == kernel.name and traced.shapes:
             sides = max(traced.shapes, key=lambda shape: sum(traced.shapes[shape])).partition("block")[2]
-            return _Block(_product(sides), traced.dynamic_shared, _SOURCES[0])
+            return _Block(0, "as launched", _product(sides), traced.dynamic_shared)
     bounds = [line for line in kernel.listing if line.startswith((".maxntid", ".reqntid"))]
-    return _Block(_product(bounds[-1]), 0, _SOURCES[1]) if bounds else _Block(256, 0, _SOURCES[2])
+    return _Block(1, "from its launch bounds", _product(bounds[-1])) if bounds else _Block(2, "assumed", 256)
 
 
 def _product(sides: str) -> int:

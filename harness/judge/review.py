@@ -45,14 +45,14 @@ class Review(Struct, frozen=True, kw_only=True):
         sharing = Counter((old.name, old.arch, each.quantity) for old, _, _, each in found)
         findings = []
         for old, new, predicts, each in found:
-            if predicts and new.name in self.not_slower and self._runs(new, now):
-                findings.append(_as_remark(each, "it was timed, and is not slower"))
-            elif predicts and sharing[old.name, old.arch, each.quantity] < instances[old.name, old.arch]:
-                findings.append(_as_remark(each, "another instance of the template does not"))
-            elif predicts and each.quantity in new.resources and _is_retuned(old, new):
-                findings.append(_as_remark(each, "its template arguments changed, so only a timing can judge that"))
-            else:
-                findings.append(each)
+            excuse = None
+            if new.name in self.not_slower and self._runs(new, now):
+                excuse = "it was timed, and is not slower"
+            elif sharing[old.name, old.arch, each.quantity] < instances[old.name, old.arch]:
+                excuse = "another instance of the template does not"
+            elif each.quantity in new.resources and _is_retuned(old, new):
+                excuse = "its template arguments changed, so only a timing can judge that"
+            findings.append(_as_remark(each, excuse) if predicts and excuse else each)
         return sorted(findings, key=lambda each: each.severity)
 
     def _runs(self, kernel: Kernel, now: Inspect) -> bool:
@@ -62,8 +62,8 @@ class Review(Struct, frozen=True, kw_only=True):
     def _of_kernel(self, old: Kernel, new: Kernel, label: str, runs: bool) -> Iterator[tuple[bool, Difference]]:
         """Each finding, after whether it only predicts a slowdown."""
         budget = budget_for(self.budget, new.name)
-        arch = self.arch if self.arch and runs and capability(new.arch) else new.arch
-        for rule, each in work_findings(old, new, arch) if old.code else ():
+        gpu = (self.arch if self.arch and capability(new.arch) else new.arch) if runs else None
+        for rule, each in work_findings(old, new, gpu):
             if rule.name not in budget.allow:
                 yield rule.predicts, replace(each.prefixed(f"{label} "), detail=f" [{rule.name}]")
                 if rule.explains_all:

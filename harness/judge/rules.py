@@ -4,8 +4,9 @@ import re
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
+from harness.judge.budgets import limits_in
 from harness.judge.judgement import describe
 from harness.model.settings import KERNEL_LIMITS, Budget, Case, Claim, KernelBudget
 
@@ -63,19 +64,28 @@ def _stricter_table(table: str, old: T, new: T, loosened: list[str]) -> T:
 
 
 def _stricter_kernel_budgets(before: Budget, now: Budget, loosened: list[str]) -> dict[str, KernelBudget]:
-    """A limit that only one side's entry sets is held against the other side's limit for the whole case."""
+    """A limit that only one side's entry sets is held against the one that those kernels have on the other side."""
     kept = {}
     for pattern in before.kernels | now.kernels:
-        entries = [each.kernels.get(pattern, KernelBudget()) for each in (before, now)]
-        given = [{key: limit for key, limit in asdict(each).items() if limit is not None} for each in entries]
-        keys, found = given[0].keys() | given[1].keys(), list[str]()
-        old, new = (
-            KernelBudget(**{key: getattr(budget, key) for key in keys} | own)
-            for budget, own in zip((before, now), given, strict=True)
-        )
+        old, new = (each.kernels.get(pattern, KernelBudget()) for each in (before, now))
+        wider = [entry for glob, entry in before.kernels.items() if glob[-1:] == "*" and pattern.startswith(glob[:-1])]
+        rivals = [entry for glob, entry in now.kernels.items() if _may_overlap(glob, pattern)]
+        for key in KERNEL_LIMITS:
+            was, limit = getattr(old, key), getattr(new, key)
+            if was is None and limit is not None:
+                old = replace(old, **{key: min(limits_in(wider, key), default=getattr(before, key))})
+            elif was is not None and limit is None and getattr(now, key) is not None:
+                new = replace(new, **{key: max(limits_in([now, *rivals], key))})
+        found: list[str] = []
         kept[pattern] = _stricter_table("budget", replace(old, allow=(*before.allow, *old.allow)), new, found)
         loosened += [words.replace("budget", f'budget.kernels."{pattern}"', 1) for words in found]
     return kept
+
+
+def _may_overlap(a: str, b: str) -> bool:
+    """Whether one kernel may match both. A pattern may leave out its namespace."""
+    shorter, longer = sorted(re.split(r"[*?[<(]", each)[0] for each in (a, b))
+    return longer.startswith(shorter) or ("::" in a) != ("::" in b)
 
 
 def _is_raised(was: float | None, now: float | None) -> bool:

@@ -1,6 +1,6 @@
 """Why a kernel is slower: which of its counters moved, and at which instruction."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,28 +25,14 @@ class Counters(NamedTuple):
     occupancy: float
 
 
-class _Waste(NamedTuple):
-    """A cost that has an ideal."""
-
-    words: str
-    # The kind of work that it is counted for; None for all.
-    kind: str | None
-    # An instruction's cost, and its ideal.
-    costs: Callable[[CountedInstruction], tuple[int, int]]
-    # The figure to show, from the totals of those and of executed instructions.
-    figure: Callable[[int, int, int], float]
-
-
-_SECTORS = (lambda each: (each.sectors, each.ideal_sectors), lambda cost, _, requests: cost / requests)
-_CONFLICTS = (lambda each: (each.wavefronts, each.ideal_wavefronts), lambda cost, ideal, _: cost - ideal)
-_DIVERGENCE = (lambda each: (32 * each.executed, each.threads), lambda cost, threads, _: 32 * threads / cost)
-_WASTES = (
-    _Waste("sectors a request in global loads", "global_load", *_SECTORS),
-    _Waste("sectors a request in global stores", "global_store", *_SECTORS),
-    _Waste("bank conflicts in shared loads", "shared_load", *_CONFLICTS),
-    _Waste("bank conflicts in shared stores", "shared_store", *_CONFLICTS),
-    _Waste("active threads a warp (divergence)", None, *_DIVERGENCE),
-)
+# Costs that have an ideal, by the kind of work that they are counted for. Divergence is counted for all.
+_WASTES = {
+    "global_load": "sectors a request in global loads",
+    "global_store": "sectors a request in global stores",
+    "shared_load": "bank conflicts in shared loads",
+    "shared_store": "bank conflicts in shared stores",
+    "": "active threads a warp (divergence)",
+}
 
 
 def slower_kernels(findings: Iterable[Finding]) -> dict[str, Difference]:
@@ -81,17 +67,16 @@ def causes_of(slower: Difference, before: Counters | None, now: Counters, arch: 
 
 def _moves(before: Counters | None, now: Counters) -> Iterator[tuple[float, str, float, float, int | None]]:
     """How many times worse each is, its words, its figure before (or at best) and now, and the instruction to blame."""
-    for waste in _WASTES:
-        old, new = (_counted(side, waste) for side in (before, now))
+    for kind, words in _WASTES.items():
+        old, new = (dict(_costs(side, kind)) for side in (before, now))
         if not new:
             continue
-        cost, ideal, executed = _totals(new, waste)
-        was = _totals(old, waste) if old else (ideal, ideal, executed) if waste.kind else (cost, cost, executed)
-        if (factor := cost / ideal / (was[0] / was[1])) >= (_MOVED if before else _WASTEFUL):
+        (had, was), (has, figure) = _waste(old or new, kind, at_best=not old), _waste(new, kind)
+        if has / had >= (_MOVED if before else _WASTEFUL):
             # An instruction that cost just as much before is not the news.
-            known = set(map(waste.costs, old))
-            worst = max(new, key=lambda each: ((costs := waste.costs(each)) not in known, costs[0] - costs[1]))
-            yield factor, waste.words, waste.figure(*was), waste.figure(cost, ideal, executed), worst.offset
+            known = set(old.values())
+            worst = max(new, key=lambda each: (new[each] not in known, new[each][0] - new[each][1]))
+            yield has / had, words, was, figure, worst.offset
     if before is None:
         return
     had, has = (sum(each.executed for each in side.code) for side in (before, now))
@@ -101,14 +86,20 @@ def _moves(before: Counters | None, now: Counters) -> Iterator[tuple[float, str,
         yield before.occupancy / now.occupancy, "achieved occupancy (%)", before.occupancy, now.occupancy, None
 
 
-def _counted(side: Counters | None, waste: _Waste) -> list[CountedInstruction]:
-    code = (each for each in (side.code if side else ()) if each.executed and all(waste.costs(each)))
-    return [each for each in code if waste.kind in (None, (classify(each.text) or ("",))[0])]
+def _costs(side: Counters | None, kind: str) -> Iterator[tuple[CountedInstruction, tuple[int, int]]]:
+    """Each instruction of this kind that ran, with its cost and its ideal."""
+    for each in side.code if side else ():
+        costs = (each.sectors, each.ideal_sectors) if "global" in kind else (each.wavefronts, each.ideal_wavefronts)
+        costs = costs if kind else (32 * each.executed, each.threads)
+        if each.executed and all(costs) and kind in ("", (classify(each.text) or ("",))[0]):
+            yield each, costs
 
 
-def _totals(code: Sequence[CountedInstruction], waste: _Waste) -> tuple[int, int, int]:
-    costs, ideals = zip(*map(waste.costs, code), strict=True)
-    return sum(costs), sum(ideals), sum(each.executed for each in code)
+def _waste(costs: dict[CountedInstruction, tuple[int, int]], kind: str, at_best: bool = False) -> tuple[float, float]:
+    """How many times its ideal it costs, and the figure to show."""
+    cost, ideal = map(sum, zip(*costs.values(), strict=True))
+    cost, executed = ideal if at_best else cost, sum(each.executed for each in costs)
+    return cost / ideal, cost / executed if "global" in kind else cost - ideal if kind else 32 * ideal / cost
 
 
 def _format(figure: float) -> str:

@@ -15,16 +15,17 @@ from harness.model.records import Kernel
 from harness.model.settings import RuleName
 from harness.readers.listings import REMAINDER
 from harness.readers.work import KINDS, Work, count_work
+from harness.text import lazy_regex
+
+_NAMES_DOUBLE = lazy_regex(r"double\w* \*|<.*\bdouble.*>\(")
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: RuleName
     # A regular expression for what follows `sm_`.
     architectures: str = r"\w+"
-    move: Literal["appears", "vanishes", "narrows", "narrows entirely", "debug", "note"]
+    move: Literal["appears", "promotes", "vanishes", "narrows", "narrows entirely", "debug", "note"]
     kinds: tuple[str, ...] = ()
-    # It was meant if the kernel's parameters or template arguments match this.
-    unless_named: str | None = None
     says: str
     # Otherwise it is only a remark.
     worse: bool = True
@@ -54,63 +55,67 @@ def work_of(old: Kernel, new: Kernel) -> list[Work]:
 def moved_work(old: Kernel, new: Kernel) -> Iterator[str]:
     """The size of the code, and each kind of work that there is more or less of."""
     before, now = work_of(old, new)
-    counts = {words: (before.get(kind, {}), now.get(kind, {})) for kind, (words, _) in KINDS.items()}
+    counts = {words: (before.get(kind, {}), now.get(kind, {})) for kind, (words, _) in KINDS.items() if words}
     for words, sides in ({"instructions": (old.mix, new.mix)} | counts).items():
         was, has = (sum(side.values()) for side in sides)
         if was != has:
             yield f"{words} {was:,} → {has:,}"
 
 
-def work_findings(old: Kernel, new: Kernel, arch: str) -> Iterator[tuple[Rule, Difference]]:
-    """`arch` is the GPU's. Each sentence follows the kernel's name."""
-    if old.code == new.code:
+def work_findings(old: Kernel, new: Kernel, gpu: str | None) -> Iterator[tuple[Rule, Difference]]:
+    """`gpu` is the architecture that runs this code, if one does. Each sentence follows the kernel's name."""
+    if old.code in (new.code, ""):
         return
-    before, now = work_of(old, new)
-    for rule in rules_for(arch).values():
-        was, has = (sum((Counter(side.get(kind, {})) for kind in rule.kinds), Counter[str]()) for side in (before, now))
-        is_meant = rule.unless_named and re.search(rule.unless_named, new.name)
-        if not is_meant and (found := _move(rule, old, new, was, has)):
-            counts, labels = found
-            grown = sum(has[label] - was[label] for label in labels)
-            difference = Difference(
-                what=rule.says.format(counts=counts),
-                severity=Severity.REGRESSION if rule.worse else Severity.WORK,
-                kernel=new.name,
-                quantity=rule.name,
-                old=was.total(),
-                new=has.total(),
-                site=Site(arch=new.arch, kinds=rule.kinds, labels=labels, count=grown),
-            )
-            yield rule, difference
+    work, notes = work_of(old, new), "; ".join(note for note in new.notes if note not in old.notes)
+    for rule in rules_for(gpu or new.arch).values():
+        was, has = (sum((Counter(side.get(kind, {})) for kind in rule.kinds), Counter[str]()) for side in work)
+        moves = {
+            "debug": new.debug and not old.debug,
+            "note": notes,
+            "appears": has and not was,
+            "vanishes": was and not has,
+            "promotes": _is_promoted(old, new, work, was, has),
+            "narrows": _is_narrower(was, has, in_part=True, in_a_loop=old.name == new.name),
+            "narrows entirely": _is_narrower(was, has),
+        }
+        if not moves[rule.move]:
+            continue
+        labels = [each for each in sorted(was | has) if was[each] != has[each]]
+        labels.sort(key=lambda each: -int(each) if each.isdigit() else 0)
+        counts = ", ".join(f"{each}{'-bit' * each.isdigit()} {was[each]:,} → {has[each]:,}" for each in labels)
+        sought = has if rule.move == "note" else has - was
+        difference = Difference(
+            what=rule.says.format(counts=counts, notes=notes, gpu="this GPU" if gpu else new.arch),
+            severity=Severity.REGRESSION if rule.worse else Severity.WORK,
+            kernel=new.name,
+            quantity=rule.name,
+            old=was.total(),
+            new=has.total(),
+            site=Site(arch=new.arch, kinds=rule.kinds, labels=tuple(sought), count=(has - was).total()),
+        )
+        yield rule, difference
 
 
-def _move(
-    rule: Rule, old: Kernel, new: Kernel, was: Counter[str], has: Counter[str]
-) -> tuple[str, tuple[str, ...]] | None:
-    """What moved, in words, and the opcodes or widths to look for in the new code."""
+def _is_promoted(old: Kernel, new: Kernel, work: list[Work], was: Counter[str], has: Counter[str]) -> bool:
+    """Doubles that nobody asked for are a kernel's first, or are rounded to float again."""
+    had_rounded, rounds = (sum(side.get("rounding", {}).values()) for side in work)
+    if not (was or _NAMES_DOUBLE.search(new.name)):
+        return bool(has)
+    had_floats, floats = (sum(each.mix.get(name, 0) for name in ("FADD", "FMUL", "FFMA")) for each in (old, new))
+    # Unrolling only repeats what was there.
+    is_other_work = floats < had_floats or not has.keys() <= was.keys()
+    is_rounded = rounds > (had_rounded if _NAMES_DOUBLE.search(new.name) else 0)
+    return is_rounded and is_other_work and has.total() >= max(2 * was.total(), 1)
 
-    def counts(labels: list[str]) -> str:
-        return ", ".join(f"{each}{'-bit' * each.isdigit()} {was[each]:,} → {has[each]:,}" for each in labels)
 
-    match rule.move:
-        case "debug" if new.debug and not old.debug:
-            return "", ()
-        case "note" if notes := [note for note in new.notes if note not in old.notes]:
-            return "; ".join(notes), tuple(has)
-        case "appears" if has and not was:
-            return counts(sorted(has)), tuple(has)
-        case "vanishes" if was and not has:
-            return counts(sorted(was)), ()
-        case "narrows" | "narrows entirely":
-            gained = {int(bits): (has[bits] - was[bits]) * int(bits) for bits in was | has}
-            for width in sorted(gained, reverse=True):
-                lost = -sum(gain for bits, gain in gained.items() if bits >= width)
-                narrow = sum(gain for bits, gain in gained.items() if bits < width)
-                is_gone = all(int(bits) < width for bits in has)
-                # No scalar has 128 bits, so such accesses may go to a loop that moves fewer bytes in each turn.
-                is_devectorised = is_gone and width >= 128 and old.name == new.name and min(lost, narrow) > 0
-                is_split = 0 < lost <= narrow
-                if (is_split or is_devectorised) if rule.move == "narrows" else (is_split and is_gone):
-                    moved = [str(bits) for bits in sorted(gained, reverse=True) if gained[bits]]
-                    return counts(moved), tuple(bits for bits in moved if int(bits) < width and gained[int(bits)] > 0)
-    return None
+def _is_narrower(was: Counter[str], has: Counter[str], *, in_part: bool = False, in_a_loop: bool = False) -> bool:
+    gained = {int(bits): (has[bits] - was[bits]) * int(bits) for bits in was | has if bits.isdigit()}
+    for width in gained:
+        lost = -sum(gain for bits, gain in gained.items() if bits >= width)
+        narrow = sum(gain for bits, gain in gained.items() if bits < width)
+        is_gone = not any(has[str(bits)] for bits in gained if bits >= width)
+        # No scalar has 128 bits, so such accesses may go to a loop that moves fewer bytes in each turn.
+        is_devectorised = in_a_loop and is_gone and width >= 128 and min(lost, narrow) > 0
+        if is_devectorised or (0 < lost <= narrow and (is_gone or in_part)):
+            return True
+    return False

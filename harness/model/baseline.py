@@ -31,6 +31,8 @@ class Baseline(Evidence, kw_only=True):
 
     # The git revision that was built and run.
     revision: str | None = None
+    # The revision has no case that builds or runs this program, so each of its kernels is an added one.
+    lacks_program: bool = False
     # Why this GPU's runs have nothing to be compared with, if so.
     unfit: str | None = None
     # Where it has no results of its own.

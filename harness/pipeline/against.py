@@ -178,6 +178,7 @@ def pair_jobs(
     for job in jobs:
         job.baseline, job.cell, job.approved = Baseline(revision=revision), _declared(job.cell), options.approved
         if (twin := twins.get(job.cell.key)) is None:
+            job.baseline = Baseline(revision=revision, lacks_program=predecessors.is_new(job.cell.case))
             continue
         job.obstacles += [_loosened(job.cell, words) for words in rules[job.cell.key][1]]
         before = befores[twin.key]

@@ -8,6 +8,7 @@ from harness.judge.slowdown import causes_of, slower_kernels
 from harness.judge.verdict import decide
 from harness.machine.launch import Launch
 from harness.model.compatibility import native_code
+from harness.model.records import Inspect
 from harness.model.results import CellResult
 from harness.model.verdicts import Stage, Verdict
 from harness.readers.kernel_names import short_name, without_number
@@ -21,8 +22,9 @@ def explain_slowdowns(seen: Observation, result: CellResult, launch: Launch, bas
     """`base` starts the other build, if that is at hand. The caller holds the GPU."""
     slower, trace, gpu = slower_kernels(result.findings), seen.observed.trace, launch.sandbox.gpu
     launched = {kernel.name for kernel in trace.kernels()} if trace else set()
+    inspect = seen.observed.inspect or Inspect()
     # The profiler knows a kernel only by its name.
-    inspected = seen.observed.inspect.kernels if seen.observed.inspect and launch.by_code else ()
+    inspected = inspect.kernels if launch.by_code else ()
     shared = {without_number(each.name) for each in inspected if each.name != without_number(each.name)}
     launched = {name for name in launched if without_number(name) not in shared}
     names = sorted(slower.keys() & launched, key=lambda name: (-slower[name].factor, name))[:_MOST_KERNELS]
@@ -37,9 +39,8 @@ def explain_slowdowns(seen: Observation, result: CellResult, launch: Launch, bas
     except HarnessError as error:
         judgement.add(None, f"the counters could not say why it is slower: {error}")
         return decide(result, [judgement])
-    embedded = seen.observed.inspect.embedded if seen.observed.inspect else []
+    arch = native_code(inspect.embedded, gpu.arch) or gpu.arch
     for name in names:
-        arch = native_code(embedded, gpu.arch) or gpu.arch
         causes = causes_of(slower[name], before.get(old_names.get(name, name)), now[name], arch)
         for cause in causes:
             judgement.add_difference(Verdict.CHANGED, cause)

@@ -13,8 +13,9 @@ from harness.model.numbers import Difference
 from harness.model.results import CellResult
 from harness.pipeline.machine import Machine
 from harness.project.load import source_reader
+from harness.readers.sass import PlacedKernels
 from harness.stages.building.batch import Toolkits
-from harness.stages.building.source_lines import PlacedKernels, build_with_lines
+from harness.stages.building.source_lines import build_with_lines
 from harness.stages.loaded_code import loaded_with_lines
 
 
@@ -27,22 +28,24 @@ class SourceLines:
 
     def find(self, cell: Cell, differences: Iterable[Difference]) -> dict[Difference, Difference]:
         """Each of them that is about SASS, with its place. Nothing is built if there is none."""
-        keys = {each: (each.kernel or "", each.site.arch) for each in differences if each.site}
-        if not (keys := {each: key for each, key in keys.items() if key[1].startswith("sm_")}):
-            return {}
+        sites = ((each, each.site) for each in differences if each.site)
+        keys = {each: (each.kernel or "", site.arch) for each, site in sites if site.arch.startswith("sm_")}
         try:
-            if cell.case.inspects_loaded_code:
-                runner, modules = self._machine.runner_for(cell), self._machine.runs / MODULES
-                kernels = loaded_with_lines(cell, self._root, runner, modules, set(keys.values()))
-                return {each: with_place(each, kernels[key], self._text_of) for each, key in keys.items()}
-            compilation = self._toolkits.for_cell(cell)
-            kernels = self._kernels.setdefault(compilation.key, {})
-            if missing := set(keys.values()) - kernels.keys():
-                kernels |= {key: [] for key in missing} | build_with_lines(compilation, self._machine.work, missing)
+            kernels = self._placed(cell, set(keys.values())) if keys else {}
         except (HarnessError, OSError) as error:
             self._machine.progress.note(f"the findings of {cell.title} have no source lines: {error}")
             return {}
         return {each: with_place(each, kernels[key], self._text_of) for each, key in keys.items()}
+
+    def _placed(self, cell: Cell, wanted: set[tuple[str, str]]) -> PlacedKernels:
+        machine = self._machine
+        if cell.case.inspects_loaded_code:
+            return loaded_with_lines(cell, self._root, machine.runner_for(cell), machine.runs / MODULES, wanted)
+        compilation = self._toolkits.for_cell(cell)
+        kernels = self._kernels.setdefault(compilation.key, {})
+        if missing := wanted - kernels.keys():
+            kernels |= {key: [] for key in missing} | build_with_lines(compilation, machine.work, missing)
+        return kernels
 
     def add_to(self, result: CellResult) -> CellResult:
         """Changes the result's words, and never its verdict."""

@@ -29,12 +29,16 @@ class Predecessors:
     def __init__(self, project: Project, earlier: Project) -> None:
         self._cases = {name: case for name, case in earlier.cases.items() if name in project.cases}
         self._cases |= _renamed(project, earlier)
+        self._programs = [_program(case) for case in earlier.cases.values()]
         old, new = ({spec.name: spec for spec in each.toolkits} for each in (earlier, project))
         gone, come = ([spec for name, spec in a.items() if name not in b] for a, b in ((old, new), (new, old)))
         self._toolkits: dict[ToolkitSpec | None, ToolkitSpec] = {new[name]: old[name] for name in new if name in old}
         for toolchain in {spec.toolchain for spec in come}:
             added, removed = ([spec for spec in side if spec.toolchain == toolchain] for side in (come, gone))
             self._toolkits |= zip(added, removed, strict=False)
+
+    def is_new(self, case: Case) -> bool:
+        return case.name not in self._cases and _program(case) not in self._programs
 
     def of(self, cell: Cell) -> Cell | None:
         """The earlier case with today's target, and with the toolkit that today's replaced."""
@@ -74,5 +78,8 @@ def _traits(project: Project, case: Case) -> Traits:
     for name in (*case.sources, *case.command[1:]):
         with suppress(OSError), (project.root / case.folder / name).open("rb") as source:
             lines.update(source.read(_LARGEST_SOURCE).splitlines())
-    program = case.folder, case.sources, case.command, case.build, case.notebook
-    return Traits(replace(case, name=""), program, case.args, lines)
+    return Traits(replace(case, name=""), _program(case), case.args, lines)
+
+
+def _program(case: Case) -> tuple[object, ...]:
+    return case.folder, case.sources, case.command, case.build, case.notebook

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from harness.model.records import Place
@@ -50,20 +51,33 @@ def read_sass(cubin: Cubin, disassembly: str) -> list[Definition]:
 
 
 class PlacedInstruction(NamedTuple):
-    """`places` are its line and then each call that it was inlined through, with files as the compiler named them."""
+    """`places` are its line and then each call that it was inlined through, in the user's own files."""
 
     offset: int
     text: str
     places: tuple[Place, ...]
 
 
-def read_source_lines(disassembly: str) -> dict[str, list[PlacedInstruction]]:
-    """Each function's instructions by its mangled name, from `nvdisasm -c -gi`."""
-    parts = _SECTION.split(disassembly)
-    return {name: list(_placed(body)) for name, body in zip(parts[1::2], parts[2::2], strict=True)}
+# By name and architecture.
+PlacedKernels = dict[tuple[str, str], list[PlacedInstruction]]
+# The project's name for a place that the compiler named, if it is the user's own.
+OwnPlace = Callable[[Place], Place | None]
 
 
-def _placed(body: str) -> Iterator[PlacedInstruction]:
+def read_source_lines(disassembly: str, kernels: Collection[str], own: OwnPlace) -> dict[str, list[PlacedInstruction]]:
+    """By mangled name, from `nvdisasm -c -gi`. The functions that a kernel calls follow it, with offsets of -1."""
+    parts, found, own = _SECTION.split(disassembly), {}, cache(own)
+    bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
+    for kernel in bodies.keys() & kernels:
+        reached = [kernel]
+        for name in reached:
+            reached += sorted(set(_CALLED.findall(bodies[name])).intersection(bodies).difference(reached))
+        called = (each._replace(offset=-1) for name in reached[1:] for each in _placed(bodies[name], own))
+        found[kernel] = [*_placed(bodies[kernel], own), *called]
+    return found
+
+
+def _placed(body: str, own: OwnPlace) -> Iterator[PlacedInstruction]:
     places: tuple[Place, ...] = ()
     marks: list[Place] = []
     for line in body.split("\n"):
@@ -73,7 +87,7 @@ def _placed(body: str) -> Iterator[PlacedInstruction]:
             # ptxas's own routines follow the kernel, and have no source.
             places = ()
         elif (found := _LINE.match(line)) and found[1]:
-            places, marks = tuple(marks) or places, []
+            places, marks = tuple(filter(None, map(own, marks))) if marks else places, []
             text = _CALLED.sub(lambda call: call[1], " ".join(found[2].split()).strip("{}; "))
             yield PlacedInstruction(int(found[1], 16), text, places)
 

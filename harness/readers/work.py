@@ -1,20 +1,20 @@
 """The kinds of work that a kernel's instructions do, in SASS or PTX."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from harness.text import lazy_regex
 
-# Each kind's words, and how its instructions begin. The first that fits decides. Widths are read only from SASS.
+# Each kind's words, if a reader is told of it, and how its instructions begin. The first that fits decides.
 KINDS = {
     "double": ("double-precision instructions", r"D(?:ADD|MUL|FMA|SETP?|MNMX)\b|(?:add|sub|mul|fma|div)\S*\.f64\b"),
+    "rounding": ("", r"F2F\.F32\.F64\b|cvt\S*\.f32\.f64\b"),
     "tensor": (
         "tensor-core instructions",
         r"[A-Z]+MMA\b|(?:w|wg|wmma\.|tcgen05\.)?mma(?:_async)?\b(?!\.(?:load|store))",
     ),
-    "global_load": ("global loads", r"LD(?:G|GSTS)?\b"),
-    "global_store": ("global stores", r"STG?\b"),
+    "global_load": ("global loads", r"LD(?:G|GSTS)?\b|ld\.global"),
+    "global_store": ("global stores", r"STG?\b|st\.global"),
     "shared_load": ("shared loads", r"LDS\b"),
     "shared_store": ("shared stores", r"STS\b"),
     "local": ("local-memory accesses", r"(?:LDL|STL)\b"),
@@ -26,8 +26,8 @@ KINDS = {
     "call": ("calls", r"CALL\S* (?!\.L|.*__cuda_sm)"),
 }
 _KIND = lazy_regex(r"(?:@\S+ )?(?:" + "|".join(f"(?P<{kind}>{start})" for kind, (_, start) in KINDS.items()) + ")")
-_WIDTH = lazy_regex(r"\.[US]?(8|16|64|128|256)\b")
-_SINE_TABLE = "__cudart_i2opi_f"
+_WIDTH = lazy_regex(r"(?:\.v(\d))?\.[USbfsu]?(8|16|32|64|128|256)\b")
+SINE_TABLE = "__cudart_i2opi_f"
 
 # For each kind, how many instructions have each opcode. Accesses are counted by their width in bits instead.
 Work = dict[str, dict[str, int]]
@@ -39,15 +39,16 @@ def classify(instruction: str) -> tuple[str, str] | None:
         return None
     mnemonic = instruction[found.start(kind) :].partition(" ")[0]
     if kind.endswith(("_load", "_store")):
-        return kind, width[1] if (width := _WIDTH.search(mnemonic)) else "32"
+        return kind, str(int(width[1] or 1) * int(width[2])) if (width := _WIDTH.search(mnemonic)) else "32"
     return kind, mnemonic.partition(".")[0]
 
 
 def count_work(listing: Sequence[str]) -> Work:
     counts = Counter(filter(None, map(classify, listing)))
     # sinf and cosf reduce a huge argument with one double multiplication, which nobody asked for and few ever run.
-    if counts["double", "DMUL"] and _SINE_TABLE in (text := "\n".join(listing)):
-        counts["double", "DMUL"] -= len(re.findall(r"\bI2F\.F64\.S64\b", text))
+    if counts and SINE_TABLE in (text := "\n".join(listing)):
+        for conversion, multiplication, rounding in (("I2F.F64.S64", "DMUL", "F2F"), ("cvt.rn.f64.s64", "mul", "cvt")):
+            counts.subtract([("double", multiplication), ("rounding", rounding)] * text.count(conversion))
     work: Work = defaultdict(dict)
     for (kind, label), number in sorted((+counts).items()):
         work[kind][label] = number

@@ -1,7 +1,7 @@
 """A command's inspect stage: the modules whose kernels it launched, as the tracer saved them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -22,7 +22,7 @@ from harness.model.records import Evidence, Inspect, Kernel, Place
 from harness.progress import Progress
 from harness.project.locks import CORE, toolkit_lock
 from harness.readers.kernel_names import without_number
-from harness.readers.sass import PlacedInstruction
+from harness.readers.sass import PlacedKernels
 from harness.readers.variants import Variants
 from harness.stages.trace.stage import traced_run
 
@@ -55,26 +55,22 @@ def inspect_loaded_code(launch: Launch, so_far: Evidence) -> Inspect:
 
 def loaded_with_lines(
     cell: Cell, root: Path, runner: Runner, modules: Path, wanted: Collection[tuple[str, str]]
-) -> dict[tuple[str, str], list[PlacedInstruction]]:
+) -> PlacedKernels:
     """Kernels of the cell that was just inspected, by name and architecture. Only the project's own places are left."""
 
-    @cache
-    def own_name(file: str) -> str | None:
+    def own(place: Place) -> Place | None:
         # It may have run in a copy of the checkout.
-        parts = () if "-packages/" in file else Path(file.lstrip("/")).parts
-        return next((name for at in range(len(parts)) if (root / (name := "/".join(parts[at:]))).is_file()), None)
-
-    def own(instruction: PlacedInstruction) -> PlacedInstruction:
-        places = (Place(name, each.line) for each in instruction.places if (name := own_name(each.file)))
-        return instruction._replace(places=tuple(places))
+        parts = () if "-packages/" in place.file else Path(place.file.lstrip("/")).parts
+        names = ("/".join(parts[at:]) for at in range(len(parts)))
+        return next((Place(name, place.line) for name in names if (root / name).is_file()), None)
 
     found = {}
     for name, arch in wanted:
         cubin, key = _latest_cubin(modules, cell, name), (without_number(name), arch)
-        read = partial(placed_instructions, [cubin], wanted=[key])
+        read = partial(placed_instructions, [cubin], wanted=[key], own=own)
         folders = chain(_machines_tools(root), _locked_tools(Progress()))
         code = _with_tools(folders, runner, modules, read) if cubin.exists() else {}
-        found[name, arch] = list(map(own, code.get(key, ())))
+        found[name, arch] = code.get(key, [])
     return found
 
 

@@ -1,5 +1,7 @@
 """`verify --against` and `bisect` with no GPU: real git, and real nvcc where device code is judged."""
 
+import re
+
 import pytest
 
 from tests.projects import cuda_evidence
@@ -76,6 +78,30 @@ def test_added_spills_fail_once_and_removed_spills_pass(project):
     assert "loosened: budget.registers unset → 32" in against(project, "HEAD", "mix", "--build-only").stderr
     better = against(project, "HEAD", "mix", "--build-only", "--approved")
     assert (verdicts(better), "spill-store bytes" in better.stderr) == ((0, {"mix": "same"}), True)
+
+
+def test_a_new_case_may_not_spill_unless_its_program_is_an_old_one(project):
+    old = 'toolkits = ["13.0"]\ntargets = ["h100"]\ncase.mix.sources = ["mix.cu"]\n'
+    project.write("harness.toml", old)
+    project.write("mix.cu", KERNEL)
+    project.write("limit.h", "#define BLOCKS 2\n")
+    commit(project.root)
+    project.write("added.cu", KERNEL)
+    project.write("harness.toml", old + 'case.twin.sources = ["mix.cu"]\ncase.added.sources = ["added.cu"]\n')
+    outcome = against(project, "HEAD", "--build-only")
+    assert verdicts(outcome) == (1, {"mix": "skipped", "twin": "new", "added": "changed"})
+    assert re.search(r"added.cu:\d+: worse: mix: spill-store bytes 0 → ", outcome.stderr)
+
+
+@pytest.mark.full
+def test_a_function_that_is_linked_from_another_file_has_its_own_line(project):
+    case = 'case.k = { sources = ["k.cu", "f.cu"], flags = ["-rdc=true"] }'
+    project.write("harness.toml", f'toolkits = ["13.0"]\ntargets = ["t4"]\n{case}\n')
+    project.write("k.cu", "__device__ float f(float);\n__global__ void k(float* p) { *p = f(*p); }\nint main() {}\n")
+    project.write("f.cu", "__device__ float f(float x) {\n    return x * 0.3f;\n}\n")
+    commit(project.root)
+    project.replace("f.cu", "0.3f", "0.3")
+    assert "f.cu:2: k now computes in double precision" in against(project, "HEAD", "--build-only").stderr
 
 
 def test_a_changed_result_fails_with_no_evidence_here_and_through_a_bundle(scripts, tmp_path):

@@ -19,6 +19,8 @@ from tests.judging import H100
 
 WIDE, NARROW = ["LDG.E.128 R4, [R2]"], ["LDG.E R4, [R2]"] * 4
 DOUBLE = "DFMA R0, R2, R4, R6"
+PROMOTED, FLOAT = ["DMUL R2, R2, R4", "F2F.F32.F64 R0, R2"], ["FMUL R0, R0, R1"]
+SINE = ["MOV R0, c[0x4][&__cudart_i2opi_f]", "I2F.F64.S64 R2, R2", *PROMOTED]
 
 
 def worse(before, now, **options):
@@ -44,6 +46,13 @@ def worse(before, now, **options):
         (["LDS.128 R4, [R2]"] * 2, ["LDS.128 R4, [R2]"] + ["LDS R4, [R2]"] * 4, []),
         (["EXIT"], [f"@!P0 {DOUBLE}"], ["fp64"]),
         ([DOUBLE], [DOUBLE] * 2, []),
+        # Much more of it in place of floats or beside them; and a loop that is only unrolled.
+        (PROMOTED + FLOAT, PROMOTED * 2, ["fp64"]),
+        (PROMOTED, PROMOTED + [DOUBLE] * 20, ["fp64"]),
+        (PROMOTED + FLOAT, (PROMOTED + FLOAT) * 8, []),
+        (["ld.global.nc.v4.f32 {%f1}, [%rd1]"], ["ld.global.f32 %f1, [%rd1]"] * 4, ["narrow-loads"]),
+        (["st.global.v2.u64 [%rd1], {%rd2}"], ["st.global.v4.b32 [%rd1], {%r2}"], []),
+        (["ret"], ["mov.u64 %rd1, __cudart_i2opi_f", "cvt.rn.f64.s64 %fd1, %rd2", "mul.f64 %fd2, %fd1, %fd3"], []),
         # printf converts its floats, and computes nothing.
         (["EXIT"], ["F2F.F64.F32 R8, R2"], []),
         (["HMMA.1688.F32 R4, R0, R2, R4"], ["HFMA2.MMA R4, R0, R2, R4"], ["tensor"]),
@@ -68,6 +77,26 @@ def test_double_precision_depends_on_the_gpu_and_on_whether_it_was_asked_for():
     assert [said(arch) for arch in ("sm_75", "sm_90a", "sm_120")] == [[(True, "32×")], [(False, "2×")], [(True, "64×")]]
     assert said("sm_75", "k(const double *)") == said("sm_75", "k<double>(void *)") == []
     assert said("sm_75", "k(float *, double)") == [(True, "32×")]
+
+
+def test_a_double_pointer_excuses_no_float_that_is_promoted():
+    def named(*lines):
+        return kernel(*lines, name="k(float *, double *)")
+
+    assert worse(named(*FLOAT), named(*PROMOTED)) == ["fp64"]
+    assert worse(named(*PROMOTED), named(*PROMOTED, DOUBLE, DOUBLE)) == worse(named(*FLOAT), named(*SINE, DOUBLE)) == []
+
+
+def test_code_that_the_target_does_not_run_names_its_own_gpu():
+    sides = (program(kernel(line, arch="sm_80"), kernel(line, arch="sm_89")) for line in ("EXIT", DOUBLE))
+    said = [each.what.split(", ")[-1] for each in Review(arch="sm_89").findings(*sides)]
+    assert said == ["64× slower than float on this GPU", "2× slower than float on sm_80"]
+
+
+def test_a_first_sine_may_bring_its_array_and_no_more():
+    plain = kernel("EXIT", stack=0)
+    assert worse(plain, kernel(*SINE, stack=32)) == []
+    assert worse(plain, kernel(*SINE, stack=40)) == worse(kernel(*SINE, stack=32), kernel(*SINE, stack=64)) == ["stack"]
 
 
 def test_a_debug_build_that_an_earlier_release_recorded_is_no_news():
@@ -173,6 +202,11 @@ def test_budgets_for_some_kernels_and_rules_that_are_allowed():
             {"stack_bytes": 16},
             'budget.kernels."k".stack_bytes 0 → 16',
         ),
+        (
+            {"kernels": {"*": KernelBudget(stack_bytes=16), "k": KernelBudget(stack_bytes=0)}},
+            {"kernels": {"*": KernelBudget(stack_bytes=16)}},
+            'budget.kernels."k".stack_bytes 0 → 16',
+        ),
     ],
 )
 def test_a_change_cannot_excuse_its_own_kernels(before, now, words):
@@ -181,3 +215,12 @@ def test_a_change_cannot_excuse_its_own_kernels(before, now, words):
         [words],
         ["stack"],
     )
+
+
+def test_a_tighter_entry_under_a_glob_or_one_that_is_dropped_beside_another_loosens_nothing():
+    def loosened(*sides):
+        budgets = (Budget(kernels={glob: KernelBudget(stack_bytes=n) for glob, n in each.items()}) for each in sides)
+        return stricter(*(Case(name="a", budget=each) for each in budgets), approved=False)[1]
+
+    assert loosened({"k*": 99}, {"k*": 99, "k1": 8}) == loosened({"a*": 8, "b*": 99}, {"b*": 99}) == []
+    assert loosened({"ops::*": 99, "k": 8}, {"ops::*": 99}) == ['budget.kernels."k".stack_bytes 8 → 99']

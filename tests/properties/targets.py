@@ -1,6 +1,7 @@
 """Every reader as a function of bytes, with real input to start from. The fuzzer and the seeded tests share these."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -233,7 +234,9 @@ TARGETS = {
     "outline": Target(lambda data: outline(data, str), texts(PROGRAM_OUTPUT * 20)),
     "ncu": Target(tool_file(read_ncu, profile_document), files("ncu/*.csv", "ncu/*.txt", "ncu/[fnsu]*.log")),
     "ncu_source": Target(lambda data: read_source_page(decode_output(data)), files("ncu/strided_source.page")),
-    "source_lines": Target(lambda data: read_source_lines(decode_output(data)), (SASS,)),
+    "source_lines": Target(
+        lambda data: read_source_lines(text := decode_output(data), re.findall(r"\w+", text), lambda at: at), (SASS,)
+    ),
     "rocprof": Target(
         tool_file(read_rocprof, profile_document),
         texts(*(text for name, text in vars(rocprof_files).items() if name[0].isupper() and "\n" in text)),

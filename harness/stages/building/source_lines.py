@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,16 +10,13 @@ from msgspec.structs import replace
 from harness.errors import Unavailable
 from harness.machine.toolkits.cuda.device_code import placed_instructions
 from harness.model.records import Place
-from harness.readers.sass import PlacedInstruction
+from harness.readers.sass import PlacedKernels
 from harness.stages.building.batch import sandboxes_for
 from harness.stages.building.builder import LOADABLE, Compilation, scratch_folder
 from harness.stages.building.builders import builder_for
 from harness.stages.building.outcome import in_project
 
 _FLAGS = "NVCC_APPEND_FLAGS"
-
-# By name and architecture.
-PlacedKernels = dict[tuple[str, str], list[PlacedInstruction]]
 
 
 def build_with_lines(compilation: Compilation, work: Path, wanted: Collection[tuple[str, str]]) -> PlacedKernels:
@@ -35,11 +32,9 @@ def build_with_lines(compilation: Compilation, work: Path, wanted: Collection[tu
             raise Unavailable("the build with -lineinfo failed, or its sources changed under it")
         beside = [path for path in (*attempt.own_libraries.values(), *attempt.side_files) if LOADABLE.search(path.name)]
         run = partial(compilation.run, sandbox=sandbox, scratch=scratch)
-        kernels = placed_instructions([attempt.program, *beside], scratch, run, wanted)
 
-        @cache
-        def own(places: tuple[Place, ...]) -> tuple[Place, ...]:
-            named = (Place(*in_project(place.file, place.line, attempt)) for place in places)
-            return tuple(place for place in named if not place.file.startswith("<"))
+        def own(place: Place) -> Place | None:
+            file, line = in_project(place.file, place.line, attempt)
+            return None if file.startswith("<") else Place(file, line)
 
-        return {key: [each._replace(places=own(each.places)) for each in code] for key, code in kernels.items()}
+        return placed_instructions([attempt.program, *beside], scratch, run, wanted, own)

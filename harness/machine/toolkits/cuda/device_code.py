@@ -32,7 +32,7 @@ from harness.readers.device_symbols import Definition, SymbolKind, readable_name
 from harness.readers.kernel_names import without_tags
 from harness.readers.listings import ListedModule, abridged, is_own, list_kernel, program_kernels
 from harness.readers.ptx import read_ptx, without_debug_lines
-from harness.readers.sass import PlacedInstruction, read_sass, read_source_lines
+from harness.readers.sass import OwnPlace, PlacedKernels, read_sass, read_source_lines
 from harness.text import decode_output, lazy_regex
 
 _NO_DEVICE_CODE = b"does not contain device code"
@@ -125,10 +125,10 @@ def inspect_loaded(launched: Sequence[LoadedKernel], scratch: Path, run: RunTool
 
 
 def placed_instructions(
-    files: Sequence[Path], scratch: Path, run: RunTool, wanted: Collection[tuple[str, str]]
-) -> dict[tuple[str, str], list[PlacedInstruction]]:
+    files: Sequence[Path], scratch: Path, run: RunTool, wanted: Collection[tuple[str, str]], own: OwnPlace
+) -> PlacedKernels:
     """The `wanted` kernels, by name and architecture, in programs or cubins that have line information."""
-    found: dict[tuple[str, str], list[PlacedInstruction]] = {}
+    found: PlacedKernels = {}
     for module in _modules_in(files, scratch, run):
         symbols = () if isinstance(module.content, str) else module.content.symbols
         keys = {
@@ -136,7 +136,7 @@ def placed_instructions(
         }
         if names := [name for name, key in keys.items() if key in wanted and key not in found]:
             listing = tool_output("nvdisasm", run(["nvdisasm", "-c", "-gi", str(module.file)]), _REMEDY)
-            found |= {keys[name]: each for name, each in read_source_lines(listing).items() if name in names}
+            found |= {keys[name]: each for name, each in read_source_lines(listing, names, own).items()}
     return found
 
 
