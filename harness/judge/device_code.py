@@ -124,18 +124,11 @@ def _differences(old: Kernel, new: Kernel, same_inputs: bool) -> list[str]:
     differences = list(map(str, moved_resources(old, new)))
     if (old.code, old.mix, old.listing) == (new.code, new.mix, new.listing):
         return differences
-    if same_inputs and not differences and _only_lines_moved(old, new):
+    may_be_lines = same_inputs and old.listing != new.listing and sum(old.mix.values()) == sum(new.mix.values())
+    if may_be_lines and not differences and without_line_numbers(old.listing) == without_line_numbers(new.listing):
         return []
     code = [*moved_work(old, new)] or [*_operand_differences(old.listing, new.listing)]
     return differences + ([*code, *_data_differences(old.listing, new.listing)] or ["the code differs"])
-
-
-def _only_lines_moved(old: Kernel, new: Kernel) -> bool:
-    return (
-        old.listing != new.listing
-        and sum(old.mix.values()) == sum(new.mix.values())
-        and without_line_numbers(old.listing) == without_line_numbers(new.listing)
-    )
 
 
 def _operand_differences(old: list[str], new: list[str]) -> Iterator[str]:

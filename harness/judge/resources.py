@@ -16,14 +16,15 @@ from harness.readers.work import SINE_TABLE
 OCCUPANCY = "occupancy"
 # The first sinf or cosf brings an array of this many bytes, which only a huge argument ever touches.
 _SINE_STACK = 32
-# Those that are counted in bytes: their words, and the instruction to look for when they grow.
+# Those that are counted in bytes, with their words and the rule that limits them.
 _BYTES = {
-    "shared": ("shared bytes", ""),
-    "stack": ("stack bytes", "STL"),
-    "local": ("local bytes", "STL"),
-    "spill_stores": ("spill-store bytes", "STL"),
-    "spill_loads": ("spill-load bytes", "LDL"),
+    "shared": ("shared bytes", None),
+    "stack": ("stack bytes", "stack"),
+    "local": ("local bytes", "stack"),
+    "spill_stores": ("spill-store bytes", "spills"),
+    "spill_loads": ("spill-load bytes", "spills"),
 }
+_RULES = {name: rule for name, (_, rule) in _BYTES.items() if rule}
 
 
 class _Block(NamedTuple):
@@ -43,7 +44,8 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
     """A count that one side lacks was not observed there: spills are known only from a verbose build."""
     for name, before in old.resources.items():
         if (after := new.resources.get(name, before)) != before:
-            (words, unit), access = words_and_unit(name), _BYTES[name][1] if name in _BYTES else ""
+            (words, unit), access = words_and_unit(name), "LDL" if name == "spill_loads" else "STL"
+            site = Site(arch=new.arch, kinds=("local",), labels=(access,))
             yield Difference(
                 what=words,
                 severity=Severity.CODE,
@@ -53,7 +55,7 @@ def moved_resources(old: Kernel, new: Kernel) -> Iterator[Difference]:
                 new=after,
                 unit=unit,
                 shown=(f"{before:,}", f"{after:,}"),
-                site=Site(arch=new.arch, kinds=("local",), labels=(access,)) if access and after > before else None,
+                site=site if name in _RULES and after > before else None,
             )
 
 
@@ -63,28 +65,21 @@ def worse_resources(
     """Each after the name of its rule. One that exceeds a budget for registers or shared memory has none."""
     had_sine, has_sine = (any(SINE_TABLE in line for line in each.listing) for each in (old, new))
     # Spills lie on the stack, so their budget is its budget too.
-    stack = budget.stack_bytes + budget.spill_bytes
-    limits = {
-        "spill_stores": ("spills", budget.spill_bytes),
-        "spill_loads": ("spills", budget.spill_bytes),
-        "stack": ("stack", stack),
-        "local": ("stack", stack),
-        "registers": ("", budget.registers),
-        "shared": ("", budget.shared_bytes),
-    }
+    local = {"spills": budget.spill_bytes, "stack": budget.stack_bytes + budget.spill_bytes}
+    limits = {"registers": budget.registers, "shared": budget.shared_bytes}
+    limits |= {name: local[rule] for name, rule in _RULES.items()}
     for change in moved_resources(old, new):
         if (name := change.quantity) not in limits or (growth := new.resources[name] - old.resources[name]) < 0:
             continue
-        rule, most = limits[name]
         if name == "stack":
             growth -= new.resources.get("spill_stores", 0) * ("spills" in budget.allow)
             growth -= _SINE_STACK * (has_sine and not had_sine)
         worse = replace(change, severity=Severity.REGRESSION, site=change.site or Site(arch=new.arch))
-        if most is None:
+        if (most := limits[name]) is None:
             if lowered := _lowered_occupancy(old, new, name, traces):
                 yield OCCUPANCY, replace(worse, detail=lowered)
         elif growth > most:
-            yield rule, replace(worse, detail=f", and the budget is {most:,} more" if most else "")
+            yield _RULES.get(name, ""), replace(worse, detail=f", and the budget is {most:,} more" if most else "")
 
 
 def _lowered_occupancy(old: Kernel, new: Kernel, resource: str, traces: Sequence[Trace | None]) -> str | None:

@@ -52,7 +52,10 @@ class Review(Struct, frozen=True, kw_only=True):
                 excuse = "another instance of the template does not"
             elif each.quantity in new.resources and _is_retuned(old, new):
                 excuse = "its template arguments changed, so only a timing can judge that"
-            findings.append(_as_remark(each, excuse) if predicts and excuse else each)
+            if predicts and excuse:
+                what, detail = each.what.removeprefix("worse: "), f"{each.detail}; {excuse}"
+                each = replace(each, what=what, detail=detail, severity=Severity.WORK)
+            findings.append(each)
         return sorted(findings, key=lambda each: each.severity)
 
     def _runs(self, kernel: Kernel, now: Inspect) -> bool:
@@ -78,8 +81,3 @@ def _is_retuned(old: Kernel, new: Kernel) -> bool:
     """Another tile size trades occupancy for work in each thread on purpose, and is launched in another way."""
     before, now = short_name(old.name), short_name(new.name)
     return before != now and before.endswith(">") and function_name(before) == function_name(now)
-
-
-def _as_remark(finding: Difference, reason: str) -> Difference:
-    what = finding.what.removeprefix("worse: ")
-    return replace(finding, what=what, detail=f"{finding.detail}; {reason}", severity=Severity.WORK)
