@@ -11,11 +11,10 @@ from harness.model.numbers import Difference, Severity, Site
 from harness.model.occupancy import resident_warps
 from harness.model.records import Kernel, Trace
 from harness.model.settings import Budget
-from harness.readers.work import SINE_TABLE
 
 OCCUPANCY = "occupancy"
-# The first sinf or cosf brings an array of this many bytes, which only a huge argument ever touches.
-_SINE_STACK = 32
+# The first sinf or sin brings its table, and an array of this many bytes that only a huge argument ever touches.
+_SINE_STACKS = {"__cudart_i2opi_f": 32, "__cudart_i2opi_d": 40}
 # Those that are counted in bytes, with their words and the rule that limits them.
 _BYTES = {
     "shared": ("shared bytes", None),
@@ -63,7 +62,6 @@ def worse_resources(
     old: Kernel, new: Kernel, budget: Budget, traces: Sequence[Trace | None]
 ) -> Iterator[tuple[str, Difference]]:
     """Each after the name of its rule. One that exceeds a budget for registers or shared memory has none."""
-    had_sine, has_sine = (any(SINE_TABLE in line for line in each.listing) for each in (old, new))
     # Spills lie on the stack, so their budget is its budget too.
     local = {"spills": budget.spill_bytes, "stack": budget.stack_bytes + budget.spill_bytes}
     limits = {"registers": budget.registers, "shared": budget.shared_bytes}
@@ -73,7 +71,8 @@ def worse_resources(
             continue
         if name == "stack":
             growth -= new.resources.get("spill_stores", 0) * ("spills" in budget.allow)
-            growth -= _SINE_STACK * (has_sine and not had_sine)
+            had, has = "\n".join(old.listing), "\n".join(new.listing)
+            growth -= sum(size for table, size in _SINE_STACKS.items() if table in has and table not in had)
         worse = replace(change, severity=Severity.REGRESSION, site=change.site or Site(arch=new.arch))
         if (most := limits[name]) is None:
             if lowered := _lowered_occupancy(old, new, name, traces):

@@ -19,7 +19,8 @@ KINDS = {
     "shared_store": ("shared stores", r"STS\b"),
     "local": ("local-memory accesses", r"(?:LDL|STL)\b"),
     "store": ("other stores", r"(?:SU(?:ST|RED|ATOM)|U(?:TMA|BLK)(?:STG|RED\w*|CP)|sust|st(?!\S*\.(?:sh|lo|pa)))\b"),
-    "atomic": ("atomics", r"(?:ATOM[GS]?|REDG?|atom|red)\b"),
+    "shared_atomic": ("shared atomics", r"ATOMS\b|(?:atom|red)\S*\.shared"),
+    "atomic": ("atomics", r"(?:ATOMG?|REDG?|atom|red)\b"),
     "barrier": ("barriers", r"BAR\b"),
     # A 32-bit division begins with a rounded-up conversion. The others call a routine of ptxas's own.
     "division": ("slow divisions", r"I2F\S*\.RP\b|CALL.*__cuda_sm\w*_(?:div|rem|rcp|dblrcp)"),
@@ -27,7 +28,6 @@ KINDS = {
 }
 _KIND = lazy_regex(r"(?:@\S+ )?(?:" + "|".join(f"(?P<{kind}>{start})" for kind, (_, start) in KINDS.items()) + ")")
 _WIDTH = lazy_regex(r"(?:\.v(\d))?\.[USbfsu]?(8|16|32|64|128|256)\b")
-SINE_TABLE = "__cudart_i2opi_f"
 
 # For each kind, how many instructions have each opcode. Accesses are counted by their width in bits instead.
 Work = dict[str, dict[str, int]]
@@ -46,7 +46,7 @@ def classify(instruction: str) -> tuple[str, str] | None:
 def count_work(listing: Sequence[str]) -> Work:
     counts = Counter(filter(None, map(classify, listing)))
     # sinf and cosf reduce a huge argument with one double multiplication, which nobody asked for and few ever run.
-    if counts and SINE_TABLE in (text := "\n".join(listing)):
+    if counts and "__cudart_i2opi_f" in (text := "\n".join(listing)):
         for conversion, multiplication, rounding in (("I2F.F64.S64", "DMUL", "F2F"), ("cvt.rn.f64.s64", "mul", "cvt")):
             counts.subtract([("double", multiplication), ("rounding", rounding)] * text.count(conversion))
     work: Work = defaultdict(dict)

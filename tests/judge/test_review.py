@@ -58,6 +58,7 @@ def worse(before, now, **options):
         (["HMMA.1688.F32 R4, R0, R2, R4"], ["HFMA2.MMA R4, R0, R2, R4"], ["tensor"]),
         (["HMMA.1688.F32 R4, R0, R2, R4"], ["HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ"], []),
         (["STG.E [R2], R0", "HMMA.1688.F32 R4, R0, R2, R4"], ["STS [R2], R0"], ["no-stores"]),
+        (["STG.E [R2], R0", "ATOMS.ADD RZ, [R2], R0"], ["ATOMS.ADD RZ, [R2], R0"], ["no-stores"]),
         (["STG.E [R2], R0"], ["RED.E.ADD [R2], R0"], []),
         (["STG.E [R2], R0"], ["UTMASTG.2D [UR8], [UR4]"], []),
         (["st.global.f32 [%rd1], %f1"], ["st.param.b64 [param0], %rd1"], ["no-stores"]),
@@ -95,7 +96,7 @@ def test_code_that_the_target_does_not_run_names_its_own_gpu():
 
 def test_a_first_sine_may_bring_its_array_and_no_more():
     plain = kernel("EXIT", stack=0)
-    assert worse(plain, kernel(*SINE, stack=32)) == []
+    assert worse(plain, kernel(*SINE, stack=32)) == worse(plain, kernel(".data __cudart_i2opi_d", stack=40)) == []
     assert worse(plain, kernel(*SINE, stack=40)) == worse(kernel(*SINE, stack=32), kernel(*SINE, stack=64)) == ["stack"]
 
 
