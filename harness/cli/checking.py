@@ -31,7 +31,7 @@ def add_build_options(parser: argparse.ArgumentParser, *, cases: bool = True) ->
         "--jobs", "-j", type=_jobs, metavar="N", help="number of parallel builds (default: one for each core)"
     )
     parser.add_argument("--no-cache", action="store_true", help="ignore the build cache, and build everything again")
-    parser.set_defaults(until=LAST_STAGE, deny=None, against=None, every=False, approved=False)
+    parser.set_defaults(until=LAST_STAGE, deny=None, against=None, force=False, approved=False)
 
 
 def add_build_only_option(parser: argparse._ActionsContainer, summary: str) -> None:
@@ -58,13 +58,13 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--results", type=writable_file, metavar="FILE", help="save the full results, for accept and report"
     )
-    parser.set_defaults(force=False, resume=False)
+    parser.set_defaults(resume=False)
     add_report_options(parser)
 
 
 def add_against_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="REV", help="build this git revision too, and fail only on what is worse")
-    parser.add_argument("--force", dest="every", action="store_true", help="with --against, check unchanged cases too")
+    parser.add_argument("--force", action="store_true", help="with --against, check unchanged cases too")
     parser.add_argument(
         "--approved", action="store_true", help="with --against, list what is worse or loosened, and let it pass"
     )
@@ -84,8 +84,8 @@ def _jobs(text: str) -> int:
 
 def options_of(args: argparse.Namespace, command: str) -> Options:
     deny = denied_features(args.deny or ())
-    if (args.every or args.approved) and not args.against:
-        flag = "--force" if args.every else "--approved"
+    if command != "record" and (args.force or args.approved) and not args.against:
+        flag = "--force" if args.force else "--approved"
         raise UsageError(f"{flag} works only with --against", "leave it out, or add --against REV")
     return Options(
         command=command,
@@ -95,7 +95,7 @@ def options_of(args: argparse.Namespace, command: str) -> Options:
         until=args.until,
         deny=deny,
         against=args.against,
-        force=args.every,
+        force=args.force,
         approved=args.approved,
     )
 

@@ -21,7 +21,9 @@ SECRET_FILE = lazy_regex(
     r"\.(?:env(?![\w.-]*(?:example|sample|template|dist)$)(?:rc|s|[._-].*)?|netrc|npmrc|pypirc|pgpass|s3cfg|boto|ssh|aws"
     r"|azure|gnupg|kube|docker|huggingface|kaggle|.*(?:secret|token(?!i)|credential|password|[._]key|[._]env$).*)"
 )
-_SECRET_NAME = lazy_regex(r"(?i)(?:token|secret|key|pass|password|passwd|credentials?)(?:_|\d*$)")
+_SECRET_NAME = lazy_regex(
+    r"(?i)(?:token|secret|key|pass|password|passwd|passphrase|credentials?|(?<![a-z])(?:pat|pwd?|auth))(?:_|\d*$)"
+)
 _NUMBERS = lazy_regex(r"[\d\W]{,15}")
 _ASSIGNMENT = lazy_regex(r"""(?m)^[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _URL_PASSWORD = lazy_regex(r"://[^/:@]*:([^/@]+)@")
@@ -43,7 +45,9 @@ class Secrets:
     def of(cls, case: Case, root: Path, *, in_build: bool = False) -> "Secrets":
         """The values of `pass_env`, and the keys in .env files, which a program or a Makefile may read for itself."""
         folders = (root, root / case.folder, root / case.start_folder)
-        saved = [each for folder in folders for each in _dotenv(folder) if _SECRET_NAME.search(each[0])]
+        assigned = [each for folder in folders for each in _dotenv(folder)]
+        saved = [(name, value) for name, value in assigned if _SECRET_NAME.search(name)]
+        saved += [(f"{name}_PASSWORD", word) for name, value in assigned for word in _URL_PASSWORD.findall(value)]
         passed = [(name, os.environ.get(name, "").strip()) for name in case.pass_env]
         # A build's output is parsed for names, and another machine has no .env, so neither may lose a plain word.
         sure = [each for each in (*saved, *passed) if _is_no_word(*each)]

@@ -12,6 +12,7 @@ from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
+from harness.pipeline.orphans import refuse_to_overwrite
 from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, unfinished_cells
@@ -71,7 +72,10 @@ def check_project(
         cells = _cells_to_check(selected, selection, host, resume)
         warn_of_old_driver(cells, selection, machine)
         jobs = jobs_for(project, cells, selection, machine, elsewhere=host.is_elsewhere)
-        notes = project_notes(project, any_stale=any(map(_is_stale, jobs)))
+        stale = {job.cell.case.name for job in jobs if _is_stale(job)}
+        if stale and options.policy.records_afresh and not options.force:
+            refuse_to_overwrite(project, stale)
+        notes = project_notes(project, any_stale=bool(stale))
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])

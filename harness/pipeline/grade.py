@@ -78,8 +78,8 @@ class Grader:
                     raise Unavailable(f"the solution's {stage} stage: {outcome.reason}", "nothing was graded")
                 machine.notes.append(f"not checked, because of the solution's {stage} stage: {outcome.reason}")
         self._exercise = Exercise(project.root, self._job, submissions)
-        if self._exercise.given:
-            machine.notes.append(f"each submission was given {', '.join(first_few(self._exercise.given, 20))}")
+        if given := [*(f"${name}" for name in case.pass_env if name in os.environ), *self._exercise.given]:
+            machine.notes.append(f"each submission was given {', '.join(first_few(given, 20))}")
         buffers = result.observed.buffers
         self._fill = NO_FILL if buffers and buffers.unfilled else ZERO
         pieces = _digest(check, self._fill)[1] if buffers and checked_results(buffers, case.buffers) else []
@@ -108,9 +108,7 @@ class Grader:
         """In folders, and so in containers, of its own."""
         machine, folder = copy(self._machine), self._machine.scratch_folder()
         root = (folder / "project" / padding([*self._exercise.answer, *self._exercise.given])).resolve()
-        included = [path for path in self._cell.case.include_dirs if path.startswith("/")]
-        shown = [path for path in map(Path, included) if not self._project.root.is_relative_to(path)]
-        runner = ConfinedRunner(self._runner, folder, [*map(Path, self._job.mounts), *shown])
+        runner = ConfinedRunner(self._runner, folder, [*map(Path, self._job.mounts), *self._exercise.outside])
         machine.work, machine.runs = folder / "work", folder / "work" / "runs"
         machine.runner_for = lambda cell: runner  # type: ignore[method-assign]
         machine.options, machine.progress = replace(machine.options, use_cache=False, jobs=1), Progress()

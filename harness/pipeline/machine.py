@@ -41,8 +41,9 @@ class Options(Struct, frozen=True, kw_only=True):
     # The last stage to observe.
     until: Stage = LAST_STAGE
     deny: frozenset[str] = frozenset()
-    # The git revision that is the baseline, and whether to check the cells that it has no other inputs for.
+    # The git revision that is the baseline.
     against: str | None = None
+    # Check, or store, even what seems to need none of it.
     force: bool = False
     # What is worse than at that revision was reviewed.
     approved: bool = False

@@ -45,6 +45,12 @@ class Exercise:
         hidden = [root / name for name in (*self.answer, *self._copies, EVIDENCE_FOLDER, STATE_FOLDER)]
         hidden = [path.resolve() for path in (*hidden, *(path for path in submissions if not path.is_symlink()))]
         self.given = [name for name in read if not any(map((root / name).resolve().is_relative_to, hidden))]
+        # A build sees these folders whole.
+        self.outside = [Path(name) for name in case.include_dirs if name.startswith("/")]
+        for folder in self.outside:
+            if any(path.is_relative_to(folder.resolve()) for path in hidden):
+                cause = f"{case.file}: case {case.name}: include_dirs would show {folder} to every submission"
+                raise UsageError(f"{cause}, with the solution or other submissions", "name it by a relative path")
 
     def _is_copy(self, name: str) -> bool:
         """A folder in `data` may hold a backup of the solution, or another student's answer."""

@@ -210,3 +210,12 @@ def test_nothing_runs_on_the_host_unless_that_is_asked_for(project, tmp_path):
     outcome = project.run("grade", "sum", "answer.sh", env={"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"})
     assert (outcome.status, "--runner host" in outcome.text, (tmp_path / "ran").exists()) == (3, True, False)
     assert project.run("grade", "sum", "absent.sh").status == 2
+
+
+@pytest.mark.full
+def test_an_absolute_include_folder_may_not_hold_the_solution(grade, project):
+    project.write("harness.toml", COMPILED + f'sources = ["src/sum.cpp"]\ninclude_dirs = ["{project.root}/src"]')
+    project.write("src/sum.cpp", PROGRAM)
+    project.write("src/size.h", "#define N 100")
+    assert (grade({"a.cpp": "#include <sum.cpp>"}), grade.outcome.status) == ({}, 2)
+    assert "name it by a relative path" in grade.outcome.text

@@ -182,6 +182,8 @@ def test_lessons_that_take_each_others_names_keep_their_evidence(project, order)
     project.run("record")
     commit(project.root, "Record")
     declare(project, **{f"w{number}": f"{name}.sh" for number, name in enumerate(order, 1)})
+    before, refused = project.evidence(), project.run("record")
+    assert (refused.status, "cuda-evidence rename" in refused.text, project.evidence()) == (2, True, before)
     assert {project.run(*command.split()).status for command in advice(project)} == {0}
     assert (advice(project), stale(project), project.run("docs", "--check").status) == ([], [], 0)
     assert "sum 0" in page.read_text("utf-8")
@@ -197,3 +199,12 @@ def test_a_moved_data_file_is_stale_if_the_program_spells_out_its_old_path(proje
     store(project, "a", runs=[["done"]])
     (project.root / "w1").rename(project.root / "w2")
     assert stale(project) == ["a"] * is_stale
+
+
+def test_force_records_over_lessons_that_look_swapped(project):
+    for number, name in enumerate("ab"):
+        project.write(f"{name}.sh", f"echo sum {number}")
+    declare(project, w1="a.sh", w2="b.sh")
+    project.run("record")
+    declare(project, w1="b.sh", w2="a.sh")
+    assert (project.run("record", "--force").status, stale(project)) == (0, [])

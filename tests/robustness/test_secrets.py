@@ -2,12 +2,14 @@
 
 import lzma
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from harness.machine.runners.base import Completed
 from harness.machine.secrets import SECRET_FILE, Secrets
 from harness.model.settings import Case
+from harness.stages.trace.stage import scrubbed
 from tests.repositories import commit
 
 PASSED, SAVED = "madeup-4f1c9a7e20b6d835", "planted-77e0c3b19d5a2f64"
@@ -112,7 +114,8 @@ def test_another_secret_is_the_same_and_another_result_is_changed(project):
     plant(project, PROJECT)
     assert project.run("record", "prints", "--runner", "host", env={"LOGIN": PASSED}).status == 0
     rotated = {"LOGIN": "a longer one, 0123456789 0123456789"}
-    assert project.run("verify", "prints", "--runner", "host", env=rotated).status == 0
+    outcome = project.run("verify", "prints", "--runner", "host", env=rotated)
+    assert (outcome.status, "the value of LOGIN is masked" in outcome.text) == (0, True)
     project.replace("prints.py", "42", "43")
     outcome = project.run("verify", "prints", "--runner", "host", env=rotated)
     assert (outcome.status, "43" in outcome.text, "binary: its bytes differ" in outcome.text) == (1, True, True)
@@ -182,3 +185,15 @@ def test_a_plain_word_is_not_masked_in_a_build_or_for_a_dotenv_file(monkeypatch,
 def test_a_secret_that_the_output_limit_cut_in_two_is_dropped():
     done = Completed(exit=None, overflowed=True, stdout=f"{PASSED}\n".encode() * 20 + PASSED[:-1].encode())
     assert PASSED[:1].encode() not in Secrets({PASSED: "A"}).mask_output(done).stdout
+
+
+def test_a_dotenv_file_has_secrets_in_addresses_and_under_short_names(tmp_path):
+    (tmp_path / ".env").write_text(f"DB=pg://me:{PASSED}@db/x\nGH_PAT={SAVED}\nCOMPAT=sm_75-and-later\n", "utf-8")
+    masked = Secrets.of(Case(name="a"), tmp_path).mask_text((tmp_path / ".env").read_text("utf-8"))
+    assert masked.split() == ["DB=pg://me:<DB_PASSWORD>@db/x", "GH_PAT=<GH_PAT>", "COMPAT=sm_75-and-later"]
+
+
+def test_the_names_of_tests_and_ranges_are_masked_in_the_logs_of_injected_libraries():
+    log = "origin\t\t0\ttest_login[{0}]\nargument\t0\t0\t1\t8\t0\t0\tfetch {0}\nend\t1\t0\n"
+    launch = SimpleNamespace(scrub=str, secrets=Secrets({PASSED: "LOGIN"}))
+    assert scrubbed(log.format(PASSED), launch) == log.format("<LOGIN>")

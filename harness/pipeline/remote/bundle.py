@@ -37,7 +37,7 @@ from harness.project.cases import check_name
 from harness.project.load import Project
 from harness.project.selection import Selection, narrow, plan
 from harness.stages.registry import stages_of
-from harness.text import first_few, in_words
+from harness.text import first_few
 
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 1 << 30
@@ -92,7 +92,7 @@ def ignored_notes(jobs: Sequence[Job], root: Path) -> list[str]:
     swept = {name for job in jobs for name in job.data} - named
     # Dotfiles come first, so that they are among those shown.
     names = sorted(ignored_among(root, swept), key=lambda name: ("/." not in f"/{name}", name.count("/"), name))
-    listed = in_words(first_few(names, 10))
+    listed = ", ".join(first_few(names, 10))
     return [f"the bundle holds files that git ignores: {listed}; to leave them out, narrow `data`"] if names else []
 
 

@@ -1,6 +1,5 @@
 """One more run, under the tracer or Nsight Systems. Published timings never come from it."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -21,11 +20,12 @@ from harness.readers.variants import Variants
 from harness.stages.definition import StageDefinition
 from harness.stages.inputs import with_settings
 from harness.stages.trace.nsys import trace_with_nsys
-from harness.text import decode_output
+from harness.text import decode_output, lazy_regex
 
 # Loading CUPTI takes a moment, and each call costs more under it.
 SLOWDOWN = 5
 _MOST_SAMPLES = 3
+_NAMED_SCOPE = lazy_regex(r"(?m)^((?:origin|argument)\t.*\t)(.+)$")
 
 
 class TraceStage(StageDefinition[Launch]):
@@ -61,7 +61,7 @@ def traced_run(launch: Launch, so_far: Evidence) -> Trace:
 
 def scrubbed(log: str, launch: Launch) -> str:
     """The names of tests and ranges are the program's own text."""
-    return re.sub(r"(?m)^((?:origin|argument)\t.*\t)(.+)$", lambda line: line[1] + launch.scrub(line[2]), log)
+    return _NAMED_SCOPE.sub(lambda line: line[1] + launch.scrub(launch.secrets.mask_text(line[2])), log)
 
 
 def injecting(library: Path, *, into_python: bool) -> dict[str, str]:
