@@ -12,7 +12,7 @@ from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, FUSED, LEAST_ROUNDS, UNPARTNERED, timing_of, timings_of
+from harness.judge.paired import ALL_KERNELS, FUSED, PLAIN_SLOWDOWN, UNPARTNERED, timing_of, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
@@ -26,8 +26,6 @@ from harness.readers.units import Dimension, unit_named
 from harness.text import count
 
 _VERDICTS = {"slower": Verdict.CHANGED, "undecided": Verdict.DRIFT, "faster": None}
-# No kernel passes while it may be this much slower. A printed time holds the host's noise too, so it may move this far.
-_PLAIN_SLOWDOWN = 0.10
 
 
 class PrintedTiming(NamedTuple):
@@ -48,20 +46,14 @@ def timings_against(seen: Observation) -> list[Timing]:
     pairs, budget = _inspected_pairs(seen), seen.cell.case.budget
     same_code = {new.name for _, new in pairs} - {new.name for old, new in pairs if old.code != new.code}
     own = {kernel.name: budget_for(budget, kernel.name).slowdown for kernel in seen.rounds[0][1].kernels()}
-    timings = timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own)
-    if not (seen.cell.case.inspects_loaded_code and (inspect := seen.observed.inspect)):
-        return timings
-    # A round of Python takes seconds. Code that is the same, and is launched alike, needs only a steady mean time.
-    frameworks = own.keys() - {kernel.name for kernel in inspect.kernels}
-    limits = dict.fromkeys(frameworks, _PLAIN_SLOWDOWN) | {name: own[name] for name in same_code & own.keys()}
-    old, new = ({each.name: each.shapes for each in side.kernels()} for side in seen.rounds[0])
-    for index, each in enumerate(timings):
-        if each.outcome == "undecided" and each.kernel in limits and old.get(each.kernel) == new[each.kernel]:
-            is_steady = each.rounds >= LEAST_ROUNDS and math.log(each.ratio) < same_within(
-                each.old, limits[each.kernel]
-            )
-            timings[index] = replace(each, outcome="same") if is_steady else each
-    return timings
+    unchanged: dict[str, float] = {}
+    if seen.cell.case.inspects_loaded_code and (inspect := seen.observed.inspect):
+        # A round of Python takes seconds, so a kernel that no edit reached, and is launched alike, needs less proof.
+        frameworks = own.keys() - {kernel.name for kernel in inspect.kernels}
+        old, new = ({each.name: each.shapes for each in side.kernels()} for side in seen.rounds[0])
+        for name in (name for name in (same_code | frameworks) & own.keys() if old.get(name) == new[name]):
+            unchanged[name] = max(own[name], PLAIN_SLOWDOWN / 2) if name in frameworks else own[name]
+    return timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own, unchanged)
 
 
 def predecessors_of(seen: Observation) -> dict[str, str]:
@@ -113,7 +105,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
             factor=max(timing.ratio, timing.old / timing.new),
             timed=True,
         )
-        most = math.exp(same_within(timing.old, max(_PLAIN_SLOWDOWN, threshold)))
+        most = math.exp(same_within(timing.old, max(PLAIN_SLOWDOWN, threshold)))
         is_open = timing.outcome == "undecided" and timing.high >= most
         judgement.add_difference(Verdict.INCOMPLETE if is_open else _VERDICTS[timing.outcome], difference)
     before, now = (reduce(merge_traces, (traces[side] for traces in seen.rounds)) for side in (0, 1))
@@ -130,7 +122,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
 
 def printed_timings(seen: Observation) -> list[PrintedTiming]:
     case = seen.cell.case
-    threshold = case.compare.band or max(_PLAIN_SLOWDOWN, case.budget.slowdown)
+    threshold = case.compare.band or max(PLAIN_SLOWDOWN, case.budget.slowdown)
     banded = replace(case, compare=replace(case.compare, band=threshold))
     before, now = ([pair[side] for pair in seen.printed] for side in (0, 1))
     bands = {each.name: each.band for each in run.numbers(Evidence(run=Run(samples=before)), banded)}

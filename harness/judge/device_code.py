@@ -32,8 +32,13 @@ def check(seen: Observation) -> Judgement:
     elif not seen.observed.inspect.embedded and (case.gpu or not case.runs):
         judgement.unchecked.append("device code: what was built holds none to inspect")
     if seen.baseline.lacks_program:
-        for spill in Review(budget=case.budget).findings(Inspect(), seen.observed.inspect):
-            judgement.add_difference(Verdict.CHANGED, spill)
+        over = {spill.what for spill in Review(budget=case.budget).findings(Inspect(), seen.observed.inspect)}
+        for spill in Review().findings(Inspect(), seen.observed.inspect):
+            if spill.what in over:
+                judgement.add_difference(Verdict.CHANGED, spill)
+            else:
+                allowed = replace(spill, what=spill.what.removeprefix("worse: "), severity=Severity.WORK)
+                judgement.add_difference(None, replace(allowed, detail="; the new case's own budget allows that"))
     return judgement
 
 

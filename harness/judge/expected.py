@@ -15,9 +15,12 @@ _SHELL_ABORT, _SHELL_SIGNALS = 134, range(129, 160)
 
 
 def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterator[str]:
-    """The failures of a run beside those that it was expected to have, and had."""
-    if any((each.error, each.exit, each.signal) == (None, None, None) for each in met):
-        return
+    """The failures of a run beside those that it was expected to have, and had.
+
+    An entry that names nothing stands for the way in which this run ended.
+    """
+    names_nothing = any((each.error, each.exit, each.signal) == (None, None, None) for each in met)
+    covers_ending = names_nothing or any((each.signal, each.exit) != (None, None) for each in met)
     named = [each.error for each in met if each.error]
 
     def is_named(line: str) -> bool:
@@ -27,7 +30,7 @@ def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterato
     is_aborted = sample.signal == "SIGABRT" or sample.exit == _SHELL_ABORT
     # An assertion or an uncaught exception prints its message, and then aborts.
     dying = sample.stderr[-1 - any("what():" in line for line in sample.stderr[-1:]) :] if is_aborted else []
-    if is_killed and all((each.signal, each.exit) == (None, None) for each in met) and not any(map(is_named, dying)):
+    if is_killed and not covers_ending and not any(map(is_named, dying)):
         yield f"the program crashed with {sample.signal or f'exit status {sample.exit}'}"
     # An exit status alone stands for one printed failure, and for a bare "FAILED".
     is_by_status = not named and not sample.signal
@@ -42,7 +45,8 @@ def uncovered(case: Case, sample: Sample, met: Sequence[Expectation]) -> Iterato
                     yield f'the program printed "{shorten(line.strip())}"'
                 named.append(line)
     if sample.exit == 0:
-        yield from (f"the program did not write {name}" for name in case.outputs if name not in sample.outputs)
+        missing = [f"the program did not write {name}" for name in case.outputs if name not in sample.outputs]
+        yield from missing[1:] if names_nothing and not named else missing
 
 
 def steady_parts(baseline: Run, run: Run, case: Case) -> tuple[Run, Run]:

@@ -6,11 +6,17 @@ from functools import cache
 from statistics import fmean, median, stdev
 from typing import Literal
 
+from msgspec.structs import replace
+
 from harness.model.records import Activity, Trace
 from harness.model.results import INTERVAL_RISK, Timing
 from harness.model.tracing import DURATION, LEAST_NANOSECONDS, same_within
 
 LEAST_ROUNDS = 3
+# No kernel passes while it may be this much slower. A printed time holds the host's noise too, so it may move this far.
+PLAIN_SLOWDOWN = 0.10
+# Of the narrower interval that an unchanged kernel is held to. Others do not share it: only its own can let it pass.
+_UNCHANGED_RISK = 0.02
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
 FUSED = "the kernels that were removed, with those that took longer"
@@ -24,12 +30,14 @@ def timings_of(
     same_code: Collection[str],
     threshold: float,
     own: Mapping[str, float] | None = None,
+    unchanged: Mapping[str, float] | None = None,
 ) -> list[Timing]:
     """A timing for each kernel that both builds ran in every round, and one for the rest.
 
     `predecessors` has renamed kernels' old names (empty for a new kernel), and `own` some kernels' own thresholds.
     Controls are the kernels of `same_code` whose launches are the same too. Every kernel is assumed to be at
     least as noisy as they are. Their ratio is not used as a correction: an argument can give the same code more work.
+    A kernel in `unchanged` is also the same once its mean is within that share, and a plain slowdown is ruled out.
     """
     samples = {}
     for name in (kernel.name for kernel in rounds[0][1].kernels()):
@@ -63,12 +71,25 @@ def timings_of(
         fused = _totals(rounds, [partnered[0] - {*grown.values()}, partnered[1] - {*grown}])
         times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
         logs[FUSED] = [math.log(new / old) for old, new in fused]
-    noise = median(controls or [0.0])
-    limits = {
-        name: same_within(median(old for old, _ in pairs), (own or {}).get(name, threshold))
-        for name, pairs in times.items()
-    }
-    return [timing_of(name, pairs, logs[name], limits[name], len(times), noise) for name, pairs in times.items()]
+    noise, timings = median(controls or [0.0]), []
+    for name, pairs in times.items():
+        before, limit = median(old for old, _ in pairs), (own or {}).get(name, threshold)
+        timing = timing_of(name, pairs, logs[name], same_within(before, limit), len(times), noise)
+        if timing.outcome == "undecided" and len(pairs) >= LEAST_ROUNDS and unchanged and name in unchanged:
+            middle, most = fmean(logs[name]), same_within(before, max(PLAIN_SLOWDOWN, limit))
+            if (
+                middle < same_within(before, unchanged[name])
+                and middle + _reach(logs[name], _UNCHANGED_RISK, noise) < most
+            ):
+                timing = replace(timing, outcome="same")
+        timings.append(timing)
+    return timings
+
+
+def _reach(logs: Sequence[float], risk: float, noise: float) -> float:
+    """Half the width of the confidence interval of their mean."""
+    scatter = max(stdev(logs), noise) if len(logs) > 1 else 1.0
+    return min(_t_quantile(risk, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
 
 
 def timing_of(
@@ -76,8 +97,7 @@ def timing_of(
 ) -> Timing:
     """`logs` are each round's slowdown and `limit` the most that is the same. `among` timings share the risk."""
     old, new = (median(pair[side] for pair in times) for side in (0, 1))
-    middle, scatter = fmean(logs), max(stdev(logs), noise) if len(logs) > 1 else 1.0
-    half = min(_t_quantile(INTERVAL_RISK / among, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
+    middle, half = fmean(logs), _reach(logs, INTERVAL_RISK / among, noise)
     outcome: Literal["slower", "faster", "same", "undecided"] = "undecided"
     if len(logs) >= LEAST_ROUNDS and abs(middle) - half > limit:
         outcome = "slower" if middle > 0 else "faster"

@@ -45,11 +45,11 @@ def _unexpected(record: Sanitize, expectations: Sequence[Expectation]) -> list[F
     One fault often shows in several tools, and makes the program's later CUDA calls fail. Those errors pass with it.
     """
     errors = [(tool, error) for tool, report in record.reports.items() for error in report.errors]
-    expected = [
-        (tool, error)
-        for tool, error in errors
-        if any((expectation.error or "") in _finding(tool, error).message for expectation in expectations)
-    ]
+    named = [each.error for each in expectations if each.error]
+    expected = [pair for pair in errors if any(text in _finding(*pair).message for text in named)]
+    if len(named) < len(expectations):
+        # An entry that names no error stands for the first other one.
+        expected += [(tool, error) for tool, error in errors if error.kernel and (tool, error) not in expected][:1]
     kernels = {(tool, error.kernel) for tool, error in expected}
     lines = {(error.file, error.line) for _, error in expected}
     return [

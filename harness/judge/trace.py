@@ -56,8 +56,14 @@ def check(seen: Observation) -> Judgement:
 
 
 def compare(seen: Observation) -> Comparison:
-    assert seen.baseline.trace and seen.observed.trace
-    return compare_traces(seen.baseline.trace, seen.observed.trace, seen.cell.case.kernel_band)
+    before, now = seen.baseline.trace, seen.observed.trace
+    assert before and now
+    comparison = compare_traces(before, now, seen.cell.case.kernel_band)
+    if seen.baseline.revision and not all(each.error for each in seen.expectations(Stage.TRACE)):
+        # Counts are only remarks here. Where the case names no error, the other build's is the one that it expects.
+        known = {call.code for call in before.failed_calls}
+        comparison.add(*(format_call(call) for call in now.failed_calls if is_failure(call) and call.code not in known))
+    return comparison
 
 
 def varying(seen: Observation) -> list[str]:
@@ -71,16 +77,13 @@ def numbers(evidence: Evidence, case: CaseSettings) -> Iterator[Number]:
 
 
 def _add_failures(judgement: Judgement, trace: Trace, expectations: Sequence[Expectation]) -> None:
-    """Every failed call fails the stage, except those that an expectation names."""
+    """Every failed call fails the stage, except those that an expectation names. Naming none means the first error."""
     failures = {format_call(call): call for call in trace.failed_calls if is_failure(call)}
     if expectations:
         lines = list(map(format_call, trace.failed_calls))
         check_expectations(judgement, expectations, [ExitReport(problem=next(iter(failures), None), lines=lines)])
-    unexpected = {
-        message: call
-        for message, call in failures.items()
-        if not any((expectation.error or "") in message for expectation in expectations)
-    }
+    named = [each.error or error_name(call.code) for each in expectations for call in list(failures.values())[:1]]
+    unexpected = {message: call for message, call in failures.items() if not any(each in message for each in named)}
     for message, call in list(unexpected.items())[:_NAMES_SHOWN]:
         cause = likely_cause(call)
         judgement.add(Verdict.FAILED, (f"{message}: {cause}" if cause else message) + in_scope(call.launched_by))

@@ -91,6 +91,10 @@ def test_a_new_case_may_not_spill_unless_its_program_is_an_old_one(project):
     outcome = against(project, "HEAD", "--build-only")
     assert verdicts(outcome) == (1, {"mix": "skipped", "twin": "new", "added": "changed"})
     assert re.search(r"added.cu:\d+: worse: mix: spill-store bytes 0 → ", outcome.stderr)
+    project.replace("harness.toml", "case.added.", 'case.added.budget.allow = ["spills"]\ncase.added.')
+    outcome = against(project, "HEAD", "added", "--build-only")
+    assert verdicts(outcome)[1] == {"added": "new"}
+    assert re.search(r"mix: spill-store bytes 0 → .*the new case's own budget allows that", outcome.stderr)
 
 
 @pytest.mark.full

@@ -27,6 +27,10 @@ def record(project, expectation, script, settings="", runs=""):
         (NAMED, f"{BUGGY}; kill -SEGV $$", "crashed with SIGSEGV"),
         (NAMED, f"{BUGGY}; kill -ABRT $$", "crashed with SIGABRT"),
         (NAMED, f"{BUGGY}; exit 139", "crashed with exit status 139"),
+        ('stage = "run"', f"{BUGGY}; exit 1", None),
+        ('stage = "run"', "kill -SEGV $$", None),
+        ('stage = "run"', f"{BUGGY}; echo locked counter: FAILED", 'printed "locked counter: FAILED"'),
+        ('stage = "run"', f"{BUGGY}; kill -SEGV $$", 'printed "unlocked counter: FAILED"'),
         ('signal = "SIGSEGV"', f"{BUGGY}; kill -SEGV $$", 'printed "unlocked counter: FAILED"'),
     ],
 )

@@ -10,9 +10,10 @@ from harness.judge.judgement import Judgement
 from harness.judge.observation import Observation
 from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, _t_quantile, timings_of
 from harness.judge.trace import compare_traces
+from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.records import Activity, Evidence, Inspect, Kernel, Trace
-from harness.model.settings import Budget, Case, CaseSettings, Claim
+from harness.model.records import Activity, Evidence, FailedCall, Inspect, Kernel, Trace
+from harness.model.settings import Budget, Case, CaseSettings, Claim, Expectation
 from harness.model.verdicts import Stage
 from tests.judging import changes_in, judged_stage
 
@@ -170,3 +171,32 @@ def test_a_noisy_control_keeps_a_steady_kernel_undecided():
 def test_students_t_matches_the_tables():
     found = [_t_quantile(risk, freedom) for risk, freedom in ((0.05, 1), (0.05, 2), (0.01, 5), (0.001, 30))]
     assert found == pytest.approx([12.706, 4.303, 4.032, 3.646], abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "ratios", "expected"),
+    [
+        ("own", (0.99, 1.0, 1.02), "same"),
+        ("own", (0.88, 1.02, 1.15), "undecided"),
+        ("framework", (1.02, 1.03, 1.04), "same"),
+        ("framework", (1.08, 1.09, 1.11), "undecided"),
+        ("framework", (0.92, 1.04, 1.15), "undecided"),
+    ],
+)
+def test_a_commands_unchanged_kernel_passes_only_if_it_cannot_be_a_tenth_slower(kernel, ratios, expected):
+    seen = Observation(
+        cell=Cell(Case(name="k", command=("python",)), None, None),
+        baseline=Baseline(inspect=built("own"), revision="main"),
+        observed=Evidence(inspect=built("own")),
+        rounds=[(trace(**{kernel: (1e5, 1)}), trace(**{kernel: (1e5 * ratio, 1)})) for ratio in ratios],
+    )
+    assert [each.outcome for each in timings_against(seen)] == [expected]
+
+
+@pytest.mark.parametrize(("codes", "verdict"), [((9,), "same"), ((9, 700), "failed"), ((700,), "changed")])
+def test_an_expected_failed_call_that_is_not_named_is_one_error_and_the_same_as_before(codes, verdict):
+    before, now = (
+        Trace(runs=1, processes=1, failed_calls=[FailedCall(name="cudaLaunchKernel", code=n, counts=[1]) for n in each])
+        for each in ((9,), codes)
+    )
+    assert judged_stage("trace", now, before, revision="main", expect=(Expectation(stage="trace"),)).verdict == verdict

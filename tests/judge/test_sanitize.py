@@ -32,7 +32,8 @@ def test_an_expected_race_does_not_hide_an_overrun():
     judgement = judged(RACE, **both)
     assert (judgement.verdict, judgement.expected) == ("failed", None)
     assert all(finding.message.startswith("memcheck: ") for finding in judgement.findings)
-    assert judged(RACE, OVERRUN, **both).verdict == judged(ANY, **both).verdict == "same"
+    assert judged(RACE, OVERRUN, **both).verdict == judged(RACE, ANY, **both).verdict == "same"
+    assert [judged(ANY, **each).verdict for each in (both, {"racecheck": both["racecheck"]})] == ["failed", "same"]
 
 
 def test_what_other_tools_make_of_the_expected_error_passes():
