@@ -111,9 +111,7 @@ def check(
     options, progress = options_of(args, command), terminal_progress()
     project = load_project()
     diagnose = partial(with_diagnoses, source_line=source_reader(project.root), lookup=header_lookup(project.root))
-    writer = ResultWriter(
-        command, progress, results_file=args.results, root=project.root, force=args.force, diagnose=diagnose
-    )
+    writer = ResultWriter(options, progress, results_file=args.results, root=project.root, diagnose=diagnose)
     if args.resume:
         writer.carry(catch_up(project, earlier_results(args.results)))
     with writer.guarding():
@@ -167,7 +165,7 @@ def check_bundled(args: argparse.Namespace, command: str) -> Results:
         )
     reports = (args.results or args.bundle).resolve().with_suffix(".profiles")
     options, progress = options_of(args, command), terminal_progress()
-    writer = ResultWriter(command, progress, results_file=args.results)
+    writer = ResultWriter(options, progress, results_file=args.results)
     earlier = earlier_results(args.results) if args.resume else None
     with writer.guarding():
         results = writer.finish(

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from harness.cli.checking import add_against_options, add_bundle_option, add_check_options, check, check_bundled
 from harness.cli.reporting import finish
-from harness.pipeline.results_file import forget_last, save_last
+from harness.pipeline.results_file import forget_last, last_file, write_results
 from harness.project.load import find_root
 
 EXAMPLES = (
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         forget_last(find_root())
     project, results = check(args, "verify")
     try:
-        save_last(project.root, results)
+        write_results(last_file(project.root), results)
     except OSError as error:
         results.notes.append(f"diff and accept will not find this check, since it could not be saved: {error.strerror}")
     return finish(args, results)

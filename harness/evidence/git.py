@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -48,23 +48,16 @@ def commits_changing(root: Path, commit: str, files: Collection[str]) -> list[st
     return git(root, "rev-list", "--first-parent", "--max-count=10", commit, "--", *files).decode().split()
 
 
-def evidence_at(root: Path, revision: str, keys: Collection[str]) -> dict[str, Evidence]:
-    """The revision's evidence for these cells, where it has any."""
-    return _cells_at(root, revision, f"{EVIDENCE_FOLDER}/", lambda key: key in keys)
-
-
-def case_at(root: Path, revision: str, case: str) -> dict[str, Evidence]:
-    """Every cell of a case that the revision holds."""
-    return _cells_at(root, revision, f"{EVIDENCE_FOLDER}/{case}/", lambda key: key.count("/") == 2)
-
-
-def _cells_at(root: Path, revision: str, folder: str, wanted: Callable[[str], bool]) -> dict[str, Evidence]:
-    listing = git(root, "ls-tree", "-r", "-z", "--end-of-options", revision, folder)
+def evidence_at(root: Path, revision: str, keys: Collection[str] | None = None, case: str = "") -> dict[str, Evidence]:
+    """The cells that the revision holds, of these keys or of this case."""
+    listing = git(
+        root, "ls-tree", "-r", "-z", "--end-of-options", revision, f"{Path(EVIDENCE_FOLDER, case).as_posix()}/"
+    )
     blobs = {}
     for entry in filter(None, decode_output(listing).split("\0")):
         description, _, path = entry.partition("\t")
         key, _, name = path.removeprefix(f"{EVIDENCE_FOLDER}/").rpartition("/")
-        if name in STAGE_FILES and wanted(key):
+        if name in STAGE_FILES and (key.count("/") == 2 if keys is None else key in keys):
             blobs[key, name] = description.split()[2]
     stream = git(root, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs.values()).encode())
     cells: dict[str, dict[str, bytes]] = defaultdict(dict)

@@ -15,6 +15,7 @@ _SUBMODULE, _LINK = b"160000 ", b"120000 "
 _LARGEST_COPIED = 16 << 20
 # A folder with more files than this is a data set, and is not searched to its end for programs.
 _MOST_LISTED = 50_000
+_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
 _UNSHALLOW = "as with `git fetch --unshallow`, or `fetch-depth: 0` in GitHub Actions"
 
 
@@ -91,8 +92,7 @@ def _attach(top: Path, commit: str, folder: Path) -> Path:
 
 
 def _lend_ignored(top: Path, folder: Path) -> None:
-    ignored = _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")
-    lend([*ignored, *_environments(top)], top, folder)
+    lend([*_listed(top, *_IGNORED), *_environments(top)], top, folder)
 
 
 def _environments(top: Path) -> list[str]:
@@ -146,7 +146,7 @@ def ignored_among(root: Path, names: Collection[str]) -> list[str]:
     ignored: set[Path] = set()
     with suppress(UsageError):
         top = repository_of(root)
-        ignored = {top / name for name in _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")}
+        ignored = {top / name for name in _listed(top, *_IGNORED)}
     paths = {name: Path(os.path.normpath(root / name)) for name in names}
     return [name for name, path in paths.items() if not ignored.isdisjoint([path, *path.parents])]
 

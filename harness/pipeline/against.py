@@ -1,6 +1,6 @@
 """`verify --against`: each cell's jobs in both revisions, under the stricter side's rules."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from fnmatch import fnmatchcase
@@ -27,6 +27,7 @@ from harness.pipeline.job import MOVED, Job, Origin
 from harness.pipeline.machine import Machine
 from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import shared_inputs
+from harness.pipeline.prepare import prepare
 from harness.project.load import Project, load_project
 from harness.project.predecessors import Predecessors
 from harness.project.selection import Selection, narrow, plan
@@ -36,12 +37,15 @@ from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.stages.inputs import checked_data
 from harness.stages.registry import stages_of
 
-Prepare = Callable[[Project, Sequence[Cell], Machine], list[Job]]
+
+def jobs_for(project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine) -> list[Job]:
+    """With their baselines, which are stored ones or another revision's."""
+    if not machine.options.against:
+        return prepare(project, cells, machine, required=bool(selection.targets))
+    return [replace(job, required=bool(selection.targets)) for job in _paired_jobs(project, cells, selection, machine)]
 
 
-def paired_jobs(
-    project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine, prepare: Prepare
-) -> list[Job]:
+def _paired_jobs(project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine) -> list[Job]:
     revision, force = machine.options.against or "HEAD", machine.options.force
     commit, is_merge_base = find_base(project.root, revision)
     if is_merge_base:
@@ -60,8 +64,8 @@ def paired_jobs(
         if is_forced(cell) or not (twin := predecessors.of(cell)) or changes.may_touch(cell, twin)
     ]
     origin = Origin(top=str(top_of(project.root)), changed=sorted(map(str, changes.sources)))
-    paired = pair_jobs(project, earlier, touched, machine, prepare, origin)
-    _build_controls(project, paired, machine, prepare)
+    paired = pair_jobs(project, earlier, touched, machine, origin)
+    _build_controls(project, paired, machine)
     jobs = {
         job.cell.key: job for job in paired if is_forced(job.cell) or job.obstacles or not changes.has_same_inputs(job)
     }
@@ -138,9 +142,7 @@ def _deleted(
         today += plan(project, Selection())
     twins = [twin for cell in today if (twin := predecessors.of(cell))]
     kept = {key for twin in twins for key in (twin.key, replace(twin, target=None).key)}
-    selected = {twin.case.name for cell in cells if (twin := predecessors.of(cell))} | {
-        cell.case.name for cell in cells
-    }
+    selected = {each.case.name for cell in cells for each in (cell, predecessors.of(cell)) if each}
     with suppress(Unavailable):
         for cell in narrow(plan(earlier, Selection()), replace(selection, cases=())):
             name = cell.case.name
@@ -151,30 +153,21 @@ def _deleted(
                 yield cell
 
 
-def pair_jobs(
-    project: Project, earlier: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare, origin: Origin
-) -> list[Job]:
+def pair_jobs(project: Project, earlier: Project, cells: Sequence[Cell], machine: Machine, origin: Origin) -> list[Job]:
     """Today's jobs, each with the earlier project's. No evidence is kept, so any GPU will do as a target."""
     options, predecessors = machine.options, Predecessors(project, earlier)
     revision, then = options.against or "HEAD", top_of(earlier.root)
     twins = {cell.key: twin for cell in cells if (twin := predecessors.of(cell))}
-    rules = {
-        cell.key: stricter(twins[cell.key].case, cell.case, approved=options.approved)
-        for cell in cells
-        if cell.key in twins
-    }
+    cases = {cell.key: cell.case for cell in cells}
+    rules = {key: stricter(twin.case, cases[key], approved=options.approved) for key, twin in twins.items()}
     cells = [replace(cell, case=rules[cell.key][0]) if cell.key in rules else cell for cell in cells]
     if options.reaches(Stage.RUN) and any(not builder_for(twin.case).compiles for twin in twins.values()):
         for folder in {top_of(project.root), then} - {Path(origin.top)}:
             detach(Path(origin.top), folder)
     jobs = prepare(project, cells, machine)
-    baselines = {
-        cell.key: _as_baseline(twins[cell.key], cell.case, Path(origin.top), then)
-        for cell in cells
-        if cell.key in twins
-    }
+    baselines = [_as_baseline(twin, rules[key][0], Path(origin.top), then) for key, twin in twins.items()]
     with located(f"at {revision}"):
-        befores = _prepare_base(earlier, list(baselines.values()), machine, prepare, origin)
+        befores = _prepare_base(earlier, baselines, machine, origin)
     for job in jobs:
         job.baseline, job.cell, job.approved = Baseline(revision=revision), _declared(job.cell), options.approved
         if (twin := twins.get(job.cell.key)) is None:
@@ -209,7 +202,7 @@ def _doubt(twin: Cell, cell: Cell, then: Path) -> str | None:
     return next((f"its submodule {name} is not checked out here" for name in absent_submodules(then)), None)
 
 
-def _prepare_copy(project: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare) -> dict[str, Job]:
+def _prepare_copy(project: Project, cells: Sequence[Cell], machine: Machine) -> dict[str, Job]:
     """A case whose files are not all there fails, without ending the command."""
     jobs = {
         cell.key: Job(cell=cell, missed=dict.fromkeys(stages_of(cell.case), missed_by(lack)))
@@ -220,9 +213,7 @@ def _prepare_copy(project: Project, cells: Sequence[Cell], machine: Machine, pre
     return jobs | {job.cell.key: job for job in prepare(project, list(whole.values()), machine)}
 
 
-def _prepare_base(
-    earlier: Project, cells: Sequence[Cell], machine: Machine, prepare: Prepare, origin: Origin
-) -> dict[str, Job]:
+def _prepare_base(earlier: Project, cells: Sequence[Cell], machine: Machine, origin: Origin) -> dict[str, Job]:
     """If the builds open a changed file of the working tree, each is made again alone, to see whether it does."""
     then = top_of(earlier.root)
     # The cache does not know what a build's own scripts read by absolute path.
@@ -230,10 +221,10 @@ def _prepare_base(
         any(builder_for(cell.case).build_settings() for cell in cells) and files_naming(then, [origin.top])
     )
     with opened_among(origin.foreign_to(then)) as opened:
-        jobs = _prepare_copy(earlier, cells, machine if is_cached else _uncached(machine), prepare)
+        jobs = _prepare_copy(earlier, cells, machine if is_cached else _uncached(machine))
     for cell in (cell for cell in cells if opened and builder_for(cell.case).compiles):
         with opened_among(opened) as again:
-            _prepare_copy(earlier, [cell], _uncached(machine), prepare)
+            _prepare_copy(earlier, [cell], _uncached(machine))
         if again:
             message = f"{machine.options.against} was not compared: {origin.why_not(min(again))}"
             jobs[cell.key].obstacles.append(Finding(stage=Stage.BUILD, verdict=Verdict.INCOMPLETE, message=message))
@@ -251,13 +242,13 @@ def _is_broken(job: Job, machine: Machine) -> bool:
     return missed or has_failed(job.observation(machine.options.policy), Stage.BUILD)
 
 
-def _build_controls(project: Project, jobs: Sequence[Job], machine: Machine, prepare: Prepare) -> None:
+def _build_controls(project: Project, jobs: Sequence[Job], machine: Machine) -> None:
     """Where only the earlier side fails to build, today's is built in a copy too, to see if the copying is at fault."""
     mended = [job for job in jobs if job.before and _is_broken(job.before, machine) and not _is_broken(job, machine)]
     if not mended:
         return
     moved = replace(project, root=copy_checkout(project.root, machine.scratch_folder(), untracked=False))
-    controls = _prepare_copy(moved, [job.cell for job in mended], _uncached(machine), prepare)
+    controls = _prepare_copy(moved, [job.cell for job in mended], _uncached(machine))
     for job in mended:
         if _is_broken(controls[job.cell.key], machine):
             job.doubt = MOVED

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +20,6 @@ from harness.pipeline.changes import Changes
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Origin, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
-from harness.pipeline.prepare import prepare
 from harness.progress import Progress
 from harness.project.load import Project
 from harness.project.predecessors import Predecessors
@@ -57,8 +55,8 @@ def bisect(project: Project, selection: Selection, bad: str, options: Options, p
         steps, clone = [step], machine.work / "clone"
         git(top, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
         git(clone, "bisect", "start", "--no-checkout", last, first)
-        while _unjudged(clone, steps):
-            steps.append(step := judge.step(git(clone, "rev-parse", "BISECT_HEAD").decode().strip()))
+        while (commit := _next_commit(clone, {each.commit for each in steps})) is not None:
+            steps.append(step := judge.step(commit))
             # git ends with a status of its own once only skipped commits are left.
             with suppress(UsageError):
                 git(clone, "bisect", step.verdict, step.commit)
@@ -70,12 +68,11 @@ def _suspects(clone: Path) -> list[str]:
     return git(clone, "rev-list", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*").decode().split()
 
 
-def _unjudged(clone: Path, steps: Sequence[BisectStep]) -> bool:
-    judged = {step.commit for step in steps}
-    return (
-        not judged.issuperset(_suspects(clone))
-        and git(clone, "rev-parse", "BISECT_HEAD").decode().strip() not in judged
-    )
+def _next_commit(clone: Path, judged: set[str]) -> str | None:
+    if judged.issuperset(_suspects(clone)):
+        return None
+    commit = git(clone, "rev-parse", "BISECT_HEAD").decode().strip()
+    return None if commit in judged else commit
 
 
 class _Judge:
@@ -115,16 +112,12 @@ class _Judge:
             if is_unusable or len(cells) < len(self._cells):
                 return []
             # A program that was built in the working tree is of neither commit if its sources differ from either's.
-            changed = (
-                Changes(self._project, project, commit).sources
-                | Changes(self._project, self._good, self._commit).sources
-            )
+            changed = Changes(self._project, project, commit).sources
+            changed |= Changes(self._project, self._good, self._commit).sources
             origin = Origin(top=str(top), changed=sorted(map(str, changed)))
-            build = partial(prepare, required=bool(self._selection.targets))
-            jobs = [
-                replace(job, origin=origin) for job in pair_jobs(project, self._good, cells, machine, build, origin)
-            ]
+            jobs = pair_jobs(project, self._good, cells, machine, origin)
             for job in jobs:
+                job.origin, job.required = origin, bool(self._selection.targets)
                 # It looks for what got worse, under the stricter rules, and not for who loosened them.
                 job.obstacles = [each for each in job.obstacles if each.verdict is not Verdict.CHANGED]
             workspace = Workspace(root=project.root, limits=project.settings.limits, reports=machine.work)

@@ -33,6 +33,7 @@ from harness.pipeline.placement import baseline_on, place
 from harness.pipeline.setup import launch_in, side_of
 from harness.pipeline.slowdown import explain_slowdowns
 from harness.stages.registry import STAGES, stages_of
+from harness.stages.run import observe_run
 
 # C's time() reads a coarse clock, which trails the true one by a tick.
 _CLOCK_LAG = 0.02
@@ -174,7 +175,7 @@ class CellCheck:
 
     def _passes_with_free_seeds(self, launch: Launch) -> bool:
         try:
-            run = STAGES[Stage.RUN].observe(replace(launch, pinning={}), Evidence())
+            run = observe_run(replace(launch, pinning={}), Evidence())
         except HarnessError:
             return False
         return not has_failed(replace(self.seen, observed=replace(self.seen.observed, run=run)), Stage.RUN)
@@ -187,13 +188,14 @@ class CellCheck:
         return bool(is_sound) and any(stage in Expression(claim.check, case.values).stages for claim in claims)
 
     def _sample(self, launch: Launch, stage: Stage, goal: int) -> None:
-        seen = self.seen
+        seen, observe = self.seen, STAGES[stage].observe
+        assert observe
         try:
             while self._taken[stage] < goal and stage not in seen.missed and not self._hung():
                 earlier = seen.observed.get(stage)
-                record = STAGES[stage].observe(launch, seen.observed)
-                self._frameworks |= record.provenance.frameworks if record else {}
-                setattr(seen.observed, stage, record and self._stamped(record, stage, launch))
+                record = observe(launch, seen.observed)
+                self._frameworks |= record.provenance.frameworks
+                setattr(seen.observed, stage, self._stamped(record, stage, launch))
                 self._taken[stage] += 1
                 if fault := self._outside_cause(stage):
                     setattr(seen.observed, stage, earlier)

@@ -8,12 +8,12 @@ from harness.machine.gpu.device import Gpu
 from harness.model.cell import Cell, Target
 from harness.model.results import CellResult, Results
 from harness.model.verdicts import Stage
+from harness.pipeline.against import jobs_for
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
 from harness.pipeline.orphans import refuse_to_overwrite
-from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, unfinished_cells
 from harness.pipeline.source_lines import SourceLines
@@ -28,8 +28,6 @@ AfterBuilding = Callable[[Project, Machine, Sequence[Job]], None]
 
 class ThisMachine:
     """Where a check's programs run. A subclass runs them on another machine."""
-
-    is_elsewhere = False
 
     def __init__(self, project: Project, machine: Machine) -> None:
         self.project, self.machine = project, machine
@@ -65,13 +63,13 @@ def check_project(
     after_building: AfterBuilding | None = None,
 ) -> Results:
     """A whole check. Running a job observes its stages and judges them, and `writer` keeps each result as it comes."""
-    writer = writer or ResultWriter(options.command, progress)
+    writer = writer or ResultWriter(options, progress)
     selected = plan(project, selection)
     with open_machine(options, progress) as machine:
         host = where(project, machine)
         cells = _cells_to_check(selected, selection, host, resume)
         warn_of_old_driver(cells, selection, machine)
-        jobs = jobs_for(project, cells, selection, machine, elsewhere=host.is_elsewhere)
+        jobs = jobs_for(project, cells, selection, machine)
         stale = {job.cell.case.name for job in jobs if _is_stale(job)}
         if stale and options.policy.records_afresh and not options.force:
             refuse_to_overwrite(project, stale)

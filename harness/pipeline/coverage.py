@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -75,12 +75,5 @@ def _candidates(project: Project) -> list[str]:
     declaring = {case.file for case in project.cases.values()}
     nested = (name for name in names if name.endswith(f"/{PROJECT_FILE}") and name not in declaring)
     others = tuple(name.removesuffix(PROJECT_FILE) for name in nested)
-    return [
-        name
-        for name in _of_cuda(names)
-        if not name.startswith(others) and not is_excluded(name, project.settings.exclude)
-    ]
-
-
-def _of_cuda(names: Sequence[str]) -> Iterator[str]:
-    return (name for name in names if name.endswith((*GPU_SOURCE_SUFFIXES, ".ipynb")) and "/." not in f"/{name}")
+    of_cuda = (name for name in names if name.endswith((*GPU_SOURCE_SUFFIXES, ".ipynb")) and "/." not in f"/{name}")
+    return [name for name in of_cuda if not name.startswith(others) and not is_excluded(name, project.settings.exclude)]

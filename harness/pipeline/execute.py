@@ -51,47 +51,36 @@ def execute(
                 if on_result:
                     on_result(result)
 
-        waiting = _Waiting(finish)
+        # Cells whose last run must wait for the clock's next second, each with the second in which it began to.
+        waiting: deque[tuple[int, CellCheck]] = deque()
 
         def begin(job: Job) -> None:
             advance(0, job.cell.title)
             if job.before:
                 finish(check_pair(job, workspace, machine, targets))
-            else:
-                waiting.carry_out(CellCheck(job, workspace, machine, targets))
+            elif result := _check_or_queue(CellCheck(job, workspace, machine, targets), waiting):
+                finish(result)
 
         together = {job.cell.key: job for job in jobs if machine.options.jobs > 1 and _untimed(job)}
         _side_by_side(begin, _lanes(together.values()), machine, stopped)
-        for job in sorted(jobs, key=lambda job: job.cell.key in running):
-            if job.cell.key not in together:
-                waiting.finish_those_due()
-                begin(job)
-        waiting.finish_all()
+        alone = (job for job in jobs if job.cell.key not in together)
+        for job in sorted(alone, key=lambda job: job.cell.key in running):
+            while waiting and waiting[0][0] != int(clock.now()):
+                finish(waiting.popleft()[1].finish())
+            begin(job)
+        for _, check in waiting:
+            finish(check.finish())
     return [results[job.cell.key] for job in jobs]
 
 
-class _Waiting:
-    """Cells whose last run must wait for the clock's next second. Only the quickest let others go first."""
-
-    def __init__(self, finish: Callable[[CellResult], None]) -> None:
-        self._finish = finish
-        self._cells: deque[tuple[int, CellCheck]] = deque()
-
-    def carry_out(self, cell_check: CellCheck) -> None:
-        began = time.monotonic()
-        result = cell_check.proceed()
-        if result is None and time.monotonic() - began < _QUICK_SECONDS:
-            self._cells.append((int(clock.now()), cell_check))
-        else:
-            self._finish(result or cell_check.finish())
-
-    def finish_those_due(self) -> None:
-        while self._cells and self._cells[0][0] != int(clock.now()):
-            self._finish(self._cells.popleft()[1].finish())
-
-    def finish_all(self) -> None:
-        while self._cells:
-            self._finish(self._cells.popleft()[1].finish())
+def _check_or_queue(check: CellCheck, waiting: deque[tuple[int, CellCheck]]) -> CellResult | None:
+    """Only the quickest let others go first."""
+    began = time.monotonic()
+    result = check.proceed()
+    if result is None and time.monotonic() - began < _QUICK_SECONDS:
+        waiting.append((int(clock.now()), check))
+        return None
+    return result or check.finish()
 
 
 def _will_run(job: Job, machine: Machine, targets: Sequence[Target]) -> bool:
@@ -112,9 +101,8 @@ def _lanes(jobs: Iterable[Job]) -> list[list[Job]]:
     """Jobs that may write to one folder take turns, as they did while they were recorded."""
     lanes: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
     for job in jobs:
-        lanes[("folder", job.cell.case.start_folder) if _may_write_in_place(job) else ("cell", job.cell.key)].append(
-            job
-        )
+        lane = ("folder", job.cell.case.start_folder) if _may_write_in_place(job) else ("cell", job.cell.key)
+        lanes[lane].append(job)
     return sorted(lanes.values(), key=len, reverse=True)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError, perhaps
-from harness.evidence.git import case_at, commits_of, git, is_shallow
+from harness.evidence.git import commits_of, evidence_at, git, is_shallow
 from harness.evidence.store import FORMER_NAMES, EvidenceStore
 from harness.files import EVIDENCE_FOLDER
 from harness.judge.stages import numbers_of
@@ -62,7 +62,7 @@ def _snapshots(project: Project, case: str, notes: list[str]) -> Iterator[Snapsh
     store = EvidenceStore(project.root)
     for commit, name in _commits(project.root, [*store.former_names(case), case]):
         try:
-            cells = case_at(project.root, commit.hash, name)
+            cells = evidence_at(project.root, commit.hash, case=name)
             yield Snapshot(commit, {case + key.removeprefix(name): evidence for key, evidence in cells.items()})
         except UsageError as error:
             notes.append(f"commit {commit.short} is left out: {error.cause}")

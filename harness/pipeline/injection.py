@@ -38,12 +38,11 @@ _DEFAULT_TOOLKIT = ToolkitSpec(name="13.0", kind="locked", version="13.0")
 
 
 class Injector:
-    """Each library is built once, and only for a job that may run. `elsewhere`: the jobs are for another machine."""
+    """Each library is built once, and only for a job that may run."""
 
-    def __init__(self, project: Project, machine: Machine, *, elsewhere: bool) -> None:
+    def __init__(self, project: Project, machine: Machine) -> None:
         self._project = project
         self._machine = machine
-        self._elsewhere = elsewhere
         self._folders: dict[tuple[str, ToolkitSpec | None, Target | None], str | HarnessError] = {}
 
     def equip(self, job: Job, toolkit: Toolkit | None) -> None:
@@ -52,9 +51,9 @@ class Injector:
         if not (case.pins_seeds or case.runs_on_nvidia) or not options.reaches(Stage.RUN) or Stage.RUN in job.missed:
             return
         target = job.cell.target
-        gpus = [] if self._elsewhere or not case.gpu else self._machine.gpus
+        gpus = [] if self._machine.runs_elsewhere or not case.gpu else self._machine.gpus
         gpus = [gpu for gpu in gpus if target and targets_of(gpu.product, gpu.arch, [target])]
-        if case.gpu and not (gpus or self._elsewhere):
+        if case.gpu and not (gpus or self._machine.runs_elsewhere):
             return
         # A program that is linked statically loads no library.
         pinnable = case.pins_seeds and (job.built.build is None or job.built.build.libraries)
@@ -104,7 +103,7 @@ class Injector:
             raise NotApplicable("the packages that this needs are locked only for x86-64 Linux")
         runner = self._machine.runner_for(job.cell)
         files = []
-        if toolkit is None and not self._elsewhere and runner.name == "host" and (gcc := machines_gcc()):
+        if toolkit is None and not self._machine.runs_elsewhere and runner.name == "host" and (gcc := machines_gcc()):
             # A gcc may lack the C library's headers.
             with suppress(Unavailable):
                 files = build(gcc, runner)

@@ -78,6 +78,8 @@ class Machine:
         self.options = options
         self.progress = progress
         self.work = work
+        # Whether the jobs that are prepared here will run on another machine.
+        self.runs_elsewhere = False
         # Remarks on the whole command, gathered along the way.
         self.notes: list[str] = []
         # The only part of it that a program may write in.

@@ -27,7 +27,7 @@ from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import misplaced_module, suspects
 from harness.pipeline.slowdown import explain_slowdowns
 from harness.stages.run import run_once
-from harness.stages.trace.stage import TraceStage
+from harness.stages.trace.stage import traced_run
 
 # Enough to decide any kernel that can be decided, and a bound for programs that start at once.
 _MOST_ROUNDS = 200
@@ -54,11 +54,8 @@ def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequen
         return _uncompared(today, Verdict.INCOMPLETE, base.reason)
     if ran is None or ran.verdict is not Verdict.NEW:
         if base.verdict is not Verdict.FAILED and not base.observed.run:
-            return (
-                _uncompared(today, None, ran.reason if ran else "it has run = false")
-                if today.launch
-                else today.finish()
-            )
+            reason = ran.reason if ran else "it has run = false"
+            return _uncompared(today, None, reason) if today.launch else today.finish()
         return _after_broken_base(today, base, job, workspace, machine, targets)
     today = CellCheck(replace(job, baseline=Baseline.of(base.observed, revision)), workspace, machine, targets)
     result = today.finish()
@@ -151,7 +148,7 @@ def _take_turns(seen: Observation, launches: tuple[Launch, Launch], *, traced: b
                 return
         order = (done % 2, 1 - done % 2)
         if traced:
-            traces = {side: TraceStage().observe(launches[side], sides[side]) for side in order}
+            traces = {side: traced_run(launches[side], sides[side]) for side in order}
             if gap := traces[0].gap or traces[1].gap:
                 raise Unavailable(gap, "if that is expected, set trace = false")
             seen.rounds = [*seen.rounds, (traces[0], traces[1])]

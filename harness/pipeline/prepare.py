@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from harness.errors import HarnessError, NotApplicable, Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
@@ -12,61 +11,41 @@ from harness.machine.toolkits.toolkit import Toolkit
 from harness.model.baseline import Baseline, OtherTarget
 from harness.model.cell import NO_AXIS, Cell
 from harness.model.scope import unmet_capability
-from harness.model.verdicts import RUN_STAGES, Stage
-from harness.pipeline.against import paired_jobs
+from harness.model.verdicts import Stage
 from harness.pipeline.injection import Injector
 from harness.pipeline.job import Job
 from harness.pipeline.machine import Machine
 from harness.pipeline.staleness import follow_moves
 from harness.project.load import Project
-from harness.project.selection import Selection
 from harness.stages.building.batch import Toolkits, build_cells
-from harness.stages.building.stage import Built
+from harness.stages.building.builders import compiles
+from harness.stages.building.compiling import Built
 from harness.stages.inputs import build_inputs, checked_data
-from harness.stages.registry import STAGES, stage_inputs, stages_of
+from harness.stages.registry import stage_inputs, stages_of
 
 
-def jobs_for(
-    project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine, *, elsewhere: bool
-) -> list[Job]:
-    """With their baselines, which are stored ones or another revision's."""
-    build = partial(prepare, required=bool(selection.targets), elsewhere=elsewhere)
-    return (
-        paired_jobs(project, cells, selection, machine, build)
-        if machine.options.against
-        else build(project, cells, machine)
-    )
-
-
-def prepare(
-    project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool, elsewhere: bool = False
-) -> list[Job]:
+def prepare(project: Project, cells: Sequence[Cell], machine: Machine, *, required: bool = False) -> list[Job]:
     """All that could be a usage error is read before the first slow step."""
-    store = EvidenceStore(project.root)
-    cases = {cell.case.name: cell.case for cell in cells}
+    store, cases = EvidenceStore(project.root), {cell.case.name: cell.case for cell in cells}
     data = {name: checked_data(project.root, case) for name, case in cases.items()}
     jobs = [
-        Job(
-            cell=cell,
-            baseline=_stored_baseline(store, cell, machine),
-            data=data[cell.case.name],
-            required=required,
-        )
+        Job(cell=cell, baseline=_stored_baseline(store, cell, machine), data=data[cell.case.name], required=required)
         for cell in cells
     ]
     for job in jobs:
         _rule_out(job, machine)
-    compiled = {name for name, case in cases.items() if Stage.BUILD in stages_of(case)}
-    used = _build(project, [job for job in jobs if job.cell.case.name in compiled and not job.missed], machine)
-    toolkits = Toolkits(project.root, machine.runner_for, machine.progress)
-    injector = Injector(project, machine, elsewhere=elsewhere)
+    outcomes = _build(project, [job for job in jobs if compiles(job.cell.case) and not job.missed], machine)
+    toolkits, injector = Toolkits(project.root, machine.runner_for, machine.progress), Injector(project, machine)
     for job in jobs:
-        cell = job.cell
-        if build := job.built.build:
+        cell, outcome = job.cell, outcomes.get(job.cell.key)
+        if isinstance(outcome, HarnessError):
+            _give_up(job, outcome)
+        elif outcome:
+            _take(job, outcome)
             if job.program and cell.case.runs:
-                injector.equip(job, used[cell.key])
-            job.inputs = stage_inputs(project.root, cell, build.inputs, job.data)
-        elif cell.case.name not in compiled:
+                injector.equip(job, outcome.toolkit)
+            job.inputs = stage_inputs(project.root, cell, outcome.build.inputs, job.data)
+        elif not compiles(cell.case):
             lends = cell.toolkit and not job.missed and machine.options.reaches(Stage.RUN)
             injector.equip(job, _lend_toolkit(job, toolkits) if lends else None)
             given = build_inputs(project.root, cell, ()) if cell.toolkit else None
@@ -75,12 +54,16 @@ def prepare(
     return jobs
 
 
+def _give_up(job: Job, error: HarnessError) -> None:
+    job.missed = dict.fromkeys(stages_of(job.cell.case), missed_by(error))
+
+
 def _lend_toolkit(job: Job, toolkits: Toolkits) -> Toolkit | None:
     """A command that names toolkits runs with each as the machine's CUDA."""
     try:
         toolkit = toolkits.for_cell(job.cell).toolkit
     except HarnessError as error:
-        job.missed = {stage: missed_by(error) for stage in stages_of(job.cell.case)}
+        _give_up(job, error)
         return None
     _use_toolkit(job, toolkit)
     job.toolkit_env = toolkit.as_the_machines(job.cell.case.env.get("PATH") or os.environ.get("PATH", os.defpath))
@@ -122,17 +105,16 @@ def _rule_out(job: Job, machine: Machine) -> None:
         if job.cell.toolkit:
             job.runner = machine.runner_for(job.cell).name
     except (NotApplicable, Unavailable) as error:
-        job.missed = {stage: missed_by(error) for stage in stages_of(case)}
+        _give_up(job, error)
 
 
-def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str, Toolkit]:
-    """Gives the toolkit of each cell that was built."""
+def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str, Built | HarnessError]:
     if not jobs:
         return {}
     options = machine.options
     # What is to become a baseline is read afresh.
     verified = () if options.policy.stores else jobs
-    outcomes = build_cells(
+    return build_cells(
         [job.cell for job in jobs],
         root=project.root,
         runner_for=machine.runner_for,
@@ -144,22 +126,14 @@ def _build(project: Project, jobs: Sequence[Job], machine: Machine) -> dict[str,
         progress=machine.progress,
         baselines={job.cell.key: job.baseline.inspect for job in verified if job.baseline.inspect},
     )
-    for job in jobs:
-        outcome = outcomes[job.cell.key]
-        if isinstance(outcome, HarnessError):
-            job.missed = {stage: missed_by(outcome) for stage in stages_of(job.cell.case)}
-        else:
-            _take(job, outcome)
-    return {key: outcome.toolkit for key, outcome in outcomes.items() if isinstance(outcome, Built)}
 
 
 def _take(job: Job, built: Built) -> None:
-    for stage in stages_of(job.cell.case):
-        try:
-            if stage not in RUN_STAGES:
-                setattr(job.built, stage, STAGES[stage].observe(built, job.built))
-        except HarnessError as error:
-            job.missed[stage] = missed_by(error)
+    job.built.build = built.build
+    if isinstance(built.inspect, HarnessError):
+        job.missed[Stage.INSPECT] = missed_by(built.inspect)
+    else:
+        job.built.inspect = built.inspect
     if built.program:
         job.program, job.companions = str(built.program), built.companions
     _use_toolkit(job, built.toolkit)

@@ -1,16 +1,19 @@
 """Results as a file: the last check's, or those of another machine. While a check goes on, the file is a journal."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.evidence.migration import decode_cells
 from harness.files import STATE_FOLDER, read_text, state_folder, write_atomically
 from harness.model.records import FORMAT
 from harness.model.results import CellResult, Results
+from harness.progress import Progress
 
 _KIND = "cuda-evidence results"
 _JOURNAL = "cuda-evidence journal"
@@ -38,14 +41,54 @@ def _line(kind: str, results: Results) -> bytearray:
     return data
 
 
-def start_journal(path: Path, results: Results) -> None:
-    """Its first line has every cell. Each later line replaces one, so a kill can cut only the last."""
-    write_atomically(path, _line(_JOURNAL, results))
+class Journal:
+    """A results file that is kept up to date. Cells that were not reached are `incomplete` in it.
 
+    Its first line has every cell. Each later line replaces one, so a kill can cut only the last.
+    """
 
-def add_to_journal(path: Path, command: str, cell: CellResult) -> None:
-    with path.open("ab") as journal:
-        journal.write(_line(_JOURNAL, Results(command=command, cells=[cell])))
+    def __init__(self, path: Path, command: str, progress: Progress) -> None:
+        self._path, self._command, self._progress = path, command, progress
+        self._cells: dict[str, CellResult] = {}
+        self._unreached: dict[str, CellResult] = {}
+        self._is_open = False
+
+    def begin(self, unreached: Sequence[CellResult]) -> None:
+        self._unreached = {result.cell.key: result for result in unreached}
+        # A device or a pipe cannot be written twice.
+        if self._path.is_file() or not self._path.exists():
+            with self._writing():
+                write_atomically(self._path, _line(_JOURNAL, self._so_far()))
+                self._is_open = True
+
+    def add(self, result: CellResult) -> None:
+        self._cells[result.cell.key] = result
+        if self._is_open:
+            with self._writing(), self._path.open("ab") as journal:
+                journal.write(_line(_JOURNAL, Results(command=self._command, cells=[result])))
+
+    def close_early(self) -> None:
+        if self._is_open:
+            with suppress(OSError):
+                write_results(self._path, self._so_far())
+
+    def close(self, results: Results) -> None:
+        checked = {result.cell.key for result in results.cells}
+        carried = [result for key, result in self._cells.items() if key not in checked]
+        write_results(self._path, replace(results, cells=carried + results.cells))
+        self._is_open = False
+
+    def _so_far(self) -> Results:
+        return Results(command=self._command, cells=list((self._unreached | self._cells).values()))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """The runs go on after a fault here, since the file may be writable again by their end."""
+        try:
+            yield
+        except OSError as error:
+            self._is_open = False
+            self._progress.note(f"{self._path} is not kept up to date any more: {error.strerror}")
 
 
 def read_results(path: Path) -> Results:
@@ -78,10 +121,6 @@ def _decode(text: str, kind: str, path: Path) -> Results:
 
 def last_file(root: Path) -> Path:
     return state_folder(root) / _LAST
-
-
-def save_last(root: Path, results: Results) -> None:
-    write_results(last_file(root), results)
 
 
 def forget_last(root: Path) -> None:

@@ -47,9 +47,8 @@ def catch_up(project: Project, earlier: Sequence[CellResult]) -> list[CellResult
         current.append(result)
         # Evidence that was recorded in full since then is newer.
         stored = store.read(own.cell.key, unmerged_ok=True)
-        if stored.records() == own.baseline.records() or not _is_done(
-            project, own.cell, stored, lambda _: True, probe=list
-        ):
+        is_untouched = stored.records() == own.baseline.records()
+        if is_untouched or not _is_done(project, own.cell, stored, lambda _: True, probe=list):
             keep(store, [own], facts_must_hold=False)
     return current
 

@@ -12,12 +12,11 @@ from harness.judge.buffers.locate import uninitialised_kernels
 from harness.judge.buffers.runs import merge_buffers, within_size
 from harness.machine.injected.libraries import BUFFERS
 from harness.machine.launch import Launch
-from harness.model.records import Buffers, Evidence, Inputs, Trace
+from harness.model.records import Buffers, Evidence, Trace
 from harness.model.settings import Case
 from harness.model.tracing import TO_HOST, is_failure
 from harness.readers.buffers_log import BuffersRun, Opcodes, read_buffers_logs
 from harness.readers.element_types import opcodes_of_variants
-from harness.stages.definition import StageDefinition
 from harness.stages.trace.stage import SLOWDOWN, injected_with_cupti, injecting, other_ending, own_cupti, scrubbed
 from harness.text import decode_output
 
@@ -27,31 +26,22 @@ ZERO, POISON, NO_FILL = "0", str(0x47), ""
 _REMEDY = "if that is expected, set buffers = false"
 
 
-class BuffersStage(StageDefinition[Launch]):
-    repeatable = True
-    explains_failures = True
+def buffers_samples(case: Case) -> int:
+    """One run could not show what varies."""
+    return max(_LEAST_SAMPLES, min(case.samples, _MOST_SAMPLES))
 
-    def applies(self, case: Case) -> bool:
-        return case.buffers is not None and case.runs_on_nvidia
 
-    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
-        return of_run
-
-    def samples(self, case: Case) -> int:
-        """One run could not show what varies."""
-        return max(_LEAST_SAMPLES, min(case.samples, _MOST_SAMPLES))
-
-    def observe(self, subject: Launch, so_far: Evidence) -> Buffers:
-        earlier = so_far.buffers
-        if so_far.trace and not (so_far.trace.processes or so_far.trace.gap):
-            return Buffers(runs=earlier.runs + 1 if earlier else 1, uninitialised=[])
-        record = _one_run(subject, so_far)
-        record = merge_buffers(earlier, record) if earlier else record
-        if record.runs == self.samples(subject.cell.case):
-            record.uninitialised = (
-                [""] if record.unfilled else _uninitialised(subject, replace(so_far, buffers=record), record)
-            )
-        return within_size(record) if subject.may_be_stored else record
+def observe_buffers(launch: Launch, so_far: Evidence) -> Buffers:
+    earlier = so_far.buffers
+    if so_far.trace and not (so_far.trace.processes or so_far.trace.gap):
+        return Buffers(runs=earlier.runs + 1 if earlier else 1, uninitialised=[])
+    record = _one_run(launch, so_far)
+    record = merge_buffers(earlier, record) if earlier else record
+    if record.runs == buffers_samples(launch.cell.case):
+        record.uninitialised = (
+            [""] if record.unfilled else _uninitialised(launch, replace(so_far, buffers=record), record)
+        )
+    return within_size(record) if launch.may_be_stored else record
 
 
 def _one_run(launch: Launch, so_far: Evidence) -> Buffers:

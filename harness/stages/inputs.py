@@ -56,7 +56,7 @@ def build_inputs(root: Path, cell: Cell, files: Iterable[str]) -> Inputs:
     hashes = {name: _hash(root / name, compiled=True) for name in files if ".ipynb:" not in name}
     for name, text in builder_for(case).written_files().items():
         hashes[name] = _hash_content(text.encode(), Path(name).suffix.lower() in SOURCE_AND_HEADER_SUFFIXES)
-    return _extend(Inputs(), hashes, settings)
+    return extend(Inputs(), settings, hashes)
 
 
 def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]) -> Inputs:
@@ -72,11 +72,7 @@ def run_inputs(root: Path, case: Case, built: Inputs | None, data: Iterable[str]
         "outputs": shlex.join(case.outputs),
         "seeds": case.seeds or "",
     }
-    return _extend(built or Inputs(), {name: _hash(root / name, compiled=False) for name in data}, settings)
-
-
-def with_settings(inputs: Inputs, settings: Mapping[str, str]) -> Inputs:
-    return _extend(inputs, {}, settings)
+    return extend(built or Inputs(), settings, {name: _hash(root / name, compiled=False) for name in data})
 
 
 def data_files(root: Path, case: Case) -> list[str]:
@@ -143,7 +139,7 @@ def _churning_folders(name: str) -> set[str]:
     return _CHURNING.intersection(folders) | {EVIDENCE_FOLDER}.intersection(folders[:1])
 
 
-def _extend(inputs: Inputs, files: Mapping[str, str], settings: Mapping[str, str]) -> Inputs:
+def extend(inputs: Inputs, settings: Mapping[str, str], files: Mapping[str, str]) -> Inputs:
     given = {name: value for name, value in settings.items() if value}
     return Inputs(files=dict(sorted({**inputs.files, **files}.items())), settings=inputs.settings | given)
 

@@ -12,10 +12,9 @@ from harness.machine.gpu.nvml import read_conditions
 from harness.machine.injected.libraries import PIN_ALIKE
 from harness.machine.launch import Launch
 from harness.machine.runners.base import COULD_NOT_START, Completed
-from harness.model.records import Evidence, Inputs, OutputFile, Provenance, Run, Sample
-from harness.model.settings import Case, Limits
+from harness.model.records import Evidence, OutputFile, Provenance, Run, Sample
+from harness.model.settings import Limits
 from harness.readers.outline import outline
-from harness.stages.definition import StageDefinition
 from harness.text import decode_output, is_utf_8, lazy_regex, shorten, split_lines
 
 _LARGEST_KEPT_TEXT = 256 << 10
@@ -27,29 +26,17 @@ _LOADER_ERROR = lazy_regex(
 )
 
 
-class RunStage(StageDefinition[Launch]):
-    repeatable = True
-
-    def applies(self, case: Case) -> bool:
-        return True
-
-    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
-        return of_run
-
-    def samples(self, case: Case) -> int:
-        return case.samples
-
-    def observe(self, subject: Launch, so_far: Evidence) -> Run:
-        earlier = so_far.run.samples if so_far.run else []
-        sample = run_once(subject)
-        if earlier:
-            sample.share_lines(earlier[0])
-        return Run(
-            samples=[*earlier, sample],
-            seeds="pinned" if subject.pinning else "free",
-            seeds_by_process=bool(subject.pinning) and PIN_ALIKE not in subject.pinning,
-            provenance=Provenance(commands=[subject.command_line()]),
-        )
+def observe_run(launch: Launch, so_far: Evidence) -> Run:
+    earlier = so_far.run.samples if so_far.run else []
+    sample = run_once(launch)
+    if earlier:
+        sample.share_lines(earlier[0])
+    return Run(
+        samples=[*earlier, sample],
+        seeds="pinned" if launch.pinning else "free",
+        seeds_by_process=bool(launch.pinning) and PIN_ALIKE not in launch.pinning,
+        provenance=Provenance(commands=[launch.command_line()]),
+    )
 
 
 def run_once(launch: Launch) -> Sample:

@@ -1,7 +1,6 @@
 """The sanitize stage: a run under each of a case's compute-sanitizer tools."""
 
 import posixpath
-import shlex
 from collections.abc import Sequence
 
 from harness.errors import NotApplicable, Unavailable
@@ -9,12 +8,9 @@ from harness.machine.launch import Launch
 from harness.machine.runners.base import Completed
 from harness.machine.toolkits.cuda.tools import OVERRIDES, Tool, ToolFailed, with_tool
 from harness.model.machine_errors import machine_fault, printed_errors
-from harness.model.records import Evidence, Inputs, Provenance, Sanitize, SanitizerError, SanitizerReport
-from harness.model.settings import Case
+from harness.model.records import Provenance, Sanitize, SanitizerError, SanitizerReport
 from harness.readers.kernel_names import normalise
 from harness.readers.sanitizer import Fault, Frame, SanitizerLog, fold, read_sanitizer
-from harness.stages.definition import StageDefinition
-from harness.stages.inputs import with_settings
 from harness.text import count, decode_file, decode_output, last_line, shorten
 
 # Instrumented kernels run many times slower, so a case's timeout is stretched by this much.
@@ -27,25 +23,12 @@ _PROGRAM_TROUBLES = ("Target application returned an error", "process didn't ter
 _NEVER_ATTACHED = "before first instrumented"
 
 
-class SanitizeStage(StageDefinition[Launch]):
-    explains_failures = True
-
-    def applies(self, case: Case) -> bool:
-        return bool(case.sanitize)
-
-    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
-        return with_settings(of_run, {"sanitizers": shlex.join(sorted(case.sanitize))})
-
-    def observe(self, subject: Launch, so_far: Evidence) -> Sanitize:
-        subject.scratch.mkdir(parents=True, exist_ok=True)
-        return sanitize(subject)
-
-
 def sanitize(launch: Launch) -> Sanitize:
     """Raises Unavailable where the sanitizer could not check the program, unless a tool has found a fault by then."""
     case = launch.cell.case
     if case.toolchain != "cuda":
         raise NotApplicable(f"there is no sanitizer for {case.toolchain} programs")
+    launch.scratch.mkdir(parents=True, exist_ok=True)
     return with_tool("compute-sanitizer", launch, lambda sanitizer: _check_all(launch, sanitizer))
 
 

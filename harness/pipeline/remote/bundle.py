@@ -23,13 +23,13 @@ from harness.model.baseline import Baseline
 from harness.model.records import FORMAT, Versioned
 from harness.model.results import PACK, POLICIES, CellResult, Results
 from harness.model.settings import Limits
+from harness.pipeline.against import jobs_for
 from harness.pipeline.check import undeclared_gpu_notes
 from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace, padding
 from harness.pipeline.machine import Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
 from harness.pipeline.own_code import shared_inputs
-from harness.pipeline.prepare import jobs_for
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, still_current, unfinished_jobs
 from harness.progress import Progress
@@ -238,7 +238,8 @@ def pack(
     """The results say how the builds went; baselines are judged where the bundle runs."""
     cells = plan(project, selection)
     with open_machine(options, progress) as machine:
-        jobs = jobs_for(project, cells, selection, machine, elsewhere=True)
+        machine.runs_elsewhere = True
+        jobs = jobs_for(project, cells, selection, machine)
         manifest = write_bundle(path, jobs, project.root, project.settings.limits)
     notes = machine.notes + ignored_notes(jobs, project.root)
     return manifest, Results(command=PACK, cells=[_build_result(job) for job in jobs], notes=notes)

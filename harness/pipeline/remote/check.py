@@ -33,14 +33,12 @@ def find_remote(address: str, progress: Progress) -> Remote:
 class OtherMachine(ThisMachine):
     """The machine's options are for the builds here, and `request` is for the runs there."""
 
-    is_elsewhere = True
-
     def __init__(self, remote: Remote, request: Request, project: Project, machine: Machine) -> None:
         super().__init__(project, machine)
         self._remote, self._request = machine.resources.enter_context(closing(remote)), request
         self._fault = self._open() if machine.options.reaches(Stage.RUN) else None
         # This machine's own GPUs have no say.
-        machine.probed = list(remote.gpus)
+        machine.probed, machine.runs_elsewhere = list(remote.gpus), True
 
     def _open(self) -> Unavailable | None:
         """Before the builds, so that a password is asked for at once. They are worth judging even if this fails."""
@@ -78,19 +76,16 @@ class OtherMachine(ThisMachine):
         name, progress = self._remote.name, self.machine.progress
         with progress.task(f"checking on {name}", len(jobs)) as advance:
             sent = RemoteJobs(self.project, jobs, self._request, progress, advance, on_result)
-            if jobs:
-                fault = self._fault or self._deliver(sent)
-                sent.give_up(jobs, fault or Unavailable(f"{name} gave no answer for this cell"))
+            try:
+                if jobs and not self._fault:
+                    self._remote.deliver(sent, self.machine.work)
+            except Unavailable as fault:
+                sent.give_up(jobs, fault)
+            except OSError as error:
+                cause = f"the exchange with {name} broke off: {error}"
+                sent.give_up(jobs, Unavailable(cause, "fix that and run it again"))
+            sent.give_up(jobs, self._fault or Unavailable(f"{name} gave no answer for this cell"))
         return sent
-
-    def _deliver(self, jobs: RemoteJobs) -> Unavailable | None:
-        try:
-            self._remote.deliver(jobs, self.machine.work)
-        except Unavailable as fault:
-            return fault
-        except OSError as error:
-            return Unavailable(f"the exchange with {self._remote.name} broke off: {error}", "fix that and run it again")
-        return None
 
 
 def _recorded_on_a_gpu(project: Project, cells: Sequence[Cell], options: Options) -> frozenset[str]:

@@ -148,11 +148,8 @@ def _check(bundle: Path, request: Request, send: Send) -> None:
             send(UpToDate(key))
 
         def answer(result: CellResult) -> None:
-            send(
-                Checked(
-                    replace(result, baseline=result.baseline.only(())), _read_reports(reports / result.cell.key, send)
-                )
-            )
+            files = _read_reports(reports / result.cell.key, send)
+            send(Checked(replace(result, baseline=result.baseline.only(())), files))
 
         execute([job for job in jobs if job.cell.key not in current], unpacked, machine, answer)
 

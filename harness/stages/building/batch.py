@@ -22,8 +22,7 @@ from harness.progress import Progress
 from harness.stages.building.builder import Compilation
 from harness.stages.building.builders import builder_for
 from harness.stages.building.cache import BuildCache
-from harness.stages.building.compiling import CachingCompiler
-from harness.stages.building.stage import Built
+from harness.stages.building.compiling import Built, CachingCompiler
 from harness.stages.inputs import build_inputs, fingerprint
 
 

@@ -16,3 +16,7 @@ def builder_for(case: Case) -> Builder:
     if case.compiler == "nvrtc":
         return NvrtcBuilder(case)
     return NotebookBuilder(case) if case.notebook else SourcesBuilder(case)
+
+
+def compiles(case: Case) -> bool:
+    return case.compiled

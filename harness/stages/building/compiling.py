@@ -11,15 +11,32 @@ from harness.errors import HarnessError, Unavailable
 from harness.files import sha256_file, write_atomically
 from harness.machine.runners.base import Completed, Sandbox
 from harness.machine.toolkits.compiler import short_hash
-from harness.model.records import Inspect
+from harness.machine.toolkits.toolkit import Toolkit
+from harness.model.records import Build, Inspect
 from harness.stages.building.builder import Compilation, scratch_folder
 from harness.stages.building.builders import builder_for
 from harness.stages.building.cache import BuildCache, CacheEntry, FileHashes
 from harness.stages.building.mirror import digest_of_names, project_files
 from harness.stages.building.outcome import entry_of
-from harness.stages.building.stage import Built
 
 _TRIES = 3
+
+
+@dataclass(kw_only=True)
+class Built:
+    """What came of a compilation."""
+
+    build: Build
+    # None where the build failed, or inspection was not asked for.
+    inspect: Inspect | HarnessError | None
+    # The project's files that went in, named from its root.
+    files: list[str]
+    # None where the build failed. It is the command's own copy, and cells of one compilation share it.
+    program: Path | None
+    # The libraries and files that the build made to lie beside the program.
+    companions: list[str]
+    toolkit: Toolkit
+    cached: bool
 
 
 @dataclass(kw_only=True)
@@ -42,7 +59,7 @@ class CachingCompiler:
         if entry is None or self._lacks_inspection(compilation, entry):
             return None
         with _disk_faults():
-            return _built(compilation, entry, self._install(entry), None, cached=True)
+            return self._install(compilation, entry, cached=True)
 
     def make_together(self, group: Sequence[Compilation], sandbox: Sandbox, jobs: int) -> None:
         """One build for those that can share it. `make` then finds them done, and builds the rest alone."""
@@ -58,22 +75,21 @@ class CachingCompiler:
         with _disk_faults():
             cached = self._cached(compilation)
             entry = cached or self._made_together.pop(compilation.key, None) or self._compile(compilation, sandbox)
-            program = self._install(entry)
-            fault = None
-            if program and self._lacks_inspection(compilation, entry):
+            built = self._install(compilation, entry, cached=cached is not None)
+            if (program := built.program) and self._lacks_inspection(compilation, entry):
                 try:
                     with scratch_folder(self.work) as scratch:
                         run = partial(self._inspect_with, compilation, sandbox, scratch)
                         loaded = [program.with_name(name) for name in entry.loaded]
                         known = self.baselines.get(compilation.key, ())
                         entry.inspect = compilation.toolchain.inspect(program, entry.log, scratch, run, loaded, known)
-                    entry.from_baseline = self._matches_a_baseline(compilation, entry)
+                    built.inspect, entry.from_baseline = entry.inspect, self._matches_a_baseline(compilation, entry)
                     entry.log = entry.log if entry.from_baseline else ""
                 except HarnessError as error:
-                    fault = error
+                    built.inspect = error
             if entry.watch:
                 self.cache.store(compilation.key, entry)
-            return _built(compilation, entry, program, fault, cached=cached is not None)
+            return built
 
     def _cached(self, compilation: Compilation) -> CacheEntry | None:
         entry = self.cache.load(compilation.key) if self.use_cache else None
@@ -116,28 +132,20 @@ class CachingCompiler:
             write_atomically(listing, done.stdout)
         return done
 
-    def _install(self, entry: CacheEntry) -> Path | None:
-        if not entry.binaries:
-            return None
+    def _install(self, compilation: Compilation, entry: CacheEntry, *, cached: bool) -> Built:
         folder = Path(tempfile.mkdtemp(prefix="program-", dir=self.work))
         for name, data in entry.binaries.items():
             (folder / name).write_bytes(data)
             (folder / name).chmod(0o755)
-        return folder / next(iter(entry.binaries))
-
-
-def _built(
-    compilation: Compilation, entry: CacheEntry, program: Path | None, fault: HarnessError | None, *, cached: bool
-) -> Built:
-    return Built(
-        build=entry.build,
-        inspect=fault or entry.inspect,
-        files=entry.files,
-        program=program,
-        companions=sorted(list(entry.binaries)[1:]),
-        toolkit=compilation.toolkit,
-        cached=cached,
-    )
+        return Built(
+            build=entry.build,
+            inspect=entry.inspect,
+            files=entry.files,
+            program=next((folder / name for name in entry.binaries), None),
+            companions=sorted(list(entry.binaries)[1:]),
+            toolkit=compilation.toolkit,
+            cached=cached,
+        )
 
 
 @contextmanager

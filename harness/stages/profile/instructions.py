@@ -13,7 +13,7 @@ from harness.machine.toolkits.toolkit import tool_output
 from harness.model.metrics import ACHIEVED_OCCUPANCY
 from harness.model.settings import ProfileSettings
 from harness.readers.ncu_source import read_source_page
-from harness.stages.profile.ncu import Ncu, without_user_files
+from harness.stages.profile.ncu import collect, without_user_files
 
 _PAGE = ("--page", "source", "--print-source", "sass", "--csv", "--print-units", "base")
 _REMEDY = "try another ncu with CUDA_EVIDENCE_NCU"
@@ -24,7 +24,7 @@ def count_instructions(launch: Launch, kernels: Sequence[str]) -> dict[str, Coun
     settings = ProfileSettings(metrics=(ACHIEVED_OCCUPANCY,), sections=("SourceCounters",), kernels=tuple(kernels))
     report = launch.scratch / "instructions.ncu-rep"
     launch.scratch.mkdir(parents=True, exist_ok=True)
-    profile = Ncu().collect(launch, replace(settings, timeout=launch.cell.case.timeout + 60), report)
+    profile = collect(launch, replace(settings, timeout=launch.cell.case.timeout + 60), report)
 
     def source_page(tool: Tool) -> str:
         argv = (tool.program, *without_user_files(tool.release), "--import", str(report), *_PAGE)

@@ -22,7 +22,7 @@ from harness.readers.ncu import read_ncu
 from harness.readers.profile_page import ProfiledLaunch, ProfilePage
 from harness.stages.profile.ncu_failures import diagnose
 from harness.stages.profile.ncu_report_file import is_report, read_report
-from harness.stages.profile.profiler import ProfileFailed, Profiler, check_limits, kernel_profiles, wanted_launches
+from harness.stages.profile.profiler import ProfileFailed, check_limits, kernel_profiles, wanted_launches
 from harness.text import decode_file, decode_output, shorten
 
 # ncu gives advice only on sections, and this section's advice names a kernel's bottleneck.
@@ -87,35 +87,33 @@ def _name_filter(patterns: Sequence[str]) -> str:
     return "regex:" + "|".join(dict.fromkeys(words)) if words else ""
 
 
-class Ncu(Profiler):
-    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
-        return with_tool("ncu", launch, lambda tool: self._collect(tool, launch, settings, keep_report))
+def collect(launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+    return with_tool("ncu", launch, lambda tool: _collect(tool, launch, settings, keep_report))
 
-    def _collect(self, tool: Tool, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
-        request = NcuRequest.of(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else "")
-        options = request.options(tool.release)
-        log, report = launch.scratch / "ncu.log", launch.scratch / f"profile{_REPORT_SUFFIX}"
-        for leftover in (log, report):
-            leftover.unlink(missing_ok=True)
-        done = launch.start(
-            (tool.program, *options, *output_options(log, report)),
-            mounts=tool.mounts,
-            env={"LC_ALL": "C.UTF-8"},
-            timeout=settings.timeout,
-            profiling=True,
-        )
-        _keep(report, keep_report)
-        check_limits(done, settings, tool.name)
-        page = _read_log(log, done, launch)
-        launches = [_checked(one, request) for one in wanted_launches(page, settings)]
-        command = launch.command_line(tool.name, *options)
-        return Profile(
-            provenance=Provenance(tool=tool.title, commands=[command]),
-            kernels=kernel_profiles(launches),
-        )
 
-    def read(self, path: Path, data: bytes) -> ProfilePage | None:
-        return read_report(data) if is_report(path, data) else read_ncu(decode_file(data))
+def _collect(tool: Tool, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+    request = NcuRequest.of(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else "")
+    options = request.options(tool.release)
+    log, report = launch.scratch / "ncu.log", launch.scratch / f"profile{_REPORT_SUFFIX}"
+    for leftover in (log, report):
+        leftover.unlink(missing_ok=True)
+    done = launch.start(
+        (tool.program, *options, *output_options(log, report)),
+        mounts=tool.mounts,
+        env={"LC_ALL": "C.UTF-8"},
+        timeout=settings.timeout,
+        profiling=True,
+    )
+    _keep(report, keep_report)
+    check_limits(done, settings, tool.name)
+    page = _read_log(log, done, launch)
+    launches = [_checked(one, request) for one in wanted_launches(page, settings)]
+    provenance = Provenance(tool=tool.title, commands=[launch.command_line(tool.name, *options)])
+    return Profile(provenance=provenance, kernels=kernel_profiles(launches))
+
+
+def read(path: Path, data: bytes) -> ProfilePage | None:
+    return read_report(data) if is_report(path, data) else read_ncu(decode_file(data))
 
 
 def _keep(report: Path, destination: Path) -> None:

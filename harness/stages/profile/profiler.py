@@ -1,9 +1,9 @@
 """The interface of a profiler, and what all profilers do with the launches that they saw."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import ExitStatus, HarnessError, perhaps
 from harness.machine.launch import Launch
@@ -21,14 +21,11 @@ class ProfileFailed(HarnessError):
     status = ExitStatus.PROBLEM
 
 
-class Profiler(ABC):
-    @abstractmethod
-    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
-        """Profile one run. Raises Unavailable for the machine's faults and ProfileFailed for the case's."""
-
-    @abstractmethod
-    def read(self, path: Path, data: bytes) -> ProfilePage | None:
-        """A file that someone saved, which holds `data`; None where it is not this profiler's."""
+class Profiler(NamedTuple):
+    # Profiles one run. Raises Unavailable for the machine's faults and ProfileFailed for the case's.
+    collect: Callable[[Launch, ProfileSettings, Path], Profile]
+    # Reads a file that someone saved, given its path and data. None where it is not this profiler's.
+    read: Callable[[Path, bytes], ProfilePage | None]
 
 
 def check_limits(done: Completed, settings: ProfileSettings, tool: str) -> None:

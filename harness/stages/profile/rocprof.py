@@ -20,7 +20,7 @@ from harness.model.records import Profile, Provenance
 from harness.model.settings import ProfileSettings
 from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.readers.rocprof import CALLS, read_rocprof
-from harness.stages.profile.profiler import ProfileFailed, Profiler, check_limits, kernel_profiles, wanted_launches
+from harness.stages.profile.profiler import ProfileFailed, check_limits, kernel_profiles, wanted_launches
 from harness.text import decode_file, decode_output, last_line, lazy_regex, shorten
 
 OVERRIDE = "CUDA_EVIDENCE_ROCPROF"
@@ -112,24 +112,20 @@ def _locate(runner: Runner, sandbox: Sandbox, candidates: tuple[str, ...]) -> Ro
     return RocprofProgram(program, version[0] if version else "")
 
 
-class Rocprof(Profiler):
-    def collect(self, launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
-        if unknown := [name for name in settings.sections if name != _API_SECTION]:
-            raise ProfileFailed(f"rocprof has no section {unknown[0]!r}", perhaps(unknown[0], [_API_SECTION]))
-        runs = _RocprofRuns(_find_rocprof(launch), launch, settings, keep_report.with_suffix(".rocprof"))
-        shutil.rmtree(runs.kept, ignore_errors=True)
-        launches = runs.kernels()
-        # Which counters fit into one run differs between chips, and rocprof does not replay kernels.
-        for counters in _counter_groups(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else ""):
-            runs.add_counters(counters, launches)
-        calls = runs.calls() if settings.sections else []
-        return Profile(
-            provenance=Provenance(tool=runs.tool.title, commands=runs.commands),
-            kernels=kernel_profiles([*launches.values(), *calls]),
-        )
-
-    def read(self, path: Path, data: bytes) -> ProfilePage | None:
-        return read_rocprof(decode_file(data))
+def collect(launch: Launch, settings: ProfileSettings, keep_report: Path) -> Profile:
+    if unknown := [name for name in settings.sections if name != _API_SECTION]:
+        raise ProfileFailed(f"rocprof has no section {unknown[0]!r}", perhaps(unknown[0], [_API_SECTION]))
+    runs = _RocprofRuns(_find_rocprof(launch), launch, settings, keep_report.with_suffix(".rocprof"))
+    shutil.rmtree(runs.kept, ignore_errors=True)
+    launches = runs.kernels()
+    # Which counters fit into one run differs between chips, and rocprof does not replay kernels.
+    for counters in _counter_groups(settings, launch.sandbox.gpu.arch if launch.sandbox.gpu else ""):
+        runs.add_counters(counters, launches)
+    calls = runs.calls() if settings.sections else []
+    return Profile(
+        provenance=Provenance(tool=runs.tool.title, commands=runs.commands),
+        kernels=kernel_profiles([*launches.values(), *calls]),
+    )
 
 
 def _counter_groups(settings: ProfileSettings, arch: str) -> list[tuple[str, ...]]:

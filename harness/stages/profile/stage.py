@@ -9,21 +9,19 @@ from msgspec.structs import replace
 from harness.errors import UsageError
 from harness.files import read_bytes
 from harness.machine.launch import Launch
-from harness.model.records import ALTERNATIVE, Evidence, Inputs, KernelProfile, Metric, Profile
+from harness.model.records import ALTERNATIVE, Evidence, KernelProfile, Metric, Profile
 from harness.model.settings import Case, ProfileSettings
 from harness.project.tables import located
 from harness.readers.profile_page import ProfilePage
-from harness.stages.definition import StageDefinition
-from harness.stages.inputs import with_settings
-from harness.stages.profile.ncu import Ncu
+from harness.readers.rocprof import read_rocprof
+from harness.stages.profile import ncu, rocprof
 from harness.stages.profile.ncu_failures import explain
 from harness.stages.profile.profiler import Profiler, kernel_profiles
-from harness.stages.profile.rocprof import Rocprof
-from harness.text import shorten
+from harness.text import decode_file, shorten
 
-PROFILERS: dict[str, Profiler] = {
-    "cuda": Ncu(),
-    "hip": Rocprof(),
+PROFILERS = {
+    "cuda": Profiler(ncu.collect, ncu.read),
+    "hip": Profiler(rocprof.collect, lambda path, data: read_rocprof(decode_file(data))),
 }
 
 
@@ -91,24 +89,17 @@ def _why_empty(path: Path, page: ProfilePage) -> UsageError:
     )
 
 
-class ProfileStage(StageDefinition[Launch]):
-    repeatable = True
+def profile_settings(case: Case) -> dict[str, str]:
+    """Those that decide what is collected."""
+    asked = case.profile or ProfileSettings()
+    collected = (asked.sets, asked.metrics, asked.sections, asked.kernels, asked.skip, asked.launches)
+    return {"profile": msgspec.json.encode(collected).decode()}
 
-    def applies(self, case: Case) -> bool:
-        return case.profile is not None
 
-    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
-        asked = case.profile or ProfileSettings()
-        collected = (asked.sets, asked.metrics, asked.sections, asked.kernels, asked.skip, asked.launches)
-        return with_settings(of_run, {"profile": msgspec.json.encode(collected).decode()})
-
-    def samples(self, case: Case) -> int:
-        return (case.profile or ProfileSettings()).samples
-
-    def observe(self, subject: Launch, so_far: Evidence) -> Profile:
-        subject.scratch.mkdir(parents=True, exist_ok=True)
-        profile = profile_once(subject, subject.reports / subject.cell.key / "profile.ncu-rep")
-        return merge_profiles([so_far.profile, profile]) if so_far.profile else profile
+def observe_profile(launch: Launch, so_far: Evidence) -> Profile:
+    launch.scratch.mkdir(parents=True, exist_ok=True)
+    profile = profile_once(launch, launch.reports / launch.cell.key / "profile.ncu-rep")
+    return merge_profiles([so_far.profile, profile]) if so_far.profile else profile
 
 
 def profile_once(launch: Launch, keep_report: Path) -> Profile:

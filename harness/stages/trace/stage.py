@@ -11,38 +11,22 @@ from harness.machine.injected.libraries import CUPTI, PYTHON_HOOK, TRACER
 from harness.machine.launch import Launch
 from harness.machine.runners.base import Completed
 from harness.machine.toolkits.cuda.tools import runs_cuda_13
-from harness.model.records import Build, Evidence, Inputs, Provenance, Run, Trace
-from harness.model.settings import Case
+from harness.model.records import Build, Evidence, Provenance, Run, Trace
 from harness.model.tracing import merge_traces
 from harness.model.versions import parse_version
 from harness.readers.trace_log import OWN_CUPTI, read_trace_logs
 from harness.readers.variants import Variants
-from harness.stages.definition import StageDefinition
-from harness.stages.inputs import with_settings
 from harness.stages.trace.nsys import trace_with_nsys
 from harness.text import decode_output, lazy_regex
 
 # Loading CUPTI takes a moment, and each call costs more under it.
 SLOWDOWN = 5
-_MOST_SAMPLES = 3
 _NAMED_SCOPE = lazy_regex(r"(?m)^((?:origin|argument)\t.*\t)(.+)$")
 
 
-class TraceStage(StageDefinition[Launch]):
-    repeatable = True
-
-    def applies(self, case: Case) -> bool:
-        return case.traced
-
-    def inputs(self, case: Case, of_build: Inputs, of_run: Inputs) -> Inputs:
-        return with_settings(of_run, {"trace": "timeline" if case.trace and case.trace.timeline else ""})
-
-    def samples(self, case: Case) -> int:
-        return min(case.samples, _MOST_SAMPLES)
-
-    def observe(self, subject: Launch, so_far: Evidence) -> Trace:
-        trace = traced_run(subject, so_far)
-        return merge_traces(so_far.trace, trace) if so_far.trace else trace
+def observe_trace(launch: Launch, so_far: Evidence) -> Trace:
+    trace = traced_run(launch, so_far)
+    return merge_traces(so_far.trace, trace) if so_far.trace else trace
 
 
 def traced_run(launch: Launch, so_far: Evidence) -> Trace:
