@@ -14,7 +14,7 @@ from harness.errors import HarnessError
 from harness.model.cell import Cell, Target, ToolkitSpec, architecture_number
 from harness.model.settings import Case, ExternalBuild
 from harness.progress import Progress
-from harness.project.libraries import LIBRARIES
+from harness.project.libraries import LIBRARIES, libraries_linked
 from harness.project.packages import KNOWN_PACKAGES
 from harness.readers.shell import NO_PROGRAM_FILE
 from harness.stages.building.dry_run import CompilerCommand, DryRun, Product
@@ -134,7 +134,9 @@ class OwnBuilds:
         """Each product is a target, unless it is a part of another or an `earlier` script has built its sources."""
         run = self._dry_run(case, build)
         self.recipes = recipes_of(self._tree, run.commands, script) | self.recipes
-        generated, libraries = " ".join([*run.written, self._tree.text(script)]), (*case.libraries, *_linked(run))
+        generated = " ".join([*run.written, self._tree.text(script)])
+        # Those of the whole build, since cases with the same ones can share it.
+        libraries = (*case.libraries, *libraries_linked({word for each in run.commands for word in each.words}))
         products = {tuple(each.commands): each for each in reversed(run.products)}.values()
         for product in sorted(products, key=lambda each: (_rank(each.path), each.path)):
             recipes = recipes_of(self._tree, product.commands, script)
@@ -161,12 +163,6 @@ class OwnBuilds:
             if is_same and not alone.error and (run.error or set(run.generated) <= set(alone.generated)):
                 return own, alone
         return None if run.error else (replace(build, program=product.path), run)
-
-
-def _linked(run: DryRun) -> list[str]:
-    """The libraries that must be installed for it. Cases with the same ones can share a build."""
-    words = {word for command in run.commands for word in command.words}
-    return [name for name, each in LIBRARIES.items() if (each.group or each.standalone) and each.link_flags[0] in words]
 
 
 def _rank(path: str) -> int:

@@ -111,10 +111,8 @@ def _python_cases(tree: Tree, others: Sequence[ProposedCase], within: Sequence[P
     found = {tree.name(path): each for path, each in python.commands() if any(map(path.is_relative_to, within))}
     names = program_names(list(map(PurePosixPath, found)))
     cases = [ProposedCase(name, *entry) for name, entry in zip(names, found.items(), strict=True)]
-    if cases:
-        cases[
-            0
-        ].remark = "needs a GPU, as every Python case does: Triton, CuPy and Numba compile their kernels as they run"
+    for case in cases[:1]:
+        case.remark = "needs a GPU, as every Python case does: Triton, CuPy and Numba compile their kernels as they run"
     return cases
 
 

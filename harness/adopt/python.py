@@ -1,13 +1,12 @@
 """Kernels that Python launches: the tests and scripts that reach them, and how their files are compiled."""
 
 import ast
-import warnings
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from harness.adopt.settings import Settings
 from harness.adopt.tree import Tree
+from harness.readers.python_source import called, calls_of, parse_python, spelled_in, strings_of
 from harness.text import lazy_regex
 
 _HAS_KERNELS = lazy_regex(
@@ -17,6 +16,8 @@ _HAS_KERNELS = lazy_regex(
 _TEST_FILE = lazy_regex(r"test_.*\.py|.*_test\.py")
 _STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with |assert |print\(|[\w.]+\[.*\]\(|\w+(?:\.run)?\()")
 _RAW_CALLS = ("RawKernel", "RawModule")
+# The keywords that say how a file is compiled, with their positions in a call of RawKernel.
+_KEYWORDS = {"options": 2, "backend": 3, "name_expressions": None}
 # What CuPy adds to every compilation.
 _CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 _PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider")
@@ -40,7 +41,7 @@ class PythonFiles:
             is_module = path.name in ("setup.py", "conftest.py") or path.with_name("__init__.py").exists()
             if not is_test and (is_module or not _STARTS_WORK.search(tree.text(path))):
                 continue
-            used = dict(self._imported(path))
+            used = self._used(path)
             builds = [each for each in self._builds if is_test and path.is_relative_to(each.parent)]
             reached = [each for each in self._with_kernels if each in used or (is_test and used.keys() & each.parents)]
             if builds or reached or path in self._with_kernels:
@@ -52,14 +53,34 @@ class PythonFiles:
                     "setup": [[*_INSTALL, f"{tree.name(each.parent)}/"] for each in builds[-1:]],
                     "pass_env": ["CUDA_HOME"] * bool(builds),
                     "env": {"PYTHONPATH": search} if search else {},
-                    "data": [pattern for each in used for pattern in self._patterns(each)],
+                    "data": self._data(path, used, builds[-1:]),
                 }
                 yield path, {key: value for key, value in settings.items() if value} | _RUNNING
+
+    def _data(self, path: Path, used: Collection[Path], builds: list[Path]) -> list[str]:
+        """What a file imports, the kernel files that are named in either, and the sources of its extension."""
+        tree = self._tree
+        texts = " ".join(map(tree.text, [path, *used]))
+        sources = [each for each in tree.sources if not (tree.vendored_folder(each) or set(used) & set(each.parents))]
+        built = (each for each in sources for script in builds if each.is_relative_to(script.parent))
+        patterns = [pattern for each in used for pattern in self._patterns(each)]
+        patterns += [tree.name(each) for each in sources if each.name in texts]
+        patterns += [tree.name(each.with_name(f"*{each.suffix}")) for each in built]
+        return list(dict.fromkeys(patterns))
+
+    def _used(self, path: Path) -> dict[Path, Path]:
+        """What a file imports, directly or through modules that lie outside any package."""
+        used, pending = {}, [path]
+        while pending:
+            new = {each: base for each, base in self._imported(pending.pop()) if each not in used and each != path}
+            used |= new
+            pending += filter(Path.is_file, new)
+        return used
 
     def _imported(self, path: Path) -> Iterator[tuple[Path, Path]]:
         """The repository's modules and packages that a file imports, each with the folder in which it is found."""
         bases = [*self._tree.folders_above(path), self._tree.root / "src", self._tree.root / "python"]
-        for node in ast.walk(_parsed(self._tree.text(path))):
+        for node in ast.walk(parse_python(self._tree.text(path))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for name in [module] if (module := getattr(node, "module", "")) else [each.name for each in node.names]:
                     top = name.partition(".")[0]
@@ -76,68 +97,52 @@ class PythonFiles:
         """The settings with which Python has a kernel file compiled, if it does."""
         if needs_torch:
             scripts = [self._tree.text(each) for each in self._builds if source.is_relative_to(each.parent)]
-            flags = [flag for text in scripts[-1:] for flag in _nvcc_flags(_parsed(text))]
+            flags = [flag for text in scripts[-1:] for flag in _nvcc_flags(parse_python(text))]
             return {"flags": flags if any("std=" in flag for flag in flags) else ["-std=c++17", *flags]}
         calls = self._calls_compiling(source)
-        if not calls or "nvcc" in _given(calls, "backend"):
+        given = {key: [text for each in calls for text in _given(*each, key)] for key in _KEYWORDS}
+        if not calls or "nvcc" in given["backend"]:
             return {}
-        names = [f"--name-expression={name}" for name in _given(calls, "name_expressions")]
-        return {"compiler": "nvrtc", "flags": [*_given(calls, "options"), *names, *_CUPY_OPTIONS]}
+        names = [f"--name-expression={name}" for name in given["name_expressions"]]
+        return {"compiler": "nvrtc", "flags": [*given["options"], *names, *_CUPY_OPTIONS]}
 
-    def _calls_compiling(self, source: Path) -> list[ast.Call]:
+    def _calls_compiling(self, source: Path) -> list[tuple[ast.Call, ast.Module]]:
         """The RawModule or RawKernel that is given a file, and the call of any helper that it lies in."""
-        modules = [_parsed(self._tree.text(path)) for path in self._with_kernels]
-        functions = (node for each in modules for node in ast.walk(each) if isinstance(node, ast.FunctionDef))
-        helpers = {each.name: raw[0] for each in functions if (raw := _calls(each, _RAW_CALLS))}
+        modules = [parse_python(self._tree.text(path)) for path in self._with_kernels]
+        helpers = {
+            node.name: (raw[0], module)
+            for module in modules
+            for node in ast.walk(module)
+            if isinstance(node, ast.FunctionDef) and (raw := calls_of(node, _RAW_CALLS))
+        }
         nearest_first = sorted(self._files, key=lambda path: path.parent != source.parent)
         for text in (text for text in map(self._tree.text, nearest_first) if modules and source.stem in text):
-            for call in _calls(_parsed(text), [*_RAW_CALLS, *helpers]):
-                if {source.name, source.stem} & {Path(each).name for each in _strings(call)}:
-                    return [*filter(None, [helpers.get(_called(call))]), call]
-            if source.name in text and (raw := _calls(_parsed(text), _RAW_CALLS)):
-                return raw[:1]
+            module = parse_python(text)
+            for call in calls_of(module, [*_RAW_CALLS, *helpers]):
+                if {source.name, source.stem} & {Path(each).name for each in spelled_in(call, module)}:
+                    return [*filter(None, [helpers.get(called(call))]), (call, module)]
+            if source.name in text and (raw := calls_of(module, _RAW_CALLS)):
+                # The file is read before it is compiled, as in a `with` block.
+                line = text.count("\n", 0, text.index(source.name))
+                return [(min(raw, key=lambda call: (call.lineno <= line, call.lineno)), module)]
         return []
 
 
-@lru_cache(maxsize=256)
-def _parsed(text: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.parse("")
+def _given(call: ast.Call, module: ast.Module, keyword: str) -> list[str]:
+    nodes = [each.value for each in call.keywords if each.arg == keyword]
+    if called(call) == "RawKernel" and (position := _KEYWORDS[keyword]):
+        nodes += call.args[position : position + 1]
+    return [text for node in nodes for text in strings_of(node, module)]
 
 
-def _called(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
-
-
-def _calls(node: ast.AST, names: Sequence[str]) -> list[ast.Call]:
-    return [each for each in ast.walk(node) if isinstance(each, ast.Call) and _called(each) in names]
-
-
-def _strings(node: ast.AST) -> list[str]:
-    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
-
-
-def _literals(node: ast.expr) -> list[str]:
-    """The strings that are spelled out. Of a choice, it is the one for a switch that is off."""
-    if isinstance(node, ast.List | ast.Tuple):
-        return [text for each in node.elts for text in _literals(each)]
-    if isinstance(node, ast.BinOp) and isinstance(node.left, ast.List | ast.Tuple):
-        return _literals(node.left) + _literals(node.right)
-    if isinstance(node, ast.IfExp):
-        return _literals(node.body if ast.unparse(node.test).startswith("not ") else node.orelse)
-    return _strings(node) if isinstance(node, ast.Constant) else []
-
-
-def _given(calls: Sequence[ast.Call], keyword: str) -> list[str]:
-    return [text for call in calls for each in call.keywords if each.arg == keyword for text in _literals(each.value)]
-
-
-def _nvcc_flags(script: ast.Module) -> list[str]:
-    """A cell chooses its own architecture."""
-    tables = (node for node in ast.walk(script) if isinstance(node, ast.Dict))
-    pairs = (pair for table in tables for pair in zip(table.keys, table.values, strict=True))
-    flags = next((_literals(value) for key, value in pairs if key and _strings(key) == ["nvcc"]), [])
-    return [flag for flag in flags if not flag.lstrip("-").startswith(("gencode", "arch", "code"))]
+def _nvcc_flags(script: ast.Module) -> Iterator[str]:
+    """Those under the first key "nvcc". A cell chooses its own architecture."""
+    values = []
+    for node in ast.walk(script):
+        match node:
+            case ast.Dict(keys, items):
+                values += [item for key, item in zip(keys, items, strict=True) if getattr(key, "value", "") == "nvcc"]
+            case ast.Assign([ast.Subscript(slice=ast.Constant("nvcc"))], item):
+                values.append(item)
+    flags = (flag for value in values[:1] for flag in strings_of(value, script))
+    return (flag for flag in flags if not flag.lstrip("-").startswith(("gencode", "arch", "code")))

@@ -29,6 +29,9 @@ def check(seen: Observation) -> Judgement:
     if case.inspects_loaded_code:
         unread = (shorten(each.name, NAME_WIDTH) for each in seen.observed.inspect.kernels if not each.code)
         judgement.unchecked += [f"device code: the driver did not hand over that of {name}" for name in unread]
+    elif case.compiler == "nvrtc" and not seen.observed.inspect.embedded:
+        remedy = 'name each instance of a template in flags, like "--name-expression=fill<float>"'
+        judgement.add(Verdict.INCOMPLETE, f"NVRTC compiled no kernel; {remedy}")
     elif not seen.observed.inspect.embedded and (case.gpu or not case.runs):
         judgement.unchecked.append("device code: what was built holds none to inspect")
     if seen.baseline.lacks_program:

@@ -1,7 +1,7 @@
 """What a case may name in `libraries`: where each comes from, how it is linked, and the includes that imply it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 
 from msgspec import Struct
@@ -93,6 +93,12 @@ def library_of(header: str) -> str | None:
     listed = (name for name, library in LIBRARIES.items() if header in library.headers)
     related = (name for name, family in _FAMILIES.items() if re.fullmatch(family, header))
     return next(listed, None) or next(related, None)
+
+
+def libraries_linked(words: Container[str]) -> list[str]:
+    """Those that a command links, and that have to be installed for it."""
+    installed = ((name, each.link_flags[:1]) for name, each in LIBRARIES.items() if each.group or each.standalone)
+    return [name for name, flags in installed for flag in flags if flag in words]
 
 
 def libraries_named(names: Iterable[str]) -> dict[str, Library]:

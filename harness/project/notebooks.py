@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.errors import UsageError, perhaps
 from harness.files import read_text
 from harness.model.settings import DEFAULT_FLAGS, Case, NotebookSettings
-from harness.project.libraries import LIBRARIES
+from harness.project.libraries import libraries_linked
 from harness.project.tables import located
 from harness.readers.notebook import NotebookProgram, RunLine, read_notebook, texts_of
 from harness.readers.shell import ARCHITECTURE_OPTION
@@ -60,7 +60,6 @@ def filled_from_notebook(case: Case, root: Path) -> Case:
             "lower notebook.run_line, or remove the case",
         )
     run, flags = runs[case.notebook.run_line - 1], tuple(flags_of(program))
-    linked = (name for name, library in LIBRARIES.items() if library.group and library.link_flags[0] in flags)
     written = {piece.name for piece in program.files}
     architectures = " ".join(value for option, value in program.options if ARCHITECTURE_OPTION.fullmatch(option))
     return replace(
@@ -68,7 +67,7 @@ def filled_from_notebook(case: Case, root: Path) -> Case:
         sources=tuple(program.sources),
         cell_files=tuple(program.files),
         flags=(*flags, *(() if case.flags == DEFAULT_FLAGS else case.flags)),
-        libraries=tuple(dict.fromkeys([*case.libraries, *linked])),
+        libraries=tuple(dict.fromkeys([*case.libraries, *libraries_linked(flags)])),
         code=case.code or tuple(dict.fromkeys(_SPECIFIC.findall(architectures))),
         run=case.run if program.links else False,
         args=case.args or run.args,

@@ -48,6 +48,36 @@ def test_a_kernel_file_gets_the_options_of_the_calls_that_compile_it(project):
     assert python.compiled_as(project.root / "plain.cu") == python.compiled_as(project.root / "other.cu") == {}
 
 
+def test_options_are_followed_through_variables_positions_and_comprehensions(project):
+    use = """
+BLOCK = 256
+options = ["--use_fast_math"]
+options += [f"-DBLOCK={BLOCK}", "-I" + here(), f"-DWIDTH={width()}"]
+if debug:
+    options += ["-G"]
+scale = cp.RawKernel(Path("scale.cu").read_text(), "scale", ("--maxrregcount=32",))
+with open("fill.cu") as file:
+    code = file.read()
+names = [f"fill<{kind}>" for kind in ("float", "int")]
+fill = cp.RawModule(code=code, options=tuple(options), name_expressions=names)
+"""
+    python = files(project, {"use.py": use})
+    assert python.compiled_as(project.root / "scale.cu")["flags"][:-2] == ["--maxrregcount=32"]
+    names = ["--name-expression=fill<float>", "--name-expression=fill<int>"]
+    assert python.compiled_as(project.root / "fill.cu")["flags"][:-2] == ["--use_fast_math", "-DBLOCK=256", *names]
+
+
+def test_a_test_reaches_kernels_through_another_module_and_depends_on_their_files(project):
+    texts = {
+        "test_api.py": "import api\ndef test_api(): ...",
+        "api.py": "import raw",
+        "raw.py": "import api\nk = cp.RawKernel(open('k.cu').read(), 'k')",
+        "k.cu": "",
+    }
+    [(_, settings)] = files(project, texts).commands()
+    assert settings["data"] == ["api.py", "raw.py", "k.cu"]
+
+
 def test_an_extension_is_built_against_torch_s_headers_and_set_up_for_its_tests(project):
     kernel = "#include <torch/extension.h>\n#include <ATen/cuda/CUDAContext.h>\n__global__ void k() {}\n"
     files(project, {"setup.py": SETUP, "ops/k.cu": kernel, "test/test_ops.py": "def test_k(): ..."})

@@ -34,6 +34,13 @@ def test_nvrtc_compiles_a_file_and_an_edit_of_its_header_is_seen(project):
     assert outcome.status == 1 and 'kernels/top.cu:2: identifier "missing" is undefined' in outcome.text
 
 
+def test_a_template_that_is_never_instantiated_is_no_pass(project):
+    project.write("kernels/top.cu", "template <class T> __global__ void top(T *a) { a->nope(); }")
+    project.write("harness.toml", PROJECT + 'compiler = "nvrtc"')
+    outcome = project.run("release", "--runner=host")
+    assert outcome.status == 3 and "--name-expression" in outcome.text
+
+
 def test_nvrtc_takes_one_file(project):
     project.write("harness.toml", PROJECT.replace('.cu"]', '.cu", "b.cu"]') + 'compiler = "nvrtc"')
     outcome = project.run("list")
