@@ -1,9 +1,12 @@
 """One stage as the judge sees it, and what it finds in words."""
 
+from harness.judge.bands import band_of, move_of
 from harness.judge.cell import judge_stages
 from harness.judge.observation import Observation
+from harness.judge.output.transcript import compare_transcripts
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell, Target
+from harness.model.numbers import Number, NumberPair
 from harness.model.records import Evidence
 from harness.model.results import POLICIES, REPORT, VERIFY
 from harness.model.settings import Case
@@ -24,3 +27,12 @@ def judged_stage(stage, now, before=None, *, revision=None, beside=None, **setti
 
 def changes_in(comparison):
     return list(map(str, comparison.changes))
+
+
+def unchecked_in(samples, settings):
+    return compare_transcripts(samples, samples, settings).unchecked
+
+
+def find_move(label, recorded, observed):
+    number = Number(stage="run", kind="measurement", name=label, label=label, samples=recorded, band=band_of(recorded))
+    return move_of(NumberPair(number, observed), str)

@@ -1,14 +1,12 @@
 """The range that a number may move in, from its recorded samples, and how it left that range."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean, median
 
 from msgspec.structs import replace
 
-from harness.judge.judgement import Comparison
-from harness.model.numbers import Band, Difference, Number, NumberPair, Severity
-from harness.model.verdicts import Stage
+from harness.model.numbers import Band, Difference, NumberPair, Severity
 from harness.text import count
 
 # Copies and host code differ by up to 30% between machines with the same GPU, however steady they are on each.
@@ -56,28 +54,6 @@ def log_deviation(samples: Sequence[float]) -> float:
     return math.dist(logs, [fmean(logs)] * len(logs)) / math.sqrt(max(len(logs) - 1, 1))
 
 
-def find_move(
-    label: str,
-    baseline: Sequence[float],
-    candidate: Sequence[float],
-    *,
-    step: float = 0.0,
-    width: float | None = None,
-    deviations: float = DEVIATIONS,
-    unit: str = "",
-    show: Callable[[float], str] = "{:,.6g}".format,
-) -> Difference | None:
-    """How a printed number left the band that its baseline gives, if it did. All samples must be finite."""
-    old, new = median(baseline), median(candidate)
-    least, most = min(baseline), max(baseline)
-    if least <= new <= most or (width is None and least > 0 and old / LEAST_FACTOR < new < old * LEAST_FACTOR):
-        return None
-    band = band_of(baseline, step=step, width=width, deviations=deviations)
-    name = label.strip('"')
-    number = Number(stage=Stage.RUN, kind="measurement", name=name, label=label, unit=unit, samples=baseline, band=band)
-    return move_of(NumberPair(number, candidate), show, unit, step=step)
-
-
 def move_of(pair: NumberPair, show: Callable[[float], str], unit: str = "", *, step: float = 0.0) -> Difference | None:
     """How a measurement's median left its band, if it did. `show` gives a value in `unit`."""
     if not pair.outside:
@@ -113,22 +89,6 @@ def difference_of(pair: NumberPair, shown: tuple[str, str]) -> Difference:
         shown=shown,
         timed=number.timed,
     )
-
-
-def compare_numbers(pairs: Iterable[NumberPair], show: Callable[[float], str] = "{:,.10g}".format) -> Comparison:
-    """Each by its own rule. A fact that had the recorded value in any run is unsteady, and not changed."""
-    comparison = Comparison()
-    for pair in pairs:
-        number, observed = pair
-        if not (number.samples and observed):
-            comparison.add(f"{number.label} is {'new' if observed else 'missing'}", severity=Severity.WORK)
-        elif not number.is_fact:
-            comparison.moves += filter(None, [move_of(pair, show, number.unit)])
-        elif number.samples[0] not in observed:
-            comparison.changes.append(difference_of(pair, (show(number.samples[0]), show(median(observed)))))
-        elif len(set(observed)) > 1:
-            comparison.unchecked.append(f"{number.label} vary from run to run")
-    return comparison
 
 
 def _factor(old: float, new: float, step: float) -> float:

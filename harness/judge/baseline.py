@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from harness.judge.causes import explains_a_move
 from harness.judge.judgement import Comparison, Judgement
 from harness.judge.observation import Observation
-from harness.model.baseline import BaselineKind
 from harness.model.numbers import CHANGE_FACTOR, Severity
 from harness.model.records import Evidence
 from harness.model.settings import Case
@@ -150,16 +149,15 @@ class NoBaselinePolicy(StoredPolicy):
         judgement.add(Verdict.NEW, self.seen.baseline.unfit or NO_BASELINE)
 
 
-_POLICIES = {
-    BaselineKind.STORED: StoredPolicy,
-    BaselineKind.IMPORTED: ImportedPolicy,
-    BaselineKind.ANOTHER_BUILD: AnotherBuildPolicy,
-    BaselineKind.NOTHING: NoBaselinePolicy,
-}
-
-
 def baseline_policy(seen: Observation, stage: Stage) -> StoredPolicy:
-    return _POLICIES[seen.baseline.kind_at(stage)](seen, stage)
+    baseline = seen.baseline
+    if not baseline.is_fit_for(stage):
+        return NoBaselinePolicy(seen, stage)
+    if baseline.revision:
+        return AnotherBuildPolicy(seen, stage)
+    # A build may have been recorded beside an imported run.
+    is_imported = baseline.imported and (stage is Stage.RUN or baseline.get(stage) is None)
+    return (ImportedPolicy if is_imported else StoredPolicy)(seen, stage)
 
 
 def judge_saved(stage: Stage, comparison: Comparison) -> Judgement:

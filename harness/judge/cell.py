@@ -12,6 +12,7 @@ from harness.judge.printed_times import weigh_printed_times
 from harness.judge.stages import RULES, check_stage
 from harness.judge.values import label_errors
 from harness.judge.verdict import approve, decide
+from harness.model.baseline import Baseline
 from harness.model.provenance import differences_since
 from harness.model.records import Evidence, StageRecord
 from harness.model.results import CellResult
@@ -97,7 +98,8 @@ def _compare(seen: Observation, policy: StoredPolicy, judgements: _Judgements) -
     stage, rules = policy.stage, RULES[policy.stage]
     judgement = judgements[stage]
     if seen.baseline.applicable().get(stage) is None:
-        judgement.unchecked[:0] = rules.varying(seen) if rules.varying else []
+        if rules.may_vary:
+            judgement.unchecked[:0] = rules.compare(replace(seen, baseline=Baseline.of(seen.observed))).unchecked
         policy.without_record(judgement)
     elif stage is Stage.RUN:
         inspected = judgements.get(Stage.INSPECT)

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -66,15 +66,15 @@ def _sections(case: Case, before: Evidence, now: Evidence, found: Mapping[Stage,
         for old, new in shared.values()
         for line in differences_since(old, new.inputs) + provenance_differences(old.provenance, new.provenance)
     )
+    lone = (stage for stage in Stage if stage not in shared and (before.get(stage) or now.get(stage)))
     sections = {
         "made from": list(dict.fromkeys(made)),
-        "stages": [f"{stage}: only on the {'left' if before.get(stage) else 'right'}" for stage in _lone(before, now)],
+        "stages": [f"{stage}: only on the {'left' if before.get(stage) else 'right'}" for stage in lone],
     }
     for stage in Stage:
         for difference in found.get(stage, ()):
             sections.setdefault(heading_of(stage, difference), []).append(str(difference))
-        if stage in shared and stage in _DETAILS:
-            sections |= _DETAILS[stage](case, before, now)
+        sections |= _details(case, before.only([stage]), now)
     sections = {heading: lines for heading, lines in sections.items() if lines}
     sides = [side for side, each in (("left", before), ("right", now)) if each.run and each.run.provenance.imported]
     if len(sides) == 1 or (sides and sections):
@@ -88,14 +88,17 @@ def heading_of(stage: Stage, difference: Difference) -> str:
     return _HEADINGS.get(stage, stage.value)
 
 
-def _compiler(_: Case, before: Evidence, now: Evidence) -> _Sections:
-    assert before.build and now.build
-    return {"compiler": _unified(_diagnostics(before.build), _diagnostics(now.build))}
-
-
-def _listing(_: Case, before: Evidence, now: Evidence) -> _Sections:
-    assert before.inspect and now.inspect
-    return {"listing": listing_diff(before.inspect, now.inspect)}
+def _details(case: Case, before: Evidence, now: Evidence) -> _Sections:
+    """What the one stage in `before` shows besides its findings. This passes no judgement."""
+    if before.build and now.build:
+        return {"compiler": _unified(_diagnostics(before.build), _diagnostics(now.build))}
+    if before.inspect and now.inspect:
+        return {"listing": listing_diff(before.inspect, now.inspect)}
+    if before.trace and now.trace:
+        return {"kernel times": shifts("trace", before, now, case)}
+    if before.sanitize and now.sanitize:
+        return {"sanitizer": _unified(_reports(before.sanitize), _reports(now.sanitize))}
+    return _output(case, before, now) if before.run and now.run else {}
 
 
 def _output(case: Case, before: Evidence, now: Evidence) -> _Sections:
@@ -119,15 +122,6 @@ def _output(case: Case, before: Evidence, now: Evidence) -> _Sections:
     return sections
 
 
-def _sanitizer(_: Case, before: Evidence, now: Evidence) -> _Sections:
-    assert before.sanitize and now.sanitize
-    return {"sanitizer": _unified(_reports(before.sanitize), _reports(now.sanitize))}
-
-
-def _lone(before: Evidence, now: Evidence) -> list[Stage]:
-    return [stage for stage in Stage if (before.get(stage) is None) != (now.get(stage) is None)]
-
-
 def _diagnostics(build: Build) -> list[str]:
     texts = [f"error: {each}" for each in build.errors] + [f"warning: {each}" for each in build.warnings]
     return [line for text in texts for line in text.split("\n")]
@@ -144,15 +138,4 @@ def _reports(record: Sanitize) -> list[str]:
 def _unified(before: Sequence[str], now: Sequence[str]) -> list[str]:
     if before != now and max(len(before), len(now)) > _LONGEST_DIFFED:
         return [f"({len(before):,} and {len(now):,} lines: too long to show)"]
-    lines: Iterator[str] = difflib.unified_diff(before, now, lineterm="", n=2)
-    return list(lines)[2:]
-
-
-# What a stage shows besides its findings. This passes no judgement.
-_DETAILS: dict[Stage, Callable[[Case, Evidence, Evidence], _Sections]] = {
-    Stage.BUILD: _compiler,
-    Stage.INSPECT: _listing,
-    Stage.RUN: _output,
-    Stage.TRACE: lambda case, before, now: {"kernel times": shifts("trace", before, now, case)},
-    Stage.SANITIZE: _sanitizer,
-}
+    return list(difflib.unified_diff(before, now, lineterm="", n=2))[2:]

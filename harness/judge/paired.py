@@ -72,10 +72,10 @@ def timings_of(
         times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
         logs[FUSED] = [math.log(new / old) for old, new in fused]
     noise, timings = median(controls or [0.0]), []
-    for name, pairs in times.items():
-        before, limit = median(old for old, _ in pairs), (own or {}).get(name, threshold)
-        timing = timing_of(name, pairs, logs[name], same_within(before, limit), len(times), noise)
-        if timing.outcome == "undecided" and len(pairs) >= LEAST_ROUNDS and unchanged and name in unchanged:
+    for name, both in times.items():
+        before, limit = median(old for old, _ in both), (own or {}).get(name, threshold)
+        timing = timing_of(name, both, logs[name], same_within(before, limit), len(times), noise)
+        if timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS and unchanged and name in unchanged:
             middle, most = fmean(logs[name]), same_within(before, max(PLAIN_SLOWDOWN, limit))
             if (
                 middle < same_within(before, unchanged[name])

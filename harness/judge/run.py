@@ -12,9 +12,9 @@ from harness.judge.output.description import in_base_unit
 from harness.judge.output.failure_text import refusals
 from harness.judge.output.failure_words import NO_SCRIPT
 from harness.judge.output.formats.detect import Samples, read_document
-from harness.judge.output.large_files import compare_files, varies
+from harness.judge.output.large_files import compare_files
 from harness.judge.output.streams import STDERR, STDOUT, baseline_streams, file_stream, streams_of
-from harness.judge.output.transcript import compare_transcripts, describe, failures_in, has_measurements, unchecked_in
+from harness.judge.output.transcript import compare_transcripts, describe, failures_in, has_measurements
 from harness.model.compatibility import explain_no_kernel_image
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Run, Sample
@@ -86,11 +86,6 @@ def compare(seen: Observation) -> Comparison:
     return comparison
 
 
-def varying(seen: Observation) -> list[str]:
-    assert seen.observed.run
-    return unchecked_results(seen.cell.case, seen.observed.run)
-
-
 def numbers(evidence: Evidence, case: CaseSettings) -> Iterator[Number]:
     """The measurements that the program printed. A label that recurs is numbered."""
     assert evidence.run
@@ -147,17 +142,7 @@ def _waives(sample: Sample, status: int) -> bool:
 
 def unchecked_results(case: Case, run: Run) -> list[str]:
     """What varied from run to run, and so cannot be checked."""
-    streams = streams_of(run.samples)
-    found = [
-        each.prefix + text
-        for each, texts in streams.items()
-        if any(texts)
-        for text in unchecked_in(texts, case.compare)
-    ]
-    for name in run.samples[0].outputs:
-        hashes = {sample.outputs[name].sha256 if name in sample.outputs else "" for sample in run.samples}
-        found += [varies(name)] if len(hashes) > 1 and file_stream(name) not in streams else []
-    return found
+    return compare_runs(case, Run(samples=run.samples), run).unchecked
 
 
 def is_timed(case: Case, run: Run) -> bool:

@@ -22,16 +22,16 @@ class StageRules(NamedTuple):
     compare: Callable[[Observation], Comparison]
     # What is wrong whatever the baseline says.
     check: Callable[[Observation], Judgement] | None = None
-    # What varied from run to run, for a stage with no baseline.
-    varying: Callable[[Observation], list[str]] | None = None
+    # With no baseline, it is compared with itself, which lists what varies from run to run.
+    may_vary: bool = False
 
 
 RULES = PerStage(
     build=StageRules(build.compare, build.check),
     inspect=StageRules(device_code.compare, device_code.check),
-    run=StageRules(run.compare, run.check, run.varying),
-    trace=StageRules(trace.compare, trace.check, trace.varying),
-    buffers=StageRules(results.compare, results.check, results.varying),
+    run=StageRules(run.compare, run.check, may_vary=True),
+    trace=StageRules(trace.compare, trace.check, may_vary=True),
+    buffers=StageRules(results.compare, results.check, may_vary=True),
     profile=StageRules(profile.compare),
     sanitize=StageRules(sanitize.compare, sanitize.check),
 )

@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from harness.judge.bands import DEVIATIONS, band_of, compare_numbers, difference_of, log_deviation, move_of
+from harness.judge.bands import DEVIATIONS, band_of, difference_of, log_deviation, move_of
 from harness.judge.judgement import Comparison, ExitReport, Judgement, check_expectations
 from harness.judge.observation import Observation
 from harness.model.numbers import Band, Number, NumberPair, Severity, pair_numbers
@@ -66,14 +66,11 @@ def compare(seen: Observation) -> Comparison:
     return comparison
 
 
-def varying(seen: Observation) -> list[str]:
-    assert seen.observed.trace
-    return compare_traces(seen.observed.trace, seen.observed.trace).unchecked
-
-
 def numbers(evidence: Evidence, case: CaseSettings) -> Iterator[Number]:
     assert evidence.trace
-    return traced_numbers(evidence.trace, case.kernel_band)
+    labels = labels_of(evidence.trace.activities)
+    for activity in evidence.trace.activities:
+        yield from _numbers_of(activity, labels[activity.kind, activity.name], case.kernel_band)
 
 
 def _add_failures(judgement: Judgement, trace: Trace, expectations: Sequence[Expectation]) -> None:
@@ -96,12 +93,6 @@ def _never_launched(trace: Trace, inspect: Inspect) -> list[str]:
     built = {without_number(kernel.name) for kernel in inspect.kernels} - {UNREACHED}
     idle = sorted({short_name(name) for name in built - launched if not _LIBRARY_KERNEL.match(name)})
     return [f"kernel {shorten(name, 120)} was never launched" for name in idle]
-
-
-def traced_numbers(trace: Trace, band: float | None) -> Iterator[Number]:
-    labels = labels_of(trace.activities)
-    for activity in trace.activities:
-        yield from _numbers_of(activity, labels[activity.kind, activity.name], band)
 
 
 def _numbers_of(activity: Activity, label: str, band: float | None) -> Iterator[Number]:
@@ -189,14 +180,16 @@ def _compare_activity(label: str, before: Activity, now: Activity, band: float |
 
 
 def _compare_counts(pairs: Sequence[NumberPair]) -> Comparison:
-    """A count that varied is held only to not vanishing."""
-    comparison = compare_numbers((pair for pair in pairs if pair.recorded.is_fact), "{:,.0f}".format)
-    for pair in (pair for pair in pairs if not pair.recorded.is_fact):
-        old = pair.recorded.samples
-        if min(old) > 0 == max(pair.observed):
+    """A steady count that any run still gives is unsteady, and not changed. One that varied must only not vanish."""
+    comparison = Comparison()
+    for pair in pairs:
+        number, old, new = pair.recorded, pair.recorded.samples, pair.observed
+        if number.is_fact and old[0] not in new:
+            comparison.changes.append(difference_of(pair, (f"{old[0]:,}", f"{median(new):,.0f}")))
+        elif not number.is_fact and min(old) > 0 == max(new):
             comparison.changes.append(difference_of(pair, (f"{min(old):,}–{max(old):,}", "0")))
-        else:
-            comparison.unchecked.append(f"{pair.recorded.label} vary from run to run")
+        elif not number.is_fact or len(set(new)) > 1:
+            comparison.unchecked.append(f"{number.label} vary from run to run")
     return comparison
 
 

@@ -8,17 +8,8 @@ from typing import NamedTuple
 from harness.errors import UsageError
 from harness.judge.dimensions import UnitCheck, base_unit
 from harness.judge.expressions import CONSTANT_UNITS, Expression, evaluate
-from harness.judge.output.find_value import (
-    LabelError,
-    NumberPosition,
-    after_label,
-    at_path,
-    by_pattern,
-    in_cell,
-    read_number,
-)
+from harness.judge.output.find_value import LabelError, locate, read_number
 from harness.judge.output.labels import combined
-from harness.judge.output.rows import quote
 from harness.judge.output.vocabulary import sounds_measured
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Sample
@@ -94,7 +85,7 @@ def _check_formula(name: str, values: Sources, users: list[str]) -> None:
 def read_value(given: str | ValueSource, lines: Sequence[str]) -> Value:
     source = _source(given)
     name = f'"{source}"'
-    field, context = read_number(_locate(source, lines), lines, name)
+    field, context = read_number(locate(source, lines), lines, name)
     if declared := unit_named(source.unit):
         if context.unit and context.unit.dimension is not Dimension.COUNT and context.unit.base != declared.base:
             raise LabelError(f"{name} is printed in {context.unit.name}, not {source.unit}", "fix or remove its `unit`")
@@ -103,31 +94,6 @@ def read_value(given: str | ValueSource, lines: Sequence[str]) -> Value:
     # Rounding keeps 1.1 ms equal to 1100 us.
     number = field.value if scale == 1 else float(f"{field.value * scale:.15g}")
     return Value(number, base, sounds_measured(context), field.spelling)
-
-
-def _locate(source: ValueSource, lines: Sequence[str]) -> NumberPosition:
-    if source.row:
-        kind, places = "cell", in_cell(source.row, source.column, lines)
-    elif source.path:
-        kind, places = "path", at_path(source.path, lines)
-    elif source.pattern:
-        kind, places = "pattern", by_pattern(source.pattern, lines)
-    else:
-        kind, places = "label", after_label(source.label, lines)
-    name = f'the {kind} "{source}"'
-    if not places:
-        near = next((line for line in lines if source.label and source.label.lower() in line.lower()), None)
-        remedy = f"only spaces, : or = may separate it from its number, unlike in {quote(near)}" if near else ""
-        raise LabelError(f"{name} matches no {'line' if kind == 'label' else 'number'}", remedy)
-    if source.occurrence is None and len(places) > 1:
-        shown = ", ".join(quote(lines[place.line]) for place in places[:3])
-        raise LabelError(
-            f"{name} matches {len(places)} places: {shown}", "be more specific, or choose with `occurrence`"
-        )
-    nth = source.occurrence or 1
-    if abs(nth) > len(places):
-        raise LabelError(f"{name} has no occurrence {nth}, because it matches only {len(places)}")
-    return places[nth - 1 if nth > 0 else nth]
 
 
 def _read(name: str, values: Sources, sample: Sample) -> Value:

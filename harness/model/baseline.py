@@ -1,22 +1,11 @@
 """What a cell is compared with."""
 
-from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct
 
 from harness.model.records import Buffers, Evidence
 from harness.model.verdicts import RUN_STAGES, Stage
-
-
-class BaselineKind(Enum):
-    STORED = auto()
-    # The author's own transcripts.
-    IMPORTED = auto()
-    # What another build gave during the same check.
-    ANOTHER_BUILD = auto()
-    # Only failures and claims count.
-    NOTHING = auto()
 
 
 class OtherTarget(Struct, frozen=True):
@@ -47,17 +36,10 @@ class Baseline(Evidence, kw_only=True):
     def imported(self) -> bool:
         return self.run is not None and self.run.provenance.imported
 
-    def kind_at(self, stage: Stage) -> BaselineKind:
-        """A build does not depend on the GPU, and may have been recorded beside an imported run."""
-        if self.unfit and (stage in RUN_STAGES or (stage is Stage.INSPECT and self.build is None)):
-            return BaselineKind.NOTHING
-        if self.unfit and not (self.revision or self.records()):
-            return BaselineKind.NOTHING
-        if self.revision:
-            return BaselineKind.ANOTHER_BUILD
-        if self.imported and (stage is Stage.RUN or self.get(stage) is None):
-            return BaselineKind.IMPORTED
-        return BaselineKind.STORED
+    def is_fit_for(self, stage: Stage) -> bool:
+        """If not, only failures and claims count. A build does not depend on the GPU."""
+        needs_gpu = stage in RUN_STAGES or (stage is Stage.INSPECT and self.build is None)
+        return not self.unfit or (not needs_gpu and bool(self.revision or self.records()))
 
     def applicable(self) -> "Baseline":
-        return self.only([stage for stage in self.records() if self.kind_at(stage) is not BaselineKind.NOTHING])
+        return self.only(list(filter(self.is_fit_for, self.records())))

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from harness.errors import UsageError
 from harness.readers.device_symbols import readable_name
@@ -71,7 +71,14 @@ def read_rocprof(text: str) -> ProfilePage | None:
     text = text.lstrip()
     heading_line = text[:65536].partition("\n")[0]
     headings = [heading.strip().strip('"') for heading in heading_line.split(",")]
-    if (interpret := _interpreter({heading.lower() for heading in headings})) is None:
+    known = {heading.lower() for heading in headings}
+    if known.intersection(_NAMES) and known & {"grd", "workgroup_size", "workgroup_size_x"}:
+        interpret = _dispatches
+    elif known >= {"name", "calls", "totaldurationns", "averagens"}:
+        interpret = _statistics
+    elif known >= {"domain", "function", "start_timestamp", "end_timestamp"}:
+        interpret = _calls
+    else:
         return None
     table = csv.reader(io.StringIO(text, newline=""), strict=True)
     try:
@@ -80,16 +87,6 @@ def read_rocprof(text: str) -> ProfilePage | None:
     except csv.Error as error:
         raise UsageError(f"line {table.line_num} cannot be read: {error}", _REMEDY) from error
     return ProfilePage(launches=list(interpret(rows)))
-
-
-def _interpreter(headings: set[str]) -> Callable[[list[_Row]], Iterator[ProfiledLaunch]] | None:
-    if headings.intersection(_NAMES) and headings & {"grd", "workgroup_size", "workgroup_size_x"}:
-        return _dispatches
-    if headings >= {"name", "calls", "totaldurationns", "averagens"}:
-        return _statistics
-    if headings >= {"domain", "function", "start_timestamp", "end_timestamp"}:
-        return _calls
-    return None
 
 
 def _dispatches(rows: list[_Row]) -> Iterator[ProfiledLaunch]:

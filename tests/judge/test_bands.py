@@ -3,7 +3,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.judge.bands import band_of, find_move
+from harness.judge.bands import band_of
+from tests.judging import find_move
 
 samples = st.lists(st.floats(-1e12, 1e12), min_size=1, max_size=8)
 

@@ -3,17 +3,17 @@
 import pytest
 from msgspec.structs import replace
 
-from harness.judge.bands import compare_numbers, find_move
 from harness.judge.cell import judge_cell
 from harness.judge.judgement import Judgement
 from harness.judge.observation import Observation
+from harness.judge.trace import compare_traces
 from harness.judge.verdict import decide
 from harness.model.baseline import Baseline
-from harness.model.numbers import Band, Number, NumberPair
 from harness.model.records import Activity, Build, Evidence, GpuIdentity, Inspect, Kernel, Profile, Provenance, Trace
 from harness.model.results import Finding
 from harness.model.settings import Claim
 from harness.model.verdicts import Stage, Verdict
+from tests.judging import find_move
 from tests.reports.cells import cell, run_of, timed
 
 
@@ -103,9 +103,8 @@ def test_results_that_vary_because_their_seeds_were_set_free_are_no_race():
 
 
 def test_a_fact_that_any_run_still_gives_is_unchecked_and_not_changed():
-    number = Number(stage=Stage.TRACE, kind="trace", name="launches", label="k", samples=[4, 4], band=Band(4, 4))
-    found = compare_numbers([NumberPair(number, [5, 4])])
-    assert (found.changes, found.unchecked) == ([], ["k vary from run to run"])
+    found = compare_traces(seen_on("own", 10, launches=(4, 4)).trace, seen_on("own", 10, launches=(5, 4)).trace)
+    assert (found.changes, found.unchecked) == ([], ["k: launches vary from run to run"])
 
 
 def test_a_move_is_confirmed_only_by_most_of_the_runs():

@@ -1,7 +1,6 @@
 """Which launch first went wrong, and which first read memory that nothing had written."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,10 +10,8 @@ from harness.model.numbers import Difference
 from harness.model.records import Argument, Buffers, SampledLaunch
 from harness.readers.trace_names import in_scope
 
-
-class _LaunchPair(NamedTuple):
-    launch: SampledLaunch
-    arguments: list[tuple[Argument, Argument]]
+# Today's launch, and its arguments in the baseline and today.
+_LaunchPair = tuple[SampledLaunch, list[tuple[Argument, Argument]]]
 
 
 def _pair_launches(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch]) -> Iterator[_LaunchPair]:
@@ -25,7 +22,7 @@ def _pair_launches(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch]
     for launch in now:
         renamed = None if launch.kernel in old_names else gone.get((launch.number, *_inputs(launch)))
         if old := by_name.get(launch.key, renamed):
-            yield _LaunchPair(launch, paired_arguments(old, launch))
+            yield launch, paired_arguments(old, launch)
 
 
 def _inputs(launch: SampledLaunch) -> list[str]:
@@ -44,10 +41,10 @@ def first_wrong(
     """`results` are the baseline's digests of those that are wrong. The launches that led to them are tried first."""
     needed, pairs = set(results), list(_pair_launches(before, now))
     leading = []
-    for pair in reversed(pairs):
-        if any(old.after and old.after.digest in needed for old, _ in pair.arguments):
-            needed.update(old.before for old, _ in pair.arguments)
-            leading.append(pair)
+    for launch, arguments in reversed(pairs):
+        if any(old.after and old.after.digest in needed for old, _ in arguments):
+            needed.update(old.before for old, _ in arguments)
+            leading.append((launch, arguments))
     found = _first_among(leading[::-1], tolerance)
     return found if found and found.what.startswith("first wrong") else _first_among(pairs, tolerance)
 

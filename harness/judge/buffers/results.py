@@ -70,11 +70,6 @@ def compare(seen: Observation) -> Comparison:
     return comparison
 
 
-def varying(seen: Observation) -> list[str]:
-    assert seen.observed.buffers
-    return compare_buffers(seen.observed.buffers, seen.observed.buffers, seen.cell.case.buffers).unchecked
-
-
 def _is_newly_uninitialised(seen: Observation) -> bool:
     """Kernels may have been renamed, so it is how many there are that counts."""
     before, now = seen.baseline.buffers, seen.observed.buffers

@@ -12,11 +12,11 @@ from harness.judge.output.series import Series, SeriesKind
 from harness.model.explanation import Piece
 from harness.model.numbers import Band, Number
 from harness.model.settings import CompareSettings
-from harness.model.verdicts import Stage
 from harness.readers.units import unit_named
 
 # Where a span of a line starts and ends, and its kind.
 Mark = tuple[int, int, str]
+_SPAN_KINDS = {SeriesKind.FACT: "fact", SeriesKind.ROUNDING: "fact", SeriesKind.MEASUREMENT: "measurement"}
 
 
 class Line(Struct, frozen=True):
@@ -33,17 +33,12 @@ class Line(Struct, frozen=True):
         return "".join(span.text for span in self.spans)
 
 
-def describe_lines(model: Model) -> dict[int, Line]:
-    """The lines that are compared, by their numbers."""
-    return {slot.row.number: _describe(model, position) for position, slot in enumerate(model.slots)}
-
-
-def _describe(model: Model, position: int) -> Line:
+def describe_slot(model: Model, position: int) -> Line:
     slot = model.slots[position]
     line = slot.row.line
     found = model.series(position)
     free = extents(model.settings.ignore, line.text)
-    if line.shape.endswith(VARIES) and not free and all(_span_kind(each) == "fact" for each in found):
+    if line.shape.endswith(VARIES) and not free and all(_SPAN_KINDS.get(each.kind) == "fact" for each in found):
         free.append((0, len(line.text)))
     elif slot.words_vary:
         free.append(between(line, slot.head, slot.tail))
@@ -54,29 +49,10 @@ def line_of(
     text: str, found: Sequence[tuple[str, Series]], settings: CompareSettings, free: Iterable[Extent] = ()
 ) -> Line:
     """`found` has the line's numbers with their labels, and `free` the other parts that are not compared."""
-    marks = [(each.fields[0].start, each.fields[0].end, _span_kind(each)) for _, each in found]
+    marks = [(each.fields[0].start, each.fields[0].end, _SPAN_KINDS.get(each.kind, "unchecked")) for _, each in found]
     return Line(
         spans_of(text, [*marks, *((start, end, "unchecked") for start, end in free)]),
-        [_measurement(each, label, settings) for label, each in found if each.kind is SeriesKind.MEASUREMENT],
-    )
-
-
-def _span_kind(series: Series) -> str:
-    if series.kind in (SeriesKind.FACT, SeriesKind.ROUNDING):
-        return "fact"
-    return "measurement" if series.kind is SeriesKind.MEASUREMENT else "unchecked"
-
-
-def _measurement(series: Series, label: str, settings: CompareSettings) -> Number:
-    return Number(
-        stage=Stage.RUN,
-        kind="measurement",
-        name=label,
-        label=label,
-        unit=series.unit,
-        samples=series.samples,
-        band=series.band(settings.band),
-        timed=series.timed,
+        [each.number(label, settings.band) for label, each in found if each.kind is SeriesKind.MEASUREMENT],
     )
 
 

@@ -10,6 +10,7 @@ from harness.judge.output.formats.json_tree import Tree, json_documents, record_
 from harness.judge.output.formats.records import Scalar, unit_of, words_of
 from harness.judge.output.labels import Context, combined, contexts, headings
 from harness.judge.output.rows import quote
+from harness.model.settings import ValueSource
 from harness.readers.units import Dimension
 from harness.text import lazy_regex
 
@@ -49,14 +50,32 @@ class NumberPosition(NamedTuple):
     end: int | None = None
 
 
-class Printed(NamedTuple):
-    """`field` is in the unit of `context`."""
+def locate(source: ValueSource, lines: Sequence[str]) -> NumberPosition:
+    if source.row:
+        kind, places = "cell", _in_cell(source.row, source.column, lines)
+    elif source.path:
+        kind, places = "path", _at_path(source.path, lines)
+    elif source.pattern:
+        kind, places = "pattern", _by_pattern(source.pattern, lines)
+    else:
+        kind, places = "label", _after_label(source.label, lines)
+    name = f'the {kind} "{source}"'
+    if not places:
+        near = next((line for line in lines if source.label and source.label.lower() in line.lower()), None)
+        remedy = f"only spaces, : or = may separate it from its number, unlike in {quote(near)}" if near else ""
+        raise LabelError(f"{name} matches no {'line' if kind == 'label' else 'number'}", remedy)
+    if source.occurrence is None and len(places) > 1:
+        shown = ", ".join(quote(lines[place.line]) for place in places[:3])
+        raise LabelError(
+            f"{name} matches {len(places)} places: {shown}", "be more specific, or choose with `occurrence`"
+        )
+    nth = source.occurrence or 1
+    if abs(nth) > len(places):
+        raise LabelError(f"{name} has no occurrence {nth}, because it matches only {len(places)}")
+    return places[nth - 1 if nth > 0 else nth]
 
-    field: Field
-    context: Context
 
-
-def after_label(label: str, lines: Sequence[str]) -> list[NumberPosition]:
+def _after_label(label: str, lines: Sequence[str]) -> list[NumberPosition]:
     """Each number that only spaces, `:` or `=` separate from the label."""
     words = label.split()
     if not words:
@@ -72,12 +91,12 @@ def after_label(label: str, lines: Sequence[str]) -> list[NumberPosition]:
     ]
 
 
-def by_pattern(pattern: str, lines: Sequence[str]) -> list[NumberPosition]:
+def _by_pattern(pattern: str, lines: Sequence[str]) -> list[NumberPosition]:
     found = ((index, match) for index, line in enumerate(lines) for match in re.finditer(pattern, without_colour(line)))
     return [NumberPosition(index, match.start(1), end=match.end(1)) for index, match in found if match[1]]
 
 
-def in_cell(row: str, column: str, lines: Sequence[str]) -> list[NumberPosition]:
+def _in_cell(row: str, column: str, lines: Sequence[str]) -> list[NumberPosition]:
     """Under the heading `column`, in each line that opens with the cells in `row` or, failing that, holds them."""
     wanted = f" {_CELL_GAP.sub(' ', row).strip()} "
     if not wanted.strip():
@@ -102,10 +121,10 @@ def _is_titled(heading: str, column: str) -> bool:
     return " ".join(column.lower().split()) in (title, re.sub(r" ?[(\[].*", "", title))
 
 
-def at_path(path: str, lines: Sequence[str]) -> list[NumberPosition]:
+def _at_path(path: str, lines: Sequence[str]) -> list[NumberPosition]:
     """`results[0].ms` or `results[tiled].ms`, in each JSON document. `[tiled].ms` also picks one of JSON Lines."""
     steps = [match[1] or match[2] or "" for match in _STEP.finditer(path.removeprefix("$"))]
-    trees = [found.tree for found in json_documents([without_colour(line) for line in lines])]
+    trees = [tree for tree, _ in json_documents([without_colour(line) for line in lines])]
     places = [place for tree in trees for place in _follow(tree, steps)]
     return places or list(_follow(trees, steps))
 
@@ -134,13 +153,13 @@ def _contexts_at(lines: Sequence[str], index: int) -> list[Context]:
     return contexts(parsed[-1], headings(parsed)[-1])
 
 
-def read_number(place: NumberPosition, lines: Sequence[str], name: str) -> Printed:
-    """The whole token at a place. `name` describes the value in an error message."""
+def read_number(place: NumberPosition, lines: Sequence[str], name: str) -> tuple[Field, Context]:
+    """The whole token at a place, in the unit of its context. `name` describes the value in an error message."""
     text = without_colour(lines[place.line])
     rest = text[place.start : place.end]
     plain = Context("", "", "", None)
     if match := re.match(rf"{_NOT_FINITE}|(0[xX][0-9a-fA-F]{{1,16}})\b", rest):
-        return Printed(Field(0, 0, match[0], int(match[0], 16) if match[1] else float(match[0])), plain)
+        return Field(0, 0, match[0], int(match[0], 16) if match[1] else float(match[0])), plain
     fields = parse_line(lines[place.line]).fields
     position = next((at for at, field in enumerate(fields) if field.start == place.start), None)
     context = place.context or (plain if position is None else _contexts_at(lines, place.line)[position])
@@ -159,7 +178,7 @@ def read_number(place: NumberPosition, lines: Sequence[str], name: str) -> Print
             f"{name} is not followed by a plain number in {quote(lines[place.line])}: it has {what}",
             "print it as one number with a decimal point, or select the part that you want with `pattern`",
         )
-    return Printed(field, context)
+    return field, context
 
 
 def _continuation(field: Field, after: str, context: Context) -> str | None:

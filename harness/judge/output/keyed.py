@@ -40,17 +40,10 @@ class Key(NamedTuple):
         return re.sub(r"\[\d+\]| #\d+", "[]", str(self))
 
 
-class ParsedRun(NamedTuple):
-    """One run: its lines, and what the formats found in them."""
-
-    lines: Sequence[str]
-    document: Document
-
-
 class NamedResults:
     """The recorded runs' values by name, each classified as a fact, a measurement or noise."""
 
-    def __init__(self, runs: Sequence[ParsedRun], settings: CompareSettings) -> None:
+    def __init__(self, runs: Sequence[Document], settings: CompareSettings) -> None:
         self._runs = runs
         self._settings = settings
         self._items = [self._items_of(run) for run in runs]
@@ -58,8 +51,8 @@ class NamedResults:
         # The values that some recorded runs lack.
         self._irregular = {key.family for run in self._items for key in run if key not in self.first}
 
-    def _items_of(self, run: ParsedRun) -> dict[Key, Item]:
-        results = run.document.results.items()
+    def _items_of(self, run: Document) -> dict[Key, Item]:
+        results = run.results.items()
         items = {Key(name, label): item for name, result in results for label, item in result.items.items()}
         if ignore := self._settings.ignore:
             return {key: item for key, item in items.items() if not _is_picked(ignore, key, item, run)}
@@ -100,7 +93,7 @@ class NamedResults:
             *(f"{family} is not printed equally often in every run" for family in sorted(self._irregular)),
         ]
 
-    def compare(self, candidate: Sequence[ParsedRun]) -> Comparison:
+    def compare(self, candidate: Sequence[Document]) -> Comparison:
         found = Comparison()
         runs = [self._items_of(run) for run in candidate]
         observed: list[ObservedSeries] = []
@@ -113,7 +106,7 @@ class NamedResults:
                 seen.append((key.family, series, fields))
                 observed += self._check(key, series, fields, found)
             elif key.family not in self._irregular or not all(_has_family(run, key.family) for run in runs):
-                gone = key.result and any(key.result not in run.document.results for run in candidate)
+                gone = key.result and any(key.result not in run.results for run in candidate)
                 missing[f"{key.result if gone else key} is missing{in_some_runs(lacking)}"] = None
         found.add(*missing, *(f"{name} varied, and is now one value throughout" for name in flat_pools(seen)))
         self._add_new(candidate, runs, found)
@@ -145,8 +138,8 @@ class NamedResults:
         elif has_band(series):
             yield ObservedSeries(str(key), series, [series.value_of(field) for field in fields])
 
-    def _add_new(self, candidate: Sequence[ParsedRun], runs: Sequence[dict[Key, Item]], found: Comparison) -> None:
-        known = {name for run in self._runs for name in run.document.results}
+    def _add_new(self, candidate: Sequence[Document], runs: Sequence[dict[Key, Item]], found: Comparison) -> None:
+        known = {name for run in self._runs for name in run.results}
         changes, notes = {}, {}
         for read, items in zip(candidate, runs, strict=True):
             for key in items:
@@ -154,7 +147,7 @@ class NamedResults:
                     continue
                 if key.result in known or not key.result:
                     changes[key] = f"{key} is new"
-                elif read.document.results[key.result].addable:
+                elif read.results[key.result].addable:
                     notes[key.result] = f"{key.result} is new, and is not checked until it is recorded"
                 else:
                     changes[Key(key.result, "")] = f"{key.result} is new"
@@ -170,12 +163,12 @@ def _base(field: Field) -> str:
     return field.unit.base if field.unit else ""
 
 
-def _is_picked(patterns: Sequence[str], key: Key, item: Item, run: ParsedRun) -> bool:
+def _is_picked(patterns: Sequence[str], key: Key, item: Item, run: Document) -> bool:
     """Whether a pattern selects the value, by the line that it was printed in or by its name."""
     if not patterns:
         return False
     start, end = item.field.start, max(item.field.end, item.field.start + 1)
-    if any(left < end and start < right for left, right in extents(patterns, run.document.printed[item.line])):
+    if any(left < end and start < right for left, right in extents(patterns, run.printed[item.line])):
         return True
     return matches_any([pattern for pattern in patterns if not re.compile(pattern).groups], str(key))
 

@@ -14,10 +14,6 @@ _SIZE_FACTOR = 2
 _PARTS_NAMED = 3
 
 
-def varies(name: str) -> str:
-    return f"{name}: its bytes differ from run to run"
-
-
 def compare_files(
     name: str, before: Sequence[OutputFile | None], now: Sequence[OutputFile | None], settings: CompareSettings
 ) -> Comparison:
@@ -27,9 +23,9 @@ def compare_files(
         comparison.add(f"{name} is {'a new' if len(old) < len(before) else 'no longer an'} output")
     elif len(recorded) > 1:
         comparison.add(*(f"{name}: {change}" for change in _steady_parts(old, new, settings)))
-        comparison.unchecked.append(varies(name))
+        comparison.unchecked.append(f"{name}: its bytes differ from run to run")
     elif len(observed) > 1:
-        comparison.add(f"{varies(name)}, and did not before")
+        comparison.add(f"{name}: its bytes differ from run to run, and did not before")
         comparison.unsteady = True
     elif observed != recorded:
         comparison.add(f"{name}: its bytes differ from the baseline's")

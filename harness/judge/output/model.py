@@ -10,7 +10,7 @@ from harness.judge.output.layout import Layout
 from harness.judge.output.pools import FEW_DIGITS, pool
 from harness.judge.output.rankings import Rankings
 from harness.judge.output.regions import Regions, words_in
-from harness.judge.output.rows import Excerpt, Row, RowReader, Slot, picks, share_choices
+from harness.judge.output.rows import Excerpt, Row, Slot, picks, row_reader, share_choices
 from harness.judge.output.series import ENOUGH_RUNS, Series, SeriesKind, Surroundings, classify, override
 from harness.judge.output.vocabulary import TIMED, may_be_timed
 from harness.model.settings import CompareSettings
@@ -24,8 +24,8 @@ class Model:
 
     def __init__(self, samples: Sequence[Excerpt], settings: CompareSettings, left_out: Mapping[int, int]) -> None:
         self.settings, self.left_out = settings, left_out
-        self._reader = RowReader(settings)
-        printed = [self._reader.read(sample) for sample in samples]
+        self._rows_of = row_reader(settings)
+        printed = [self._rows_of(sample) for sample in samples]
         self.regions = Regions(printed)
         blanked = list(map(self.regions.blanked, printed))
         self._rankings = Rankings(blanked[0])
@@ -36,7 +36,7 @@ class Model:
         self._series: dict[int, list[Series]] = {}
 
     def read(self, run: Excerpt) -> list[Row]:
-        return self._rankings.in_recorded_order(self.regions.blanked(self._reader.read(run)))
+        return self._rankings.in_recorded_order(self.regions.blanked(self._rows_of(run)))
 
     def series(self, position: int) -> list[Series]:
         """The compared fields of the slot at this position."""

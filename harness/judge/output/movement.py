@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, find_move, is_noisy
+from harness.judge.bands import DEVIATIONS, LEAST_FACTOR, is_noisy, move_of
 from harness.judge.output.series import ENOUGH_RUNS, Series, SeriesKind
 from harness.judge.output.vocabulary import names_a_quality, sounds_like_discrepancy
-from harness.model.numbers import Difference, Severity
+from harness.model.numbers import Difference, NumberPair, Severity
 from harness.readers.units import Dimension
 
 # Random results seldom lie this close together, and timings with no unit usually do.
@@ -50,36 +50,24 @@ def has_band(series: Series) -> bool:
     if sounds_like_discrepancy(series.context) or (series.pool and not series.pool.is_tight):
         return False
     values = set(series.samples)
-    tight = (
-        _TIGHT_QUALITY
-        if is_quality and len(values) > ENOUGH_RUNS
-        else _TIGHT
-        if is_quality or len(values) > 2
-        else _TIGHT_FOR_TWO
-    )
+    if is_quality:
+        tight = _TIGHT_QUALITY if len(values) > ENOUGH_RUNS else _TIGHT
+    else:
+        tight = _TIGHT if len(values) > 2 else _TIGHT_FOR_TWO
     return min(values) >= series.step * 10 and max(values) <= min(values) * tight
 
 
 def moves(observed: Sequence[ObservedSeries], width: float | None) -> list[tuple[ObservedSeries, Difference]]:
-    slowing = _slowing(observed)
-    found = (
-        find_move(
-            f'"{one.label}"',
-            one.series.samples,
-            one.values,
-            step=one.series.step,
-            width=width,
-            deviations=_deviations(one, slowing),
-            unit=one.series.unit,
-            show=_style(one),
-        )
-        for one in observed
-    )
-    return [
-        (one, replace(move, timed=one.series.timed, severity=Severity.TIME if one.series.timed else Severity.RESULT))
-        for one, move in zip(observed, found, strict=True)
-        if move
-    ]
+    slowing, found = _slowing(observed), []
+    for one in observed:
+        series, deviations = one.series, _deviations(one, slowing)
+        # Most stay well inside the narrowest band, and learning their own is slow.
+        if width is None and min(series.samples) > 0 and 0 < abs(one.growth) < math.log(LEAST_FACTOR):
+            continue
+        number = replace(series.number(one.label, width, deviations), label=f'"{one.label}"')
+        if move := move_of(NumberPair(number, one.values), _style(one), series.unit, step=series.step):
+            found.append((one, replace(move, severity=Severity.TIME if series.timed else Severity.RESULT)))
+    return found
 
 
 def _slowing(observed: Sequence[ObservedSeries]) -> float:

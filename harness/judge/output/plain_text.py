@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from harness.judge.judgement import Comparison
-from harness.judge.output.description import Line, describe_lines
+from harness.judge.output.description import Line, describe_slot
 from harness.judge.output.differences import Differences, pinned_changes
 from harness.judge.output.few_runs import ImportedDifferences
 from harness.judge.output.fields import show_shape
 from harness.judge.output.model import Model
 from harness.judge.output.movement import has_band
 from harness.judge.output.regions import VARIES
-from harness.judge.output.rows import LONG, Excerpt, Slot, masked, quote
+from harness.judge.output.rows import LONG, Excerpt, masked, quote
 from harness.judge.output.series import Series, SeriesKind
 from harness.judge.output.vocabulary import may_be_measured
 from harness.model.settings import CompareSettings
@@ -43,10 +43,6 @@ def compare(
     return comparison
 
 
-def unchecked(samples: Sequence[Excerpt], settings: CompareSettings) -> list[str]:
-    return [] if _identical(samples) else _unchecked(_model(samples, settings)[0])
-
-
 def has_measurements(samples: Sequence[Excerpt], settings: CompareSettings) -> bool:
     text = "\n".join(samples[0].lines)
     if not _DIGIT.search(text) or (_identical(samples) and not settings.measurements and not may_be_measured(text)):
@@ -57,7 +53,8 @@ def has_measurements(samples: Sequence[Excerpt], settings: CompareSettings) -> b
 
 def describe(samples: Sequence[Excerpt], settings: CompareSettings) -> dict[int, Line]:
     """The lines of the first sample that are compared, by their numbers. Of a long output, only some are described."""
-    return describe_lines(_model(samples, settings)[0])
+    model, _ = _model(samples, settings)
+    return {slot.row.number: describe_slot(model, position) for position, slot in enumerate(model.slots)}
 
 
 def _model(
@@ -105,7 +102,8 @@ def _entries(model: Model) -> Iterator[tuple[int, str]]:
         elif not slot.steady or any(field.incidental for field in slot.row.line.fields):
             found = model.series(position)
             if reason := _reason(found):
-                yield slot.row.number, f"{quote(_without_noise(slot, found))} {reason}"
+                noise = (series.fields[0] for series in found if series.kind is not SeriesKind.FACT)
+                yield slot.row.number, f"{quote(masked(slot.row.line, noise))} {reason}"
 
 
 def _reason(found: Sequence[Series]) -> str:
@@ -115,7 +113,3 @@ def _reason(found: Sequence[Series]) -> str:
         {field.incidental for series in found if series.kind is SeriesKind.INCIDENTAL for field in series.fields}
     )
     return f"has {' and '.join(_ARTICLES[name] for name in incidental if name)}" if incidental else ""
-
-
-def _without_noise(slot: Slot, found: Sequence[Series]) -> str:
-    return masked(slot.row.line, (series.fields[0] for series in found if series.kind is not SeriesKind.FACT))

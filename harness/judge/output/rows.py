@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -38,15 +38,10 @@ def whole(lines: Sequence[str]) -> Excerpt:
     return Excerpt(lines, range(1, len(lines) + 1))
 
 
-class RowReader:
-    """Parses each distinct line once: runs of one program share most of theirs."""
-
-    def __init__(self, settings: CompareSettings) -> None:
-        self._parse = cache(partial(_parse_unless_ignored, settings.ignore))
-
-    def read(self, run: Excerpt) -> list[Row]:
-        parsed = zip(run.numbers, map(self._parse, run.lines), strict=True)
-        return [Row(number, line) for number, line in parsed if line is not None]
+def row_reader(settings: CompareSettings) -> Callable[[Excerpt], list[Row]]:
+    """It parses each distinct line once: runs of one program share most of theirs."""
+    parse = cache(partial(_parse_unless_ignored, settings.ignore))
+    return lambda run: [Row(at, line) for at, line in zip(run.numbers, map(parse, run.lines), strict=True) if line]
 
 
 def _parse_unless_ignored(ignore: Sequence[str], text: str) -> ParsedLine | None:

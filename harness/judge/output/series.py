@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from harness.judge.bands import band_of
+from harness.judge.bands import DEVIATIONS, band_of
 from harness.judge.output.fields import Field
 from harness.judge.output.labels import Context
 from harness.judge.output.vocabulary import (
@@ -16,7 +16,8 @@ from harness.judge.output.vocabulary import (
     sounds_constant,
     sounds_measured,
 )
-from harness.model.numbers import Band
+from harness.model.numbers import Band, Number
+from harness.model.verdicts import Stage
 from harness.readers.units import Dimension
 
 # Sums of floats in another order differ by less than this; results drawn at random seldom do.
@@ -107,8 +108,18 @@ class Series(Struct):
             return (field.unit.scale if field.unit else 1.0) / (ours.scale if ours else 1.0)
         return field.unit.scale / ours.scale if field.unit and ours else 1.0
 
-    def band(self, width: float | None) -> Band:
-        return band_of(self.samples, step=self.step, width=width)
+    def number(self, label: str, width: float | None, deviations: float = DEVIATIONS) -> Number:
+        """As a measurement, with its band."""
+        return Number(
+            stage=Stage.RUN,
+            kind="measurement",
+            name=label,
+            label=label,
+            unit=self.unit,
+            samples=self.samples,
+            band=band_of(self.samples, step=self.step, width=width, deviations=deviations),
+            timed=self.timed,
+        )
 
     def tolerated(self, tolerance: float | None) -> Band:
         """The range for a result that varies by rounding."""

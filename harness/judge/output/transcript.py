@@ -13,9 +13,9 @@ from harness.judge.output.failure_text import failure_lines, matches_any
 from harness.judge.output.fields import parse_line
 from harness.judge.output.formats.detect import Samples, read_document
 from harness.judge.output.formats.document import Document
-from harness.judge.output.keyed import NamedResults, ParsedRun
+from harness.judge.output.keyed import NamedResults
 from harness.judge.output.movement import has_band
-from harness.judge.output.rows import Excerpt, RowReader, quote, whole
+from harness.judge.output.rows import Excerpt, quote, row_reader, whole
 from harness.judge.output.series import ENOUGH_RUNS
 from harness.model.explanation import Piece
 from harness.model.numbers import Difference
@@ -28,36 +28,35 @@ _MOST_CHANGES = 50
 _MOST_UNCHECKED = 100
 
 
-def _parsed(samples: Samples) -> list[ParsedRun]:
+def _parsed(samples: Samples) -> list[Document]:
     """Formats count only if every run is in the same ones."""
-    found: list[ParsedRun] = []
+    found: list[Document] = []
     for lines in samples:
-        document = found[0].document if found and lines == found[0].lines else read_document(lines)
-        if document is None or (found and document.formats != found[0].document.formats):
-            return [ParsedRun(each, Document([])) for each in samples]
-        found.append(ParsedRun(lines, document))
+        document = found[0] if found and lines == samples[0] else read_document(lines)
+        if document is None or (found and document.formats != found[0].formats):
+            return list(map(Document, samples))
+        found.append(document)
     return found
 
 
-def _texts(runs: Sequence[ParsedRun]) -> Iterator[tuple[str, list[Excerpt]]]:
+def _texts(runs: Sequence[Document]) -> Iterator[tuple[str, list[Excerpt]]]:
     """The lines that no format took, then those that each test printed, with the words that go before a finding."""
-    if not runs[0].document.formats:
-        yield "", [whole(run.lines) for run in runs]
+    if not runs[0].formats:
+        yield "", [whole(run.original) for run in runs]
         return
-    yield "", [_excerpt(run, [at for at, line in enumerate(run.document.lines) if line]) for run in runs]
-    for name in runs[0].document.results:
-        results = [result for run in runs if (result := run.document.results.get(name))]
+    yield "", [_excerpt(run, [at for at, line in enumerate(run.lines) if line]) for run in runs]
+    for name in runs[0].results:
+        results = [result for run in runs if (result := run.results.get(name))]
         if len(results) == len(runs) and any(result.output for result in results):
             yield f"{name}: ", [_excerpt(run, result.output) for run, result in zip(runs, results, strict=True)]
 
 
-def _excerpt(run: ParsedRun, positions: Sequence[int]) -> Excerpt:
-    cut = run.document.cut
-    return Excerpt([run.document.printed[at][: cut.get(at)] for at in positions], [at + 1 for at in positions])
+def _excerpt(run: Document, positions: Sequence[int]) -> Excerpt:
+    return Excerpt([run.printed[at][: run.cut.get(at)] for at in positions], [at + 1 for at in positions])
 
 
-def _skipped(runs: Sequence[ParsedRun]) -> list[str]:
-    names = dict.fromkeys(name for run in runs for name in run.document.skipped)
+def _skipped(runs: Sequence[Document]) -> list[str]:
+    names = dict.fromkeys(name for run in runs for name in run.skipped)
     return first_few([f"skipped: {name}" for name in names], _MOST_LISTED)
 
 
@@ -66,9 +65,9 @@ def failures_in(lines: Sequence[str], settings: CompareSettings) -> list[str]:
     if not (document := read_document(lines)):
         return failure_lines(lines, settings)
     stated = [
-        each.shown
-        for each in document.statements
-        if failure_lines([each.text], CompareSettings()) and not matches_any(settings.not_failures, lines[each.line])
+        shown
+        for at, text, shown in document.statements
+        if failure_lines([text], CompareSettings()) and not matches_any(settings.not_failures, lines[at])
     ]
     declared = [line for line in lines if matches_any(settings.failures, line)] if settings.failures else []
     own = [line for line in (*document.failures, *stated, *declared) if not matches_any(settings.not_failures, line)]
@@ -84,12 +83,12 @@ def compare_transcripts(
         missing = "observed" if baseline else "recorded"
         return Comparison(changes=[Difference(what=f"there is no {missing} run to compare")])
     old = _parsed(baseline)
-    plain = not old[0].document.formats
-    new = [ParsedRun(each, Document([]) if plain else read_document(each) or Document(each)) for each in candidate]
+    plain = not old[0].formats
+    new = [(None if plain else read_document(each)) or Document(each) for each in candidate]
     keyed = NamedResults(old, settings)
     found = keyed.compare(new)
     found.unchecked = keyed.unchecked() + _skipped(new)
-    found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in new for line in run.document.warnings)
+    found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in new for line in run.warnings)
     few_runs = plain and imported and len(old) < ENOUGH_RUNS
     for prefix, texts in _texts([*old, *new]):
         found.include(plain_text.compare(texts[: len(old)], texts[len(old) :], settings, few_runs=few_runs), prefix)
@@ -98,15 +97,6 @@ def compare_transcripts(
     found.notes = first_few(found.notes, _MOST_LISTED)
     found.unchecked = first_few(found.unchecked, _MOST_UNCHECKED, "line") + _ignored([*baseline, *candidate], settings)
     return found
-
-
-def unchecked_in(samples: Samples, settings: CompareSettings) -> list[str]:
-    """What varied while recording and so cannot be checked, and what the settings leave out."""
-    if not (runs := _parsed(samples)):
-        return []
-    found = NamedResults(runs, settings).unchecked() + _skipped(runs)
-    found += [prefix + entry for prefix, texts in _texts(runs) for entry in plain_text.unchecked(texts, settings)]
-    return first_few(found, _MOST_UNCHECKED, "line") + _ignored(samples, settings)
 
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
@@ -123,7 +113,7 @@ def describe(samples: Samples, settings: CompareSettings) -> list[Line]:
     keyed, by_line = NamedResults(runs, settings), defaultdict(list)
     for key, item in sorted(keyed.first.items(), key=lambda pair: pair[1].field.start):
         by_line[item.line].append((str(key), keyed.series[key]))
-    held = {at + 1: line_of(runs[0].document.printed[at], found, settings) for at, found in by_line.items()}
+    held = {at + 1: line_of(runs[0].printed[at], found, settings) for at, found in by_line.items()}
     for _, texts in _texts(runs):
         held |= plain_text.describe(texts, settings)
     lines = (held.get(number, Line([])) for number in range(1, len(samples[0]) + 1))
@@ -143,9 +133,7 @@ def _ignored(samples: Samples, settings: CompareSettings) -> list[str]:
 
 def compare_saved_output(baseline: Samples, candidate: Samples, settings: CompareSettings) -> Comparison:
     """Failure text is a change where it is new, even among words that vary, and a note where it is not."""
-    if settings.ignore and not any(
-        row.line.shape for line in baseline[0] for row in RowReader(settings).read(whole([line]))
-    ):
+    if settings.ignore and not any(row.line.shape for row in row_reader(settings)(whole(baseline[0]))):
         raise UsageError("the ignore patterns match every line, which leaves nothing to compare", "narrow them")
     comparison = compare_transcripts(baseline, candidate, settings)
     known, printed = _failures(baseline, settings), _failures(candidate, settings)

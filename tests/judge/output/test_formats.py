@@ -7,9 +7,10 @@ import pytest
 
 from harness.judge.baseline import judge_saved
 from harness.judge.output.formats.detect import read_document
-from harness.judge.output.transcript import compare_saved_output, describe, failures_in, has_measurements, unchecked_in
+from harness.judge.output.transcript import compare_saved_output, describe, failures_in, has_measurements
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import Stage
+from tests.judging import unchecked_in
 from tests.stages.profile.replay import recorded
 
 NVBENCH = """\

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.judge.baseline import judge_saved
-from harness.judge.output.transcript import compare_transcripts, describe, has_measurements, unchecked_in
+from harness.judge.output.transcript import compare_transcripts, describe, has_measurements
 from harness.model.settings import CompareSettings
 from harness.model.verdicts import Stage
-from tests.judging import changes_in
+from tests.judging import changes_in, unchecked_in
 
 DEFAULTS = CompareSettings()
 

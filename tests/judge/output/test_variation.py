@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from harness.judge.output.transcript import unchecked_in
 from tests.judge.output.test_transcript import DEFAULTS, compare, each, verdict
-from tests.judging import changes_in
+from tests.judging import changes_in, unchecked_in
 
 
 def noisy(text):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from functools import cached_property
 
 from msgspec import Struct, field
 
@@ -57,25 +58,16 @@ class Result(Struct):
                 self.items[f"{label} #{number}"] = Item(line, placed)
 
 
-class PossibleVerdict(Struct, frozen=True):
-    """A value that may be a verdict. `text` is `key: value` in plain words, and `shown` names its place too."""
-
-    line: int
-    text: str
-    shown: str
-
-
 class Document:
     """A reader blanks the `lines` that it takes, so that several formats can share one output."""
 
     def __init__(self, lines: Sequence[str]) -> None:
-        # Positions are those in these lines, which have no colour.
-        self.printed = list(map(strip_colour, lines))
-        self.lines = list(map(str.rstrip, self.printed))
+        self.original = lines
         self.formats: set[str] = set()
         self.results: dict[str, Result] = {}
         self.failures: list[str] = []
-        self.statements: list[PossibleVerdict] = []
+        # Values that may be verdicts: the line of each, `key: value` in plain words, and how to show it.
+        self.statements: list[tuple[int, str, str]] = []
         # Headings that are left as text, and whose words do not report a failure.
         self.headings: set[int] = set()
         # Where a line's own text ends, if a format's mark follows it.
@@ -83,6 +75,15 @@ class Document:
         self.skipped: list[str] = []
         self.warnings: list[str] = []
         self._named: Counter[str] = Counter()
+
+    @cached_property
+    def printed(self) -> list[str]:
+        """Positions are those in these lines, which have no colour."""
+        return list(map(strip_colour, self.original))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return list(map(str.rstrip, self.printed))
 
     def add(self, name: str, *, addable: bool = True) -> Result:
         """A name that comes again is numbered."""

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from harness.judge.output.formats.records import Scalar, name_of, naming_keys
 from harness.text import lazy_regex, visible
@@ -16,17 +16,12 @@ _OPENING = lazy_regex(r'^[ \t]*((?:\[\s*)?\{\s*")', re.MULTILINE)
 _SCALAR = lazy_regex(r'"((?:[^"\\]++|\\.)*+)"(\s*:)?|[^\s,:\[\]{}"]+')
 
 
-class Found(NamedTuple):
-    tree: Tree
-    lines: range
-
-
 class _Pairs(list[tuple[str, Any]]):
     """An object, with every key in its order."""
 
 
-def json_documents(lines: Sequence[str]) -> Iterator[Found]:
-    """Each object, or list of objects, that has its lines to itself."""
+def json_documents(lines: Sequence[str]) -> Iterator[tuple[Tree, range]]:
+    """Each object, or list of objects, that has its lines to itself, and those lines."""
     text = "\n".join(lines)
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
     decoder = json.JSONDecoder(object_pairs_hook=_Pairs, parse_int=str, parse_float=str)
@@ -41,7 +36,7 @@ def json_documents(lines: Sequence[str]) -> Iterator[Found]:
             return
         first, last = (bisect_right(starts, at) - 1 for at in (start, position - 1))
         if not text[position : starts[last + 1]].strip():
-            yield Found(tree, range(first, last + 1))
+            yield tree, range(first, last + 1)
 
 
 def _cells(text: str, start: int, end: int, starts: Sequence[int]) -> Iterator[Scalar]:

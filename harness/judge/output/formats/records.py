@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.judge.output.formats.document import Document, PossibleVerdict
+from harness.judge.output.formats.document import Document
 from harness.judge.output.labels import unit_in_label
 from harness.readers.units import Dimension, Unit, unit_named
 from harness.text import lazy_regex
@@ -106,4 +106,4 @@ def state(document: Document, key: str, cell: Scalar, place: str) -> None:
         text = "false"
     elif _COUNTS_FAULTS.fullmatch(words) and not re.fullmatch(r"(?i)[-+.\de]+|null|false|no(?:ne)?|n/a", text):
         words = "error"
-    document.statements.append(PossibleVerdict(cell.line, f"{words}: {text}", f"{place}: {cell.text}"))
+    document.statements.append((cell.line, f"{words}: {text}", f"{place}: {cell.text}"))
