@@ -77,10 +77,8 @@ def timings_of(
         timing = timing_of(name, both, logs[name], same_within(before, limit), len(times), noise)
         if timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS and unchanged and name in unchanged:
             middle, most = fmean(logs[name]), same_within(before, max(PLAIN_SLOWDOWN, limit))
-            if (
-                middle < same_within(before, unchanged[name])
-                and middle + _reach(logs[name], _UNCHANGED_RISK, noise) < most
-            ):
+            highest = middle + _reach(logs[name], _UNCHANGED_RISK, noise)
+            if middle < same_within(before, unchanged[name]) and highest < most:
                 timing = replace(timing, outcome="same")
         timings.append(timing)
     return timings

@@ -98,6 +98,9 @@ def _with_checks_of(before: Case, now: Case, loosened: list[str]) -> Case:
         if before.runs and before.gpu and getattr(before, key) and not getattr(now, key):
             loosened.append(f"the {key} stage is turned off")
             kept[key] = getattr(before, key)
+    if before.inspects_loaded_code and now.trace and now.trace.timeline:
+        loosened.append("trace.timeline turns off the review of a command's kernels")
+        kept["trace"] = replace(now.trace, timeline=False)
     for is_looser, words in (
         (before.runs and not now.runs, "the run stage is turned off"),
         (before.runs and before.gpu and not now.gpu, "gpu = false turns off the stages that watch the GPU"),

@@ -55,3 +55,10 @@ def test_a_tightened_rule_applies_and_is_no_finding(settings):
 def test_approval_keeps_the_limits_and_drops_what_would_fail():
     case, loosened = stricter(BASE, replace(BASE, claims={}, budget=Budget(stack_bytes=8)), approved=True)
     assert (case.claims, case.budget, len(loosened)) == ({}, BASE.budget, 2)
+
+
+def test_a_timeline_does_not_turn_off_the_review_of_a_commands_kernels():
+    command, timeline = Case(name="k", command=("python",)), TraceSettings(timeline=True)
+    case, loosened = stricter(command, replace(command, trace=timeline), approved=False)
+    assert (case, loosened) == (command, ["trace.timeline turns off the review of a command's kernels"])
+    assert stricter(BASE, replace(BASE, trace=timeline), approved=False)[1] == []
