@@ -97,7 +97,13 @@ def test_only_what_is_asked_for_is_imported(recorded):
     assert not imported_by(recorded, "verify") & {"jinja2", "tabulate", "xml.etree.ElementTree"}
     modules = imported_by(recorded, "report", "--html", "r.html")
     assert "jinja2" in modules
-    assert not modules & {"cuda.bindings", "docker", "rattler", "fcntl", "harness.machine.gpu.nvidia"}
+    assert not modules & {
+        "cuda.bindings",
+        "docker",
+        "rattler",
+        "harness.machine.gpu.lock",
+        "harness.machine.gpu.nvidia",
+    }
 
 
 @pytest.mark.parametrize(
@@ -124,5 +130,5 @@ def test_the_lessons_evidence_is_summed_up_by_what_ran(tmp_path):
     outcome = cuda_evidence("report", "--json", "-", "--markdown", tmp_path / "r.md", cwd=REPOSITORY)
     ran = len(list(REPOSITORY.glob("evidence/*/*/*/run.json")))
     assert outcome.json["ran"] == sum(cell["ran"] for cell in outcome.json["cells"]) == ran
-    assert outcome.stderr.endswith(f" built only; {ran} ran on h100, and nothing ran on t4 or mi210\n")
+    assert outcome.stderr.endswith(f"; {ran} ran on h100, and nothing ran on t4 or mi210\n")
     assert f"Recorded baselines: {ran} of " in (tmp_path / "r.md").read_text(encoding="utf-8")

@@ -32,6 +32,7 @@ from harness.readers.notebook import read_notebook
 from harness.readers.nsys import read_nsys
 from harness.readers.outline import outline
 from harness.readers.ptx import read_ptx
+from harness.readers.python_source import calls_of, parse_python, spelled_in, strings_of
 from harness.readers.rocprof import read_rocprof
 from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
@@ -40,6 +41,7 @@ from harness.readers.shell import compiler_options, simple_commands, without_red
 from harness.readers.source import as_compiled, normalised_code, uses_managed_memory, without_stamps
 from harness.readers.statements import read_statements
 from harness.readers.trace_log import read_trace_logs
+from harness.readers.work import count_work
 from harness.release.declarations import read_declarations
 from harness.reports.tool_files import profile_document, sanitizer_document, trace_document, trace_text
 from harness.text import decode_file, decode_output, split_lines
@@ -120,7 +122,8 @@ def recorded_code_object():
 def listed(definitions):
     kernels = [listings.list_kernel(one, "", {}) for one in definitions if one.kind is device_symbols.SymbolKind.KERNEL]
     masked = [listings.without_line_numbers(kernel.listing) for kernel in kernels]
-    return list(listings.with_unique_names(kernels)), masked, listings.list_unreached([definitions], "")
+    counted = [count_work(kernel.listing) for kernel in kernels]
+    return list(listings.with_unique_names(kernels)), masked, counted, listings.list_unreached([definitions], "")
 
 
 def tool_file(read, as_document):
@@ -175,6 +178,12 @@ def values(data):
 
 def shell_line(data):
     return [list(compiler_options(without_redirections(words)[0])) for words in simple_commands(decode_file(data))]
+
+
+def python_calls(data):
+    module = parse_python(decode_file(data))
+    given = [each.value for call in calls_of(module, ["RawModule"]) for each in call.keywords]
+    return [(strings_of(each, module), list(spelled_in(each, module))) for each in given]
 
 
 def kernel_name(data):
@@ -253,6 +262,9 @@ TARGETS = {
     "cmake_api": Target(lambda data: read_targets({"target-a": decode_file(data)}), texts(CMAKE_TARGET)),
     "notebook": Target(lambda data: read_notebook(decode_file(data)), texts(test_notebook.LESSON)),
     "shell": Target(shell_line, texts("N=1 nvcc -I inc -arch sm_75 'a b.cu' -o a 2>&1 && ./a < in.txt")),
+    "python_source": Target(
+        python_calls, texts('N = 8\nM = cupy.RawModule(path="a.cu", options=("-O3", f"-DN={N}"))\n')
+    ),
     "stamps": Target(lambda data: (without_stamps(data), as_compiled(data)), texts(STAMPED)),
     "saved_output": Target(lambda data: output_blocks(decode_file(data)), texts(PASTED)),
     "statements": Target(stated_dates, texts(PASTED)),

@@ -49,8 +49,8 @@ def slower(printed="done", command="verify", **settings):
     ids=["terminal", "markdown", "junit", "html", "json"],
 )
 def test_the_largest_slowdown_comes_first_and_the_code_last(text_of):
-    said = re.findall(r"copy: GPU time|a: GPU time|IMAD \+1", text_of(results(slower())))
-    assert list(dict.fromkeys(said)) == ["copy: GPU time", "a: GPU time", "IMAD +1"]
+    said = re.findall(r"copy: GPU time|a: GPU time|instructions 1 → 2", text_of(results(slower())))
+    assert list(dict.fromkeys(said)) == ["copy: GPU time", "a: GPU time", "instructions 1 → 2"]
 
 
 def test_the_headline_is_the_worst_finding(tmp_path):
