@@ -34,6 +34,7 @@ STARTS = {
     "history": ("sum sum", 0, "sum of sum"),
     "export": ("", 0, "sum,,,run,value,sum,,,0,42.0"),
     "schema": ("", 0, '"title": "harness.toml"'),
+    "reference": ("keys", 0, "case.NAME.sources"),
     "toolkit": ("list", 0, "13.0.88"),
     # With a real request, tests/pipeline/remote starts it.
     "serve": ("--folder .", 2, "cannot read request"),

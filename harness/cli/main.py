@@ -40,6 +40,7 @@ COMMANDS = {
     "history": ("history", "follow a value through the git history of the evidence"),
     "export": ("export", "write every stored number as CSV"),
     "schema": ("schema", "print the JSON Schema of harness.toml"),
+    "reference": ("reference", "print the keys of harness.toml, the keys of --json, or the known breaks"),
     "toolkit": ("toolkit", "list, install, lock and remove toolkits, or run a command with one"),
     "serve": ("serve", "run programs for another machine; --on starts this for you"),
 }
