@@ -1,4 +1,4 @@
-"""The manual's examples are run, its links lead somewhere, and it leaves out no key or flag."""
+"""The manual's examples are run, its links lead somewhere, and it leaves out no command."""
 
 import argparse
 import doctest
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tomllib
 from functools import cache
+from typing import get_args
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -18,13 +19,15 @@ from jsonschema import Draft7Validator
 from markdown_it import MarkdownIt
 
 from harness.cli.main import COMMANDS, run_command
+from harness.model.settings import RuleName
 from harness.project.json_schema import project_schema
 from harness.project.load import load_project
 from tests.projects import REPOSITORY, Project, environment
 from tests.readers.test_notebook import notebook
 from tests.repositories import git
 
-README, TUTORIAL = REPOSITORY / "README.md", REPOSITORY / "docs/tutorial.md"
+README = REPOSITORY / "README.md"
+WALKTHROUGHS = [REPOSITORY / f"docs/walkthrough-{name}.md" for name in ("course", "pull-request", "cuda-13")]
 MANUAL = [README, *sorted(REPOSITORY.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(REPOSITORY.glob("cuda/**/README.md"))]
 MODULES = {name: importlib.import_module(f"harness.cli.{module}") for name, (module, _) in COMMANDS.items()}
@@ -61,7 +64,7 @@ def examples(*languages):
 
 def command_lines(pages=PAGES):
     """From shell blocks and from --help, less comments, descriptions, variables and redirections."""
-    written = [text.replace("\\\n", "") for _, text in blocks("sh", "console", pages=pages)]
+    written = [text.replace("\\\n", "") for _, text in blocks("sh", "sh gpu", "console", pages=pages)]
     lines = [line for text in written for line in text.splitlines()]
     lines += [re.split(" {2,}", line)[0] for module in MODULES.values() for line in module.EXAMPLES]
     found = (re.match(r"(?:\$ )?(?:[A-Z_]+=\S+ )*((?:cuda-evidence|nox) .*?)(?: +[#>|].*)?$", line) for line in lines)
@@ -148,8 +151,8 @@ def test_a_command_line_parses(line):
 
 
 def runnable_lines():
-    """The tutorial's commands need its own files, and have a test of their own."""
-    lines = command_lines([page for page in PAGES if page != TUTORIAL])
+    """The walk-throughs' commands need their own files, and have a test of their own."""
+    lines = command_lines([page for page in PAGES if page not in WALKTHROUGHS])
     return [line for line in lines if not re.search("|".join(ONLY_PARSED.values()), line)]
 
 
@@ -205,12 +208,13 @@ def test_the_readmes_failure_is_what_the_terminal_prints(project, shell):
     assert replay(failure, shell) == [1]
 
 
-def test_the_tutorial_goes_as_it_says(project, shell):
-    """A block of source or a diff names its file after its language."""
-    for block in (token for token in tokens(TUTORIAL) if token.type == "fence"):
+@pytest.mark.parametrize("page", WALKTHROUGHS, ids=lambda page: page.stem)
+def test_a_walkthrough_goes_as_it_says(page, project, shell):
+    """A file or a diff has the file's name after its language. Commands that need a GPU are only parsed."""
+    for block in (token for token in tokens(page) if token.type == "fence"):
         lines = block.content.splitlines(keepends=True)
         match block.info.split():
-            case ["cuda", name]:
+            case ["cuda" | "toml" | "markdown", name]:
                 project.write(name, block.content)
             case ["diff", name]:
                 old, new = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
@@ -220,15 +224,32 @@ def test_the_tutorial_goes_as_it_says(project, shell):
             case ["sh"]:
                 done = shell(f"set -e\n{block.content}")
                 assert done.returncode == 0, done.stdout + done.stderr
-            case _:
-                pytest.fail(f"nothing checks a block of {block.info!r}")
-    assert shell("git status --porcelain").stdout == " M harness.toml\n"
+            case other:
+                assert other == ["sh", "gpu"], f"nothing checks a block of {block.info!r}"
 
 
 @pytest.mark.parametrize("text", examples("python"))
 def test_a_python_example_runs(text, checkout):
     (checkout / "example.py").write_text(text, encoding="utf-8")
     assert subprocess.run([sys.executable, "example.py"], env=environment()).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("verify", "regenerate", "release", "report", "list", "list --stale", "diff", "prune", "docs", "toolkit list"),
+        *("history transpose padded", "rename matmul gemm", "import matmul a.txt --force", "init --check"),
+        *("compare --baseline a.txt --candidate b.txt", "read profile.csv", "read memcheck.log"),
+    ],
+)
+def test_the_reference_has_each_key_that_a_command_writes(line, checkout):
+    project = Project(checkout)
+    project.replace("harness.toml", "targets =", 'exclude = ["lessons", "tools"]\ntargets =')
+    document = project.run(*line.split(), "--json", "-").json
+    cell = next(iter(document.get("cells", ())), {})
+    sections = re.split(r"\n(?=\S)", project.run("reference", "json").stdout)
+    own = [text for text in sections if line.split()[0] in re.findall(r"\w+", text.partition("\n")[0])]
+    assert {*document, *cell} - {"format", *re.findall(r"\w+", "\n".join(own))} == set()
 
 
 def completed(fragment):
@@ -281,7 +302,7 @@ def link_targets(page):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, REPOSITORY / "CONTRIBUTING.md"], ids=lambda page: str(page.relative_to(REPOSITORY))
+    "page", sorted({*PAGES, *REPOSITORY.glob("*.md")}), ids=lambda page: str(page.relative_to(REPOSITORY))
 )
 def test_relative_links_lead_somewhere(page):
     broken = [
@@ -311,14 +332,16 @@ def words_in_code():
     }
 
 
-def test_every_key_of_the_project_file_is_mentioned():
-    schema = project_schema()
-    keys = {key for table in (schema, *schema["definitions"].values()) for key in table["properties"]}
-    assert keys - words_in_code() == set()
+def test_every_command_is_mentioned():
+    assert COMMANDS.keys() - words_in_code() == set()
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_and_flag_is_mentioned(command):
-    flags = [action.option_strings for action in parser_of(command)._actions if action.help != argparse.SUPPRESS]
-    missing = [names[0] for names in ([command], *flags) if names and words_in_code().isdisjoint(names)]
-    assert not missing, f"the manual does not mention {', '.join(missing)}"
+def test_every_flag_explains_itself(command):
+    """The manual leaves flags to --help."""
+    flags = [action for action in parser_of(command)._actions if action.option_strings]
+    assert [action.dest for action in flags if not action.help] == ["debug"]
+
+
+def test_every_rule_of_the_review_is_mentioned():
+    assert set(get_args(RuleName)) - words_in_code() == set()

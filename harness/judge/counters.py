@@ -20,7 +20,7 @@ _HIT_RATE = lazy_regex(r"hit[ _]rate", re.IGNORECASE)
 _STATIC = lazy_regex(r"launch__|sm(?:sp)?__maximum_warps|Block Limit|Theoretical|Waves Per SM|Threads$")
 _OVER_TIME = lazy_regex(r"cycle|/s$|pct_of_peak|stall|issue|eligible|active|throughput|busy|bandwidth|%", re.IGNORECASE)
 
-# A move must also exceed these amounts; docs/profiling.md gives the noise that they were set against.
+# A move must also exceed these amounts; docs/measured.md gives the noise that they were set against.
 _TIME_FLOOR_NS = 3_000
 _TRAFFIC_FLOOR_BYTES = 4 << 20
 _SECTOR_BYTES = 32
