@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any, AnyStr, cast
 
 
@@ -95,3 +96,12 @@ def has_conflict_markers(text: str) -> bool:
 def in_words(items: list[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def text_table(
+    rows: Iterable[Sequence[object]], headings: Sequence[str], alignment: Sequence[str] | None = None
+) -> str:
+    from tabulate import tabulate
+
+    cells = [["-" if cell is None else visible(str(cell)) for cell in row] for row in rows]
+    return tabulate(cells, headings, disable_numparse=True, colalign=alignment)

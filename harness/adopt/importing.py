@@ -18,7 +18,7 @@ from harness.files import cache_folder, read_text
 from harness.judge.cell import has_failed, judge_cell
 from harness.judge.observation import Observation
 from harness.machine.launch import scrubber
-from harness.model.cell import Cell
+from harness.model.cell import Cell, axis_names
 from harness.model.records import Evidence, GpuIdentity, Inputs, Provenance, Run, Sample
 from harness.model.results import CellResult
 from harness.model.scope import applies
@@ -69,7 +69,7 @@ def import_transcripts(
 ) -> Import:
     cells = plan(project, selection)
     case = cells[0].case
-    if len(cases := list(dict.fromkeys(cell.case.name for cell in cells))) > 1:
+    if len(cases := axis_names(cells)["case"]) > 1:
         raise UsageError(f"{selection.cases[0]!r} selects {len(cases)} cases", f"name one of {', '.join(cases[:10])}")
     if not case.runs:
         raise UsageError(f"case {case.name} is only built, so it prints nothing", "remove its `run = false`")
@@ -118,11 +118,8 @@ def _suits(cell: Cell, gpu: str) -> bool:
     """`RTX4090` is an RTX 4090."""
     if (target := cell.target) is None:
         return True
-    return any(targets_of(gpu, target.arch, [replace(target, gpu=name)]) for name in _spellings(target.gpu))
-
-
-def _spellings(name: str) -> set[str]:
-    return {name, name.replace(" ", ""), name.replace(" ", "-")}
+    spellings = (target.gpu.replace(" ", space) for space in (" ", "", "-"))
+    return any(targets_of(gpu, target.arch, [replace(target, gpu=name)]) for name in spellings)
 
 
 def _one_cell(cells: Sequence[Cell], statements: Sequence[StatedInFile], given: StatedOptions) -> Cell:
@@ -132,11 +129,7 @@ def _one_cell(cells: Sequence[Cell], statements: Sequence[StatedInFile], given: 
     versions = {each.statement.cuda for each in statements if _suits(cells[0], each.statement.gpu)} - {None}
     if len({cell.target for cell in cells}) == 1:
         cells = [cell for cell in cells if cell.toolkit and cell.toolkit.version in versions] or cells
-    axes = {
-        "--target": dict.fromkeys(cell.target.name for cell in cells if cell.target),
-        "--toolkit": dict.fromkeys(cell.toolkit.name for cell in cells if cell.toolkit),
-    }
-    if choices := [f"{flag} ({', '.join(names)})" for flag, names in axes.items() if len(names) > 1]:
+    if choices := [f"--{axis} ({', '.join(names)})" for axis, names in axis_names(cells).items() if len(names) > 1]:
         raise UsageError("a transcript belongs to one target and one toolkit", f"choose with {in_words(choices)}")
     return cells[0]
 

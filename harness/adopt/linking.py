@@ -10,14 +10,12 @@ from msgspec import Struct
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import nearest
 from harness.adopt.unit import Preprocessor, TranslationUnit
-from harness.model.settings import Case
-from harness.project.libraries import library_of
 from harness.project.packages import package_of
 from harness.readers.source import without_literals
 from harness.stages.building.builder import scratch_folder
 from harness.text import decode_output, lazy_regex
 
-_COMPILING = ("-dc", "-arch=compute_90", "--extended-lambda", "--expt-relaxed-constexpr", "-w", "--keep")
+_COMPILING = ("-arch=compute_90", "--expt-relaxed-constexpr", "-w", "--keep")
 _IN_PTX = lazy_regex(
     r"^\.(extern|visible|weak) \.(?:func(?:\s*\([^)]*\))?|entry|(?:global|const)(?: [.\d]\w*)*)\s+(\w+)", re.M
 )
@@ -86,14 +84,9 @@ class Linker:
         return self._known[key]
 
     def _compile(self, unit: TranslationUnit, options: list[str]) -> _Symbols | None:
-        libraries = sorted(set(filter(None, map(library_of, unit.headers))))
-        packages = sorted(set(filter(None, map(package_of, unit.missing))))
-        case = Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
         with scratch_folder(self._preprocessor.probe.work) as scratch:
-            (main := scratch / f"main{unit.source.suffix}").write_text(f"#include <{unit.source}>\n", encoding="utf-8")
-            output = str(scratch / "main.o")
-            argv = ["nvcc", *_COMPILING, f"--keep-dir={scratch}", *options, str(main), "-o", output]
-            if self._preprocessor.run(argv, unit.include_dirs, case).exit != 0:
+            main, output = scratch / f"main{unit.source.suffix}", str(scratch / "main.o")
+            if self._preprocessor.compile(unit, [*_COMPILING, f"--keep-dir={scratch}", *options], main).exit != 0:
                 return None
             listing = decode_output(self._preprocessor.run(["nm", "--extern-only", "--portability", output], ()).stdout)
             in_ptx = [pair for path in scratch.glob("*.ptx") for pair in _IN_PTX.findall(path.read_text("latin-1"))]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -50,6 +50,10 @@ class Program:
     def source(self) -> Path:
         return self.units[0].source
 
+    @property
+    def files(self) -> list[Path]:
+        return [path for unit in self.units for path in unit.code]
+
 
 @dataclass
 class FoundPrograms:
@@ -78,9 +82,14 @@ def find_programs(preprocessor: Preprocessor, within: Sequence[Path], builds: Ow
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         toolchains = dict(zip(sources, pool.map(finder.toolchain, sources), strict=True))
         builds.find(sources, {source for source in sources if toolchains[source] == "hip"})
-        _add_built(found, finder, is_wanted)
+        built = [each for each in finder.built_programs() if is_wanted(each.source)]
         sources = [source for source in sources if source not in builds.built]
         readings = list(pool.map(finder.read, sources))
+    for program in built:
+        if reason := finder.obstacle(program):
+            found.left_out[program.source] = reason
+        else:
+            found.programs += finder.variants(program)
     for source, (attempts, reason) in zip(sources, readings, strict=True):
         used.update(path for each in attempts for unit in each.units for path in unit.code if path != unit.source)
         if not attempts:
@@ -89,25 +98,13 @@ def find_programs(preprocessor: Preprocessor, within: Sequence[Path], builds: Ow
             found.left_out[source] = reason
         else:
             found.programs += finder.variants(attempts[0])
-    used.update(path for program in found.programs for path in _compiled(program))
+    used.update(path for program in found.programs for path in program.files)
     _add_kernel_files(found, finder, [path for path in rest if path not in used])
     for program in found.programs:
         finder.remark_on_scripts(program)
     found.programs.sort(key=lambda program: (not program.runs, tree.sources.index(program.source)))
     found.left_out = dict(sorted(found.left_out.items()))
     return found
-
-
-def _compiled(program: Program) -> list[Path]:
-    return [path for unit in program.units for path in unit.code]
-
-
-def _add_built(found: FoundPrograms, finder: "_Finder", is_wanted: Callable[[Path], bool]) -> None:
-    for program in (each for each in finder.built_programs() if is_wanted(each.source)):
-        if reason := finder.obstacle(program):
-            found.left_out[program.source] = reason
-        else:
-            found.programs += finder.variants(program)
 
 
 def _add_notebooks(found: FoundPrograms, preprocessor: Preprocessor, notebooks: Sequence[Path]) -> set[Path]:
@@ -132,7 +129,7 @@ def _add_notebooks(found: FoundPrograms, preprocessor: Preprocessor, notebooks: 
 
 def _add_kernel_files(found: FoundPrograms, finder: "_Finder", unused: list[Path]) -> None:
     readings = {source: finder.read(source, runs=False) for source in unused}
-    covered = {path for source, (each, _) in readings.items() for path in _compiled(each[0]) if path != source}
+    covered = {path for source, (each, _) in readings.items() for path in each[0].files if path != source}
     users = [unit for program in found.programs for unit in program.units if "nvrtc.h" in unit.headers]
     for source, (attempts, reason) in readings.items():
         if source in covered:
@@ -205,11 +202,8 @@ class _Finder:
         by_macros |= {tuple(sorted(recipes[name].macros.items())): name for name in started}
         outputs = [name for name in reversed(recipes) if name in started or name in by_macros.values()]
         if built:
-            outputs = [
-                name
-                for name in outputs
-                if name != built.name and recipes[name].macros.keys() - program.recipe.macros.keys()
-            ]
+            own_macros = program.recipe.macros.keys()
+            outputs = [name for name in outputs if name != built.name and recipes[name].macros.keys() - own_macros]
         if len(outputs) < (1 if built else 2):
             return [program]
         # A Makefile's or CMake's build stays, beside those that only the prose shows.
@@ -282,11 +276,8 @@ class _Finder:
             left = [path for path in parts if not any(path in unit.code for unit in units)]
             if not (source := next((path for path in named if path in left), None)):
                 suitable = (path for path in left if self.toolchain(path) in ("cuda", program.toolchain))
-                if not (
-                    found := self._linker.companion(
-                        units, recipe, (self._unit(path, flags, "cuda") for path in suitable)
-                    )
-                ):
+                candidates = (self._unit(path, flags, "cuda") for path in suitable)
+                if not (found := self._linker.companion(units, recipe, candidates)):
                     return
                 source, is_confirmed = found
                 remark = f"may not need {self._tree.name(source)}: nvcc could not compile both to compare their symbols"

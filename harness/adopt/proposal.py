@@ -119,9 +119,9 @@ def _python_cases(tree: Tree, others: Sequence[ProposedCase], within: Sequence[P
 def _naming_path(tree: Tree, program: Program) -> PurePosixPath:
     """The source's path, under the name that the repository gives the executable if it has to give one."""
     path, built = PurePosixPath(tree.name(program.source)), program.build
-    executable = (
-        PurePosixPath(built.name).stem if built and not built.runs else built.name if built else program.variant
-    )
+    executable = program.variant
+    if built:
+        executable = built.name if built.runs else PurePosixPath(built.name).stem
     return path.parent / f"{executable}{path.suffix}" if executable else path
 
 
@@ -261,7 +261,7 @@ def case_blocks(cases: Sequence[ProposedCase], defaults: Mapping[str, Value]) ->
         if "notebook" in own and "flags" in defaults:
             own["flags"] = []
         blocks.append(
-            [f"[case.{_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *setting_lines(own)]
+            [f"[case.{toml_key(case.name)}]", *([f"# {case.remark}"] if case.remark else []), *setting_lines(own)]
         )
     return blocks
 
@@ -270,7 +270,7 @@ def copied_lines(cases: Sequence[ProposedCase], known: Container[str] = ()) -> l
     copied: dict[str, dict[str, str]] = defaultdict(dict)
     for source, files in (entry for case in cases for entry in case.copied.items() if entry[0] not in known):
         copied[source] |= files
-    return [f"{_key(source)} = {_format(files)}" for source, files in copied.items()]
+    return [f"{toml_key(source)} = {_format(files)}" for source, files in copied.items()]
 
 
 def _shared(cases: list[ProposedCase]) -> Settings:
@@ -297,13 +297,13 @@ def setting_lines(settings: Settings) -> list[str]:
     return lines
 
 
-def _key(name: str) -> str:
+def toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _format(name)
 
 
 def _format(value: Value) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(key)} = {_format(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {_format(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list):
         return f"[{', '.join(map(_format, value))}]"
     # JSON's strings and numbers are TOML's too, but for one control character.

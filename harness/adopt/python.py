@@ -70,7 +70,8 @@ class PythonFiles:
 
     def _used(self, path: Path) -> dict[Path, Path]:
         """What a file imports, directly or through modules that lie outside any package."""
-        used, pending = {}, [path]
+        used: dict[Path, Path] = {}
+        pending = [path]
         while pending:
             new = {each: base for each, base in self._imported(pending.pop()) if each not in used and each != path}
             used |= new

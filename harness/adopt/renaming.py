@@ -1,6 +1,5 @@
 """Giving a case another name in its project file, its evidence and the markers that show it."""
 
-import json
 import re
 import shlex
 import tomllib
@@ -9,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from harness.adopt.proposal import toml_key
 from harness.errors import UsageError, perhaps
 from harness.evidence.store import EvidenceStore
 from harness.files import read_bytes
@@ -55,9 +55,8 @@ def rename_case(project: Project, old: str, new: str) -> list[str]:
 def _with_new_key(project: Project, file: str, old: str, new: str) -> Page:
     """Only the key changes, which parsing both texts proves."""
     page = Page.decode(file, read_bytes(project.root / file))
-    key = new if re.fullmatch(r"[A-Za-z0-9_-]+", new) else json.dumps(new, ensure_ascii=False)
     heading = re.compile(rf"""^(\s*\[*\s*case\s*\.\s*)(["']?){re.escape(old)}\2(?=\s*[].=])""")
-    edited = replace(page, lines=[heading.sub(lambda match: match[1] + key, line) for line in page.lines])
+    edited = replace(page, lines=[heading.sub(lambda match: match[1] + toml_key(new), line) for line in page.lines])
     with suppress(KeyError, tomllib.TOMLDecodeError):
         expected = tomllib.loads(page.text)
         expected["case"][new] = expected["case"].pop(old)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness.machine.runners.base import Completed
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.settings import Case, ToolchainName
 from harness.project.libraries import library_of
+from harness.project.packages import package_of
 from harness.readers.diagnostics import read_diagnostics
 from harness.readers.source import without_comments, without_literals
 from harness.stages.building.builder import scratch_folder
@@ -96,12 +97,19 @@ class Preprocessor:
             self._units[key] = unit
         return self._units[key]
 
+    def compile(self, unit: TranslationUnit, options: Sequence[str], main: Path) -> Completed:
+        """Into an object beside `main`, a scratch file that includes the unit, with all that its headers imply."""
+        libraries = sorted(set(filter(None, map(library_of, unit.headers))))
+        packages = sorted(set(filter(None, map(package_of, unit.missing))))
+        main.write_text(f"#include <{unit.source}>\n", encoding="utf-8")
+        argv = ["nvcc", "-dc", "--extended-lambda", *options, str(main), "-o", str(main.with_suffix(".o"))]
+        return self.run(
+            argv, unit.include_dirs, Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
+        )
+
     def _compile_errors(self, unit: TranslationUnit, options: Sequence[str]) -> list[str]:
-        case = Case(name="init", libraries=tuple(sorted(set(filter(None, map(library_of, unit.headers))))))
         with scratch_folder(self.probe.work) as scratch:
-            (main := scratch / "main.cu").write_text(f"#include <{unit.source}>\n", encoding="utf-8")
-            argv = ["nvcc", "-dc", "--extended-lambda", *options, str(main), "-o", str(scratch / "main.o")]
-            log = decode_output(self.run(argv, unit.include_dirs, case).stderr)
+            log = decode_output(self.compile(replace(unit, missing=[]), options, scratch / "main.cu").stderr)
         errors = {(each.file, each.line): each.message for each in reversed(read_diagnostics(log)[0]) if each.line}
         return [] if _NOT_FOUND.search(log) else sorted({text.partition("\n")[0] for text in errors.values()})
 

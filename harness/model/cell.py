@@ -1,6 +1,7 @@
 """A cell is one case with one toolkit and one target."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -31,6 +32,10 @@ class ToolkitSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def folder(self) -> str:
         return f"cuda-{self.name}" if self.kind == "locked" or self.name == "system" else self.name
 
+    @property
+    def title(self) -> str:
+        return f"CUDA {self.name}" if self.kind == "locked" else self.name
+
 
 class Target(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A GPU model. An undeclared one stands for a GPU that is present but that the project does not name."""
@@ -59,14 +64,16 @@ class Cell(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        parts = [self.case.name]
-        if self.target:
-            parts.append(self.target.name)
-        if self.toolkit:
-            parts.append(f"CUDA {self.toolkit.name}" if self.toolkit.kind == "locked" else self.toolkit.name)
-        return " · ".join(parts)
+        target, toolkit = self.target.name if self.target else "", self.toolkit.title if self.toolkit else ""
+        return " · ".join(filter(None, (self.case.name, target, toolkit)))
 
     @property
     def code(self) -> tuple[str, ...]:
         """The architectures whose code the build embeds."""
         return self.case.code or (self.target.arch if self.target else DEFAULT_ARCH,)
+
+
+def axis_names(cells: Sequence[Cell]) -> dict[str, list[str]]:
+    """The names that the cells have on each axis, each once."""
+    axes = {axis: [getattr(cell, axis) for cell in cells] for axis in ("case", "target", "toolkit")}
+    return {axis: list(dict.fromkeys(each.name for each in values if each)) for axis, values in axes.items()}

@@ -52,7 +52,7 @@ def _labels(shown: Sequence[Recorded]) -> dict[str, list[str]]:
     columns = {
         "Case": [code(unquote(cell.case.name.rpartition("@")[2]) if is_sweep else cell.case.name) for cell in cells],
         "GPU": [plain(cell.target.gpu or cell.target.name) if cell.target else NOTHING for cell in cells],
-        "Toolkit": [plain(cell.title.rpartition(" · ")[2]) if cell.toolkit else NOTHING for cell in cells],
+        "Toolkit": [plain(cell.toolkit.title) if cell.toolkit else NOTHING for cell in cells],
     }
     if len({each.cell.toolkit for each in shown if each.evidence.records()}) < 2:
         del columns["Toolkit"]

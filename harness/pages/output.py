@@ -83,7 +83,7 @@ def line_with(words: str, lines: Sequence[str], start: int) -> int:
 def command(reference: Reference) -> list[str]:
     """The compile command; for a case with nothing to build, the one that ran."""
     recorded = reference.one_cell(Stage.BUILD)
-    stage = stages_of(recorded.cell.case)[0]
+    stage = Stage.BUILD if Stage.BUILD in stages_of(recorded.cell.case) else Stage.RUN
     if (record := recorded.evidence.get(stage)) is None or record.provenance.imported:
         return reference.absent(stage)
     return framed(recorded, [stage], fenced(map(recorded.at_todays_paths, record.provenance.commands), "sh"))

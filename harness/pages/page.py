@@ -2,16 +2,15 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import msgspec
-
 from harness.errors import UsageError
 from harness.files import read_bytes, write_atomically
 from harness.readers.notebook import cell_name, code_cells
+from harness.readers.notebook_json import cell_texts, with_cell
 from harness.text import decode_file
 
 MARKDOWN_SUFFIXES = frozenset({".md", ".markdown", ".mdx", ".qmd", ".rmd"})
@@ -83,28 +82,10 @@ def read_pages(root: Path, file: str) -> list[Page]:
         if re.search(rb"(?i)end\s+evidence", data):
             raise UsageError(f"{file}: {error.cause}", error.remedy) from error
         return []
-    texts = ("".join(msgspec.json.decode(source.decode(errors="replace"))) for _, source in _cell_sources(data))
-    return [Page(file, _LINE.findall(text), cell=cell, is_code=cell in code) for cell, text in enumerate(texts, 1)]
+    texts = cell_texts(data).items()
+    return [Page(file, _LINE.findall(text), cell=cell, is_code=cell in code) for cell, text in texts]
 
 
 def write_page(root: Path, page: Page) -> None:
-    data = page.encode()
-    if page.cell:
-        # Only the cell's source is replaced, in the layout that it had, so that the diff shows nothing else.
-        data = read_bytes(root / page.file)
-        start, old = list(_cell_sources(data))[page.cell - 1]
-        new = msgspec.json.encode(page.text)
-        if gaps := re.fullmatch(rb'(?s)\[(\s*).*"(\s*)\]', old):
-            new = b"[%s%s%s]" % (gaps[1], (b"," + gaps[1]).join(map(msgspec.json.encode, page.lines)), gaps[2])
-        data = data[:start] + new + data[start + len(old) :]
-    write_atomically(root / page.file, data)
-
-
-def _cell_sources(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each cell's source as JSON, and where that starts."""
-    fields, start = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode, 0
-    cells = msgspec.json.decode(fields(data.removeprefix(codecs.BOM_UTF8))["cells"], type=list[msgspec.Raw])
-    for cell in map(bytes, cells):
-        start, source = data.index(cell, start), bytes(fields(cell).get("source", b'""'))
-        yield start + cell.rfind(source), source
-        start += len(cell)
+    path = root / page.file
+    write_atomically(path, with_cell(read_bytes(path), page.cell, page.text) if page.cell else page.encode())

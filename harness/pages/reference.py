@@ -10,7 +10,7 @@ from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.judge.expressions import Expression
 from harness.judge.stages import numbers_of
-from harness.model.cell import Cell, ToolkitSpec
+from harness.model.cell import Cell, ToolkitSpec, axis_names
 from harness.model.moves import moved_files
 from harness.model.numbers import Number
 from harness.model.records import Evidence, Run, StageRecord
@@ -94,12 +94,12 @@ class Reference:
     def one_cell(self, stage: Stage) -> Recorded:
         """The only cell that suits the marker, or else the only one that has recorded `stage`, or anything."""
         candidates = self._candidates(self._likeliest(self.nearby_cases()))
-        cells = [each.cell for each in candidates]
-        if len({cell.case.name for cell in cells}) > 1:
-            raise _ambiguous(cells)
         having = self.with_one_toolkit([each for each in candidates if each.evidence.get(stage)])
-        if len(having) > 1:
-            raise _ambiguous([each.cell for each in having])
+        rivals = candidates if len({each.cell.case.name for each in candidates}) > 1 else having
+        if len(rivals) > 1:
+            axes = axis_names([each.cell for each in rivals]).items()
+            open_axes = [f"{axis}= ({', '.join(names[:10])})" for axis, names in axes if len(names) > 1]
+            raise UsageError("this marker could mean several cells", f"add {in_words(open_axes)}")
         self.shown = (having or [each for each in candidates if each.evidence.records()] or candidates)[:1]
         return self.shown[0]
 
@@ -143,17 +143,6 @@ class Reference:
         except Unavailable as error:
             raise UsageError(error.cause, error.remedy) from error
         return [self.stored.read(cell) for cell in cells]
-
-
-def _ambiguous(cells: Sequence[Cell]) -> UsageError:
-    axes = {
-        "case": [cell.case.name for cell in cells],
-        "target": [cell.target.name for cell in cells if cell.target],
-        "toolkit": [cell.toolkit.name for cell in cells if cell.toolkit],
-    }
-    choices = {axis: list(dict.fromkeys(names)) for axis, names in axes.items()}
-    open_axes = [f"{axis}= ({', '.join(names[:10])})" for axis, names in choices.items() if len(names) > 1]
-    return UsageError("this marker could mean several cells", f"add {in_words(open_axes)}")
 
 
 _NOUNS = {Stage.INSPECT: "device code", Stage.SANITIZE: "sanitizer run"}

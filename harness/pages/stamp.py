@@ -91,7 +91,7 @@ def _machine(provenance: Provenance) -> str:
 
 def grid(reference: Reference) -> list[str]:
     shown = reference.every_cell()
-    entries = {(each.cell.case.name, _toolkit(each.cell), _target(each.cell)): _support(each) for each in shown}
+    entries = {_axes(each.cell): _furthest(each) + (" (**stale**)" if each.stale else "") for each in shown}
     targets = list(dict.fromkeys(target for _, _, target in entries))
     rows = [
         [code(case), plain(toolkit), *(entries.get((case, toolkit, target), "–") for target in targets)]
@@ -111,20 +111,11 @@ def _expectations(shown: Sequence[Recorded]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def _toolkit(cell: Cell) -> str:
-    if cell.toolkit is None:
-        return "none"
-    return f"CUDA {cell.toolkit.name}" if cell.toolkit.kind == "locked" else cell.toolkit.name
-
-
-def _target(cell: Cell) -> str:
-    if cell.target is None:
-        return "any machine"
-    return cell.target.name if cell.target.name == cell.target.arch else f"{cell.target.name} ({cell.target.arch})"
-
-
-def _support(recorded: Recorded) -> str:
-    return _furthest(recorded) + (" (**stale**)" if recorded.stale else "")
+def _axes(cell: Cell) -> tuple[str, str, str]:
+    toolkit = cell.toolkit.title if cell.toolkit else "none"
+    if (target := cell.target) is None:
+        return cell.case.name, toolkit, "any machine"
+    return cell.case.name, toolkit, target.name if target.name == target.arch else f"{target.name} ({target.arch})"
 
 
 def _furthest(recorded: Recorded) -> str:

@@ -13,7 +13,7 @@ from harness.release.breaks import Blame
 from harness.release.causes import FailureCause, FailureSpread, Occurrence, target_of, toolkit_of, toolkits_in_order
 from harness.release.toolkit_changes import CHANGE_KINDS, Change
 from harness.reports import digest
-from harness.text import count, shorten, split_lines, visible
+from harness.text import count, shorten, split_lines, text_table, visible
 
 _LOUD = (Milestone.BUILD_FAILED, Milestone.FAILED, Milestone.CHANGED, Milestone.INCOMPLETE)
 _CHANGES_SHOWN_FOR_A_CASE = 3
@@ -95,8 +95,6 @@ def _column(toolkit: str) -> str:
 
 
 def _grid(cells: Sequence[CellResult]) -> list[str]:
-    from tabulate import tabulate
-
     def entry(results: Sequence[CellResult]) -> str:
         milestone = _milestone(results)
         targets = [target_of(result) for result in results if milestone_of(result) is milestone]
@@ -108,7 +106,7 @@ def _grid(cells: Sequence[CellResult]) -> list[str]:
         [case, *(entry(row[toolkit]) if toolkit in row else "" for toolkit in toolkits)]
         for case, row in _by_case_and_toolkit(cells).items()
     ]
-    return tabulate(rows, ["case", *map(_column, toolkits)], disable_numparse=True).split("\n")
+    return text_table(rows, ["case", *map(_column, toolkits)]).split("\n")
 
 
 def _change_sections(changes: Sequence[Change], most: int | None) -> Iterator[Section]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from harness.errors import ExitStatus
-from harness.model.cell import Cell
+from harness.model.cell import Cell, axis_names
 from harness.model.results import CellResult, CommandPolicy, Finding, Results, Section, cell_status, exit_status
 from harness.model.verdicts import RANK, Stage, Verdict
 from harness.reports.labels import GLYPHS, IMPORTED_BASELINE, Label, caveats, label_of, rests_on_import
@@ -174,7 +174,7 @@ def titles(cells: Sequence[Cell]) -> str:
 
 
 def _case_names(cells: Sequence[Cell]) -> str:
-    names = list(dict.fromkeys(cell.case.name for cell in cells))
+    names = axis_names(cells)["case"]
     if len(names) > _NAMES_SHOWN:
         names[_NAMES_SHOWN - 1 :] = [f"{len(names) - _NAMES_SHOWN + 1:,} more cases"]
     return in_words(names)

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from tabulate import tabulate
-
 from harness.model.grades import Grade
-from harness.text import first_few, shorten, visible
+from harness.text import first_few, shorten, text_table, visible
 
 HEADINGS = ("submission", "builds", "correct", "sanitizer clean", "claims", "GPU time", "reason")
 _MARKS = {True: "yes", False: "no", None: "-"}
@@ -21,7 +19,7 @@ def row_of(grade: Grade) -> list[object]:
 
 
 def table(grades: Sequence[Grade]) -> str:
-    return tabulate(map(row_of, grades), HEADINGS, disable_numparse=True, missingval="-")
+    return text_table(map(row_of, grades), HEADINGS)
 
 
 def feedback(case: str, grade: Grade) -> str:

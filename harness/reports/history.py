@@ -6,7 +6,7 @@ from statistics import median
 from harness.model.history import History, Recording, SeriesKey
 from harness.model.quantities import scale_for
 from harness.readers.kernel_names import short_name
-from harness.text import shorten, visible
+from harness.text import shorten, text_table, visible
 
 UNCOMMITTED = "uncommitted"
 _HEADINGS = ("commit", "recorded", "median", "range", "change", "driver", "compiler", "since the step before")
@@ -32,13 +32,10 @@ def commit_name(step: Recording) -> str:
 
 
 def history_text(history: History) -> str:
-    from tabulate import tabulate
-
     blocks = []
     for subject, steps in history.series.items():
         title = " · ".join(filter(None, [history.case, series_title(subject, history.series)]))
-        rows = [list(map(visible, _cells(step, before))) for before, step in _pairs(steps)]
-        table = tabulate(rows, _HEADINGS, disable_numparse=True, colalign=_ALIGNMENT)
+        table = text_table((_cells(step, before) for before, step in _pairs(steps)), _HEADINGS, _ALIGNMENT)
         blocks.append(f"{visible(f'{history.name} of {title}')}\n{table}")
     return "\n\n".join([*blocks, *(f"note: {visible(note)}" for note in history.notes)])
 

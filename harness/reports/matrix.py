@@ -27,9 +27,7 @@ class Matrix(NamedTuple):
 
 
 def column_of(cell: Cell) -> Column:
-    toolkit = cell.toolkit
-    name = "" if toolkit is None else f"CUDA {toolkit.name}" if toolkit.kind == "locked" else toolkit.name
-    return Column(cell.target.name if cell.target else "", name)
+    return Column(cell.target.name if cell.target else "", cell.toolkit.title if cell.toolkit else "")
 
 
 def matrix_of(cells: Sequence[CellResult]) -> Matrix:

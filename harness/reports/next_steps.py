@@ -2,9 +2,9 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from harness.model.cell import Cell
+from harness.model.cell import Cell, axis_names
 from harness.model.results import CellResult, Results
 from harness.model.verdicts import Verdict
 
@@ -42,48 +42,31 @@ def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
 
 def _roughly(cells: Sequence[Cell]) -> str:
     """Arguments that select these cells and perhaps more, for a command that stores nothing."""
-    names = _names(cells)
-    return _format(names if len(names) <= _MOST_NAMES else [], toolkits=_toolkits(cells) if len(cells) == 1 else [])
+    names, _, toolkits = axis_names(cells).values()
+    return _format(names if len(names) <= _MOST_NAMES else [], toolkits=toolkits if len(cells) == 1 else [])
 
 
 def _exactly(group: Sequence[CellResult], results: Results) -> list[str]:
     """Arguments that select these cells and no other, in one command where that can be done."""
     cells = [result.cell for result in group]
-    names, targets, toolkits = _names(cells), _targets(cells), _toolkits(cells)
-    if len(names) > _MOST_NAMES and not any(_others_at_stake(group, results)):
+    names, targets, toolkits = axis_names(cells).values()
+    # The other cells, whose baselines a command that names no case could replace.
+    safe = (Verdict.SKIPPED, Verdict.NEW) if group[0].verdict is Verdict.NEW else (Verdict.SKIPPED,)
+    keys = {cell.key for cell in cells}
+    at_stake = (
+        cell
+        for cell in (each.cell for each in results.cells if each.verdict not in safe and each.cell.key not in keys)
+        if not targets or not cell.target or cell.target.name in targets
+        if not toolkits or not cell.toolkit or cell.toolkit.name in toolkits
+    )
+    if len(names) > _MOST_NAMES and not any(at_stake):
         return [_format([], targets, toolkits)]
     if len(cells) == len(names) * max(len(targets), 1) * max(len(toolkits), 1):
         return [_format(names, targets, toolkits)]
     columns = defaultdict(list)
     for cell in cells:
         columns[cell.target, cell.toolkit].append(cell)
-    return [_format(_names(each), _targets(each), _toolkits(each)) for each in columns.values()]
-
-
-def _others_at_stake(group: Sequence[CellResult], results: Results) -> Iterator[CellResult]:
-    """The other cells with these targets and toolkits, whose baselines a command that names no case could replace."""
-    cells = [result.cell for result in group]
-    keys, targets, toolkits = {cell.key for cell in cells}, _targets(cells), _toolkits(cells)
-    safe = (Verdict.SKIPPED, Verdict.NEW) if group[0].verdict is Verdict.NEW else (Verdict.SKIPPED,)
-    for result in results.cells:
-        target, toolkit = result.cell.target, result.cell.toolkit
-        is_left_out = (targets and target and target.name not in targets) or (
-            toolkits and toolkit and toolkit.name not in toolkits
-        )
-        if not is_left_out and result.cell.key not in keys and result.verdict not in safe:
-            yield result
-
-
-def _names(cells: Sequence[Cell]) -> list[str]:
-    return list(dict.fromkeys(cell.case.name for cell in cells))
-
-
-def _targets(cells: Sequence[Cell]) -> list[str]:
-    return list(dict.fromkeys(cell.target.name for cell in cells if cell.target))
-
-
-def _toolkits(cells: Sequence[Cell]) -> list[str]:
-    return list(dict.fromkeys(cell.toolkit.name for cell in cells if cell.toolkit))
+    return [_format(*axis_names(each).values()) for each in columns.values()]
 
 
 def _format(names: Iterable[str], targets: Iterable[str] = (), toolkits: Iterable[str] = ()) -> str:

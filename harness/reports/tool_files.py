@@ -15,7 +15,7 @@ from harness.model.tracing import unit_of
 from harness.readers.profile_page import MetricValue, ProfiledLaunch, ProfilePage
 from harness.readers.sanitizer import SanitizerLog, fold
 from harness.readers.trace_names import format_call, labels_of
-from harness.text import count, shorten, visible
+from harness.text import count, shorten, text_table, visible
 
 _MOST_ROWS = 500
 _MOST_KERNELS = 40
@@ -58,7 +58,7 @@ def _summary(launches: Sequence[ProfiledLaunch]) -> str:
         )
         for name, times in sorted(known.items(), key=lambda each: -sum(each[1]))[:_MOST_KERNELS]
     ]
-    table = _table(rows, ("kernel", "launches", "median time", "total time"), ("left", "right", "right", "right"))
+    table = text_table(rows, ("kernel", "launches", "median time", "total time"), ("left", "right", "right", "right"))
     metrics = count(len({name for launch in launches for name in launch.readings}), "metric")
     kernels = count(len(known), "kernel") + (f", of which {len(rows)} are shown" if len(rows) < len(known) else "")
     return f"{table}\n\n{metrics} in {len(launches):,} launches of {kernels}; --all shows everything"
@@ -82,7 +82,7 @@ def sanitizer_text(log: SanitizerLog) -> str:
     ]
     state = "clean" if log.clean else "not clean" if rows or log.troubles else "not shown to be clean"
     lines = [*(f"note: {trouble}" for trouble in log.troubles), f"{state}: {log.summary or 'there is no summary'}"]
-    table = [_table(rows, ("error", "kernel", "place"), ("left", "left", "left")), ""] if rows else []
+    table = [text_table(rows, ("error", "kernel", "place"), ("left", "left", "left")), ""] if rows else []
     return "\n".join([*table, *map(visible, lines)])
 
 
@@ -100,7 +100,7 @@ def _launch_text(launch: ProfiledLaunch) -> str:
     size = f"  grid {launch.grid}  block {launch.block}" if launch.grid else ""
     rows = [(name, _show(reading.value), reading.unit) for name, reading in launch.readings.items()]
     rows += [(f"{name} (derived)", _show(value), "") for name, value in derive(launch.numbers).items()]
-    table = _table(rows, ("metric", "value", "unit"), ("left", "right", "left")) if rows else ""
+    table = text_table(rows, ("metric", "value", "unit"), ("left", "right", "left")) if rows else ""
     advice = [
         textwrap.fill(visible(text), 110, initial_indent="advice: ", subsequent_indent=" " * 8)
         for text in launch.advice
@@ -114,13 +114,6 @@ def _show(value: float | str | None) -> str:
     if isinstance(value, str):
         return value
     return "NaN" if math.isnan(value) else f"{value:,}" if isinstance(value, int) else f"{value:,.12g}"
-
-
-def _table(rows: Sequence[Sequence[str]], headers: Sequence[str], alignment: Sequence[str]) -> str:
-    from tabulate import tabulate
-
-    cells = [[visible(cell) for cell in row] for row in rows]
-    return tabulate(cells, headers, disable_numparse=True, colalign=alignment)
 
 
 def trace_document(trace: Trace) -> dict[str, object]:

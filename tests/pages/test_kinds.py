@@ -1,7 +1,10 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.model.records import Diagnostic, KernelProfile, Metric
+from harness.evidence.store import EvidenceStore
+from harness.model.records import Diagnostic, Inputs, Inspect, KernelProfile, Metric, Provenance, Run, Sample
+from harness.model.verdicts import Stage
+from harness.stages.inputs import fingerprint
 from tests.pages.sites import COMPILE, END, refresh, region, shown, store
 
 RUNS = [[f"slow {slow} ms", f"fast {fast} ms", "total 1234567"] for slow, fast in ((3.1, 0.9), (3.0, 1.1), (3.4, 1.0))]
@@ -27,6 +30,15 @@ def test_the_transcript_is_the_run_nearest_the_medians(recorded):
 
 def test_the_command_is_the_recorded_one(recorded):
     assert shown(recorded, "command") == f"```sh\n{COMPILE}\n```"
+
+
+def test_the_command_of_a_python_case_is_the_one_that_ran(project):
+    project.write("harness.toml", 'targets = ["t4"]\n[case.k]\ncommand = ["python3", "k.py"]')
+    run = Run(provenance=Provenance(commands=["python3 k.py"]), samples=[Sample()], fingerprint=fingerprint(Inputs()))
+    evidence = EvidenceStore(project.root)
+    with evidence.writing():
+        evidence.update("k/t4/none", {Stage.INSPECT: Inspect(fingerprint=run.fingerprint), Stage.RUN: run})
+    assert shown(project, "command").endswith("```sh\npython3 k.py\n```")
 
 
 def test_values_have_their_median_and_range_and_a_fact_all_its_digits(recorded):

@@ -37,7 +37,8 @@ def _interpreters(root: Path) -> list[list[Path]]:
     for python in filter(None, map(shutil.which, ("python3", f"{root}/.venv/bin/python", f"{root}/venv/bin/python"))):
         with suppress(OSError, subprocess.SubprocessError):
             said = subprocess.run([python, "-I", "-c", _QUESTION], capture_output=True, check=True, timeout=60)
-            found.append([Path(line) for line in os.fsdecode(said.stdout).splitlines()])
+            # In a copy of the checkout the environment is a link, which a container could not follow.
+            found.append([Path(line).resolve() for line in os.fsdecode(said.stdout).splitlines()])
     return found
 
 

@@ -5,16 +5,17 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from harness.errors import Unavailable
+from harness.errors import Unavailable, UsageError
 from harness.files import write_atomically
 from harness.model.results import CellResult
 from harness.pipeline.job import padding
-from harness.readers.notebook import cell_name, split_cell_name
+from harness.readers.notebook import cell_name, code_cells, split_cell_name
+from harness.readers.notebook_json import cell_texts, with_cell
 from harness.release.fix.edits import Edit, Patched
-from harness.release.fix.notebooks import cells_of, with_cells
 from harness.release.fix.syntax import Source
 from harness.stages.building.cache import last_change
 from harness.stages.building.mirror import LARGEST_SOURCE, project_files
@@ -34,6 +35,7 @@ class Checkout:
         self._stamps = {name: last_change(root / name) for name in self.names}
         self.data: Callable[[str], bytes] = cache(lambda file: (root / file).read_bytes())
         self.source = cache(self._parse)
+        self._cells = cache(self._read_cells)
         self._copy: Path | None = None
         self._written: Mapping[str, bytes] = {}
 
@@ -52,11 +54,18 @@ class Checkout:
         return list(filter(None, map(self.editable, [result.cell.case.file, *names])))
 
     def units(self, file: str) -> list[str]:
-        return [cell_name(file, cell) for cell in cells_of(self.data(file))] if file.endswith(".ipynb") else [file]
+        return [cell_name(file, cell) for cell in self._cells(file)] if file.endswith(".ipynb") else [file]
 
     def text(self, unit: str) -> str:
         file, cell = split_cell_name(unit)
-        return (cells_of(self.data(file)).get(cell, b"") if cell else self.data(file)).decode("latin-1")
+        return (self._cells(file).get(cell, "").encode() if cell else self.data(file)).decode("latin-1")
+
+    def _read_cells(self, file: str) -> dict[int, str]:
+        """The code cells. There are none where the file is not a notebook in UTF-8."""
+        with suppress(UsageError, ValueError):
+            code = code_cells(self.data(file).decode("utf-8-sig"))
+            return {cell: text for cell, text in cell_texts(self.data(file)).items() if cell in code}
+        return {}
 
     def _parse(self, unit: str) -> Source:
         before = _BEFORE_CODE.match(text := self.text(unit))
@@ -78,7 +87,7 @@ class Checkout:
         files: dict[str, bytes] = {}
         for unit, patched in sorted(self.patched(edits).items()):
             (file, cell), data = split_cell_name(unit), patched.text.encode("latin-1")
-            files[file] = with_cells(files.get(file, self.data(file)), {cell: data.decode()}) if cell else data
+            files[file] = with_cell(files.get(file, self.data(file)), cell, data.decode()) if cell else data
         return {file: data for file, data in files.items() if data != self.data(file)}
 
     def copy_with(self, edits: Sequence[Edit], needed: Iterable[str]) -> Path:
@@ -101,6 +110,10 @@ class Checkout:
             elif os.access(original, os.R_OK) and (name in needed or original.stat().st_size <= LARGEST_SOURCE):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(original, path)
+        # Its Python packages may hold headers.
+        for name in (".venv", "venv"):
+            if (self.root / name).is_dir() and not (copy / name).exists():
+                (copy / name).symlink_to(self.root / name)
         return copy
 
     def _under_every_name(self, files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:

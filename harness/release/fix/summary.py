@@ -100,16 +100,15 @@ def _cases(results: Iterable[CellResult]) -> str:
     return _listed(list(dict.fromkeys(result.cell.case.name for result in results)), "case")
 
 
-def _by_toolkit(results: Iterable[CellResult]) -> Iterator[str]:
+def _by_toolkit(results: Iterable[CellResult]) -> str:
     groups = defaultdict(list)
     for result in results:
         groups[toolkit_of(result)].append(result)
-    return (f"{_cases(group)} with {toolkit}" for toolkit, group in groups.items())
+    return "; ".join(f"{_cases(group)} with {toolkit}" for toolkit, group in groups.items())
 
 
 def _line(claim: str, results: Iterable[CellResult]) -> list[str]:
-    where = "; ".join(_by_toolkit(results))
-    return [f"{claim}: {where}"] if where else []
+    return [f"{claim}: {where}"] if (where := _by_toolkit(results)) else []
 
 
 def _is_compared(search: Search, result: CellResult) -> bool:
@@ -161,11 +160,8 @@ def _not_proven(search: Search, touched: Sequence[CellResult], why_not_run: str)
     unrun = defaultdict(list)
     for result in touched:
         key = result.cell.key
-        if (
-            passed(result, Stage.BUILD)
-            and passed(search.original[key], Stage.BUILD)
-            and not _was_rerun(search, key, Stage.RUN)
-        ):
+        both_build = passed(result, Stage.BUILD) and passed(search.original[key], Stage.BUILD)
+        if both_build and not _was_rerun(search, key, Stage.RUN):
             outcomes = [
                 checked[key].stages.get(Stage.RUN) for checked in (search.recorded, search.ran) if key in checked
             ]
@@ -197,7 +193,7 @@ def _still_broken(search: Search) -> list[SummaryItem]:
             file=file,
             lines=[line] if line else [],
             rule=rule,
-            title=f"{title} ({'; '.join(_by_toolkit(results))})",
+            title=f"{title} ({_by_toolkit(results)})",
             detail=advice,
         )
         for (file, line, rule, title, advice), results in groups.items()

@@ -52,6 +52,7 @@ def _described(stage: Stage, record: StageRecord) -> dict[str, str | None]:
         "card": gpu.uuid_hash if gpu else None,
         "driver": made.driver,
         "tools": made.tool,
+        **made.frameworks,
         f"{stage} command": "\n".join(made.commands),
         **{f"hash of {name}": digest for name, digest in record.inputs.files.items()},
     }
@@ -59,11 +60,8 @@ def _described(stage: Stage, record: StageRecord) -> dict[str, str | None]:
 
 def _format_gpu(gpu: GpuIdentity) -> str:
     """An imported record does not know the number of multiprocessors."""
-    return (
-        f"{gpu.product} ({gpu.arch}, {gpu.multiprocessors} SMs)"
-        if gpu.multiprocessors
-        else f"{gpu.product} ({gpu.arch})"
-    )
+    size = f", {gpu.multiprocessors} SMs" if gpu.multiprocessors else ""
+    return f"{gpu.product} ({gpu.arch}{size})"
 
 
 @dataclass

@@ -14,6 +14,11 @@ def test_stages_that_ran_on_different_machines_are_told_apart():
     assert rows == {"compiler": "nvcc", "driver (run)": "580", "driver (trace)": "595"}
 
 
+def test_another_version_of_a_framework_is_shown():
+    old, new = (Evidence(run=Run(provenance=Provenance(frameworks={"triton": each}))) for each in ("3.5", "3.6"))
+    assert provenance(old, new, new.records()) == [("triton", "3.5", "3.6")]
+
+
 def test_an_interval_states_its_confidence_and_threshold():
     page = render(results(timed_against("slower")), strict=False)
     assert "99.8% interval" in page

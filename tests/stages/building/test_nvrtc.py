@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.repositories import commit, git
+
 # nvcc's host pass refuses this.
 KERNEL = """#include "factor.h"
 __device__ inline float twice(float x) { return FACTOR * x; }
@@ -60,3 +62,19 @@ def test_headers_come_from_the_project_s_own_environment_and_an_upgrade_is_the_c
         project.write(f"{site}/torch.dist-info/METADATA", f"Name: torch\nVersion: {version}.0\n")
         outcome = project.run(command, "--runner=host")
     assert outcome.status == 1 and "torch 1.0 → 2.0" in outcome.text
+
+
+@pytest.mark.full
+def test_copies_of_the_checkout_find_the_headers_in_its_environment(project):
+    host = "int rate(cudaDeviceProp *p) { return p->clockRate; }\n"
+    project.write("kernels/top.cu", "#include <torch/library.h>\n__global__ void top(int *a) { *a = 1; }\n" + host)
+    project.write("harness.toml", PROJECT.replace('"13.0"', '"12.6", "13.0"') + 'libraries = ["torch"]\nrun = false')
+    project.write(".gitignore", ".venv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    [site] = project.root.glob(".venv/lib/*/site-packages")
+    project.write(f"{site}/torch/include/torch/library.h", "")
+    project.write(f"{site}/torch/include/torch/csrc/api/include/torch/all.h", "")
+    git(project.root, "init")
+    commit(project.root)
+    assert project.run("verify", "--against=HEAD", "--force", "--build-only", "--toolkit=12.6").status == 0
+    assert "cudaDevAttrClockRate, deviceNumberOf" in project.run("fix").stdout
