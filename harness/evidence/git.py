@@ -50,9 +50,8 @@ def commits_changing(root: Path, commit: str, files: Collection[str]) -> list[st
 
 def evidence_at(root: Path, revision: str, keys: Collection[str] | None = None, case: str = "") -> dict[str, Evidence]:
     """The cells that the revision holds, of these keys or of this case."""
-    listing = git(
-        root, "ls-tree", "-r", "-z", "--end-of-options", revision, f"{Path(EVIDENCE_FOLDER, case).as_posix()}/"
-    )
+    folder = Path(EVIDENCE_FOLDER, case).as_posix()
+    listing = git(root, "ls-tree", "-r", "-z", "--end-of-options", revision, f"{folder}/")
     blobs = {}
     for entry in filter(None, decode_output(listing).split("\0")):
         description, _, path = entry.partition("\t")

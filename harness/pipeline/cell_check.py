@@ -27,7 +27,7 @@ from harness.model.scope import claims_for
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline import clock
 from harness.pipeline.injection import pinning_for
-from harness.pipeline.job import Job, Workspace, make_launch
+from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine
 from harness.pipeline.placement import baseline_on, place
 from harness.pipeline.setup import launch_in, side_of
@@ -122,9 +122,7 @@ class CellCheck:
     def _make_launch(self, workspace: Workspace) -> Launch | None:
         job, machine = self._job, self._machine
         try:
-            side = side_of(job, workspace, machine)
-            launch = make_launch(job, self._gpu, replace(workspace, root=side.root), machine)
-            launch = launch_in(side, job, launch, workspace, machine)
+            launch = launch_in(side_of(job, workspace, machine), job, self._gpu, workspace, machine)
             pinning = pinning_for(job, machine.options.policy, launch.command.env)
         except HarnessError as error:
             self._give_up(error, self._pending())

@@ -16,10 +16,12 @@ from harness.judge.buffers.results import checked_results
 from harness.judge.grade import Solution, useful_sanitizers
 from harness.judge.verdict import missed_by
 from harness.machine.runners.confined import ConfinedRunner
+from harness.machine.secrets import Secrets
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.grades import Grade
 from harness.model.records import Buffers, Evidence
+from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.cell_check import CellCheck, holding_the_machine
 from harness.pipeline.job import Job, Workspace, padding
@@ -57,7 +59,8 @@ class Grader:
     """Builds and runs the solution. Raises a HarnessError where nothing could be graded against it."""
 
     def __init__(self, project: Project, cell: Cell, submissions: Sequence[Path], machine: Machine) -> None:
-        self._project, self._machine, case = project, machine, cell.case
+        self._project, self._machine = project, machine
+        case = _without_secrets(cell.case, project.root, machine.progress)
         if case.setup or case.expect or not case.runs or builder_for(case).written_files():
             raise UsageError(
                 f"{case.name} cannot be graded", "choose a case that runs, with no setup, expect or notebook"
@@ -78,7 +81,7 @@ class Grader:
                     raise Unavailable(f"the solution's {stage} stage: {outcome.reason}", "nothing was graded")
                 machine.notes.append(f"not checked, because of the solution's {stage} stage: {outcome.reason}")
         self._exercise = Exercise(project.root, self._job, submissions)
-        if given := [*(f"${name}" for name in case.pass_env if name in os.environ), *self._exercise.given]:
+        if given := self._exercise.given:
             machine.notes.append(f"each submission was given {', '.join(first_few(given, 20))}")
         buffers = result.observed.buffers
         self._fill = NO_FILL if buffers and buffers.unfilled else ZERO
@@ -151,6 +154,15 @@ class Grader:
         machine.runs.mkdir(exist_ok=True)
         workspace = Workspace(root=root, limits=self._project.settings.limits, reports=machine.work / "profiles")
         return CellCheck(job, workspace, machine, [job.cell.target] if job.cell.target else [])
+
+
+def _without_secrets(case: Case, root: Path, progress: Progress) -> Case:
+    """A submission could print one encoded. The solution goes without too, so that no mark depends on it."""
+    secrets = Secrets.of(case, root, in_build=True)
+    withheld = [name for name in case.pass_env if secrets.mask_text(value := os.environ.get(name, "")) != value]
+    for name in withheld:
+        progress.note(f"{name} may be a secret, so no graded program gets it; if it is none, set it in env")
+    return replace(case, pass_env=tuple(name for name in case.pass_env if name not in withheld))
 
 
 def _errors(seen: Evidence) -> str:

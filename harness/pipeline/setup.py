@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from harness.errors import HarnessError, Unavailable, UsageError
 from harness.evidence.copies import redirect_scripts, relocated
 from harness.evidence.revisions import copy_checkout, repository_of
+from harness.machine.gpu.device import Gpu
 from harness.machine.launch import Launch, scrubber
 from harness.machine.runners.base import Mount
 from harness.pipeline.job import Job, Origin, Workspace, make_launch
@@ -69,8 +70,9 @@ def _own_side(job: Job, workspace: Workspace, machine: Machine) -> Side | Harnes
     return Unavailable(f"setup: {origin.why_not(min(foreign))}")
 
 
-def launch_in(side: Side, job: Job, launch: Launch, workspace: Workspace, machine: Machine) -> Launch:
+def launch_in(side: Side, job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machine) -> Launch:
     """The launch with every path into the user's checkout leading into the side's copy, if it is one."""
+    launch = make_launch(job, gpu, replace(workspace, root=side.root), machine)
     top, copy = Path(job.origin.top) if job.origin else repository_of(workspace.root), repository_of(side.root)
     if top == copy or job.program or (workspace.is_bundle and not job.cell.case.setup):
         return launch
@@ -109,8 +111,7 @@ def _set_up(job: Job, workspace: Workspace, machine: Machine) -> Side:
     redirect_scripts(repository_of(workspace.root), repository_of(side.root), BUILD_SCRIPT.search)
     # A setup.py may leave out its CUDA sources unless it finds a GPU.
     gpu = next(iter(machine.gpus), None) if case.gpu else None
-    launch = make_launch(job, gpu, replace(workspace, root=side.root), machine)
-    launch = launch_in(side, job, launch, workspace, machine)
+    launch = launch_in(side, job, gpu, workspace, machine)
     command = replace(
         launch.command,
         cwd=side.root / case.start_folder,

@@ -219,3 +219,11 @@ def test_an_absolute_include_folder_may_not_hold_the_solution(grade, project):
     project.write("src/size.h", "#define N 100")
     assert (grade({"a.cpp": "#include <sum.cpp>"}), grade.outcome.status) == ({}, 2)
     assert "name it by a relative path" in grade.outcome.text
+
+
+def test_a_submission_gets_no_secret_of_the_teacher(grade, project, docker_engine):
+    project.write("harness.toml", SHELL + 'pass_env = ["MY_TOKEN", "SIZE"]')
+    project.write("class/a", "echo sum $((SIZE * 101 / 2 + ${#MY_TOKEN}))")
+    env = {**docker_engine, "MY_TOKEN": "madeup-4f1c9a7e20b6d835", "SIZE": "100"}
+    outcome = project.run("grade", "sum", "class/a", "--json", "-", env=env)
+    assert (outcome.json["submissions"][0]["correct"], "MY_TOKEN may be a secret" in outcome.stderr) == (True, True)

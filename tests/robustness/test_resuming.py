@@ -121,19 +121,19 @@ def test_a_bundle_goes_on_from_its_results_file(short, tmp_path):
 
 def test_a_stopped_regenerate_keeps_what_held_and_leaves_what_changed_for_accept(short):
     short.run("record")
-    short.project.replace("lesson.sh", "echo $1 is", "[ $1 = day01 ] && WORD=wrong; echo $1 is")
+    short.project.replace("lesson.sh", "echo $1 is", "[ $1 = day01 ] && WORD=other; echo $1 is")
     said = short.stop("regenerate", at="day02", sign=signal.SIGINT)
     assert "stored 1 cell before stopping" in said
     assert [cell["case"] for cell in short.project.run("list", "--stale", "--json=-").json["cells"]] == CASES[1:3]
     short.run("accept", "day01")
-    assert b"day01 is wrong" in short.project.evidence()["day01/none/none/transcript.txt"]
+    assert b"day01 is other" in short.project.evidence()["day01/none/none/transcript.txt"]
 
 
 @pytest.mark.parametrize("command", ["verify", "regenerate"])
 def test_resuming_does_not_accept_what_another_command_found_changed(short, command):
     short.run("record")
     before = short.project.evidence()
-    short.project.replace("lesson.sh", "is $WORD", "is wrong")
+    short.project.replace("lesson.sh", "is $WORD", "is other")
     short.run(command, "--results", short.results, status=1)
     assert short.run("record", "--resume", "--results", short.results, status=2) == []
     assert short.project.evidence() == before
