@@ -14,7 +14,7 @@ _HAS_KERNELS = lazy_regex(
     r"|\bfrom triton import .*\bjit\b|\bcpp_extension\b(?s:.*)\bload(?:_inline)?\("
 )
 _TEST_FILE = lazy_regex(r"test_.*\.py|.*_test\.py")
-_STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with |assert |print\(|[\w.]+\[.*\]\(|\w+(?:\.run)?\()")
+_STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with (?!.*open\()|assert |print\(|[\w.]+\[.*\]\(|\w+(?:\.run)?\()")
 _RAW_CALLS = ("RawKernel", "RawModule")
 # The keywords that say how a file is compiled, with their positions in a call of RawKernel.
 _KEYWORDS = {"options": 2, "backend": 3, "name_expressions": None}

@@ -40,13 +40,8 @@ def build_settings(tree: Tree, program: Program) -> Settings:
     settings: Settings
     if target := program.build:
         own = target.settings
-        build: Settings = {
-            "system": own.system,
-            "folder": own.folder,
-            "target": own.target or "",
-            "program": own.program,
-        }
-        settings = {"build": {key: value for key, value in (build | {"args": list(own.args)}).items() if value}}
+        build = {key: getattr(own, key) for key in ("system", "folder", "target", "program")} | {"args": list(own.args)}
+        settings = {"build": _set_in(build)}
     else:
         folders = dict.fromkeys(folder for unit in program.units for folder in unit.include_dirs)
         settings = {
@@ -62,7 +57,7 @@ def build_settings(tree: Tree, program: Program) -> Settings:
             "needs": _needs(program),
         }
     settings |= {"packages": packages_of(program), "expect": expected_gap(program.units)}
-    settings = {key: value for key, value in settings.items() if value}
+    settings = _set_in(settings)
     if not program.runs:
         return settings | {"run": False}
     if not uses_gpu(program.units):
@@ -86,8 +81,12 @@ def notebook_settings(tree: Tree, found: CellProgram, run_line: int) -> Settings
         "needs": _needs(program),
         "expect": expected_gap(found.units),
     }
-    settings = {key: value for key, value in settings.items() if value}
+    settings = _set_in(settings)
     return settings if uses_gpu(found.units) else settings | {"gpu": False}
+
+
+def _set_in(settings: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if value}
 
 
 def packages_of(program: Program) -> list[str]:
@@ -172,4 +171,4 @@ def run_settings(tree: Tree, program: Program, run: Invocation) -> Settings:
         "workdir": tree.name(folder) if beside and folder != tree.root else "",
         "data": [tree.name(path) for path in dict.fromkeys(beside or files_in(tree.root))],
     }
-    return {key: value for key, value in settings.items() if value}
+    return _set_in(settings)

@@ -29,23 +29,18 @@ class Release(Struct, frozen=True):
 
 def release_sections(release: Release) -> list[Section]:
     """The most severe first, with nothing left out."""
-    return [
-        *_failure_sections(release),
-        *_against_baselines(release.results.cells),
-        *_expected_section(release),
-        *_change_sections(release.changes, None),
-    ]
+    return [*_problems(release), *_expected_section(release), *_change_sections(release.changes, None)]
+
+
+def _problems(release: Release) -> list[Section]:
+    return [*_failure_sections(release), *_against_baselines(release.results.cells)]
 
 
 def release_text(release: Release, *, verbose: bool) -> str:
     """The failures come near the end, where the reader looks first."""
     results, cells = release.results, release.results.cells
-    sections = [
-        *_change_sections(release.changes, None if verbose else _CHANGES_SHOWN_FOR_A_CASE),
-        *_expected_section(release),
-        *_failure_sections(release),
-        *_against_baselines(cells),
-    ]
+    changes = _change_sections(release.changes, None if verbose else _CHANGES_SHOWN_FOR_A_CASE)
+    sections = [*changes, *_expected_section(release), *_problems(release)]
     paragraphs = [
         _grid(cells),
         *([section.title, *(f"  {line}" for line in digest.section_lines(section))] for section in sections),

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from itertools import chain
 
-from tabulate import tabulate
-
 from harness.model.results import CellResult, CommandPolicy, Results, Section
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import short_name
@@ -95,8 +93,6 @@ def _table(results: Results) -> str:
     columns, rows = matrix_of(
         [each for each in results.cells if not (each.baseline.revision and each.verdict is Verdict.SKIPPED)]
     )
-    if not rows:
-        return ""
     body = [
         [_code(case), *(_entry(row[column], results.policy) if column in row else "" for column in columns)]
         for case, row in rows.items()
@@ -110,15 +106,15 @@ def _timings(results: Results) -> str:
         [_code(cell.title), _code(shorten(short_name(each.kernel), 80)), str(each), each.outcome]
         for cell, each in by_change(results.cells)
     ]
-    return (
-        _bounded_table(body, ["cell", "kernel", "GPU time and ratio (interval)", "outcome"], "kernels") if body else ""
-    )
+    return _bounded_table(body, ["cell", "kernel", "GPU time and ratio (interval)", "outcome"], "kernels")
 
 
 def _bounded_table(body: list[list[str]], headers: list[str], noun: str) -> str:
-    table = tabulate(body, headers, tablefmt="github", disable_numparse=True)
-    # One long name would pad every row.
-    lines = _within(_ROOM_FOR_TABLE, re.sub(" {2,}", " ", table).split("\n"), noun)
+    if not body:
+        return ""
+    # Columns are not padded, since one long name would lengthen every row.
+    rows = (f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *body))
+    lines = _within(_ROOM_FOR_TABLE, rows, noun)
     return "\n".join(line if line.startswith("|") else f"\n{line}" for line in lines)
 
 

@@ -31,6 +31,7 @@ def test_tests_and_scripts_that_reach_kernels_are_cases(project):
         "day 1/softmax.py": "\ufeff" + TRITON + "add[(1,)](0)\r\n",
         "day 2/kernels.py": TRITON,
         "day 2/run.py": "import kernels\nprint(kernels)",
+        "module.py": "with open('k.cu') as file:\n    k = cp.RawKernel(file.read(), 'k')",
         "train.py": "import lib\nprint(lib)",
         "broken.py": "print 'old'\nprint(",
     }
