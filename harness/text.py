@@ -27,7 +27,8 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-COLOUR = lazy_regex(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+COLOUR_CODE = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
+COLOUR = lazy_regex(COLOUR_CODE)
 _CONTROL = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from harness.machine.runners.base import Completed
 from harness.model.settings import Case
-from harness.text import decode_file, lazy_regex
+from harness.text import COLOUR_CODE, decode_file, lazy_regex
 
 # The names of dotfiles and folders that hold secrets.
 SECRET_FILE = lazy_regex(
@@ -26,6 +26,7 @@ _SECRET_NAME = lazy_regex(
 )
 _NUMBERS = lazy_regex(r"[\d\W]{,15}")
 _ASSIGNMENT = lazy_regex(r"""(?m)^[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S*))""")
+_COLOUR = lazy_regex(COLOUR_CODE.encode())
 _URL_PASSWORD = lazy_regex(r"://[^/:@]*:([^/@]+)@")
 # A shorter value would take ordinary words with it.
 _LEAST_NAMED, _LEAST, _LEAST_SURE = 6, 8, 16
@@ -36,9 +37,9 @@ class Secrets:
 
     def __init__(self, values: Mapping[str, str]) -> None:
         """`values` gives each secret's name."""
-        names = {
-            os.fsencode(text): f"<{name}>".encode() for value, name in values.items() for text in _spellings(value)
-        }
+        texts = {text: f"<{name}>" for value, name in values.items() for text in _spellings(value)}
+        names = {os.fsencode(text): name.encode() for text, name in texts.items()}
+        names |= {text.encode("utf-16-le", "replace"): name.encode("utf-16-le") for text, name in texts.items()}
         self._names = sorted(names.items(), key=lambda each: -len(each[0]))
 
     @classmethod
@@ -54,6 +55,10 @@ class Secrets:
         return cls({value: name for name, value in (sure if in_build else sure + passed) if _is_secret(name, value)})
 
     def mask(self, data: bytes | mmap) -> bytes | mmap:
+        # A highlighted part would hide it here, and it would be whole again once the colours are dropped.
+        if self._names and data.find(b"\x1b[") >= 0:
+            plain = _COLOUR.sub(b"", data)
+            data = plain if any(plain.count(each) > data[:].count(each) for each, _ in self._names) else data
         for spelling, name in self._names:
             if data.find(spelling) >= 0:
                 data = data[:].replace(spelling, name)

@@ -197,3 +197,10 @@ def test_the_names_of_tests_and_ranges_are_masked_in_the_logs_of_injected_librar
     log = "origin\t\t0\ttest_login[{0}]\nargument\t0\t0\t1\t8\t0\t0\tfetch {0}\nend\t1\t0\n"
     launch = SimpleNamespace(scrub=str, secrets=Secrets({PASSED: "LOGIN"}))
     assert scrubbed(log.format(PASSED), launch) == log.format("<LOGIN>")
+
+
+def test_a_secret_is_masked_across_colour_codes_and_in_utf_16():
+    secrets = Secrets({PASSED: "A"})
+    assert secrets.mask_text(f"\x1b[31m{PASSED[:4]}\x1b[0m{PASSED[4:]} 1") == "<A> 1"
+    assert secrets.mask_text("\x1b[31mred\x1b[0m") == "\x1b[31mred\x1b[0m"
+    assert secrets.mask(f"key {PASSED}".encode("utf-16")).decode("utf-16") == "key <A>"
