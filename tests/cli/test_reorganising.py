@@ -208,3 +208,16 @@ def test_force_records_over_lessons_that_look_swapped(project):
     project.run("record")
     declare(project, w1="b.sh", w2="a.sh")
     assert (project.run("record", "--force").status, stale(project)) == (0, [])
+
+
+def test_accept_does_not_overwrite_lessons_that_look_swapped(project):
+    for number, name in enumerate("ab"):
+        project.write(f"{name}.sh", f"echo sum {number}")
+    declare(project, w1="a.sh", w2="b.sh")
+    project.run("record")
+    declare(project, w1="b.sh", w2="a.sh")
+    recorded = project.evidence()
+    project.run("verify")
+    refused = project.run("accept")
+    assert (refused.status, "cuda-evidence rename" in refused.text, project.evidence()) == (2, True, recorded)
+    assert (project.run("accept", "--force").status, stale(project)) == (0, [])
