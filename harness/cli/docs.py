@@ -86,7 +86,9 @@ def _lines(revisions: Sequence[Revision], *, checking: bool) -> Iterator[str]:
     outdated = {revision.page.file for revision in revisions if revision.outdated}
     for revision in (revision for revision in revisions if revision.outdated):
         if checking:
-            yield from (f"{revision.page.name}:{each.line}: the {each.kind} is outdated" for each in revision.outdated)
+            yield from (
+                f"{revision.page.name}:{each.line}: the {each.kind} region is outdated" for each in revision.outdated
+            )
         else:
             yield f"refreshed {revision.page.name}"
     for revision in revisions:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from harness.model.cell import Cell, axis_names
 from harness.model.results import CellResult, Results
-from harness.model.verdicts import Verdict
+from harness.model.verdicts import Stage, Verdict
 
 _MOST_NAMES = 4
 
@@ -20,7 +20,9 @@ def next_steps(group: Sequence[CellResult], results: Results) -> list[str]:
     again = f"again: cuda-evidence {command}{_roughly(cells)}"
     if first.baseline.revision:
         is_worse = first.verdict in (Verdict.FAILED, Verdict.CHANGED)
-        return [f"{again} --against {shlex.quote(first.baseline.revision)}"] * is_worse
+        is_unrun = all(Stage.RUN in each.stages and each.stages[Stage.RUN].verdict is Verdict.SKIPPED for each in group)
+        stop = " --build-only" if is_unrun and first.verdict is Verdict.CHANGED else ""
+        return [f"{again} --against {shlex.quote(first.baseline.revision)}{stop}"] * is_worse
     if first.verdict is Verdict.FAILED:
         return [again]
     if first.verdict is Verdict.INCOMPLETE:

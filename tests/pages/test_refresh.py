@@ -22,7 +22,7 @@ def test_a_changed_source_fails_the_check_until_the_page_says_that_it_is_stale(s
     before = (script.root / "README.md").read_bytes()
     checked = script.run("docs", "--check", "--json", "-")
     assert (checked.status, checked.json["pages"][0]["outdated"]) == (1, True)
-    assert "README.md:2: the transcript is outdated" in checked.stderr
+    assert "README.md:2: the transcript region is outdated" in checked.stderr
     assert (script.root / "README.md").read_bytes() == before
     assert script.run("docs").status == 0
     assert script.run("docs", "--check", "--strict", env={"PATH": ""}).status == 0

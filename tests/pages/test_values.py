@@ -48,7 +48,7 @@ def test_the_check_fails_once_a_number_is_untrue(recorded):
     page = recorded.write("README.md", f"It is {value('of=slow/fast digits=2', '3.4')}× faster.\n")
     assert recorded.run("docs", "--check").status == 0
     store(recorded, "sum", runs=[["slow 2 ms", "fast 1 ms"]])
-    assert "README.md:1: the value is outdated" in recorded.run("docs", "--check").stdout
+    assert "README.md:1: the value region is outdated" in recorded.run("docs", "--check").stdout
     recorded.replace("sum.cu", "return 0", "return 1")
     refresh(recorded)
     assert Rendered(page.read_text("utf-8")).text.strip() == "It is 2.0 (stale)× faster."
