@@ -29,6 +29,7 @@ from harness.readers.diagnostics import read_diagnostics
 from harness.readers.ncu import read_ncu
 from harness.readers.ncu_source import read_source_page
 from harness.readers.notebook import read_notebook
+from harness.readers.notebook_json import cell_texts
 from harness.readers.nsys import read_nsys
 from harness.readers.outline import outline
 from harness.readers.ptx import read_ptx
@@ -122,8 +123,7 @@ def recorded_code_object():
 def listed(definitions):
     kernels = [listings.list_kernel(one, "", {}) for one in definitions if one.kind is device_symbols.SymbolKind.KERNEL]
     masked = [listings.without_line_numbers(kernel.listing) for kernel in kernels]
-    counted = [count_work(kernel.listing) for kernel in kernels]
-    return list(listings.with_unique_names(kernels)), masked, counted, listings.list_unreached([definitions], "")
+    return list(listings.with_unique_names(kernels)), masked, listings.list_unreached([definitions], "")
 
 
 def tool_file(read, as_document):
@@ -184,6 +184,11 @@ def python_calls(data):
     module = parse_python(decode_file(data))
     given = [each.value for call in calls_of(module, ["RawModule"]) for each in call.keywords]
     return [(strings_of(each, module), list(spelled_in(each, module))) for each in given]
+
+
+def notebook_cells(data):
+    """As its callers do, which first have the notebook read."""
+    return read_notebook(decode_file(data)) and cell_texts(data)
 
 
 def kernel_name(data):
@@ -261,9 +266,13 @@ TARGETS = {
     "managed_memory": Target(lambda data: [uses_managed_memory(None, [decode_file(data)])], files("*/*.cu")),
     "cmake_api": Target(lambda data: read_targets({"target-a": decode_file(data)}), texts(CMAKE_TARGET)),
     "notebook": Target(lambda data: read_notebook(decode_file(data)), texts(test_notebook.LESSON)),
+    "notebook_json": Target(notebook_cells, texts(test_notebook.LESSON)),
     "shell": Target(shell_line, texts("N=1 nvcc -I inc -arch sm_75 'a b.cu' -o a 2>&1 && ./a < in.txt")),
     "python_source": Target(
         python_calls, texts('N = 8\nM = cupy.RawModule(path="a.cu", options=("-O3", f"-DN={N}"))\n')
+    ),
+    "work": Target(
+        lambda data: count_work(decode_output(data).splitlines()), texts("DADD R2, R2, R4\nSTG.E.64 [R6], R2")
     ),
     "stamps": Target(lambda data: (without_stamps(data), as_compiled(data)), texts(STAMPED)),
     "saved_output": Target(lambda data: output_blocks(decode_file(data)), texts(PASTED)),
