@@ -73,7 +73,7 @@ def _own_side(job: Job, workspace: Workspace, machine: Machine) -> Side | Harnes
 def launch_in(side: Side, job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machine) -> Launch:
     """The launch with every path into the user's checkout leading into the side's copy, if it is one."""
     launch = make_launch(job, gpu, replace(workspace, root=side.root), machine)
-    # Most cases run in place, and looking for the repository would be an eighth of a quick one's time.
+    # Most cases run in place, and need no search for their repository.
     if job.origin is None and side.root == workspace.root:
         return launch
     top, copy = Path(job.origin.top) if job.origin else repository_of(workspace.root), repository_of(side.root)
