@@ -57,8 +57,8 @@ class Secrets:
     def mask(self, data: bytes | mmap) -> bytes | mmap:
         # A highlighted part would hide it here, and it would be whole again once the colours are dropped.
         if self._names and data.find(b"\x1b[") >= 0:
-            plain = _COLOUR.sub(b"", data)
-            data = plain if any(plain.count(each) > data[:].count(each) for each, _ in self._names) else data
+            coloured, plain = data[:], _COLOUR.sub(b"", data)
+            data = plain if any(plain.count(each) > coloured.count(each) for each, _ in self._names) else coloured
         for spelling, name in self._names:
             if data.find(spelling) >= 0:
                 data = data[:].replace(spelling, name)
