@@ -17,9 +17,8 @@ _TABLE = tomllib.loads(resources.files("harness.judge.output").joinpath("failure
 _WORDS = {role: re.split(r",\s", words) for group in _TABLE.values() for role, words in group.items()}
 _WORDS["phrase"] = [word for words in _WORDS.values() for word in words if not (word.isascii() and word.isalpha())]
 ANY = {role: "|".join(map(re.escape, sorted(words, key=len, reverse=True))) for role, words in _WORDS.items()}
-_ALARMS = set(_TABLE["alarms"])
 # A line that holds none of these reports no failure, so plain searches rule out most text.
-_TELLING = {*_ALARMS, "good", "well", "alike", "spoilt", "wanted", "gap"}
+_TELLING = {*_TABLE["alarms"], "good", "well", "alike", "spoilt", "wanted", "gap", "trouble"}
 CLUES = {word[:5] if word.isalpha() else word for role in _TELLING for word in _WORDS[role]}
 CLUES |= {"no ", "!=", "≠", "cpu", "host", "check", "test:", "_status_", "cufft_", "except", "not ", "killed", "make"}
 
@@ -33,7 +32,7 @@ _EXCUSES = (
     # Counted as zero: `with 0 errors`, `0 solves ran and failed`, `Wrong values beyond a tolerance of 0.1: 0`.
     "zero (of count)? thing* errors (?! link count)",
     "(?<=stop) zero (plural|thing) word{0,3} (joins|filler) (?!loud) (verdict|fault)",
-    "(?!cross) alarm ((found|thing|topic|plural|exceeds|good) ((?!place) word|real|limit){0,9})? link"
+    "(?<!alike) (?!cross) alarm ((found|thing|topic|plural|exceeds|good) ((?!place) word|real|limit){0,9})? link"
     " (zero (?! of count thing? good) (?= stop|of|unit|passed|alarm|place | word{1,2} (link|zero|count|real))"
     " | clean (?= stop | error | word link))",
     "passed link? count stop? verdict zero (?= stop) | error status link? (zero|clean) (?= stop|error)",
@@ -50,28 +49,29 @@ _EXCUSES = (
     "tolerated (?:(?!alarm).){0,12} (unable|invalid|missing) | (unable|invalid) (?:(?!alarm).){0,12} tolerated",
 )
 _FAILURES = (
-    "verdict | cross | fault | noun | message | missing | (?<!count) assertion",
+    "verdict | cross | fault | noun | message | missing | (?<!count) assertion | (result|filler) excess (?!purpose)",
     # A check is negated or answered with no: `does not match`, `Correct: NO`, `Passed: 0/8`.
     "not (filler|thing)* good | not filler* alike (stop|limit) | not word{0,2} well | zero of count thing? good",
-    "(good word{0,2} | opens (check result? | alike result)) link+ no (?!word) | truth link zero (stop | word link)",
-    "unable filler? operation | opens unable (?!filler) word | (stop|link|filler) invalid | edge refusal word",
-    "(opens|filler) none word{0,3} hardware word? (found|gerund|link|bang|period|edge)",
+    "(good word{0,2} | (truth | result good) (word|bracket){3,6} | (opens | result filler+) alike (result|limit)?"
+    " | opens check result?) link+ no (?!word) | truth link zero (stop | word link) | edge refusal word",
+    "unable filler? operation | opens unable (?!filler) word | (stop|link|filler|result) invalid | invalid result",
+    "(opens|filler) none word{0,3} hardware word? (found|gerund|link|bang|period|edge) | edge (terse|unlike) bang",
     # Values are said to disagree: `Sums differ`, `Difference at index 3`, `Expected a tab but found`.
-    "(result|thing|plural|number|stop) differs | result filler* (unlike | filler spoilt) | exceeds filler? limit",
-    "opens ((gap|unlike) place word? (position|number) | unlike result (bang|edge) | large gap | differences found)",
-    "wanted .{1,12} but got | (check|result) link terse (bang|edge) | count differences",
-    "(result|filler) excess (?!purpose) | gap link? (infinite | real? filler? (exceeds|excess))",
-    "^(?!.*(passed|intended)) .* (number stop? (word stop)? unequal (stop word stop | word)? number)",
+    "(result|thing|plural|number|stop) differs | result filler* (unlike | filler spoilt) | opens large gap",
+    "opens (large|thing)* (trouble|unlike) (detected (?! link? (real|zero)) | at .? number | place word? position)",
+    "(opens (unlike|bad) result | (check|result) link+ (terse|unlike|differs)) (bang | edge | at number)",
+    "exceeds (filler|error)? limit | gap link? (infinite | real? filler? (exceeds|excess)) | count differences",
+    "^(?!.*(passed|intended)) .* number stop? (word stop)? unequal (stop? word stop?)? number | wanted .{1,12} but got",
     # Errors are counted or announced.
-    "count thing? (error|errors) (?! link? (zero|count|real)) | errors (found | stop exceeds real stop)? link count",
-    "(error|errors) found | (?=loud) (error (?! (?!source) loud) | errors) | error (place | bang | link word)",
+    "count thing? (error|errors) (?! link? (zero|count|real)) | errors (found | stop exceeds real stop)? link? count",
+    "(error|errors) found | (?=loud) (error (?! (?!source) loud) | errors) | error (place|bang|position | link word)",
     "(source|gerund) error stop | (opens|source) error (link|gerund|unable|comma|period|edge|count)",
-    "found errors | error word{0,6} link? word link? number stop? (check|wanted) link? number",
+    "(found|present) errors | error word{0,6} link? word link? number stop? (check|wanted) link? number",
 )
 _RULES = {
     "excuse": "|".join(_EXCUSES),
     "failure": "|".join(_FAILURES),
-    "success": "passed | (?<!not) intended",
+    "success": "passed | (?<!not) intended | opens result filler* truth",
     "advice": "lesson .{0,6} (link|rule) edge",
     "refusal": "^(?!.*instead).(.*(needs|(?<!link)absent(?!purpose)|only.*supported)|bad|usage link(?!real))",
 }
@@ -118,7 +118,7 @@ def _symbols() -> dict[str, tuple[str, set[str]]]:
     roles = {f"<{shape}>": {shape} for shape in (*_TOKEN.groupindex, "word")}
     for role, words in _WORDS.items():
         for word in words:
-            roles.setdefault(word, set()).update([role, "alarm"] if role in _ALARMS else [role])
+            roles.setdefault(word, set()).update([role, "alarm"] if role in _TABLE["alarms"] else [role])
     for word, held in roles.items():
         if (word[0].isalpha() or held & {"plural", "gerund"}) and not held & {"stop", "alarm"}:
             held.add("word")

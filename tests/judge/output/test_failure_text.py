@@ -122,6 +122,17 @@ FAILURES = [
     "✗ Bad result",
     "验证失败",
     "Test fehlgeschlagen",
+    "Deviation at (3, 4): 2.5",
+    "Inconsistency detected",
+    "Output matches the CPU reference: NO",
+    "Within tolerance: no",
+    "Results: DIFFERENT",
+    "The sums are not exactly equal",
+    "a[3] != b[3]",
+    "There are errors",
+    "Bad value at 7",
+    "Ошибка в элементе 7",
+    "sin mismatch at 3",
     "",
 ][:-1]
 
@@ -237,6 +248,14 @@ HARMLESS = [
     "✗ Forget to free the buffer",
     "(matrix too large to print)",
     "失败: 0",
+    "错误数: 0",
+    "Keine Fehler",
+    "Max difference found: 1e-6",
+    "Difference for 256 threads: 0.0",
+    "No issues detected",
+    "Different values in each block",
+    "Bad for performance",
+    "scan<float> (tolerance 0.01)",
     "",
 ][:-1]
 
