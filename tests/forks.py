@@ -37,7 +37,6 @@ _LIBRARIES = (
     "numpy",
     "platformdirs",
     "pycxxfilt",
-    "rich.progress",
     "simpleeval",
     "tabulate",
 )

@@ -22,7 +22,7 @@ from harness.project.load import root_or_here
 from harness.project.locks import CORE, locked_versions, project_lock_path, write_lock
 from harness.reports.json_output import add_json_option, emit
 from harness.reports.live import terminal_progress
-from harness.text import in_words, visible
+from harness.text import in_words, text_table, visible
 
 EXAMPLES = (
     "cuda-evidence toolkit list",
@@ -110,14 +110,13 @@ def _versions(words: Sequence[str], root: Path) -> list[str]:
 
 def _list(versions: Sequence[str], root: Path, destination: str | None) -> None:
     import msgspec
-    from tabulate import tabulate
 
     entries = [locked.list_installed(version, root) for version in versions]
     rows = [
         (e.version, e.nvcc, e.gcc, _megabytes(e.download_bytes), _megabytes(e.disk_bytes), ", ".join(e.installed))
         for e in entries
     ]
-    table = tabulate(rows, headers=("CUDA", "nvcc", "gcc", "download", "on disk", "installed"), disable_numparse=True)
+    table = text_table(rows, ("CUDA", "nvcc", "gcc", "download", "on disk", "installed"))
     emit(destination, {"toolkits": msgspec.to_builtins(entries)}, f"{table}\n\ncache: {visible(str(cache_folder()))}")
 
 
