@@ -71,10 +71,11 @@ def write_atomically(path: Path, data: bytes | bytearray) -> None:
 
 def _remove_abandoned_drafts(folder: Path, stem: str) -> None:
     """Removes the temporary files that a killed process left."""
-    for draft in folder.glob(f"{stem}.*.draft") if sys.platform == "linux" else ():
-        if (writer := re.search(r"\.(\d+)-", draft.name)) and not Path("/proc", writer[1]).exists():
-            with suppress(OSError):
-                draft.unlink()
+    with suppress(OSError):
+        names = os.listdir(folder) if sys.platform == "linux" else []  # noqa: PTH208  # a cache has thousands
+        for name in (name for name in names if name.startswith(f"{stem}.") and name.endswith(".draft")):
+            if (writer := re.search(r"\.(\d+)-", name)) and not Path("/proc", writer[1]).exists():
+                (folder / name).unlink(missing_ok=True)
 
 
 def sha256_file(path: Path) -> str:

@@ -21,12 +21,13 @@ def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     return cast(re.Pattern[AnyStr], _LazyPattern(pattern, flags))
 
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
 COLOUR_CODE = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
 COLOUR = lazy_regex(COLOUR_CODE)
 _CONTROL = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -39,7 +40,7 @@ def decode_output(data: bytes) -> str:
 
 def decode_file(data: bytes, errors: str = "backslashreplace") -> str:
     """A saved file, whatever its byte order mark and line ends."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = _ENCODINGS.get(data[:4]) or _ENCODINGS.get(data[:3]) or _ENCODINGS.get(data[:2], "utf-8")
     return data.decode(encoding, errors).replace("\r\n", "\n")
 
 

@@ -97,7 +97,7 @@ def _missed(seen: Observation, stage: Stage) -> Judgement:
 def _compare(seen: Observation, policy: StoredPolicy, judgements: _Judgements) -> None:
     stage, rules = policy.stage, RULES[policy.stage]
     judgement = judgements[stage]
-    if seen.baseline.applicable().get(stage) is None:
+    if seen.baseline.get(stage) is None or not seen.baseline.is_fit_for(stage):
         if rules.may_vary:
             judgement.unchecked[:0] = rules.compare(replace(seen, baseline=Baseline.of(seen.observed))).unchecked
         policy.without_record(judgement)

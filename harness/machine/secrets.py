@@ -45,8 +45,7 @@ class Secrets:
     @classmethod
     def of(cls, case: Case, root: Path, *, in_build: bool = False) -> "Secrets":
         """The values of `pass_env`, and the keys in .env files, which a program or a Makefile may read for itself."""
-        folders = (root, root / case.folder, root / case.start_folder)
-        assigned = [each for folder in folders for each in _dotenv(folder)]
+        assigned = [each for folder in (".", case.folder, case.start_folder) for each in _dotenv(root, folder)]
         saved = [(name, value) for name, value in assigned if _SECRET_NAME.search(name)]
         saved += [(f"{name}_PASSWORD", word) for name, value in assigned for word in _URL_PASSWORD.findall(value)]
         passed = [(name, os.environ.get(name, "").strip()) for name in case.pass_env]
@@ -97,9 +96,9 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 @cache
-def _dotenv(folder: Path) -> list[tuple[str, str]]:
+def _dotenv(root: Path, folder: str) -> list[tuple[str, str]]:
     found = []
-    for path in sorted(folder.glob(".env*")):
+    for path in sorted((root / folder).glob(".env*")):
         with suppress(OSError):
             text = decode_file(path.read_bytes()) if SECRET_FILE.fullmatch(path.name) and path.is_file() else ""
             found += [(name, "".join(value)) for name, *value in _ASSIGNMENT.findall(text)]

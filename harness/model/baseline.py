@@ -1,11 +1,9 @@
 """What a cell is compared with."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from harness.model.records import Buffers, Evidence
-from harness.model.verdicts import RUN_STAGES, Stage
+from harness.model.verdicts import ALL_STAGES, RUN_STAGES, Stage
 
 
 class OtherTarget(Struct, frozen=True):
@@ -29,8 +27,7 @@ class Baseline(Evidence, kw_only=True):
 
     @classmethod
     def of(cls, evidence: Evidence, revision: str | None = None) -> "Baseline":
-        records: dict[str, Any] = {stage.value: record for stage, record in evidence.records().items()}
-        return cls(**records, revision=revision)
+        return cls(**{stage: getattr(evidence, stage) for stage in ALL_STAGES}, revision=revision)
 
     @property
     def imported(self) -> bool:

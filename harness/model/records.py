@@ -421,10 +421,10 @@ class Evidence(Record, kw_only=True):
         return record
 
     def only(self, stages: Collection[Stage]) -> Self:
-        return replace(self, **{stage.value: None for stage in ALL_STAGES if stage not in stages})
+        return replace(self, **{stage: None for stage in ALL_STAGES if stage not in stages})
 
     def records(self) -> dict[Stage, StageRecord]:
-        return {stage: record for stage in ALL_STAGES if (record := self.get(stage)) is not None}
+        return {stage: record for stage in ALL_STAGES if (record := getattr(self, stage)) is not None}
 
 
 class Versioned(Struct):

@@ -1,7 +1,7 @@
 """Which cells a change cannot have touched. In doubt, a cell is checked."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -32,6 +32,8 @@ class Changes:
         # A change of config.h.in is one of config.h, which git may ignore.
         self._templates = {path.stem for path in self.files}
         self._scans: dict[str, set[Path] | None] = {}
+        # The cells of a case ask about the same files.
+        self._differs = cache(self._is_changed)
 
     @cached_property
     def sources(self) -> set[Path]:
@@ -74,7 +76,7 @@ class Changes:
         # Neither list has a file whose presence alone was tested.
         return all(map(Path.exists, self._in_both)) or not any("__has_include" in source_text(path) for path in files)
 
-    def _differs(self, path: Path) -> bool:
+    def _is_changed(self, path: Path) -> bool:
         real = path.resolve()
         return not self._in_both.isdisjoint((path, real, *path.parents, *real.parents))
 

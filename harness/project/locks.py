@@ -47,6 +47,7 @@ class Package(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, for
 
 
 Lock = Mapping[str, tuple[Package, ...]]
+_LOCKS: dict[bytes, Lock] = {}
 
 
 def digest(packages: Iterable[Package]) -> str:
@@ -100,7 +101,9 @@ def toolkit_lock(version: str, root: Path | None) -> Lock:
             f"CUDA {version} has no lock",
             f"choose from {', '.join(locked_versions(root))}, or run: cuda-evidence toolkit lock {version}",
         )
-    lock = _read_once(path, path.read_bytes())
+    # Another revision's copy of a lock is seldom another lock.
+    if (lock := _LOCKS.get(contents := path.read_bytes())) is None:
+        lock = _LOCKS[contents] = read_lock(path)
     if not lock.get(CORE):
         raise UsageError(f"{path} lists no {CORE} packages", f"run: cuda-evidence toolkit lock {version}")
     return lock
@@ -120,8 +123,3 @@ def _lock_files(root: Path | None) -> dict[str, Path]:
         for path in folder.glob("locks/*.toml")
         if MAJOR_MINOR.fullmatch(path.stem)
     }
-
-
-@functools.cache
-def _read_once(path: Path, _contents: bytes) -> Lock:
-    return read_lock(path)

@@ -3,7 +3,7 @@
 import tomllib
 from enum import StrEnum
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -100,5 +100,5 @@ class Breaks(Struct, forbid_unknown_fields=True):
 
 @cache
 def known_breaks() -> Breaks:
-    text = resources.files("harness.release").joinpath("breaks.toml").read_text(encoding="utf-8")
+    text = Path(__file__).with_name("breaks.toml").read_text(encoding="utf-8")
     return msgspec.convert(tomllib.loads(text), Breaks)

@@ -77,8 +77,7 @@ _IN_ORDER = [(stage, STAGES[stage]) for stage in Stage]
 
 
 def stages_of(case: Case) -> list[Stage]:
-    stages = (stage for stage, definition in _IN_ORDER if definition.applies(case))
-    return [stage for stage in stages if case.runs or stage not in RUN_STAGES]
+    return [stage for stage, each in _IN_ORDER if each.applies(case) and (case.runs or stage not in RUN_STAGES)]
 
 
 def stage_inputs(root: Path, cell: Cell, built: Inputs | None, data: Iterable[str]) -> dict[Stage, Inputs]:

@@ -34,6 +34,7 @@ def failure_lines(lines: Sequence[str], settings: CompareSettings) -> list[str]:
 def refusals(texts: Sequence[Sequence[str]], settings: CompareSettings) -> list[str]:
     """`Requires sm_89` is a remark, unless a run ends with it and has printed no time, warning or pass."""
     ends = [line for text in texts for line in [*filter(str.strip, text[-5:])][-2:] if not _BULLET.match(line)]
+    ends = [line for line in ends if any(map(line.lower().__contains__, words.REFUSAL_CLUES))]
     found = [line for line in ends if words.says("refusal", line) and not matches_any(settings.not_failures, line)]
     ran = (may_be_timed(line) or "Warning:" in line or words.says("success", line) for text in texts for line in text)
     return found if found and not any(ran) else []

@@ -8,12 +8,12 @@ import math
 import re
 import tomllib
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
 from harness.judge.output.vocabulary import may_be_measured
 from harness.text import lazy_regex
 
-_TABLE = tomllib.loads(resources.files("harness.judge.output").joinpath("failure_words.toml").read_text("utf-8"))
+_TABLE = tomllib.loads(Path(__file__).with_name("failure_words.toml").read_text("utf-8"))
 _WORDS = {role: re.split(r",\s", words) for group in _TABLE.values() for role, words in group.items()}
 _WORDS["phrase"] = [word for words in _WORDS.values() for word in words if not (word.isascii() and word.isalpha())]
 ANY = {role: "|".join(map(re.escape, sorted(words, key=len, reverse=True))) for role, words in _WORDS.items()}
@@ -75,6 +75,8 @@ _RULES = {
     "advice": "lesson .{0,6} (link|rule) edge",
     "refusal": "^(?!.*instead).(.*(needs|(?<!link)absent(?!purpose)|only.*supported)|bad|usage link(?!real))",
 }
+# Each branch of "refusal" has one of these roles.
+REFUSAL_CLUES = {word.split()[-1] for role in ("needs", "absent", "only", "bad", "usage") for word in _WORDS[role]}
 
 # A token that is not in the vocabulary has the role that its group names.
 _TOKEN = lazy_regex(

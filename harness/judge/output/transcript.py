@@ -84,11 +84,11 @@ def compare_transcripts(
         return Comparison(changes=[Difference(what=f"there is no {missing} run to compare")])
     old = _parsed(baseline)
     plain = not old[0].formats
-    new = [(None if plain else read_document(each)) or Document(each) for each in candidate]
-    keyed = NamedResults(old, settings)
-    found = keyed.compare(new)
-    found.unchecked = keyed.unchecked() + _skipped(new)
-    found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in new for line in run.warnings)
+    new, found = [(None if plain else read_document(each)) or Document(each) for each in candidate], Comparison()
+    if not plain:
+        found = (keyed := NamedResults(old, settings)).compare(new)
+        found.unchecked = keyed.unchecked() + _skipped(new)
+        found.notes += dict.fromkeys(f"warning: {quote(line)}" for run in new for line in run.warnings)
     few_runs = plain and imported and len(old) < ENOUGH_RUNS
     for prefix, texts in _texts([*old, *new]):
         found.include(plain_text.compare(texts[: len(old)], texts[len(old) :], settings, few_runs=few_runs), prefix)
@@ -102,7 +102,7 @@ def compare_transcripts(
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
     if not (runs := _parsed(samples)):
         return False
-    named = NamedResults(runs, settings).series.values()
+    named = NamedResults(runs, settings).series.values() if runs[0].formats else ()
     return any(map(has_band, named)) or any(plain_text.has_measurements(texts, settings) for _, texts in _texts(runs))
 
 

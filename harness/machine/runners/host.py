@@ -112,6 +112,6 @@ def _follow(group: ProcessGroup, output: Output) -> Completed:
     while (returncode := group.process.poll()) is None and output.within_limits:
         read(min(output.seconds_left, longest_wait))
     group.kill()
-    while not output.overflowed and read(0):
+    while streams and not output.overflowed and read(0):
         pass
     return output.completed(returncode)

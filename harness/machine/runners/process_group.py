@@ -5,26 +5,29 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 from harness.machine.runners.base import STDERR, STDOUT, ready
 
+# Another thread's child holds our pipes between its fork and its exec, which is over sooner than a search of /proc.
+_RELEASE_SECONDS = 0.01
+
 
 class ProcessGroup:
     """Starts in a session of its own. Leaving the `with` block ends all of it."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: Path | None) -> None:
-        with ExitStack() as ours, ExitStack() as theirs:
+        ours: list[int] = []
+        theirs: list[int] = []
+        try:
             stdout, child_stdout = _pipe(ours, theirs)
             stderr, child_stderr = _pipe(ours, theirs)
             child_lifeline, lifeline = _pipe(theirs, ours)
-            child_stdin = os.open(stdin or os.devnull, os.O_RDONLY)
-            theirs.callback(os.close, child_stdin)
+            theirs.append(child_stdin := os.open(stdin or os.devnull, os.O_RDONLY))
             self.process = subprocess.Popen(
                 argv,
                 executable=_located(argv[0], env.get("PATH", "")),
@@ -40,29 +43,30 @@ class ProcessGroup:
             self.streams = {stdout: STDOUT, stderr: STDERR}
             self._pipes = (stdout, stderr, lifeline)
             self.exit_notice = _exit_notice(self.process.pid, ours)
-            self._descriptors = ours.pop_all()
+            self._descriptors, ours = ours, []
+        finally:
+            _close([*theirs, *ours])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._descriptors:
+        try:
             stopped_early = self.process.poll() is None
             self.kill()
             self.process.wait()
             if stopped_early or self._pipes_are_held():
                 self._kill_strays()
+        finally:
+            _close(self._descriptors)
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
     def _pipes_are_held(self) -> bool:
-        # Another thread's child holds them between its fork and its exec, which is over sooner than a search of /proc.
-        if len(ready(self._pipes, 0, 0)) == len(self._pipes):
-            return False
-        time.sleep(0.0005)
-        return len(ready(self._pipes, 0, 0)) < len(self._pipes)
+        released = ready(self._pipes, 0, 0)
+        return not all(pipe in released or ready([pipe], 0, _RELEASE_SECONDS) for pipe in self._pipes)
 
     def _kill_strays(self) -> None:
         """Those that left the group (`timeout`, ninja's jobs, daemons) are known by their session or our pipes."""
@@ -88,11 +92,16 @@ def _is_stray(entry: Path, session: int, pipes: set[str]) -> bool:
     return int(its_session) == session or any(str(link.readlink()) in pipes for link in (entry / "fd").iterdir())
 
 
-def _pipe(reader_owner: ExitStack, writer_owner: ExitStack) -> tuple[int, int]:
+def _pipe(reader_owner: list[int], writer_owner: list[int]) -> tuple[int, int]:
     reader, writer = os.pipe()
-    reader_owner.callback(os.close, reader)
-    writer_owner.callback(os.close, writer)
+    reader_owner.append(reader)
+    writer_owner.append(writer)
     return reader, writer
+
+
+def _close(descriptors: Sequence[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _kill_on_hangup(reader: int, group: int) -> None:
@@ -109,11 +118,9 @@ def _kill_on_hangup(reader: int, group: int) -> None:
             fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _exit_notice(pid: int, owner: ExitStack) -> int | None:
+def _exit_notice(pid: int, owner: list[int]) -> int | None:
     """A descriptor that turns readable when the process exits, where the system has such."""
-    try:
-        descriptor = os.pidfd_open(pid)
-    except (AttributeError, OSError):
-        return None
-    owner.callback(os.close, descriptor)
-    return descriptor
+    with suppress(AttributeError, OSError):
+        owner.append(descriptor := os.pidfd_open(pid))
+        return descriptor
+    return None

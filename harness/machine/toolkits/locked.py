@@ -31,6 +31,8 @@ from harness.project.locks import (
     toolkit_lock,
 )
 
+# A command has one `Progress`, so it checks a toolkit's thousands of files once, however many revisions it builds.
+_install_once = functools.lru_cache(install)
 # nvcc hands its paths to a shell, and splits its options and PATH.
 _UNUSABLE_IN_PATHS = ':,$`"\\'
 # CMake 4 would otherwise refuse projects that ask for a version before 3.5.
@@ -72,7 +74,7 @@ def install_group(version: str, group: str, root: Path | None, progress: Progres
             f"the lock of CUDA {version} has no {group}", "use another version, an image or the system's toolkit"
         )
     title = f"CUDA {version}" if group == CORE else f"{group} for CUDA {version}"
-    return install(folder_name(version, group), packages, progress, title=title)
+    return _install_once(folder_name(version, group), packages, progress, title=title)
 
 
 def install_build_tool(tool: str, progress: Progress) -> Path:

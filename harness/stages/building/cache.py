@@ -172,18 +172,18 @@ class BuildCache:
     def trim(self) -> None:
         """Remove the least recently used entries that do not fit, and drafts that a killed process left."""
         room, entries = self._limit_bytes, []
-        for path in self._folder.glob("*"):
+        for name in _names_in(str(self._folder)):
             with suppress(OSError):
-                entries.append(((status := path.stat()).st_mtime, status.st_size, path))
-        for used, size, path in sorted(entries, reverse=True):
-            if path.name.startswith("."):
+                entries.append(((status := os.stat(f"{self._folder}/{name}")).st_mtime, status.st_size, name))
+        for used, size, name in sorted(entries, reverse=True):
+            if name.startswith("."):
                 unwanted = time.time() - used > _ABANDONED_AFTER_SECONDS
             else:
                 room -= size
                 unwanted = room < 0
             if unwanted:
                 with suppress(OSError):
-                    path.unlink()
+                    (self._folder / name).unlink()
 
 
 def _checksum(key: str, body: bytes | memoryview) -> bytes:

@@ -55,9 +55,10 @@ def entry_of(attempt: Attempt, compilation: Compilation, scratch: Path) -> Cache
         ),
     )
     entry = CacheEntry(build=build, files=sorted(attempt.files), watch=attempt.watch)
-    is_usable = _needed_libraries(attempt.program) is not None if compilation.case.runs else attempt.program.is_file()
+    libraries = _needed_libraries(attempt.program)
+    is_usable = libraries is not None if compilation.case.runs else attempt.program.is_file()
     if build.exit == 0 and is_usable and not attempt.objection:
-        _add_program(entry, attempt, compilation)
+        _add_program(entry, attempt, compilation, libraries or [])
         return entry
     if not (errors and build.exit and compilation.sealed) or _CRASHED.search(attempt.log):
         entry.watch = None
@@ -84,17 +85,17 @@ def _raise_machine_fault(attempt: Attempt, scratch: Path) -> None:
         raise Unavailable(f"{tool} could not run: {_last_lines(attempt.log)}", "see `cuda-evidence doctor`")
 
 
-def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation) -> None:
+def _add_program(entry: CacheEntry, attempt: Attempt, compilation: Compilation, libraries: list[str]) -> None:
     binaries = {attempt.program.name: attempt.program}
     needed: set[str] = set()
-    pending = [attempt.program]
+    pending = [libraries]
     while pending:
-        for name in _needed_libraries(pending.pop()) or ():
+        for name in pending.pop():
             if name not in attempt.own_libraries:
                 needed.add(name)
             elif name not in binaries:
                 binaries[name] = attempt.own_libraries[name]
-                pending.append(binaries[name])
+                pending.append(_needed_libraries(binaries[name]) or [])
     entry.loaded = list(binaries)[1:]
     binaries |= {path.name: path for path in attempt.side_files}
     # A program that links the driver may put a file's name together as it runs.

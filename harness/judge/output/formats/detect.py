@@ -34,14 +34,14 @@ FORMATS = (
     OutputFormat("JSON", ("{",), read_json),
     OutputFormat("CSV", (",", ";"), read_csv),
 )
+_CLUES = [(clue, each) for each in FORMATS for clue in each.clues]
 _LONGEST_REMEMBERED = 1 << 20
 
 
 def read_document(lines: Sequence[str]) -> Document | None:
     """None where the output is all plain text. Callers must not change the document."""
     text = "\n".join(lines)
-    formats = tuple(each for each in FORMATS if any(map(text.__contains__, each.clues)))
-    if not formats:
+    if not (formats := tuple({each: None for clue, each in _CLUES if clue in text})):
         return None
     return _remembered(text, formats) if len(text) <= _LONGEST_REMEMBERED else _read(lines, formats)
 

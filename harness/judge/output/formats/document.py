@@ -1,6 +1,6 @@
 """A program's output as named results, and the lines that are left as plain text."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cached_property
@@ -74,7 +74,7 @@ class Document:
         self.cut: dict[int, int] = {}
         self.skipped: list[str] = []
         self.warnings: list[str] = []
-        self._named: Counter[str] = Counter()
+        self._named: defaultdict[str, int] = defaultdict(int)
 
     @cached_property
     def printed(self) -> list[str]:
