@@ -28,7 +28,7 @@ from harness.stages.inputs import fingerprint
 
 # Why a revision's failure proves nothing, where today's code fails in a copy too.
 MOVED = "the case fails in any copy of the checkout; commit or ignore the files that it needs, or add `setup`"
-_JIT_CACHES = ("TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
+_JIT_CACHES = ("TRITON_CACHE", "CUPY_CACHE", "NUMBA_CACHE", "TORCH_EXTENSIONS", "TORCHINDUCTOR_CACHE")
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -173,7 +173,7 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
 def _own_caches(job: Job, workspace: Workspace, machine: Machine) -> dict[str, str]:
     """Each side compiles its own kernels, once a command. CuPy's cache, for one, does not notice an edited header."""
     folder = machine.runs / f"jit-{short_hash(str(workspace.root), job.toolkit_env)}"
-    return {name: str(folder / name.lower()) for name in _JIT_CACHES} if job.cell.case.gpu else {}
+    return {f"{name}_DIR": str(folder / name.lower()) for name in _JIT_CACHES} if job.cell.case.gpu else {}
 
 
 def _environment(job: Job) -> dict[str, str]:

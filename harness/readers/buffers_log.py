@@ -26,6 +26,7 @@ _UNSEEN = {
     "captured": "a buffer was freed while a stream was being captured, and was not read",
     "fills": "memory that was allocated after the first terabyte was not filled",
     "graphs": "launches inside a graph are not followed one by one, though their results are checked",
+    "launches": "later launches were too many to follow, so only what they led to on the host is checked",
     "managed": "a managed buffer of more than 4 GiB was not read",
     "results": "some of the program's many buffers were not read",
 }

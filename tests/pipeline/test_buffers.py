@@ -139,11 +139,11 @@ def test_evidence_from_before_this_stage_stays_valid(check, project):
 
 
 def test_digests_that_cannot_be_had_are_incomplete(check, project):
-    project.replace("demo.py", 'print("filtered")', 'print("filtered", flush=True); os._exit(0)')
+    project.replace("demo.py", 'print("filtered")', 'print("filtered", flush=True); __import__("posix")._exit(0)')
     assert check("verify") == (3, "incomplete")
     assert "set buffers = false" in check.said[0]
     commit(project.root)
-    project.replace("demo.py", "; os._exit(0)", "")
+    project.replace("demo.py", '; __import__("posix")._exit(0)', "")
     assert check("verify", "--against", "HEAD") == (3, "incomplete")
 
 

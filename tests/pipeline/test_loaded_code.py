@@ -155,6 +155,7 @@ def test_evidence_from_before_code_was_told_apart_is_checked_as_it_was_recorded(
 def test_each_side_has_a_cache_of_its_own_and_a_program_that_needs_its_pool_keeps_it(check, project):
     ending = """
 os.makedirs(cache := os.environ["CUPY_CACHE_DIR"], exist_ok=True)
+assert os.path.dirname(os.environ["TORCHINDUCTOR_CACHE_DIR"]) == os.path.dirname(cache)
 if not os.listdir(cache):
     open(f"{cache}/1", "w")
 print("compiled from", *os.listdir(cache))
@@ -165,3 +166,40 @@ sys.exit("PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ)
     project.replace("demo.py", "{cache}/1", "{cache}/2")
     assert check("verify", "--against", "HEAD") == (1, "changed")
     assert "compiled from" in check.said and check.cell["stages"]["buffers"]["verdict"] == "same"
+
+
+# As `assert torch.allclose(...)` does it, with a tolerance that lets the error through.
+REDUCED = """
+scratch, truth = Buffer("f", 64), Buffer("b", 1)
+for name, partial, value in (("test_a", 6.5, 1.5), ("test_b", 7.5, 2.5)):
+    os.environ["PYTEST_CURRENT_TEST"] = f"test_demo.py::{name} (call)"
+    launch("idle", source, scratch, output=[partial] * 64, module=modules["twice"])
+    launch("scale", scratch, result, output=[value] * 64, module=modules["twice"])
+    launch("cupy_all", result, truth, output=[1])
+    truth.to_host()
+"""
+
+
+@pytest.mark.parametrize(("old", "new", "status"), [("2.5", "2.51", 1), ("2.5", "2.500001", 0), ("7.5", "8.5", 0)])
+def test_an_output_that_only_a_framework_s_reduction_reads_is_a_result(check, project, old, new, status):
+    project.write("demo.py", PRELUDE + START + REDUCED)
+    assert check("record") == (0, "new")
+    project.replace("demo.py", old, new)
+    assert check("verify")[0] == status
+    assert ("first wrong: scale, launch 1, argument 2, in test_demo.py::test_b" in check.said) == bool(status)
+
+
+def test_tests_beyond_the_budget_for_launches_are_said_to_be_unchecked(check, project):
+    project.write("demo.py", PRELUDE + START + 'for number in range(400): test(f"test_{number}", "twice")')
+    assert check("record") == (0, "new")
+    assert "later launches" in "".join(stored(project, "buffers")["unseen"])
+
+
+def test_a_worker_that_multiprocessing_forked_is_followed_to_its_end(check, project):
+    project.write("worker.py", PRELUDE + START + 'test("test_b", "twice", VALUE := 1)')
+    start = 'multiprocessing.get_context("fork").Process(target=__import__, args=["worker"]).start()'
+    project.write("demo.py", f"import multiprocessing\n{start}")
+    commit(project.root)
+    project.replace("worker.py", "VALUE := 1", "VALUE := 22")
+    assert check("verify", "--against", "HEAD") == (1, "changed")
+    assert "first wrong: scale" in check.said

@@ -49,6 +49,15 @@ def first_wrong(
     return found if found and found.what.startswith("first wrong") else _first_among(pairs, tolerance)
 
 
+def wrong_outputs(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None) -> set[str]:
+    """The baseline's digests of outputs that differ now, and that no later sampled launch was given."""
+    wrong = set[str]()
+    for _, pairs in _pair_launches(before, now):
+        wrong -= {old.before for old, _ in pairs}
+        wrong |= {a.after.digest for a, b in pairs if a.after and _output_likeness(a, b, tolerance) is Likeness.WRONG}
+    return wrong
+
+
 def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Difference | None:
     """The first launch whose output is wrong though its input matched, or else the nearest thing to that."""
     rounded, inherited, slight = set[str](), None, None

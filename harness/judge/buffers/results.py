@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from harness.judge.buffers.elements import WrongElements
-from harness.judge.buffers.locate import first_wrong
+from harness.judge.buffers.locate import first_wrong, wrong_outputs
 from harness.judge.buffers.rounding import (
     Likeness,
     are_comparable,
@@ -32,7 +32,7 @@ from harness.model.verdicts import Stage
 from harness.readers.kernel_names import function_name, unqualified
 from harness.text import count
 
-_RESULTS_SHOWN = 3
+_RESULTS_SHOWN, _SCALAR_BYTES = 3, 8
 # The settings among a record's inputs that come from its target and toolkit.
 _OF_THE_CELL = ("code", "toolkit", "packages")
 
@@ -108,13 +108,13 @@ def compare_buffers(
 ) -> Comparison:
     """`explained` says that something differs which could change a result. `elements` are by place in `now.results`."""
     comparison, settings = Comparison(), settings or BufferSettings()
-    launches = ([each for each in side.launches if not _is_ignored(each.kernel, settings)] for side in (before, now))
+    was, ran = ([each for each in side.launches if not _is_ignored(each.kernel, settings)] for side in (before, now))
     if (pairs := result_pairs(before, now, settings)) is None:
         old, new = (_in_words(_kept(side.results, settings)) for side in (before, now))
         what = f"the results could not be compared, since they no longer line up: {old} → {new}"
         comparison.add(what, severity=Severity.REGRESSION)
         # A test that fails copies other data than one that passes.
-        located = first_wrong(next(launches), next(launches), (), settings.tolerance)
+        located = first_wrong(was, ran, (), settings.tolerance)
         comparison.changes += [located] if located and located.what.startswith("first wrong") else []
         return comparison
     spoiled = set[str]()
@@ -124,7 +124,11 @@ def compare_buffers(
         comparison.include(found)
         spoiled |= {old_result.contents.digest} if found.changes else set()
     comparison.unchecked += _left_out(before, now, settings)
-    located = first_wrong(next(launches), next(launches), spoiled, settings.tolerance)
+    # A framework's kernels are not sampled. Where one gives a scalar, as in `allclose`, its input is the real result.
+    sampled = {"", *(each.kernel for each in now.launches)}
+    is_reduced = any(each.bytes <= _SCALAR_BYTES * each.parts and each.kernel not in sampled for each in now.results)
+    hidden = wrong_outputs(was, ran, settings.tolerance) if explained and is_reduced else set()
+    located = first_wrong(was, ran, spoiled or hidden, settings.tolerance)
     comparison.remarks = _first_few(comparison.remarks)
     if wrong := comparison.changes:
         if located is None and wrong[0].kernel:
@@ -133,6 +137,9 @@ def compare_buffers(
                 kernel=wrong[0].kernel,
             )
         comparison.changes = [*_first_few(wrong), *filter(None, [located])]
+    elif hidden and located and located.what.startswith("first wrong"):
+        note = "; only a reduction of it reaches the host, so if it is scratch, name the kernel in buffers.ignore"
+        comparison.changes.append(replace(located, detail=located.detail + note))
     elif (
         located
         and located.what.startswith("first wrong")

@@ -35,6 +35,11 @@ class _Hook:
             if version := getattr(sys.modules.get(name), "__version__", None):
                 self._library.cuda_evidence_note_framework(name.encode(), str(version).encode())
 
+    def exit(self, status: int, leave: Any = os._exit) -> None:
+        """A worker that multiprocessing forked ends without running exit handlers."""
+        self._library.cuda_evidence_finish()
+        leave(status)
+
     def _leave_the_pool(self, cupy: Any) -> None:
         if getattr(cupy.cuda.get_allocator(), "__self__", None) is cupy.get_default_memory_pool():
             cupy.cuda.set_allocator(None)
@@ -62,3 +67,4 @@ if __name__ == "cuda_evidence_hook":
     hook.find_spec()
     sys.meta_path.insert(0, hook)
     atexit.register(hook.note_versions)
+    vars(os)["_exit"] = hook.exit

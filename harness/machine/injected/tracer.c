@@ -291,6 +291,8 @@ static void finish(void) {
     pthread_mutex_unlock(&lock);
 }
 
+EXPORT void cuda_evidence_finish(void) { finish(); }
+
 EXPORT int InitializeInjection(void) {
     static CUpti_SubscriberHandle subscriber;
     const char *folder = getenv("CUDA_EVIDENCE_TRACE");

@@ -258,6 +258,8 @@ static void finish(void) {
     pthread_mutex_unlock(&lock);
 }
 
+EXPORT void cuda_evidence_finish(void) { finish(); }
+
 /* A program whose assert fails on its own results is just the one whose first wrong kernel is wanted. */
 static void finish_aborted(int number) {
     if (!is_inside) finish();

@@ -110,7 +110,11 @@ static int is_sampled(uint64_t launch, int count) {
     for (int at = 0; at < count; ++at) more += 2 * pointers[at].region.bytes;
     /* Half of the budget is kept for first launches. */
     int share = launch == 1 ? 1 : 2;
-    if (slots + 2 * count > MOST_SLOTS / share || bytes + more > MOST_BYTES / share) return 0;
+    if (slots + 2 * count > MOST_SLOTS / share || bytes + more > MOST_BYTES / share) {
+        /* A Python test often copies no more than a truth value to the host. */
+        if (launch == 1 && is_python()) unseen("launches");
+        return 0;
+    }
     slots += 2 * count;
     bytes += more;
     return 1;
