@@ -203,3 +203,12 @@ def test_a_worker_that_multiprocessing_forked_is_followed_to_its_end(check, proj
     project.replace("worker.py", "VALUE := 1", "VALUE := 22")
     assert check("verify", "--against", "HEAD") == (1, "changed")
     assert "first wrong: scale" in check.said
+
+
+def test_an_autotuner_is_followed_while_the_main_thread_only_waits(check, project):
+    # Triton compiles before it searches, which gives the hook time to load.
+    compiles = 'import time\nfor _ in range(999): time.sleep(0 if hasattr(os._exit, "__func__") else 0.01)'
+    project.write("worker.py", PRELUDE + START + compiles + TUNED)
+    project.write("demo.py", 'import threading\nthreading.Thread(target=__import__, args=["worker"]).start()')
+    assert check("record") == (0, "new")
+    assert check("verify", "--strict", luck="thrice") == (0, "same")

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { FRAMES = 32, NAME_BYTES = 256, MOST_RANGE_NAMES = 1024, DEEPEST_RANGE = 32 };
@@ -203,15 +204,27 @@ static int run_hook(void *unused) {
     return 0;
 }
 
+static void *run_hook_in_thread(void *unused) {
+    int (*take_lock)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure"), state = take_lock();
+    void (*release_lock)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
+    run_hook(NULL);
+    release_lock(state);
+    return NULL;
+}
+
 int is_python(void) {
     int (*is_initialized)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
     return is_initialized && is_initialized();
 }
 
-/* This thread may not hold Python's lock, so the main thread runs the hook before its next instruction. */
+/* This thread may not hold Python's lock, so the main thread runs the hook before its next instruction. If this is
+ * another thread, the main one may be waiting for it, so a new one does. */
 void follow_python(int log) {
     const char *hook = getenv("CUDA_EVIDENCE_PYTHON_HOOK");
     int (*add_pending_call)(int (*)(void *), void *) = dlsym(RTLD_DEFAULT, "Py_AddPendingCall");
     log_file = log;
-    if (hook && !access(hook, R_OK) && add_pending_call && is_python()) add_pending_call(run_hook, NULL);
+    if (!hook || access(hook, R_OK) || !add_pending_call || !is_python()) return;
+    pthread_t thread;
+    if (syscall(SYS_gettid) != getpid() && !pthread_create(&thread, NULL, run_hook_in_thread, NULL)) pthread_detach(thread);
+    else add_pending_call(run_hook, NULL);
 }

@@ -6,6 +6,7 @@ import atexit
 import ctypes
 import os
 import sys
+from _thread import get_native_id
 from collections import OrderedDict
 from typing import Any
 
@@ -19,7 +20,8 @@ class _Hook:
         self._library = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"])
         # What to do to a module once it has defined a name.
         self._waiting: dict[tuple[str, str], Any] = {("triton.runtime.autotuner", "Autotuner"): self._mark_searches}
-        if "PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ:
+        # From another thread, the pool would end at a different array in each run.
+        if "PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ and get_native_id() == os.getpid():
             self._waiting["cupy", "get_default_memory_pool"] = self._leave_the_pool
         self._searches = 0
 
