@@ -13,11 +13,10 @@ from harness.pipeline.execute import execute
 from harness.pipeline.job import Job, Workspace
 from harness.pipeline.machine import Machine, Options, open_machine
 from harness.pipeline.old_driver import warn_of_old_driver
-from harness.pipeline.orphans import refuse_to_overwrite
 from harness.pipeline.result_writer import ResultWriter
 from harness.pipeline.resume import resume_notes, unfinished_cells
 from harness.pipeline.source_lines import SourceLines
-from harness.pipeline.staleness import outdated_stages, project_notes
+from harness.pipeline.staleness import outdated_stages, project_notes, refuse_to_overwrite
 from harness.progress import Progress
 from harness.project.axes import targets_of, undeclared_target
 from harness.project.load import Project
@@ -70,15 +69,14 @@ def check_project(
         cells = _cells_to_check(selected, selection, host, resume)
         warn_of_old_driver(cells, selection, machine)
         jobs = jobs_for(project, cells, selection, machine)
-        stale = {job.cell.case.name for job in jobs if _is_stale(job)}
-        if stale and options.policy.records_afresh and not options.force:
-            refuse_to_overwrite(project, stale)
-        notes = project_notes(project, any_stale=bool(stale))
+        if options.policy.records_afresh and not options.force:
+            refuse_to_overwrite(project, cells)
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])
         lines = SourceLines(project.root, machine)
         checked = host.run(jobs, lambda result: writer.take(lines.add_to(result)))
+    notes = project_notes(project, any_stale=any(result.stale for result in checked))
     notes += resume_notes(len(selected) - len(checked) if resume else 0) + machine.notes + undeclared_gpu_notes(checked)
     return Results(command=options.command, cells=checked, notes=notes)
 
@@ -107,7 +105,3 @@ def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machin
     if any(targets_of(gpu.product, gpu.arch, project.targets) for gpu in machine.gpus):
         return []
     return [undeclared_target(gpu.product, gpu.arch) for gpu in machine.gpus[:1]]
-
-
-def _is_stale(job: Job) -> bool:
-    return any(job.inputs.get(stage, old.inputs) != old.inputs for stage, old in job.baseline.records().items())

@@ -16,8 +16,7 @@ from harness.model.results import ACCEPT, CellResult, Finding, Results
 from harness.model.settings import Case
 from harness.model.verdicts import ENDING_STAGES, RUN_STAGES, Stage, Verdict
 from harness.pipeline.error_lines import error_lines
-from harness.pipeline.orphans import refuse_to_overwrite
-from harness.pipeline.staleness import stale_stages
+from harness.pipeline.staleness import refuse_to_overwrite, stale_stages
 from harness.project.axes import find_target, find_toolkit
 from harness.project.load import Project
 from harness.readers.units import Dimension, unit_named
@@ -144,9 +143,8 @@ def _needs_storing(result: CellResult, stage: Stage, old: StageRecord | None) ->
 def accept(project: Project, cells: list[CellResult], *, force: bool = False) -> Results:
     """Stores nothing unless every cell is of today's sources."""
     own = [as_own(project, result) for result in cells]
-    stale = {result.cell.case.name for result in own if any(each.stale for each in result.stages.values())}
-    if stale and not force:
-        refuse_to_overwrite(project, stale)
+    if not force:
+        refuse_to_overwrite(project, [result.cell for result in own if not _refused(result, facts_must_hold=False)])
     return Results(command=ACCEPT, cells=keep(EvidenceStore(project.root), own, facts_must_hold=False, force=force))
 
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -108,14 +107,6 @@ def rename_advice(renamed: dict[str, str]) -> list[str]:
         f"keep its evidence with: cuda-evidence rename {shlex.join((old, new))}"
         for old, new in pairs
     ]
-
-
-def refuse_to_overwrite(project: Project, cases: Set[str]) -> None:
-    """After lessons were renumbered, the evidence under a name is another lesson's."""
-    renamed = renamed_cases(project)
-    if taken := sorted(cases & renamed.keys()):
-        cause = f"recording {in_words(taken)} would overwrite what looks like another case's evidence"
-        raise UsageError(cause, "\n".join([*rename_advice(renamed), "or overwrite it with --force"]))
 
 
 def orphan_notes(project: Project, *, any_stale: bool) -> list[str]:

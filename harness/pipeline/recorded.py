@@ -36,7 +36,7 @@ def _recorded(project: Project, cell: Cell, stored: Evidence) -> CellResult:
         policy=POLICIES[REPORT],
         missed=_absent(cell, evidence),
         runner=next(filter(None, reversed(runners)), None),
-        stale=stale_stages(project, cell, evidence) if evidence.records() else {},
+        stale=stale_stages(project, cell, evidence),
     )
     return judge_cell(seen)
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness.errors import Unavailable
+from harness.errors import Unavailable, UsageError
 from harness.evidence.store import EvidenceStore
 from harness.files import cache_folder
 from harness.judge.causes import same_variant
@@ -19,7 +19,7 @@ from harness.model.provenance import input_differences
 from harness.model.records import Evidence, Inputs, Provenance, StageRecord
 from harness.model.verdicts import Stage
 from harness.model.versions import parse_version
-from harness.pipeline.orphans import orphan_notes
+from harness.pipeline.orphans import orphan_notes, rename_advice, renamed_cases
 from harness.project.load import Project
 from harness.project.selection import unplanned_cases
 from harness.stages.building.builders import builder_for
@@ -90,12 +90,21 @@ def _out_of_reach(root: Path, cell: Cell, before: Inputs, now: Inputs) -> Iterat
 
 def stale_stages(project: Project, cell: Cell, evidence: Evidence) -> dict[Stage, list[str]]:
     """Each stage whose fingerprint no longer fits, with what differs."""
-    today = current_inputs(project, cell, evidence)
+    today = current_inputs(project, cell, evidence) if evidence.records() else {}
     return {
         stage: input_differences(record.inputs, today[stage]) or ["its fingerprint does not match its inputs"]
         for stage, record in follow_moves(project, cell, evidence, today).records().items()
         if stage in today and record.fingerprint != fingerprint(today[stage])
     }
+
+
+def refuse_to_overwrite(project: Project, cells: Sequence[Cell]) -> None:
+    """After lessons were renumbered, the evidence under a name is another lesson's."""
+    stored = ((cell, EvidenceStore(project.root).read(cell.key, unmerged_ok=True)) for cell in cells)
+    stale = {cell.case.name for cell, evidence in stored if stale_stages(project, cell, evidence)}
+    if stale and (taken := sorted(stale.intersection(renamed := renamed_cases(project)))):
+        cause = f"recording {in_words(taken)} would overwrite what looks like another case's evidence"
+        raise UsageError(cause, "\n".join([*rename_advice(renamed), "or overwrite it with --force"]))
 
 
 def outdated_stages(
@@ -106,7 +115,7 @@ def outdated_stages(
     outdated = {}
     for cell in cells:
         evidence = store.read(cell.key)
-        reasons = stale_stages(project, cell, evidence) if evidence.records() else {}
+        reasons = stale_stages(project, cell, evidence)
         for stage, record in evidence.records().items():
             if change := (_change_to(driver, record.provenance) if driver else driver_change(record, probe)):
                 reasons.setdefault(stage, []).append(change)

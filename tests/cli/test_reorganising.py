@@ -210,6 +210,19 @@ def test_force_records_over_lessons_that_look_swapped(project):
     assert (project.run("record", "--force").status, stale(project)) == (0, [])
 
 
+def test_record_and_accept_refuse_alike_though_the_check_never_saw_the_evidence(project, tmp_path):
+    for number, name in enumerate("ab"):
+        project.write(f"{name}.sh", f"echo sum {number}")
+    declare(project, w1="b.sh", w2="a.sh")
+    project.run("verify", "--results", tmp_path / "results.json")
+    declare(project, w1="a.sh", w2="b.sh")
+    project.run("record")
+    declare(project, w1="b.sh", w2="a.sh")
+    recorded = project.evidence()
+    for refused in (project.run("accept", "--results", tmp_path / "results.json"), project.run("record")):
+        assert (refused.status, "would overwrite" in refused.text, project.evidence()) == (2, True, recorded)
+
+
 def test_accept_does_not_overwrite_lessons_that_look_swapped(project):
     for number, name in enumerate("ab"):
         project.write(f"{name}.sh", f"echo sum {number}")
