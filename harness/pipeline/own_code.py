@@ -1,10 +1,12 @@
 """Finds code that the earlier revision would run, but that is not its own."""
 
+import ast
 import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +18,10 @@ from harness.model.results import Finding
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.job import Job, Origin
 from harness.pipeline.setup import python_of
+from harness.readers.python_source import calls_of, imports_in, parse_python, spelled_in
+from harness.readers.shell import shell_words
 from harness.stages.building.builders import builder_for
+from harness.stages.building.include_scan import source_text
 from harness.stages.building.mirror import BUILD_SCRIPT
 from harness.text import lazy_regex
 
@@ -27,6 +32,7 @@ _NOT_COMPILED = lazy_regex(
     r"^(?!setup\.py|CMakeLists\.txt)(?:\.git\w+|LICENSE|.*\.(?:py|sh|ipynb|ya?ml|json|csv|txt|log|md|rst|png|jpg|svg))$"
 )
 _NO_MODULE = lazy_regex(r"No module named '(\w+)'")
+_STARTS_PROGRAM = ("run", "call", "check_call", "check_output", "Popen", "system")
 _REMEDY = "give the case `setup` commands that build or install it, so that each side gets its own"
 
 
@@ -94,13 +100,22 @@ def _is_imported_from_elsewhere(module: Path, job: Job) -> bool:
     root, case = Path(job.root or ""), job.cell.case
     package = next(each for each in (module, *module.parents) if not each.with_name("__init__.py").exists())
     sent = [Path(os.path.normpath(root / name)) for name in job.data if name.endswith(".py")]
-    scripts = {path: path.read_bytes() for path in sent if not path.is_relative_to(package)}
-    text = b"\n".join([*scripts.values(), os.fsencode(" ".join(builder_for(case).argv(job.program)))])
-    if not re.search(rb"(?:\bfrom|\bimport(?: .*,)?| -m) +%s\b" % re.escape(os.fsencode(package.stem)), text):
-        return False
-    searched = {root / case.start_folder, *(path.parent for path in scripts)}
-    is_found = package.parent in searched or "PYTHONPATH" in case.env or b"sys.path" in text
-    return module.exists() and not (module in sent and is_found)
+    texts = {path: source_text(path) for path in sent if not path.is_relative_to(package)}
+    scripts = list(map(parse_python, texts.values()))
+    calls = ((call, each) for each in scripts for call in calls_of(each, _STARTS_PROGRAM))
+    argv = [*builder_for(case).argv(job.program), *case.args, *(word for call in calls for word in spelled_in(*call))]
+    words = [word for each in argv for word in shell_words(each)]
+    scripts += [parse_python(code) for each in (argv, words) for option, code in pairwise(each) if option == "-c"]
+    names = [name for each in scripts for name in imports_in(each)]
+    names += [name for option, name in pairwise(words) if option == "-m"]
+    # A script for a newer Python than this one may import anything that it names.
+    names += [package.stem for text in texts.values() if package.stem in text and not parse_python(text).body]
+    # A package needs no __init__.py, so the name may start in any folder above it.
+    dotted = {base: ".".join(package.with_suffix("").relative_to(base).parts) for base in package.parents}
+    bases = {base for base, start in dotted.items() if any(f"{name}.".startswith(f"{start}.") for name in names)}
+    is_found = bases <= {root / case.start_folder, *(path.parent for path in texts)} or "PYTHONPATH" in case.env
+    is_found |= any("sys.path" in ast.unparse(each) for each in scripts)
+    return bool(bases) and module.exists() and not (module in sent and is_found)
 
 
 def _both_run(name: str, source: Path, remedy: str = _REMEDY) -> str:

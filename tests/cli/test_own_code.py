@@ -383,3 +383,25 @@ def test_a_bundle_does_not_compare_a_package_that_the_far_machine_has_installed(
     project.replace("src/mylib/__init__.py", "42", "41")
     assert project.run("pack", "--against", "HEAD", "-o", tmp_path / "bundle").status == 0
     assert project.run("verify", "--bundle", tmp_path / "bundle").status == status
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("import os, \\\n    mylib", 3),
+        ("import importlib\nimportlib.import_module('mylib')", 3),
+        ("import os\nos.system('python3 -m mylib.cli 2>/dev/null')", 3),
+        ("# This needs no sys.path.\nimport mylib", 3),
+        ('"""The numbers come from mylib."""\n# import mylib\nfrom os import sep as mylib', 0),
+    ],
+)
+def test_a_bundle_s_imports_are_those_that_python_would_see(project, tmp_path, script, status):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/mylib.py").touch()
+    case(project, f'command = ["{sys.executable}", "main.py"]', 'data = ["src"]')
+    project.write("main.py", f"import site\nsite.addsitedir('{tmp_path}/site')\n{script}\nprint('sum 42')\n")
+    project.write("src/mylib/__init__.py", "SUM = 42\n")
+    commit(project.root)
+    project.replace("src/mylib/__init__.py", "42", "41")
+    assert project.run("pack", "--against", "HEAD", "-o", tmp_path / "bundle").status == 0
+    assert project.run("verify", "--bundle", tmp_path / "bundle").status == status
