@@ -23,6 +23,7 @@ from harness.model.results import Finding
 from harness.model.settings import Case
 from harness.model.verdicts import Stage, Verdict
 from harness.pipeline.changes import Changes
+from harness.pipeline.coverage import add_uncompiled_templates
 from harness.pipeline.job import MOVED, Job, Origin
 from harness.pipeline.machine import Machine
 from harness.pipeline.opened import opened_among
@@ -40,9 +41,10 @@ from harness.stages.registry import stages_of
 
 def jobs_for(project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine) -> list[Job]:
     """With their baselines, which are stored ones or another revision's."""
-    if not machine.options.against:
-        return prepare(project, cells, machine, required=bool(selection.targets))
-    return [replace(job, required=bool(selection.targets)) for job in _paired_jobs(project, cells, selection, machine)]
+    is_paired = machine.options.against
+    jobs = _paired_jobs(project, cells, selection, machine) if is_paired else prepare(project, cells, machine)
+    add_uncompiled_templates(project.root, jobs)
+    return [replace(job, required=bool(selection.targets)) for job in jobs]
 
 
 def _paired_jobs(project: Project, cells: Sequence[Cell], selection: Selection, machine: Machine) -> list[Job]:

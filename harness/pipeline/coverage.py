@@ -1,4 +1,4 @@
-"""The CUDA sources of a project that no case compiles."""
+"""The CUDA sources and kernel templates of a project that no case compiles."""
 
 import os
 import posixpath
@@ -11,15 +11,22 @@ from harness.errors import UsageError
 from harness.evidence.store import EvidenceStore
 from harness.files import PROJECT_FILE, cache_folder
 from harness.model.records import Build
-from harness.model.results import CellResult
+from harness.model.results import CellResult, Finding
+from harness.model.verdicts import Stage, Verdict
+from harness.pipeline.job import Job
 from harness.project.load import Project
 from harness.project.notebooks import copies_of_cells, programs_in
+from harness.readers.kernel_names import function_name, unqualified, without_number
 from harness.readers.shell import GPU_SOURCE_SUFFIXES
+from harness.readers.source import kernel_templates
 from harness.stages.building.builders import builder_for
+from harness.stages.building.include_scan import source_text
 from harness.stages.building.mirror import project_files
 from harness.text import count, in_words
 
 _MOST_LISTED = 5
+_NAME_IT = 'name each instance in flags, like "--name-expression={}<float>"'
+_INSTANTIATE_IT = 'instantiate it in a case\'s source, like "template __global__ void {}<float>(float *);"'
 
 
 def is_excluded(name: str, patterns: Sequence[str]) -> bool:
@@ -53,6 +60,28 @@ def uncompiled_sources(project: Project, cells: Sequence[CellResult]) -> list[st
         in_cells.append(f"{notebook} (unreadable)")
     reached = {(root / name).resolve() for name in names if name not in left} if left else set()
     return sorted([*(name for name in left if (root / name).resolve() not in reached), *in_cells])
+
+
+def add_uncompiled_templates(root: Path, jobs: Sequence[Job]) -> None:
+    """A program holds every kernel that it can launch, but the users of a library may instantiate others."""
+    built = [(job, job.built.inspect) for job in jobs if job.built.inspect]
+    for job, inspect in ((job, inspect) for job, inspect in built if not job.cell.case.runs):
+        is_nvrtc, base = job.cell.case.compiler == "nvrtc", job.before and job.before.built.build
+        earlier = (Path(job.before.root or "", file) for file in base.inputs.files) if job.before and base else ()
+        unedited = {code for path in earlier for _, code, _ in kernel_templates(source_text(path))}
+        for file in inspect.inputs.files:
+            kernels = (kernel.name for _, each in built if file in each.inputs.files for kernel in each.kernels)
+            instances = (unqualified(function_name(without_number(name))) for name in kernels if ">(" in name)
+            templates = kernel_templates(source_text(root / file))
+            compiled = set(instances) if templates else ()
+            for name, code, is_conditional in (each for each in templates if each[0] not in compiled):
+                # Python names the instances as it runs, so they are part of what is shipped.
+                verdict, edited = Verdict.INCOMPLETE if is_nvrtc and not is_conditional else None, ""
+                if base and code not in unedited:
+                    verdict, edited = verdict or Verdict.CHANGED, f" differs from {job.baseline.revision}'s, and"
+                remedy = (_NAME_IT if is_nvrtc else _INSTANTIATE_IT).format(name)
+                message = f"the kernel template {name} in {file}{edited} was not compiled; {remedy}"
+                job.obstacles.append(Finding(stage=Stage.INSPECT, verdict=verdict, message=message))
 
 
 def coverage_note(names: Sequence[str]) -> str:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import accumulate
 
+from harness.readers.kernel_names import short_name
 from harness.text import decode_file, lazy_regex
 
 _LITERAL = r"""
@@ -31,6 +34,7 @@ _POOL = lazy_regex(r"\b(?:(?:cuda|hip)MemAllocationTypeManaged|CU_MEM_ALLOCATION
 _LATE_BINDING = lazy_regex(
     r"\b(?:dlv?sym|(?:cu|hip)GetProcAddress\w*|cudaGetDriverEntryPoint\w*|(?:nv|hip)rtcCreateProgram)\b"
 )
+_KERNEL_TEMPLATE = lazy_regex(r"\b(template\s*<(?!\s*>)(?=[^;{}]*\b__global__\b)[^;{}]*\))[^;{}()]*\{")
 
 
 def without_comments(text: str) -> str:
@@ -53,6 +57,22 @@ def normalised_code(text: str) -> str:
         return "" if before in "([{,;" or after in ")]},;" else " "
 
     return _LITERAL_OR_SPACE.sub(squeeze, without_comments(text).strip())
+
+
+@lru_cache(maxsize=1024)
+def kernel_templates(text: str) -> list[tuple[str, str, bool]]:
+    """Each `__global__` template outside a macro: its name, its code, and whether an `#if` may leave it out."""
+    # A string may hold braces, and an edit of one must still show.
+    code = _QUOTED.sub(lambda match: f'"{hash(match[0])}"', normalised_code(text)) if "__global__" in text else ""
+    code = re.sub(r"(?m)^# ?define(?:.*\\\n)*.*", "", code)
+    found = []
+    for head in _KERNEL_TEMPLATE.finditer(code):
+        before, rest = code[: head.start()], code[head.end() :]
+        length = [*accumulate((each == "{") - (each == "}") for each in rest), -1].index(-1)
+        is_conditional = len(re.findall("# ?if", before)) > len(re.findall("# ?endif", before))
+        name = re.findall(r"\w+", short_name(head[1]))[-1]
+        found.append((name, "".join((head[0] + rest[:length]).split()), is_conditional))
+    return found
 
 
 _STAMP = lazy_regex(

@@ -39,7 +39,7 @@ from harness.readers.sanitizer import read_sanitizer
 from harness.readers.sanitizer_xml import read_sanitizer_xml
 from harness.readers.sass import read_sass, read_source_lines
 from harness.readers.shell import compiler_options, simple_commands, without_redirections
-from harness.readers.source import as_compiled, normalised_code, uses_managed_memory, without_stamps
+from harness.readers.source import as_compiled, kernel_templates, normalised_code, uses_managed_memory, without_stamps
 from harness.readers.statements import read_statements
 from harness.readers.trace_log import read_trace_logs
 from harness.readers.work import count_work
@@ -268,6 +268,10 @@ TARGETS = {
     "notebook": Target(lambda data: read_notebook(decode_file(data)), texts(test_notebook.LESSON)),
     "notebook_json": Target(notebook_cells, texts(test_notebook.LESSON)),
     "shell": Target(shell_line, texts("N=1 nvcc -I inc -arch sm_75 'a b.cu' -o a 2>&1 && ./a < in.txt")),
+    "kernel_templates": Target(
+        lambda data: kernel_templates(decode_file(data)),
+        texts('#if A\ntemplate <int N> __global__ void __launch_bounds__(N) k(int *a) { printf("}"); }\n#endif\n'),
+    ),
     "python_source": Target(
         python_calls, texts('N = 8\nM = cupy.RawModule(path="a.cu", options=("-O3", f"-DN={N}"))\n')
     ),

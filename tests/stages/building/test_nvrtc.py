@@ -78,3 +78,53 @@ def test_copies_of_the_checkout_find_the_headers_in_its_environment(project):
     commit(project.root)
     assert project.run("verify", "--against=HEAD", "--force", "--build-only", "--toolkit=12.6").status == 0
     assert "cudaDevAttrClockRate, deviceNumberOf" in project.run("fix").stdout
+
+
+MIXED = """extern "C" __global__ void plain(float *a) { a[0] = 1; }
+// template <class T> __global__ void old(T *a) {}
+namespace ops {
+template <class T, int N = (2 > 1)>
+__global__ void __launch_bounds__(128) top(T *a) { if (N) { printf("}"); } a[0] = a[1]; }
+}
+#ifdef USE_ROCM
+template <class T> __global__ void wave(T *a) {}
+#endif
+"""
+
+
+def test_a_plain_kernel_does_not_hide_a_template_that_nvrtc_was_not_asked_for(project):
+    project.write("kernels/top.cu", MIXED)
+    project.write("harness.toml", PROJECT + 'compiler = "nvrtc"\n')
+    outcome = project.run("release", "--runner=host")
+    assert outcome.status == 3 and "template top in kernels/top.cu was not compiled" in outcome.text
+    commit(project.root)
+    project.replace("kernels/top.cu", "a[0] = a[1]", "a->nope()")
+    assert project.run("verify", "--against=HEAD", "--approved", "--runner=host").status == 3
+    project.write("kernels/top.cu", MIXED)
+    project.write("harness.toml", PROJECT + 'compiler = "nvrtc"\nflags = ["--name-expression=ops::top<float>"]')
+    outcome = project.run("release", "--runner=host", "--json", "-")
+    [unchecked] = outcome.json["cells"][0]["unchecked"]
+    assert outcome.status == 0 and "--name-expression=wave<float>" in unchecked
+
+
+@pytest.mark.full
+def test_a_library_s_uninstantiated_template_is_unchecked_and_an_edit_of_it_is_no_pass(project):
+    def check(*options):
+        outcome = project.run("verify", "--against=HEAD", "--runner=host", "--json", "-", *options)
+        return outcome.status, " ".join(outcome.json["cells"][0]["unchecked"]), outcome.text
+
+    project.write("kernels/top.cuh", "#include <cstdio>\n" + MIXED)
+    project.write("kernels/top.cu", '#include "top.cuh"\n')
+    project.write("harness.toml", PROJECT + "run = false\n")
+    commit(project.root)
+    project.write("kernels/top.cuh", "#include <cstdio>\n" + MIXED.replace("= 1;", "= 2;").replace("} a", "}/**/\na"))
+    status, unchecked, _ = check()
+    assert status == 0 and "template top in" in unchecked and "template old" not in unchecked
+    project.replace("kernels/top.cuh", "= a[1]", "= a[2]")
+    status, _, text = check()
+    assert status == 1 and "top in kernels/top.cuh differs from HEAD's, and was not compiled" in text
+    assert check("--approved")[0] == 0
+    project.write("kernels/use.cu", '#include "top.cuh"\ntemplate __global__ void ops::top<float>(float *);\n')
+    project.write("harness.toml", PROJECT + 'run = false\n[case.use]\nsources = ["kernels/use.cu"]\nrun = false\n')
+    status, unchecked, _ = check()
+    assert status == 0 and "template top in" not in unchecked
