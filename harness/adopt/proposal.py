@@ -106,8 +106,7 @@ def _python_cases(tree: Tree, others: Sequence[ProposedCase], within: Sequence[P
     """It also gives the kernel files among the `others` the settings with which Python has them compiled."""
     python = PythonFiles(tree)
     for case in (case for case in others if "sources" in case.settings and case.settings.get("run") is False):
-        needs_torch = "torch" in str(case.settings.get("libraries"))
-        case.settings |= python.compiled_as(tree.root / case.source, needs_torch=needs_torch)
+        case.settings |= python.compiled_as(tree.root / case.source, case.settings)
     found = {tree.name(path): each for path, each in python.commands() if any(map(path.is_relative_to, within))}
     names = program_names(list(map(PurePosixPath, found)))
     cases = [ProposedCase(name, *entry) for name, entry in zip(names, found.items(), strict=True)]

@@ -3,10 +3,21 @@
 import ast
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import cast
 
 from harness.adopt.settings import Settings
-from harness.adopt.tree import Tree
-from harness.readers.python_source import called, calls_of, parse_python, spelled_in, strings_of
+from harness.adopt.tree import Tree, joined
+from harness.readers.python_source import (
+    called,
+    calls_of,
+    imports_in,
+    items_of,
+    parse_python,
+    spelled_in,
+    strings_of,
+    value_of,
+)
+from harness.readers.source import kernel_templates
 from harness.text import lazy_regex
 
 _HAS_KERNELS = lazy_regex(
@@ -15,6 +26,9 @@ _HAS_KERNELS = lazy_regex(
 )
 _TEST_FILE = lazy_regex(r"test_.*\.py|.*_test\.py")
 _STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with (?!.*open\()|assert |print\(|[\w.]+\[.*\]\(|\w+(?:\.run)?\()")
+# CUDAExtension often goes by another name, so these tell its calls too.
+_EXTENSION_KEYWORDS = {"define_macros", "extra_compile_args", "include_dirs"}
+_INSTANCE = lazy_regex(r"(?:\w+::)*(\w+)<[\w\s:,<>*-]+>")
 _RAW_CALLS = ("RawKernel", "RawModule")
 # The keywords that say how a file is compiled, with their positions in a call of RawKernel.
 _KEYWORDS = {"options": 2, "backend": 3, "name_expressions": None}
@@ -81,12 +95,9 @@ class PythonFiles:
     def _imported(self, path: Path) -> Iterator[tuple[Path, Path]]:
         """The repository's modules and packages that a file imports, each with the folder in which it is found."""
         bases = [*self._tree.folders_above(path), self._tree.root / "src", self._tree.root / "python"]
-        for node in ast.walk(parse_python(self._tree.text(path))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in [module] if (module := getattr(node, "module", "")) else [each.name for each in node.names]:
-                    top = name.partition(".")[0]
-                    places = ((base / each, base) for base in bases for each in (f"{top}.py", top))
-                    yield from [each for each in places if self._patterns(each[0])][:1]
+        for top in (name.lstrip(".").partition(".")[0] for name in imports_in(parse_python(self._tree.text(path)))):
+            places = ((base / each, base) for base in bases for each in (f"{top}.py", top) if top)
+            yield from [each for each in places if self._patterns(each[0])][:1]
 
     def _patterns(self, path: Path) -> list[str]:
         if not path.is_dir():
@@ -94,18 +105,43 @@ class PythonFiles:
         suffixes = [each for each in (".py", ".cu", ".cuh", ".cpp", ".h") if any(path.rglob(f"*{each}"))]
         return [f"{self._tree.name(path)}/**/*{each}" for each in suffixes if ".py" in suffixes]
 
-    def compiled_as(self, source: Path, *, needs_torch: bool = False) -> Settings:
-        """The settings with which Python has a kernel file compiled, if it does."""
+    def compiled_as(self, source: Path, found: Settings | None = None) -> Settings:
+        """The settings with which Python has a kernel file compiled, if it does. Its includes showed those `found`."""
+        found = found or {}
+        needs_torch = "torch" in str(found.get("libraries"))
+        for script in (each for each in reversed(self._builds) if source.is_relative_to(each.parent)):
+            if needs_torch or source.name in self._tree.text(script):
+                return self._as_extension(source, script, cast(list[str], found.get("include_dirs", [])))
         if needs_torch:
-            scripts = [self._tree.text(each) for each in self._builds if source.is_relative_to(each.parent)]
-            flags = [flag for text in scripts[-1:] for flag in _nvcc_flags(parse_python(text))]
-            return {"flags": flags if any("std=" in flag for flag in flags) else ["-std=c++17", *flags]}
+            return {"flags": ["-std=c++17"]}
         calls = self._calls_compiling(source)
         given = {key: [text for each in calls for text in _given(*each, key)] for key in _KEYWORDS}
         if not calls or "nvcc" in given["backend"]:
             return {}
-        names = [f"--name-expression={name}" for name in given["name_expressions"]]
+        # Names that are chosen at run time are often spelled out elsewhere, as in a table or for get_function.
+        templates = {name for name, *_ in kernel_templates(self._tree.text(source))}
+        texts = (each.value for each in ast.walk(calls[-1][1]) if isinstance(each, ast.Constant))
+        spelled = [each[0] for text in texts if (each := _INSTANCE.fullmatch(str(text))) and each[1] in templates]
+        names = [f"--name-expression={name}" for name in dict.fromkeys([*given["name_expressions"], *spelled])]
         return {"compiler": "nvrtc", "flags": [*given["options"], *names, *_CUPY_OPTIONS]}
+
+    def _as_extension(self, source: Path, script: Path, found: list[str]) -> Settings:
+        """Of several extensions, it is the one that names the source."""
+        module = parse_python(self._tree.text(script))
+        calls = [each for each in ast.walk(module) if isinstance(each, ast.Call)]
+        calls = [c for c in calls if called(c) == "CUDAExtension" or _EXTENSION_KEYWORDS & {k.arg for k in c.keywords}]
+        calls.sort(key=lambda call: (source.name not in " ".join(spelled_in(call, module)), "Cpp" in called(call)))
+        given = {each.arg: items_of(each.value, module) for call in calls[:1] for each in call.keywords}
+        pairs = (value_of(each, module) for each in given.get("define_macros", ()))
+        macros = ("=".join(str(part) for part in pair if part is not None) for pair in pairs if isinstance(pair, tuple))
+        flags = [f"-D{each}" for each in macros]
+        flags += [f"-U{name}" for each in given.get("undef_macros", ()) for name in strings_of(each, module)]
+        flags += _nvcc_flags(given.get("extra_compile_args") or given.get(None, []), module)
+        paths = ("/".join(spelled_in(each, module)) for each in given.get("include_dirs", ()))
+        folders = filter(Path.is_dir, (joined(script.parent, f"./{path}") for path in paths if path))
+        flags = flags if any("std=" in flag for flag in flags) else ["-std=c++17", *flags]
+        names = list(dict.fromkeys([*map(self._tree.name, folders), *found]))
+        return {"flags": flags, "include_dirs": names} if names else {"flags": flags}
 
     def _calls_compiling(self, source: Path) -> list[tuple[ast.Call, ast.Module]]:
         """The RawModule or RawKernel that is given a file, and the call of any helper that it lies in."""
@@ -136,10 +172,10 @@ def _given(call: ast.Call, module: ast.Module, keyword: str) -> list[str]:
     return [text for node in nodes for text in strings_of(node, module)]
 
 
-def _nvcc_flags(script: ast.Module) -> Iterator[str]:
-    """Those under the first key "nvcc". A cell chooses its own architecture."""
-    values = []
-    for node in ast.walk(script):
+def _nvcc_flags(given: list[ast.expr], script: ast.Module) -> Iterator[str]:
+    """A plain list, or those under the key "nvcc". A cell chooses its own architecture."""
+    values: list[ast.expr] = [ast.List(given)] if any(strings_of(ast.List(given), script)) else []
+    for node in (*given, *ast.walk(script)) if given else ():
         match node:
             case ast.Dict(keys, items):
                 values += [item for key, item in zip(keys, items, strict=True) if getattr(key, "value", "") == "nvcc"]

@@ -1,5 +1,7 @@
 """`init` on repositories whose kernels are launched from Python."""
 
+import json
+
 from harness.adopt.python import PythonFiles
 from harness.adopt.tree import Tree
 
@@ -86,3 +88,52 @@ def test_an_extension_is_built_against_torch_s_headers_and_set_up_for_its_tests(
     assert (built["libraries"], built["flags"]) == (["cusolver", "torch"], ["-std=c++17", "-O3", "-DFAST"])
     assert test["setup"][0][-2:] == ["-e", "./"] and "needs a GPU" in test["remark"]
     assert project.run("init", "--check").status == 0
+
+
+EXTENSIONS = """
+here = os.path.dirname(os.path.abspath(__file__))
+TILE = 32
+macros = [("TILE", TILE)]
+if sys.platform == "win32":
+    macros += [("EXPORTS", None)]
+if torch.cuda.is_available():
+    Extension = CUDAExtension
+    macros.append(("WITH_CUDA", None))
+else:
+    macros = []
+setup(ext_modules=[
+    CUDAExtension("other", ["ops/other.cu"], extra_compile_args={"nvcc": ["-DOTHER"]}),
+    Extension("k", ["ops/k.cu"], define_macros=macros, undef_macros=["SLOW"], extra_compile_args=["-O2", "-DBOTH"],
+              include_dirs=[Path(here) / "shipped" / "include", numpy.get_include()])])
+"""
+
+
+def test_an_extension_s_case_compiles_what_setup_py_does(project):
+    kernel = """#include "config.h"
+#include "extra.h"
+#if defined(WITH_CUDA) && defined(BOTH) && SHIPPED
+__global__ void shipped(int *a) { *a = TILE; }
+#else
+__global__ void fallback() {}
+#endif
+"""
+    headers = {"shipped/include/config.h": "#define SHIPPED 1\n", "ops/old/config.h": "", "lib/extra.h": ""}
+    files(project, {"setup.py": EXTENSIONS, "ops/k.cu": kernel, **headers})
+    [case] = project.run("init", "--json", "-").json["cases"]
+    assert case["flags"] == ["-std=c++17", "-DTILE=32", "-DWITH_CUDA", "-USLOW", "-O2", "-DBOTH"]
+    assert project.run("record", "--runner=host", "--toolkit=13.0", "--target=h100").status == 0
+    [inspected] = [text for name, text in project.evidence().items() if name.endswith("inspect.json")]
+    assert [each["name"] for each in json.loads(inspected)["kernels"]] == ["shipped(int *)"]
+
+
+def test_names_that_are_chosen_at_run_time_are_taken_from_where_they_are_spelled(project):
+    use = """
+NAMES = {"f4": "ops::fill<float>", "i4": "ops::fill<int>", "other": "vector<int>", "any": "ops::fill<{}>"}
+def fill(kind):
+    return cp.RawModule(path="fill.cu", name_expressions=[NAMES[kind]])
+"""
+    python = files(
+        project, {"use.py": use, "fill.cu": "namespace ops { template <class T> __global__ void fill() {} }"}
+    )
+    names = ["--name-expression=ops::fill<float>", "--name-expression=ops::fill<int>"]
+    assert python.compiled_as(project.root / "fill.cu")["flags"][:-2] == names
