@@ -27,24 +27,52 @@ _POINTER = r"(?:(?:const|volatile) )*(?:{})(?: (?:const|volatile))* ?(?:\*|\(\*\
 _MENTIONS: dict[ElementName, re.Pattern[str]] = {
     "float": lazy_regex(r"float(?!16)|[sc]gemm|f32|fp32"),
     "bfloat16": lazy_regex(r"[bB][fF]loat16|bf16"),
-    "half": lazy_regex(r"__half|Half|half_t|hgemm|(?<!b)fp?16"),
+    "half": lazy_regex(r"__half|Half|half_t|hgemm|(?<!b)f(?:p|loat)?16"),
     "double": lazy_regex(r"double|[dz]gemm|f64|fp64"),
 }
-_INTEGER_TEMPLATE = lazy_regex(r"[<, ](?:bool|char|short|int|long)\b")
+_INTEGER_TEMPLATE = lazy_regex(r"[<, ](?:bool|char|short|int|long)\b|^cupy_\w+_u?int\d+$")
 _OPCODES = {"float": {"FADD", "FMUL", "FFMA", "HMMA"}, "double": {"DADD", "DMUL", "DFMA", "DMMA"}}
 _NARROWING: dict[ElementName, re.Pattern[str]] = {
-    "half": lazy_regex(r"F2FP?\.F16"),
-    "bfloat16": lazy_regex(r"F2FP?\.BF16"),
+    "half": lazy_regex(r"F2FP?\.F16|\bH(?:ADD|MUL|FMA)2(?:\.MMA)? R\d+, (?!-RZ)"),
+    "bfloat16": lazy_regex(r"F2FP?\.BF16|\bH(?:ADD|MUL|FMA)2\S*\.BF16"),
+}
+_INSTRUCTION = lazy_regex(r"(?:@\S+ )?(\S+) (?:PT, )?((?:R|\[|desc).*)")
+# HFMA2 with -RZ, IMAD.MOV and IMAD.U32 only move a value.
+_MAKES = {
+    "float": lazy_regex(r"[FDH](?!.*-RZ, RZ)|QGMMA|MUFU|I2F|(?:RED|ATOM)\S*\.B?F\d"),
+    "integer": lazy_regex(r"V?I(?:ADD|MNMX|ABS|DP)|IMAD(?!\.MOV|\.U32)|LOP|LEA|SHF\b|PRMT|POPC|(?:RED|ATOM)\S*\.ADD"),
 }
 
 
 def opcodes_of_variants(kernels: Iterable[Kernel]) -> dict[str, set[str]]:
-    """For a command's kernels that round to 16 bits: those types' names, which are tried first, and then any float."""
-    found: dict[str, set[str]] = {}
+    """Nothing for kernels that store only integers. For those of 16 bits: that type's name, and then any float."""
+    found, others = dict[str, set[str]](), set[str]()
     for kernel in kernels:
-        if narrow := {name for name, opcode in _NARROWING.items() if any(map(opcode.search, kernel.listing))}:
-            found.setdefault(without_number(kernel.name), {"FADD", "DADD"}).update(narrow)
-    return found
+        name = without_number(kernel.name)
+        # A listing that has `work` is cut short.
+        if not (parameter_types(name) or kernel.work) and _stored_kinds(kernel.listing) == {"integer"}:
+            found.setdefault(name, set())
+        elif narrow := {each for each, opcode in _NARROWING.items() if any(map(opcode.search, kernel.listing))}:
+            found.setdefault(name, set()).update({"FADD", "DADD"}, narrow)
+        else:
+            others.add(name)
+    return {name: opcodes for name, opcodes in found.items() if opcodes or name not in others}
+
+
+def _stored_kinds(listing: Iterable[str]) -> set[str]:
+    """Whether the values that it stores come from integer or float arithmetic. Those that it only moves are neither."""
+    kinds, stored = dict[int, str](), set[str]()
+    for opcode, operands in (match.groups() for match in map(_INSTRUCTION.match, listing) if match):
+        registers = [int(each) for each in re.findall(r"\bR(\d+)", re.sub(r"\[.*\]", "", operands))]
+        made = [kind for kind, words in _MAKES.items() if words.match(f"{opcode} {operands}")]
+        if re.match(r"ST[GS]?\b|RED(?!UX)|ATOM", opcode):
+            stored.update(made[:1] or [kinds.get(each, "") for each in registers[-1:]])
+        elif registers:
+            # Integer instructions also set a float's sign or exponent, so "float" outranks "integer".
+            kind = min(filter(None, (*made, *map(kinds.get, registers[1:]))), default="")
+            for offset in range(4 if ".128" in opcode else 2 if ".64" in opcode else 1):
+                kinds[registers[0] + offset] = "integer" if opcode.startswith("F2I") else kind
+    return stored - {""}
 
 
 def declared_type(kernel: str, position: int) -> ElementName | None:
@@ -58,6 +86,8 @@ def declared_type(kernel: str, position: int) -> ElementName | None:
 
 def possible_types(kernel: str, opcodes: Collection[str] | None) -> list[ElementName]:
     """The floating-point types that it may have written. `opcodes` is None where its code was not inspected."""
+    if opcodes == set():
+        return []
     found = [name for name in _NARROWING if name in (opcodes or ())]
     found += [
         name

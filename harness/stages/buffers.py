@@ -106,10 +106,11 @@ def digested_run(
 
 
 def opcodes_of(evidence: Evidence) -> Opcodes:
-    kernels = evidence.inspect.kernels if evidence.inspect else ()
+    kernels = evidence.inspect.kernels if evidence.inspect else []
     if evidence.build is None:
         return opcodes_of_variants(kernels)
-    return {kernel.name: kernel.mix for kernel in kernels if kernel.arch.startswith("sm_")}
+    kernels = [kernel for kernel in kernels if kernel.arch.startswith("sm_")]
+    return {each.name: each.mix for each in kernels} | opcodes_of_variants(k for k in kernels if "(" not in k.name)
 
 
 def _missed_process(logs: Mapping[str, str], trace: Trace | None) -> str | None:
