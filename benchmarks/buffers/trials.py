@@ -20,7 +20,7 @@ from harness.model.elements import ELEMENT_TYPES
 from harness.model.records import Buffers, GpuResult
 from harness.model.verdicts import Stage
 from harness.pipeline.cell_check import CellCheck
-from harness.readers.buffers_log import ProcessLog
+from harness.readers.buffers_log import ProcessLog, results_of
 from harness.stages.buffers import ZERO, digested_run, opcodes_of
 from harness.stages.registry import STAGES
 
@@ -66,8 +66,7 @@ def dump(check: CellCheck, sizes: Collection[int], folder: Path) -> Dump | None:
             return None
         shutil.copytree(written, folder, copy_function=shutil.move)
     logs = (ProcessLog(path.name, path.read_text(), opcodes_of(so_far)) for path in folder.iterdir() if not path.suffix)
-    found = [each for log in sorted(logs, key=ProcessLog.identity) for each in log.results]
-    found = [each for each in found if each[0].origin != "held"] or found
+    found = results_of(sorted(logs, key=ProcessLog.identity))
     files = [(result, folder / name if name and (folder / name).is_file() else None) for result, name in found]
     return Dump(within_size(run.record), files)
 

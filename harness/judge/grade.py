@@ -47,7 +47,10 @@ class Solution:
         steady = {(each.origin, each.number): each for each in record.results if each.parts == 1}
         pieces = [Piece(steady.get((result.origin, result.number), result), data) for result, data in pieces]
         kept = checked_results(replace(record, results=[each.result for each in pieces]), case.buffers)
-        self.wanted = [(name_of(each.result, record), each) for each in pieces if each.result in kept]
+        wanted = [each for each in pieces if each.result in kept]
+        leaving = [each for each in wanted if each.result.origin != "held"]
+        self.wanted = [(name_of(each.result, record), each) for each in leaving or wanted]
+        self._beside_flags = {each.result.contents.digest for each in wanted[len(self.wanted) :]}
         steadied = [replace(each, contents=replace(each.contents, noise=0)) for each in record.results]
         counted = len(checked_results(replace(record, results=steadied), case.buffers))
         if record.irregular or counted > len(checked_results(record, case.buffers)):
@@ -100,11 +103,14 @@ class Solution:
         """Of one run of a submission."""
         if not record.launches and not any(each.kernel for each in record.results):
             return Verdict.FAILED, "no kernel computed a result"
+        held = {each.result.contents.digest for each in pieces}
         # What was never copied back is no result, unless the solution copies nothing back either.
         is_held = self.wanted[0][1].result.origin == "held"
         pieces = [each for each in pieces if is_held or each.result.origin != "held"]
         tolerance = self.case.buffers.tolerance if self.case.buffers else None
         problem = PieceSearch(pieces, tolerance, _numbers(self._run.samples[0].stdout)).first_problem(self.wanted)
+        if not problem and self._beside_flags - held:
+            return Verdict.INCOMPLETE, "only flags come back, and what it leaves on the GPU is not the solution's"
         if not problem and _writes(self._record) and not _writes(record) and not record.unseen:
             if record.launches:
                 return Verdict.FAILED, "its kernels changed no buffer, so the results were computed on the host"

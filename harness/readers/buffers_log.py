@@ -20,15 +20,17 @@ from harness.text import shorten, split_lines
 # Results after these are added up with those that are like them, into at most so many groups.
 _SEPARATE_RESULTS, _GROUPS = 10, 10
 _NAME_WIDTH = 100
-_FEW_BYTES = 128
+_FEW_BYTES, _FLAG_BYTES = 128, 16
 _UNSEEN = {
     "arguments": "the driver is older than CUDA 12.4 and does not give kernels' arguments, so no launch was followed",
     "captured": "a buffer was freed while a stream was being captured, and was not read",
+    "conditional": "what a graph's conditional nodes copy to the host, or write there, was not read",
     "fills": "memory that was allocated after the first terabyte was not filled",
     "graphs": "launches inside a graph are not followed one by one, though their results are checked",
     "launches": "later launches were too many to follow, so only what they led to on the host is checked",
     "managed": "a managed buffer of more than 4 GiB was not read",
     "results": "some of the program's many buffers were not read",
+    "updates": "a graph's copies to the host were updated in a way that was not followed",
 }
 
 # The opcodes of each kernel that was inspected, by name.
@@ -51,13 +53,11 @@ def read_buffers_logs(logs: Mapping[str, str], opcodes: Opcodes) -> BuffersRun:
         return BuffersRun(Buffers(runs=1), 0, gap, [])
     # Processes start in any order.
     processes.sort(key=lambda process: process.identity())
-    found = [each for process in processes for each in process.results]
-    # What stays on the GPU may be scratch, so it counts only if nothing leaves.
-    found = [each for each in found if each[0].origin != "held"] or found
-    pieces = _numbered(found)
+    pieces = _numbered(results_of(processes))
+    leaving, held = ([each for each, _ in pieces if (each.origin == "held") == is_held] for is_held in (False, True))
     record = Buffers(
         runs=1,
-        results=_bounded([result for result, _ in pieces]),
+        results=[each for part in (leaving, held) for each in _bounded(part)],
         launches=_numbered_once([launch for process in processes for launch in process.launches]),
         unseen=sorted({_UNSEEN.get(word, word) for process in processes for word in process.unseen}),
     )
@@ -65,6 +65,14 @@ def read_buffers_logs(logs: Mapping[str, str], opcodes: Opcodes) -> BuffersRun:
 
 
 _Found = tuple[GpuResult, str | None]
+
+
+def results_of(processes: Sequence["ProcessLog"]) -> list[_Found]:
+    """What stays on the GPU may be scratch. All of it counts if nothing leaves, and final outputs if only flags do."""
+    found = [each for process in processes for each in process.results]
+    leaving = [each for each in found if each[0].origin != "held"]
+    outputs = [each for process in processes for each in process.final_outputs]
+    return leaving + outputs * all(process.gives_only_flags for process in processes) if leaving else found
 
 
 def _numbered(found: Sequence[_Found]) -> list[_Found]:
@@ -115,6 +123,7 @@ class ProcessLog:
             self._lines[kind].append(fields)
         self.results: list[_Found] = []
         self.launches: list[SampledLaunch] = []
+        self.gives_only_flags, self.final_outputs = True, list[_Found]()
         self.unseen, self.copied = [word for fields in self._lines["unseen"] for word in fields], 0
         self.gap = self._gap()
         try:
@@ -137,12 +146,13 @@ class ProcessLog:
         self._digests = {fields[0]: fields[1:] for fields in self._lines["digest"]}
         self._kernels = {number: readable_name(symbol) for number, symbol in self._lines["kernel"]} | {"-1": ""}
         self._labels = _labels(self._kernels)
-        arguments, writers = defaultdict(list), {}
+        arguments, writers, written = defaultdict(list), {}, defaultdict[str, set[str]](set)
         for kernel, number, position, size, before, after, *scope in self._lines["argument"]:
             argument = Argument(position=int(position), bytes=int(size), before=self._digests[before][0])
             if self._digests[after][0] != argument.before:
                 argument.after = self._contents(after, kernel, argument.position, argument.bytes)
                 writers[argument.after.digest] = self._labels[kernel]
+                written[kernel] |= {position} if argument.bytes > _FLAG_BYTES else set()
             arguments[kernel, int(number), "".join(scope)].append(argument)
         self.launches = [
             SampledLaunch(kernel=self._labels[kernel], number=number, arguments=found, launched_by=scope)
@@ -162,6 +172,15 @@ class ProcessLog:
             }
             fields |= {"origin": origin, "number": 0, "bytes": int(size), "parts": max(int(parts), 1)}
             self.results.append((msgspec.convert(fields, GpuResult), f"{self._name}.{slot}" if parts == "1" else None))
+            # Its last kernel only read it, to write another buffer, so it is an input or scratch.
+            if origin != "copied" and written[kernel] and position not in {"0", *written[kernel]}:
+                continue
+            if origin != "held":
+                # Read as floats, 0 and 1 are below the peak given here, and -1 is a NaN, which a peak leaves out.
+                words = _sums(self._digests[slot][2 + FLOAT_TYPES.index("float")])
+                self.gives_only_flags &= int(size) <= _FLAG_BYTES * int(parts) and words.peak < 2e-45 and not words.huge
+            elif int(size) > _FLAG_BYTES and (position != "0" or contents.bag.strip("0")):
+                self.final_outputs.append(self.results[-1])
 
     def identity(self) -> list[tuple[str, int, tuple[float, ...], str]]:
         """An order for processes that rounding does not change."""
@@ -179,8 +198,7 @@ class ProcessLog:
         (digest, bag, *views), name = self._digests[slot], self._kernels[kernel]
         if (kind := declared_type(name, position)) is None:
             kind, floats = _guess(
-                {each: _sums(views[FLOAT_TYPES.index(each)]) for each in possible_types(name, self._opcodes.get(name))},
-                size,
+                dict(zip(FLOAT_TYPES, views, strict=True)), possible_types(name, self._opcodes.get(name)), size
             )
         elif floats := _sums(views[FLOAT_TYPES.index(kind)]) if kind in FLOAT_TYPES else None:
             # Floats that are all denormal are integers in disguise.
@@ -189,8 +207,12 @@ class ProcessLog:
         return Contents(type=kind, digest=digest, bag=bag, floats=floats)
 
 
-def _guess(readings: Mapping[ElementName, Sums], size: int) -> tuple[ElementName, Sums | None]:
-    """Small integers read as tiny floats, and random bits as huge ones."""
+def _guess(
+    views: Mapping[ElementName, str], possible: Sequence[ElementName], size: int
+) -> tuple[ElementName, Sums | None]:
+    """Small integers read as tiny floats, though as likely halves. Random bits read as huge floats."""
+    are_integers = size % 4 == 0 and 0 < _sums(views["float"]).peak < 1e-38
+    readings = {kind: _sums(views[kind]) for kind in possible if not are_integers}
     plausible = [
         (kind, floats)
         for kind, floats in readings.items()

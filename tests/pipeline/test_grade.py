@@ -143,3 +143,11 @@ def test_a_crash_before_the_first_cuda_call_is_not_blamed_on_the_sanitizer(grade
 def test_a_solution_whose_results_vary_grades_nobody(grade):
     assert not grade("copy_back(1); copy_back(random.random())", {"any": ("copy_back(1)", None)})
     assert (grade.status, "vary from run to run" in grade.text) == (3, True)
+
+
+def test_a_flag_that_comes_back_does_not_vouch_for_what_stays_on_the_gpu(grade):
+    flag = "; status = Buffer('i', 1); launch('_Z2okPi', status, output=[1]); status.to_host()"
+    grade(
+        "compute(right)" + flag,
+        {"same": ("compute(right)" + flag, True), "other": ("compute(right[:-1])" + flag, None)},
+    )

@@ -10,14 +10,15 @@ from tests.machine.toolkits.compilers import compiler, embed
 PROGRAM = """
 import struct
 random.seed(1)
-data = struct.pack("2000" + os.environ["CODE"], *(random.gauss(0, 1) for _ in range(2000)))
+code = os.environ["CODE"]
+data = struct.pack("2000" + code, *(random.randrange(999) if code == "i" else random.gauss(0, 1) for _ in range(2000)))
 result = Buffer("B", len(data))
 launch("scale", result, output=data)
 result.to_host()
 """
 
 
-@pytest.mark.parametrize(("code", "expected"), [("e", "half"), ("f", "float"), ("d", "double")])
+@pytest.mark.parametrize(("code", "expected"), [("e", "half"), ("f", "float"), ("d", "double"), ("i", "bytes")])
 def test_one_variant_that_rounds_to_half_lets_each_buffer_be_read_as_what_it_holds(doubles, code, expected):
     variants = [Kernel(name="scale", arch="sm_90"), Kernel(name="scale#2", arch="sm_90", listing=["F2FP.F16.F32 R0"])]
     [result] = read_buffers_logs(doubles.logs(PROGRAM, CODE=code), opcodes_of_variants(variants)).record.results

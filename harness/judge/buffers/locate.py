@@ -87,14 +87,10 @@ def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Diffe
 
 def uninitialised_kernels(zeroed: Buffers, filled: Buffers, tolerance: float | None) -> list[str]:
     """Those whose results change with what new memory holds. What a buffer last held includes its unused parts."""
-    pairs = line_up(zeroed.results, filled.results)
-    if pairs is None and zeroed.irregular:
-        pairs = common_start(zeroed.results, filled.results)
-    wrong = [
-        old
-        for old, new in pairs or ()
-        if old.origin != "held" and likeness(old.contents, new.contents, tolerance) is Likeness.WRONG
-    ]
+    sides = [[each for each in side.results if each.origin != "held"] for side in (zeroed, filled)]
+    if (pairs := line_up(*sides)) is None and zeroed.irregular:
+        pairs = common_start(*sides)
+    wrong = [old for old, new in pairs or () if likeness(old.contents, new.contents, tolerance) is Likeness.WRONG]
     if pairs is not None and not wrong:
         return []
     # A launch that was given what an earlier one spoiled is not to blame.

@@ -32,7 +32,7 @@ from harness.model.verdicts import Stage
 from harness.readers.kernel_names import function_name, unqualified
 from harness.text import count
 
-_RESULTS_SHOWN, _SCALAR_BYTES = 3, 8
+_RESULTS_SHOWN, _SCALAR_BYTES, _FEW_BYTES = 3, 8, 16
 # The settings among a record's inputs that come from its target and toolkit.
 _OF_THE_CELL = ("code", "toolkit", "packages")
 
@@ -153,6 +153,9 @@ def compare_buffers(
 def result_pairs(before: Buffers, now: Buffers, settings: BufferSettings) -> list[tuple[GpuResult, GpuResult]] | None:
     """None where they do not line up. If their number varied, they need only begin alike."""
     old, new = _kept(before.results, settings), _kept(now.results, settings)
+    # Evidence of a program that copies back only flags may predate the check of what it leaves on the GPU.
+    if old and all(each.origin != "held" for each in before.results):
+        new = [each for each in new if each.origin != "held"]
     if before.irregular:
         return pairs if len(pairs := common_start(old, new)) == len(old) else None
     return None if now.irregular else line_up(old, new)
@@ -239,12 +242,15 @@ def _left_out(before: Buffers, now: Buffers, settings: BufferSettings) -> list[s
         is_used = any(_is_ignored(kernel, BufferSettings(ignore=(pattern,))) for kernel in kernels)
         if not is_used and pattern not in map(_copy_name, now.results):
             found.append(f"buffers.ignore: {pattern!r} is no kernel, and no copy that is kept separately")
+    written = [each.bytes for launch in now.launches for each in launch.arguments if each.after]
     if before.irregular:
         found.append(
             f"the number of results varies from run to run, so only the first {len(before.results):,} are checked"
         )
     elif not now.results:
         found.append("no result of a kernel was seen")
+    elif all(each.bytes <= _FEW_BYTES * each.parts for each in before.results) and max(written, default=0) > _FEW_BYTES:
+        found.append("only a few numbers leave the GPU, so an error that changes none of them may pass")
     return found
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from harness.judge.buffers.elements import wrong_elements
 from harness.judge.buffers.locate import uninitialised_kernels
@@ -283,3 +284,69 @@ def test_uninitialised_memory_is_put_down_to_the_kernel_that_read_it(doubles, cl
         """
     zeroed, filled = (doubles.record(program, fill=fill, CLEARED=cleared) for fill in ("0", "71"))
     assert uninitialised_kernels(zeroed, filled, None) == kernels
+
+
+FLAGGED = """
+    bug = os.environ["BUG"]
+    source, scratch, result = Buffer("f", 100), Buffer("f", 50 if "scratch" in bug else 100), Buffer("f", 100)
+    status = Buffer("i", 1)
+    for step in range(7):
+        if "fused" not in bug:
+            launch(SCALE, source, scratch, output=[step + 1 + ("scratch" in bug)])
+        wrong = "wrong" in bug or ("late" in bug and step == 6)
+        launch(SHIFT, source if "fused" in bug else scratch, result, output=[step, 2 + wrong])
+        launch("_Z5checkPKfPi", result, status, output=[int(os.environ["STATUS"])])
+        status.to_host()
+    """
+
+
+@pytest.mark.parametrize(
+    ("status", "bug", "expected"),
+    [
+        ("0", "wrong", "wrong"),
+        ("1", "late", "wrong"),
+        ("-1", "wrong", "wrong"),
+        ("0", "scratch", "same"),
+        ("0", "fused", "same"),
+        ("1234", "", "unchecked"),
+    ],
+)
+def test_where_only_a_flag_is_copied_the_final_outputs_are_results_too(doubles, status, bug, expected):
+    assert verdict(*(doubles.record(FLAGGED, STATUS=status, BUG=each) for each in ("", bug))) == expected
+
+
+def test_evidence_that_has_only_the_flag_stays_valid_and_says_so(doubles):
+    now = doubles.record(FLAGGED, STATUS="0", BUG="")
+    assert [each.origin for each in now.results] == ["copied"] * 7 + ["held"]
+    assert verdict(replace(now, results=now.results[:7]), now) == "unchecked"
+
+
+def test_an_input_in_mapped_memory_does_not_hide_an_output_that_stays_on_the_gpu(doubles):
+    program = """
+        source, result = Buffer("f", 100, "cuMemHostAlloc"), Buffer("f", 100)
+        launch(SCALE, source, result, output=[int(os.environ["VALUE"])])
+        synchronize()
+        """
+    assert verdict(*(doubles.record(program, VALUE=each) for each in "12")) == "wrong"
+
+
+def test_an_output_of_zeros_beside_a_flag_is_not_taken_for_uninitialised(doubles):
+    program = "a, b, flag = Buffer('f', 9), Buffer('f', 9), Buffer('i', 1)\n"
+    program += "launch(SCALE, a, b, output=[0] * 9); launch('_Z2okPi', flag, output=[1]); flag.to_host()"
+    assert uninitialised_kernels(*(doubles.record(program, fill=fill) for fill in ("0", "71")), None) == []
+
+
+def test_a_frameworks_buffers_are_no_results_beside_a_flag(doubles):
+    program = "a, b = Buffer('f', 9), Buffer('i', 1); launch('cupy_fill', a, output=[3]); a.free(); b.to_host()"
+    assert [each.origin for each in doubles.record(program).results] == ["copied"]
+
+
+def test_an_output_that_is_no_argument_counts_beside_a_flag_and_an_unused_buffer_does_not(doubles):
+    program = """
+        result, unused, flag = Buffer("f", 9), Buffer("f", int(os.environ["UNUSED"])), Buffer("i", 1)
+        launch("_Z2okPi", flag, output=[1])
+        result.items[0] = int(os.environ["VALUE"])
+        flag.to_host()
+        """
+    before, *later = (doubles.record(program, VALUE=value, UNUSED=size) for value, size in ("18", "28", "19"))
+    assert [verdict(before, each) for each in later] == ["wrong", "same"]

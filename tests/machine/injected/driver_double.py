@@ -124,6 +124,27 @@ def graph(symbol, arguments, copy):
         return nodes
 
 
+def update(executable, how, symbol, arguments, copy):
+    """Gives both nodes of a `graph` new parameters."""
+    function, parameters = _kernel(symbol, arguments)
+    kernel, nodes = (function, 0, 0, 0, 0, parameters, 0, 0, 0), (executable + 8, executable + 40)
+    copied = struct.unpack("25Q", ctypes.string_at(copy, 200))
+    for name, *given in {
+        "whole": [("cuGraphExecUpdate_v2", _words(2, 0, 0, function, parameters, 1, copy, 0, 0))],
+        "typed": [
+            ("cuGraphExecKernelNodeSetParams_v2", nodes[0], _words(*kernel)),
+            ("cuGraphExecMemcpyNodeSetParams", nodes[1], copy),
+        ],
+        "generic": [
+            ("cuGraphExecNodeSetParams", nodes[0], _words(0, 0, *kernel)),
+            ("cuGraphExecNodeSetParams", nodes[1], _words(1, 0, 0, 0, *copied)),
+        ],
+        "no copy": [("cuGraphNodeSetEnabled", nodes[1], 0)],
+    }[how]:
+        with call(name, executable, *given):
+            pass
+
+
 def destroy_context():
     _driver.double_destroy_context()
 

@@ -175,6 +175,32 @@ def test_a_capture_is_left_alone_and_the_graphs_copy_is_digested_when_it_runs(do
     assert [text.split()[-1] for text in record.unseen] == ["read", "checked"]
 
 
+@pytest.mark.parametrize(
+    ("ways", "origins"),
+    [
+        (["whole"], ["mapped", "copied"]),
+        (["typed"], ["mapped", "copied"]),
+        (["generic"], ["mapped", "copied"]),
+        (["whole", "no copy"], ["mapped"]),
+    ],
+)
+def test_a_graph_that_was_updated_is_followed_to_its_new_buffers(doubles, plain, ways, origins):
+    record = doubles.record(
+        f"""
+        mapped, old, new = Buffer("f", 100, "cuMemHostAlloc"), Buffer("f", 100), Buffer("f", 100)
+        executable = graph(BLUR, [old, old], copy_description(old, 400, pitch=400, rows=1))
+        for how in {ways}:
+            update(executable, how, SCALE, [new, mapped], copy_description(new, 400, pitch=400, rows=1))
+        with call("cuGraphLaunch", executable, 7):
+            for index in range(100):
+                new.items[index] = mapped.items[index] = index
+        synchronize()
+        """
+    )
+    assert sorted(each.origin for each in record.results) == sorted(origins)
+    assert (digests(record), len(record.unseen)) == (digests(plain) * len(origins), 1)
+
+
 def test_launches_are_sampled_and_many_copies_are_added_up(doubles):
     program = """
         a, b = Buffer("f", 600), Buffer("f", 600)

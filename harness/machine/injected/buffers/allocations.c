@@ -51,7 +51,7 @@ void add_allocation(CUdeviceptr base, size_t size, enum Memory memory) {
     *fresh = (struct Allocation){.base = base, .size = size, .memory = memory, .context = context, .serial = serial++,
                                  .slot = -1, .next = allocations};
     /* It matters only to what the buffers last held, and looking is slow. */
-    fresh->is_workspace = (!copied_bytes || host_can_read(fresh)) && serial < 4096 && is_called_by_a_library();
+    fresh->is_workspace = (may_hold_results() || host_can_read(fresh)) && serial < 4096 && is_called_by_a_library();
     if (allocations) allocations->previous = fresh;
     must_have(tsearch(allocations = fresh, &by_address, compare_ranges));
 }

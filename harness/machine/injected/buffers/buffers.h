@@ -126,6 +126,8 @@ struct Launch {
 
 /* -1 until a kernel has been launched. */
 extern int last_kernel;
+/* A Python framework has launched a kernel of its own. What such kernels read and write is not followed. */
+extern int has_passed_over;
 
 void before_launch(struct Launch launch);
 void after_launch(struct Launch launch);
@@ -138,6 +140,8 @@ void forget_functions(void);
 
 extern uint64_t copied_bytes;
 
+/* Whether what the buffers last hold may yet be a result: nothing has been copied to the host, or no more than flags. */
+int may_hold_results(void);
 /* Whether the driver would take this address for the GPU's own memory. */
 int is_on_device(CUdeviceptr address);
 /* False unless the copy is from the GPU's linear memory to the host. */
@@ -153,4 +157,9 @@ void write_results(void);
 /* graphs.c */
 
 void after_instantiate(CUgraphExec executable, CUgraph graph);
+/* Each changes `node` of an executable graph. To `update_graph`, a null node means the whole of it. */
+void update_graph(CUgraphExec executable, CUgraphNode node, CUgraph graph);
+void update_copy(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *copy);
+void enable_node(CUgraphExec executable, CUgraphNode node, int is_enabled);
+void note_kernel_node(const CUDA_KERNEL_NODE_PARAMS *kernel);
 void after_graph_launch(CUgraphExec executable, CUstream stream);

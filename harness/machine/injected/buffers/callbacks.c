@@ -150,7 +150,20 @@ HANDLER(at_cooperative_launch) {
 }
 
 HANDLER(after_graph_instantiate) { PARAMETERS(cuGraphInstantiateWithFlags); after_instantiate(*p->phGraphExec, p->hGraph); }
-HANDLER(after_graph_update) { PARAMETERS(cuGraphExecUpdate_v2); after_instantiate(p->hGraphExec, p->hGraph); }
+HANDLER(after_graph_update) { PARAMETERS(cuGraphExecUpdate_v2); update_graph(p->hGraphExec, NULL, p->hGraph); }
+HANDLER(after_set_kernel) { PARAMETERS(cuGraphExecKernelNodeSetParams_v2); note_kernel_node(p->nodeParams); }
+HANDLER(after_set_copy) { PARAMETERS(cuGraphExecMemcpyNodeSetParams); update_copy(p->hGraphExec, p->hNode, p->copyParams); }
+HANDLER(after_set_child) { PARAMETERS(cuGraphExecChildGraphNodeSetParams); update_graph(p->hGraphExec, p->hNode, p->childGraph); }
+HANDLER(after_set_enabled) { PARAMETERS(cuGraphNodeSetEnabled); enable_node(p->hGraphExec, p->hNode, p->isEnabled); }
+
+HANDLER(after_set_node) {
+    PARAMETERS(cuGraphExecNodeSetParams);
+    const CUgraphNodeParams *node = p->nodeParams;
+    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL) note_kernel_node((const CUDA_KERNEL_NODE_PARAMS *)&node->kernel);
+    if (node->type == CU_GRAPH_NODE_TYPE_MEMCPY) update_copy(p->hGraphExec, p->hNode, &node->memcpy.copyParams);
+    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH) update_graph(p->hGraphExec, p->hNode, node->graph.graph);
+}
+
 HANDLER(after_launch_of_graph) { PARAMETERS(cuGraphLaunch); after_graph_launch(p->hGraph, STREAM(p->hStream)); }
 HANDLER(after_begin_capture) { ++captures; }
 HANDLER(before_end_capture) { PARAMETERS(cuStreamEndCapture); captures -= is_capturing(STREAM(p->hStream)); }
@@ -216,6 +229,11 @@ static const struct Hook {
     {"cuGraphInstantiateWithFlags", NULL, after_graph_instantiate},
     {"cuGraphInstantiateWithParams", NULL, after_graph_instantiate},
     {"cuGraphExecUpdate", NULL, after_graph_update},
+    {"cuGraphExecKernelNodeSetParams", NULL, after_set_kernel},
+    {"cuGraphExecMemcpyNodeSetParams", NULL, after_set_copy},
+    {"cuGraphExecChildGraphNodeSetParams", NULL, after_set_child},
+    {"cuGraphExecNodeSetParams", NULL, after_set_node},
+    {"cuGraphNodeSetEnabled", NULL, after_set_enabled},
     {"cuGraphLaunch", NULL, after_launch_of_graph},
     {"cuStreamBeginCapture", prepare, after_begin_capture},
     {"cuStreamBeginCaptureToGraph", prepare, after_begin_capture},

@@ -27,7 +27,7 @@ struct Pointer {
     struct Region region;
 };
 
-int last_kernel = -1;
+int last_kernel = -1, has_passed_over;
 static void *kernels;
 static uint64_t unloads;
 /* What `before_launch` leaves for `after_launch`. */
@@ -56,6 +56,7 @@ static struct Kernel *kernel_of(struct Launch launch) {
     if (!found) {
         kernel->symbol = must_have(strdup(key.symbol));
         kernel->is_passed_over = is_python() && is_frameworks(kernel->symbol);
+        has_passed_over |= kernel->is_passed_over;
         must_have(tsearch(kernel, &kernels, by_symbol));
         dprintf(log_file, "kernel\t%d\t%s\n", kernel->number = count++, kernel->symbol);
     }

@@ -3,7 +3,7 @@
 #include "buffers.h"
 
 enum Origin { COPIED, HOST_READABLE, LAST_HELD, ORIGINS };
-enum { SHARED_DIGESTS = 128, MOST_RESULTS = 3072 };
+enum { SHARED_DIGESTS = 128, MOST_RESULTS = 3072, FLAG_BYTES = 16 };
 static const int OWN_DIGESTS[] = {2048, 256, 256};
 static const char *const ORIGIN_NAMES[] = {"copied", "mapped", "held"};
 /* A copy takes longer than its digest. Nothing bounds how often the other kinds come up. */
@@ -19,7 +19,9 @@ struct Result {
 
 uint64_t copied_bytes;
 static struct Result results[MOST_RESULTS];
-static int result_count, own_counts[ORIGINS], shared_count;
+static int result_count, own_counts[ORIGINS], shared_count, has_copied_data;
+
+int may_hold_results(void) { return !copied_bytes || !(has_copied_data || has_passed_over); }
 
 static struct Result *shared_result(struct Context *context, struct Result wanted) {
     for (struct Result *each = results + result_count; each-- > results;)
@@ -83,7 +85,9 @@ int source_of(const CUDA_MEMCPY3D *copy, struct Region *source) {
 
 void after_copy(struct Region source, struct Use use, CUstream stream) {
     static uint64_t copies;
-    if (source.bytes && !tuning && add_result(COPIED, copies++, source, use, stream)) copied_bytes += source.bytes;
+    if (!source.bytes || tuning || !add_result(COPIED, copies++, source, use, stream)) return;
+    copied_bytes += source.bytes;
+    has_copied_data |= source.bytes > FLAG_BYTES;
 }
 
 static int can_afford(const struct Allocation *allocation) {
@@ -123,7 +127,7 @@ void after_synchronize(int for_all, CUstream stream) {
 }
 
 void before_free(struct Allocation *allocation, const CUstream *stream) {
-    int is_held = !host_can_read(allocation) && !copied_bytes && last_kernel >= 0 && !tuning;
+    int is_held = !host_can_read(allocation) && may_hold_results() && last_kernel >= 0 && !tuning;
     if ((is_held || allocation->is_dirty) && is_of_interest(allocation)) {
         CUstream on = stream ? *stream : allocation->context->stream;
         if (stream ? is_capturing(on) : captures) {
@@ -158,6 +162,7 @@ void finish_context(struct Context *context) {
 
 void write_results(void) {
     for (struct Result *each = results; each < results + result_count; ++each)
-        dprintf(log_file, "result\t%s\t%" PRIu64 "\t%d\t%d\t%" PRIu64 "\t%" PRIu64 "\t%d\n", ORIGIN_NAMES[each->origin],
-                each->order, each->use.kernel, each->use.argument, each->bytes, each->parts, each->slot);
+        if (each->origin != LAST_HELD || may_hold_results())
+            dprintf(log_file, "result\t%s\t%" PRIu64 "\t%d\t%d\t%" PRIu64 "\t%" PRIu64 "\t%d\n", ORIGIN_NAMES[each->origin],
+                    each->order, each->use.kernel, each->use.argument, each->bytes, each->parts, each->slot);
 }
