@@ -72,9 +72,9 @@ def write_atomically(path: Path, data: bytes | bytearray) -> None:
 def _remove_abandoned_drafts(folder: Path, stem: str) -> None:
     """Removes the temporary files that a killed process left."""
     with suppress(OSError):
-        names = os.listdir(folder) if sys.platform == "linux" else []  # noqa: PTH208  # a cache has thousands
-        for name in (name for name in names if name.startswith(f"{stem}.") and name.endswith(".draft")):
-            if (writer := re.search(r"\.(\d+)-", name)) and not Path("/proc", writer[1]).exists():
+        for name in os.listdir(folder) if sys.platform == "linux" else ():  # noqa: PTH208  # a cache has thousands
+            writer = name.startswith(f"{stem}.") and re.search(r"\.(\d+)-.*\.draft$", name)
+            if writer and not Path("/proc", writer[1]).exists():
                 (folder / name).unlink(missing_ok=True)
 
 

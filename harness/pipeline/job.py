@@ -138,7 +138,7 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
     command = Command(
         argv=(*builder.argv(job.program), *case.args),
         cwd=cwd,
-        env=_environment(job) | ({} if job.program else _own_caches(job, workspace, machine)),
+        env=_environment(job) | ({} if job.program or not case.gpu else _own_caches(job, workspace, machine)),
         stdin=workspace.root / case.folder / case.stdin if case.stdin else None,
         timeout=case.timeout,
         output_limit=workspace.limits.output_mib << 20,
@@ -173,7 +173,7 @@ def make_launch(job: Job, gpu: Gpu | None, workspace: Workspace, machine: Machin
 def _own_caches(job: Job, workspace: Workspace, machine: Machine) -> dict[str, str]:
     """Each side compiles its own kernels, once a command. CuPy's cache, for one, does not notice an edited header."""
     folder = machine.runs / f"jit-{short_hash(str(workspace.root), job.toolkit_env)}"
-    return {f"{name}_DIR": str(folder / name.lower()) for name in _JIT_CACHES} if job.cell.case.gpu else {}
+    return {f"{name}_DIR": str(folder / name.lower()) for name in _JIT_CACHES}
 
 
 def _environment(job: Job) -> dict[str, str]:

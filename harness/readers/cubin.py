@@ -12,6 +12,7 @@ _RELOCATIONS = {"SHT_REL": struct.Struct("<QII"), "SHT_RELA": struct.Struct("<QI
 _OBJECT_TYPES = (1, 13)  # STT_OBJECT, and STT_CUDA_OBJECT in relocatable code
 _FUNCTION_TYPE = 2
 _SIZED_ATTRIBUTE = 4
+_INDIRECT_BRANCH_TARGETS = bytes([_SIZED_ATTRIBUTE, 0x34])
 # Attributes that limit a launch but may leave no trace in the instructions, named as in PTX.
 _LAUNCH_ATTRIBUTES = {0x05: ".maxntid", 0x10: ".reqntid", 0x3D: ".reqnctapercluster"}
 
@@ -45,6 +46,9 @@ class Cubin(Struct):
     def pointers(self, symbol: CubinSymbol) -> list[Relocation]:
         patched = sorted(self.relocations.get(symbol.section, {}).items())
         return [relocation for offset, relocation in patched if 0 <= offset - symbol.offset < symbol.size]
+
+    def may_branch_indirectly(self) -> bool:
+        return any(_INDIRECT_BRANCH_TARGETS in data for name, data in self.sections.items() if ".nv.info" in name)
 
     def launch_bounds(self, function: str) -> list[str]:
         info, at, lines = self.sections.get(f".nv.info.{function}", b""), 0, []

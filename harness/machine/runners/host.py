@@ -3,7 +3,7 @@
 import errno
 import os
 import select
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from harness.errors import Unavailable
 from harness.files import cache_folder
@@ -40,7 +40,7 @@ class HostRunner(Runner):
         except (OSError, ValueError) as error:
             return _not_started(command, error)
         try:
-            with group:
+            with closing(group):
                 self._running.add(group)
                 self._refuse_if_closed()
                 completed = _follow(group, Output(command))
@@ -94,7 +94,7 @@ def _not_started(command: Command, error: OSError | ValueError) -> Completed:
 
 def _follow(group: ProcessGroup, output: Output) -> Completed:
     """Gather output until the main process exits: a child of it may hold the pipes open for ever."""
-    streams, notices = dict(group.streams), [] if group.exit_notice is None else [group.exit_notice]
+    streams, notices = dict(group.streams), group.exit_notices
     longest_wait = 60 if notices else _BRIEF_SECONDS
     if notices:
         # A quick command is over before its pipes fill, and waking for each write would slow other threads.

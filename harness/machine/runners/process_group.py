@@ -5,11 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
 
 from harness.machine.runners.base import STDERR, STDOUT, ready
 
@@ -18,16 +17,15 @@ _RELEASE_SECONDS = 0.01
 
 
 class ProcessGroup:
-    """Starts in a session of its own. Leaving the `with` block ends all of it."""
+    """Starts in a session of its own. Closing it ends all of it."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: Path | None) -> None:
-        ours: list[int] = []
-        theirs: list[int] = []
+        self._pipes: tuple[int, ...] = ()
+        opened = [os.open(stdin or os.devnull, os.O_RDONLY)]
         try:
-            stdout, child_stdout = _pipe(ours, theirs)
-            stderr, child_stderr = _pipe(ours, theirs)
-            child_lifeline, lifeline = _pipe(theirs, ours)
-            theirs.append(child_stdin := os.open(stdin or os.devnull, os.O_RDONLY))
+            for _ in range(3):
+                opened += os.pipe()
+            child_stdin, stdout, child_stdout, stderr, child_stderr, child_lifeline, lifeline = opened
             self.process = subprocess.Popen(
                 argv,
                 executable=_located(argv[0], env.get("PATH", "")),
@@ -41,16 +39,11 @@ class ProcessGroup:
             )
             _kill_on_hangup(child_lifeline, self.process.pid)
             self.streams = {stdout: STDOUT, stderr: STDERR}
-            self._pipes = (stdout, stderr, lifeline)
-            self.exit_notice = _exit_notice(self.process.pid, ours)
-            self._descriptors, ours = ours, []
+            self._pipes, self.exit_notices = (stdout, stderr, lifeline), _exit_notices(self.process.pid)
         finally:
-            _close([*theirs, *ours])
+            _close(each for each in opened if each not in self._pipes)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         try:
             stopped_early = self.process.poll() is None
             self.kill()
@@ -58,7 +51,7 @@ class ProcessGroup:
             if stopped_early or self._pipes_are_held():
                 self._kill_strays()
         finally:
-            _close(self._descriptors)
+            _close([*self._pipes, *self.exit_notices])
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -92,14 +85,7 @@ def _is_stray(entry: Path, session: int, pipes: set[str]) -> bool:
     return int(its_session) == session or any(str(link.readlink()) in pipes for link in (entry / "fd").iterdir())
 
 
-def _pipe(reader_owner: list[int], writer_owner: list[int]) -> tuple[int, int]:
-    reader, writer = os.pipe()
-    reader_owner.append(reader)
-    writer_owner.append(writer)
-    return reader, writer
-
-
-def _close(descriptors: Sequence[int]) -> None:
+def _close(descriptors: Iterable[int]) -> None:
     for descriptor in descriptors:
         os.close(descriptor)
 
@@ -118,9 +104,8 @@ def _kill_on_hangup(reader: int, group: int) -> None:
             fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _exit_notice(pid: int, owner: list[int]) -> int | None:
+def _exit_notices(pid: int) -> list[int]:
     """A descriptor that turns readable when the process exits, where the system has such."""
     with suppress(AttributeError, OSError):
-        owner.append(descriptor := os.pidfd_open(pid))
-        return descriptor
-    return None
+        return [os.pidfd_open(pid)]
+    return []

@@ -120,9 +120,8 @@ def _needed_libraries(binary: Path) -> list[str] | None:
     """None for what is no program or shared library. Flags such as -c leave an object, PTX or an archive."""
     with suppress(OSError, ValueError), opened_elf(binary.read_bytes(), "not a program") as elf:
         if elf["e_type"] in ("ET_EXEC", "ET_DYN") and elf["e_machine"] != "EM_CUDA":
-            return [
-                tag.needed for section in elf.iter_sections("SHT_DYNAMIC") for tag in section.iter_tags("DT_NEEDED")
-            ]
+            sections = elf.iter_sections("SHT_DYNAMIC")
+            return [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]
     return None
 
 

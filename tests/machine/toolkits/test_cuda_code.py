@@ -274,3 +274,22 @@ def test_library_kernels_are_capped_and_matched_across_toolkits(tmp_path):
     assert len(largest.listing) == 201 < sum(largest.mix.values())
     assert not [line for line in listing_diff(old, new) if line.endswith("(absent)")]
     assert all(change.old != change.new for change in resource_changes(old, new))
+
+
+def test_leaving_out_dataflow_analysis_changes_no_listing(programs, tmp_path):
+    asked = []
+
+    def run(argv):
+        asked.extend(argv)
+        return compiler("13.0").run([word for word in argv if word != "--no-dataflow"], tmp_path)
+
+    quick = inspect_program(*programs["13.0"], tmp_path, lambda argv: compiler("13.0").run(argv, tmp_path))
+    assert inspect_program(*programs["13.0"], tmp_path, run) == quick
+    assert "--no-dataflow" in asked
+
+
+def test_a_jump_table_is_listed_with_its_targets(tmp_path):
+    cases = " ".join(f"case {n}: p[{n}] = {name}f(*p); break;" for n, name in enumerate(["exp", "log", "sqrt"] * 3))
+    source = f"__global__ void pick(float *p, int n) {{ switch (n) {{ {cases} }} }}\nint main() {{}}"
+    [kernel] = compiler("13.0").inspect_build(tmp_path, {"main.cu": source}).kernels
+    assert any("BRANCH_TARGETS" in line for line in kernel.listing)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from harness.errors import Unavailable
 from harness.machine.toolkits.compiler import short_hash
 from harness.machine.toolkits.toolkit import RunTool, reading_device_code, tool_output
-from harness.model.compatibility import architecture_order
+from harness.model.compatibility import architecture_order, capability
 from harness.model.records import Inspect, Kernel
 from harness.model.versions import parse_version
 from harness.readers.cubin import Cubin, read_cubin
@@ -214,8 +214,10 @@ def _definitions(code: _ExtractedModule, run: RunTool) -> list[Definition]:
         return read_ptx(code.content)
     # nvdisasm takes 0.4 s to start, whatever it is given.
     has_code = any(section.startswith(".text.") for section in code.content.sections)
-    listing = tool_output("nvdisasm", run(["nvdisasm", "-c", str(code.file)]), _REMEDY) if has_code else ""
-    return read_sass(code.content, listing)
+    # A fifth of that is dataflow analysis, which since sm_70 only names the targets of indirect branches.
+    needs_dataflow = (capability(code.entry.arch) or ()) < (7, 0) or code.content.may_branch_indirectly()
+    argv = ["nvdisasm", "-c", *([] if needs_dataflow else ["--no-dataflow"]), str(code.file)]
+    return read_sass(code.content, tool_output("nvdisasm", run(argv), _REMEDY) if has_code else "")
 
 
 def _worth_listing(modules: list[_ExtractedModule]) -> Iterator[_ExtractedModule]:
