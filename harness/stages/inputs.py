@@ -14,7 +14,7 @@ import msgspec
 from harness.errors import UsageError
 from harness.evidence.copies import files_under
 from harness.files import EVIDENCE_FOLDER, STATE_FOLDER, sha256_file
-from harness.machine.secrets import SECRET_FILE
+from harness.machine.secrets import SECRET_FILE, saved_in
 from harness.model.cell import Cell, ToolkitSpec
 from harness.model.records import Inputs
 from harness.model.settings import Case
@@ -128,9 +128,10 @@ def _expand(folder: Path, pattern: str) -> list[str]:
         linked = {parent for path in files_under(each) for parent in path.parents if each in parent.parents}
         matches += [match for link in linked if link.is_symlink() for match in glob_paths(link, stars + rest)]
     paths = {path for match in matches for path in (files_under(match) if match.is_dir() else [match])}
-    names = [path.relative_to(folder).as_posix() for path in files_among(paths, folder, pattern)]
     # A file or folder of secrets is taken only where the pattern spells out its name.
-    return [name for name in names if set(filter(SECRET_FILE.fullmatch, name.split("/"))) <= set(pattern.split("/"))]
+    files, spelled = files_among(paths, folder, pattern), set(pattern.split("/"))
+    names = [path.relative_to(folder).as_posix() for path in files if path.name in spelled or not saved_in(path)]
+    return [name for name in names if set(filter(SECRET_FILE.fullmatch, name.split("/"))) <= spelled]
 
 
 def _churning_folders(name: str) -> set[str]:

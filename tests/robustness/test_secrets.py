@@ -1,8 +1,11 @@
 """A planted secret reaches no file that any command writes, and masking it changes no verdict."""
 
+import json
 import lzma
 import sys
+from base64 import b64encode
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 
@@ -204,3 +207,57 @@ def test_a_secret_is_masked_across_colour_codes_and_in_utf_16():
     assert secrets.mask_text(f"\x1b[31m{PASSED[:4]}\x1b[0m{PASSED[4:]} 1") == "<A> 1"
     assert secrets.mask_text("\x1b[31mred\x1b[0m") == "\x1b[31mred\x1b[0m"
     assert secrets.mask(f"key {PASSED}".encode("utf-16")).decode("utf-16") == "key <A>"
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        lambda text: json.dumps(text, ensure_ascii=False),
+        lambda text: json.dumps(text).replace("/", r"\/").replace("&", r"\u0026"),
+        lambda text: repr(json.dumps(text)),
+        lambda text: json.dumps(repr(text)),
+        lambda text: repr(text.encode()),
+        lambda text: quote(text, safe=""),
+        lambda text: quote(text, safe="!'()*").replace("%2F", "%2f"),
+        lambda text: text.replace("'", r"'\''"),
+    ],
+)
+def test_an_escaped_secret_is_masked_but_not_another_value(escape):
+    value = "made up/+'é\"&(x)\\z"
+    secrets, other = Secrets({value: "A"}), escape(value.replace("+", "-"))
+    assert secrets.mask_text(escape(value)).strip("b'\"") == "<A>"
+    assert secrets.mask_text(other) == other
+
+
+@pytest.mark.parametrize("user", ["a", "me", "bob"])
+def test_a_basic_header_is_the_same_whatever_the_secret(user):
+    values = {PASSED: PASSED, f"{SAVED}1": f"{SAVED}1", "http://me:made%40up-word-1@proxy": "made@up-word-1"}
+    headers = {value: b64encode(f"{user}:{sent}".encode()) for value, sent in values.items()}
+    (masked,) = {Secrets({value: "A"}).mask(b"Basic %b\r\n" % header) for value, header in headers.items()}
+    assert masked == b"Basic %b<A>\r\n" % headers[PASSED][: (len(user) + 1) * 4 // 3 - (user == "me")]
+
+
+def test_pack_leaves_out_other_env_files_only_if_they_hold_secrets(project, tmp_path):
+    plant(project, PROJECT)
+    for name in ("prod.env", "set/ci.env.bak", ".env~", "#.env#", ".flaskenv"):
+        project.write(name, f"API_KEY={SAVED}\n")
+    (project.root / "settings").symlink_to(".env")
+    project.write("sizes.env", "N=4\n")
+    project.write("named.env", "API_KEY=made-up-and-named\n")
+    project.replace("harness.toml", '["."]', '[".", "*", "**/named.env"]')
+    assert project.run("pack", "--runner", "host", "-o", tmp_path / "a.bundle").status == 0
+    packed = contents(tmp_path / "a.bundle")
+    assert (SAVED.encode() in packed, b"N=4" in packed, b"made-up-and-named" in packed) == (False, True, True)
+
+
+def test_env_files_count_up_to_the_top_of_the_repository_and_where_a_case_names_one(tmp_path):
+    names = (".env", "top/.env", "top/root/a/prod.env", "top/root/config/ci.env", "top/root/config/.env")
+    for folder in ("top/.git", "top/root/a/b", "top/root/config"):
+        (tmp_path / folder).mkdir(parents=True)
+    for at, name in enumerate(names):
+        (tmp_path / name).write_text(f"KEY_{at}=made up {at} # a comment\nREPO=https://{PASSED}@host\n", "utf-8")
+    root = tmp_path / "top/root"
+    assert Secrets.of(Case(name="a"), root).mask_text("made up 3, made up 4") == "made up 3, <KEY_4>"
+    case = Case(name="a", folder="a/b", args=("--env-file=../../config/ci.env", ".env" + "x" * 300))
+    masked = Secrets.of(case, root).mask_text(f"made up 0, made up 1, made up 2, made up 3, {PASSED}")
+    assert masked == "made up 0, <KEY_1>, <KEY_2>, <KEY_3>, <REPO_PASSWORD>"
