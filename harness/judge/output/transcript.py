@@ -100,7 +100,7 @@ def compare_transcripts(
 
 
 def has_measurements(samples: Samples, settings: CompareSettings) -> bool:
-    if not (runs := _parsed(samples)):
+    if not any(samples) or not (runs := _parsed(samples)):
         return False
     named = NamedResults(runs, settings).series.values() if runs[0].formats else ()
     return any(map(has_band, named)) or any(plain_text.has_measurements(texts, settings) for _, texts in _texts(runs))
