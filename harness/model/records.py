@@ -309,6 +309,8 @@ class Argument(Record, kw_only=True):
     bytes: int
     before: str
     after: Contents | None = None
+    # It is mapped or managed memory, and the host waited before another launch was given it.
+    is_read_by_host: bool = False
 
 
 class SampledLaunch(Record, kw_only=True):

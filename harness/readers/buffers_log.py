@@ -151,6 +151,7 @@ class ProcessLog:
             argument = Argument(position=int(position), bytes=int(size), before=self._digests[before][0])
             if self._digests[after][0] != argument.before:
                 argument.after = self._contents(after, kernel, argument.position, argument.bytes)
+                argument.is_read_by_host = [after] in self._lines["awaited"]
                 writers[argument.after.digest] = self._labels[kernel]
                 written[kernel] |= {position} if argument.bytes > _FLAG_BYTES else set()
             arguments[kernel, int(number), "".join(scope)].append(argument)

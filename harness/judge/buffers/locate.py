@@ -49,13 +49,17 @@ def first_wrong(
     return found if found and found.what.startswith("first wrong") else _first_among(pairs, tolerance)
 
 
-def wrong_outputs(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None) -> set[str]:
-    """The baseline's digests of outputs that differ now, and that no later sampled launch was given."""
-    wrong = set[str]()
+def wrong_outputs(
+    before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None, *, with_last: bool
+) -> set[str]:
+    """The baseline's digests of outputs that differ now, and that the host read or no later launch was given."""
+    last, read = set[str](), set[str]()
     for _, pairs in _pair_launches(before, now):
-        wrong -= {old.before for old, _ in pairs}
-        wrong |= {a.after.digest for a, b in pairs if a.after and _output_likeness(a, b, tolerance) is Likeness.WRONG}
-    return wrong
+        last -= {old.before for old, _ in pairs}
+        for old, new in pairs:
+            if old.after and _output_likeness(old, new, tolerance) is Likeness.WRONG:
+                (read if old.is_read_by_host or new.is_read_by_host else last).add(old.after.digest)
+    return read | last if with_last else read
 
 
 def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Difference | None:

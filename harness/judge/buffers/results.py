@@ -127,7 +127,7 @@ def compare_buffers(
     # A framework's kernels are not sampled. Where one gives a scalar, as in `allclose`, its input is the real result.
     sampled = {"", *(each.kernel for each in now.launches)}
     is_reduced = any(each.bytes <= _SCALAR_BYTES * each.parts and each.kernel not in sampled for each in now.results)
-    hidden = wrong_outputs(was, ran, settings.tolerance) if explained and is_reduced else set()
+    hidden = wrong_outputs(was, ran, settings.tolerance, with_last=is_reduced) if explained else set()
     located = first_wrong(was, ran, spoiled or hidden, settings.tolerance)
     comparison.remarks = _first_few(comparison.remarks)
     if wrong := comparison.changes:
@@ -138,7 +138,8 @@ def compare_buffers(
             )
         comparison.changes = [*_first_few(wrong), *filter(None, [located])]
     elif hidden and located and located.what.startswith("first wrong"):
-        note = "; only a reduction of it reaches the host, so if it is scratch, name the kernel in buffers.ignore"
+        how = "only a reduction of it reaches the host" if is_reduced else "the host can read it until it is reused"
+        note = f"; {how}, so if it is scratch, name the kernel in buffers.ignore"
         comparison.changes.append(replace(located, detail=located.detail + note))
     elif (
         located

@@ -350,3 +350,22 @@ def test_an_output_that_is_no_argument_counts_beside_a_flag_and_an_unused_buffer
         """
     before, *later = (doubles.record(program, VALUE=value, UNUSED=size) for value, size in ("18", "28", "19"))
     assert [verdict(before, each) for each in later] == ["wrong", "same"]
+
+
+@pytest.mark.parametrize(
+    ("memory", "wait", "expected"),
+    [
+        ("cuMemAllocManaged", "synchronize()", "wrong"),
+        ("cuMemAllocManaged", "", "remark"),
+        ("cuMemAlloc_v2", "synchronize()", "remark"),
+    ],
+)
+def test_what_the_host_could_read_counts_though_the_next_kernel_overwrites_it(doubles, memory, wait, expected):
+    program = f"""
+        source, result = Buffer("f", 100), Buffer("f", 100, {memory!r})
+        launch(BLUR, source, result, output=[int(os.environ["VALUE"])])
+        {wait}
+        launch(SHIFT, source, result, output=[5])
+        synchronize()
+        """
+    assert verdict(*(doubles.record(program, VALUE=each) for each in "12")) == expected

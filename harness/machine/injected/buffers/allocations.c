@@ -85,6 +85,7 @@ int is_too_large(const struct Allocation *allocation) {
 
 void mark_dirty(struct Allocation *allocation, CUstream stream) {
     if (!host_can_read(allocation)) return;
+    allocation->launch_slot = 0;
     allocation->stream = !allocation->is_dirty || allocation->stream == stream ? stream : NULL;
     dirty_allocations += !allocation->is_dirty;
     allocation->is_dirty = 1;

@@ -90,6 +90,8 @@ struct Allocation {
     int is_workspace;
     /* For memory that the host can read: a kernel was given it since it was last digested, and where that went. */
     int is_dirty, slot;
+    /* The digest after the last launch that was given it, if that was sampled; otherwise 0, which is never such a slot. */
+    int launch_slot;
     /* The stream of those kernels; null if there were several. */
     CUstream stream;
     /* The latest first. */

@@ -144,6 +144,8 @@ void after_launch(struct Launch launch) {
     struct Context *context = sampled_pointers ? current_context() : NULL;
     for (struct Pointer *each = pointers; context && each < pointers + sampled_pointers; ++each) {
         digest_into(context, each->slot + 1, each->region, 0, launch.stream);
+        struct Allocation *allocation = allocation_at(each->region.address);
+        if (allocation) allocation->launch_slot = each->slot + 1;
         dprintf(log_file, "argument\t%d\t%" PRIu64 "\t%d\t%" PRIu64 "\t%d\t%d\t%s\n", sampled_kernel->number, sampled_launch,
                 each->argument, each->region.bytes, each->slot, each->slot + 1, current_scope());
     }

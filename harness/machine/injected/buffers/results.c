@@ -120,6 +120,8 @@ static int is_of_interest(const struct Allocation *allocation) {
 void after_synchronize(int for_all, CUstream stream) {
     for (struct Allocation *each = allocations; each && dirty_allocations; each = each->next) {
         if (!each->is_dirty || !is_of_interest(each) || !can_afford(each)) continue;
+        if (each->launch_slot) dprintf(log_file, "awaited\t%d\n", each->launch_slot);
+        each->launch_slot = 0;
         look_at_host_readable(each, each->context->stream);
         worked(driver.cuStreamSynchronize(each->context->stream), "waiting for the GPU");
         if (for_all || (stream && stream == each->stream)) mark_clean(each);
