@@ -71,12 +71,13 @@ def check_project(
         jobs = jobs_for(project, cells, selection, machine)
         if options.policy.records_afresh and not options.force:
             refuse_to_overwrite(project, cells)
+        # Before anything is stored: once its new name has evidence, a renamed case looks deleted.
+        notes = project_notes(project, any_stale=any(map(_has_new_inputs, jobs)))
         if after_building:
             after_building(project, machine, jobs)
         writer.begin([job.cell for job in jobs])
         lines = SourceLines(project.root, machine)
         checked = host.run(jobs, lambda result: writer.take(lines.add_to(result)))
-    notes = project_notes(project, any_stale=any(result.stale for result in checked))
     notes += resume_notes(len(selected) - len(checked) if resume else 0) + machine.notes + undeclared_gpu_notes(checked)
     return Results(command=options.command, cells=checked, notes=notes)
 
@@ -105,3 +106,7 @@ def _undeclared_targets(project: Project, cells: Sequence[Cell], machine: Machin
     if any(targets_of(gpu.product, gpu.arch, project.targets) for gpu in machine.gpus):
         return []
     return [undeclared_target(gpu.product, gpu.arch) for gpu in machine.gpus[:1]]
+
+
+def _has_new_inputs(job: Job) -> bool:
+    return any(job.inputs.get(stage, old.inputs) != old.inputs for stage, old in job.baseline.records().items())
