@@ -12,12 +12,13 @@ from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, FUSED, PLAIN_SLOWDOWN, UNPARTNERED, timing_of, timings_of
+from harness.judge.paired import ALL_KERNELS, FUSED, JITTER, PLAIN_SLOWDOWN, UNPARTNERED, timing_of, timings_of
 from harness.judge.trace import compare_traces
 from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
 from harness.model.records import Evidence, Inspect, Kernel, Run, Trace
 from harness.model.results import Timing
+from harness.model.settings import Case
 from harness.model.tracing import DURATION, merge_traces, same_within
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import without_number
@@ -87,6 +88,13 @@ def not_slower(seen: Observation) -> set[str]:
     return {name for name in timed if outcomes.get(name, total) in ("same", "faster")}
 
 
+def may_be_much_slower(case: Case, timing: Timing) -> bool:
+    """Whether it is undecided, and cannot pass until more is known."""
+    most = math.exp(same_within(timing.old, max(PLAIN_SLOWDOWN, budget_for(case.budget, timing.kernel).slowdown)))
+    only_jitters = case.inspects_loaded_code and timing.ratio < most and (timing.high - 1) * timing.old < JITTER
+    return timing.outcome == "undecided" and timing.high >= most and not only_jitters
+
+
 def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgement) -> Trace:
     """Gives the other build's traces as one. Undecided is `drift`, or `incomplete` if it may be much slower."""
     labels = labels_of(kernel for side in seen.rounds[0] for kernel in side.kernels())
@@ -105,9 +113,8 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
             factor=max(timing.ratio, timing.old / timing.new),
             timed=True,
         )
-        most = math.exp(same_within(timing.old, max(PLAIN_SLOWDOWN, threshold)))
-        is_open = timing.outcome == "undecided" and timing.high >= most
-        judgement.add_difference(Verdict.INCOMPLETE if is_open else _VERDICTS[timing.outcome], difference)
+        verdict = Verdict.INCOMPLETE if may_be_much_slower(seen.cell.case, timing) else _VERDICTS[timing.outcome]
+        judgement.add_difference(verdict, difference)
     before, now = (reduce(merge_traces, (traces[side] for traces in seen.rounds)) for side in (0, 1))
     for change in compare_traces(before, now).changes:
         judgement.add_difference(None, change)

@@ -13,10 +13,14 @@ from harness.model.results import INTERVAL_RISK, Timing
 from harness.model.tracing import DURATION, LEAST_NANOSECONDS, same_within
 
 LEAST_ROUNDS = 3
+# A program that is slow to start spends the budget on three rounds, which leave even a tenfold slowdown undecided.
+ROUNDS_FOR_A_VERDICT = 8
 # No kernel passes while it may be this much slower. A printed time holds the host's noise too, so it may move this far.
 PLAIN_SLOWDOWN = 0.10
 # Of the narrower interval that an unchanged kernel is held to. Others do not share it: only its own can let it pass.
 _UNCHANGED_RISK = 0.02
+# What the caches hold moves a short kernel by up to this many nanoseconds. Launching it from Python takes longer.
+JITTER = 1000
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
 FUSED = "the kernels that were removed, with those that took longer"
@@ -37,7 +41,7 @@ def timings_of(
     `predecessors` has renamed kernels' old names (empty for a new kernel), and `own` some kernels' own thresholds.
     Controls are the kernels of `same_code` whose launches are the same too. Every kernel is assumed to be at
     least as noisy as they are. Their ratio is not used as a correction: an argument can give the same code more work.
-    A kernel in `unchanged` is also the same once its mean is within that share, and a plain slowdown is ruled out.
+    A kernel in `unchanged` needs less proof that it is within that share. It widens no other kernel's interval.
     """
     samples = {}
     for name in (kernel.name for kernel in rounds[0][1].kernels()):
@@ -71,23 +75,37 @@ def timings_of(
         fused = _totals(rounds, [partnered[0] - {*grown.values()}, partnered[1] - {*grown}])
         times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
         logs[FUSED] = [math.log(new / old) for old, new in fused]
-    noise, timings = median(controls or [0.0]), []
+    noise, unchanged, timings = median(controls or [0.0]), unchanged or {}, []
     for name, both in times.items():
         before, limit = median(old for old, _ in both), (own or {}).get(name, threshold)
-        timing = timing_of(name, both, logs[name], same_within(before, limit), len(times), noise)
-        if timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS and unchanged and name in unchanged:
-            middle, most = fmean(logs[name]), same_within(before, max(PLAIN_SLOWDOWN, limit))
-            highest = middle + _reach(logs[name], _UNCHANGED_RISK, noise)
-            if middle < same_within(before, unchanged[name]) and highest < most:
-                timing = replace(timing, outcome="same")
+        among = len(times if name in unchanged else times.keys() - unchanged.keys())
+        timing = timing_of(name, both, logs[name], same_within(before, limit), among, noise)
+        is_in_doubt = timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS
+        if is_in_doubt and name in unchanged and _is_no_slower(both, logs[name], unchanged[name], noise):
+            timing = replace(timing, outcome="same")
         timings.append(timing)
     return timings
 
 
-def _reach(logs: Sequence[float], risk: float, noise: float) -> float:
-    """Half the width of the confidence interval of their mean."""
-    scatter = max(stdev(logs), noise) if len(logs) > 1 else 1.0
-    return min(_t_quantile(risk, max(len(logs) - 1, 1)) * scatter / math.sqrt(len(logs)), 10)
+def _is_no_slower(times: Sequence[tuple[float, float]], logs: Sequence[float], share: float, noise: float) -> bool:
+    """For unchanged code and launches, which only other arguments can slow, and then in every round."""
+    old, new = ([pair[side] for pair in times] for side in (0, 1))
+    limit, most = (same_within(median(old), each) for each in (share, max(share, PLAIN_SLOWDOWN)))
+    middle, half = _interval(logs, _UNCHANGED_RISK, noise)
+    # A disturbance only adds time, so the best round of either build is a strict measure.
+    matches_the_best = math.log(median(new) / min(old + new)) < limit
+    only_jitters = median(new) - median(old) < JITTER and math.log(min(new) / min(old)) < most
+    return (middle < limit and middle + half < most) or matches_the_best or only_jitters
+
+
+def _interval(logs: Sequence[float], risk: float, noise: float, trim: int = 0) -> tuple[float, float]:
+    """Their mean, and half the width of its confidence interval. Yuen's method leaves out `trim` at each end."""
+    kept = sorted(logs)[trim : len(logs) - trim]
+    if len(kept) < 2:
+        return kept[0], 10
+    winsorised = [kept[0]] * trim + kept + [kept[-1]] * trim
+    scatter = max(stdev(winsorised) * math.sqrt((len(logs) - 1) / (len(kept) - 1)), noise)
+    return fmean(kept), min(_t_quantile(risk, len(kept) - 1) * scatter / math.sqrt(len(kept)), 10)
 
 
 def timing_of(
@@ -95,7 +113,11 @@ def timing_of(
 ) -> Timing:
     """`logs` are each round's slowdown and `limit` the most that is the same. `among` timings share the risk."""
     old, new = (median(pair[side] for pair in times) for side in (0, 1))
-    middle, half = fmean(logs), _reach(logs, INTERVAL_RISK / among, noise)
+    middle, half = _interval(logs, INTERVAL_RISK / among, noise)
+    if len(logs) >= ROUNDS_FOR_A_VERDICT and middle - half <= limit and min(pair[1] for pair in times) > old:
+        # One round that another process disturbed would hide a slowdown that all the others show.
+        trimmed = _interval(logs, INTERVAL_RISK / among, noise, trim=len(logs) // 4)
+        middle, half = trimmed if trimmed[0] - trimmed[1] > limit else (middle, half)
     outcome: Literal["slower", "faster", "same", "undecided"] = "undecided"
     if len(logs) >= LEAST_ROUNDS and abs(middle) - half > limit:
         outcome = "slower" if middle > 0 else "faster"

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError, NotApplicable, Unavailable
 from harness.evidence.revisions import copy_checkout, repository_of
-from harness.judge.against import printed_timings, timings_against
+from harness.judge.against import may_be_much_slower, printed_timings, timings_against
 from harness.judge.observation import Observation
-from harness.judge.paired import LEAST_ROUNDS, PLAIN_SLOWDOWN
+from harness.judge.paired import LEAST_ROUNDS, ROUNDS_FOR_A_VERDICT
 from harness.judge.run import is_timed
 from harness.judge.verdict import missed_by
 from harness.machine.launch import Launch
@@ -31,8 +31,6 @@ from harness.stages.trace.stage import traced_run
 
 # Enough to decide any kernel that can be decided, and a bound for programs that start at once.
 _MOST_ROUNDS = 200
-# A program that is slow to start spends the budget on three rounds, which leave even a tenfold slowdown undecided.
-_ROUNDS_IF_SLOWER = 8
 
 
 def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequence[Target]) -> CellResult:
@@ -147,8 +145,9 @@ def _take_turns(seen: Observation, launches: tuple[Launch, Launch], *, traced: b
             undecided = [each for each in timings_against(seen) if each.outcome == "undecided"] if traced else []
             traced = bool(undecided)
             printed = printed and any(each.is_suspect for each in printed_timings(seen))
-            seems_slower = done < _ROUNDS_IF_SLOWER and any(each.ratio > 1 + PLAIN_SLOWDOWN for each in undecided)
-            if (time.monotonic() >= deadline and not seems_slower) or not (traced or printed):
+            has_verdict = not any(may_be_much_slower(seen.cell.case, each) for each in undecided)
+            is_spent = time.monotonic() >= deadline and (has_verdict or done >= ROUNDS_FOR_A_VERDICT)
+            if is_spent or not (traced or printed):
                 return
         order = (done % 2, 1 - done % 2)
         if traced:

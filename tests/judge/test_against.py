@@ -193,6 +193,56 @@ def test_a_commands_unchanged_kernel_passes_only_if_it_cannot_be_a_tenth_slower(
     assert [each.outcome for each in timings_against(seen)] == [expected]
 
 
+def python_verdict(own, framework=((1e5, 1e5),) * 8, *, edited=False):
+    """Of a test suite with 19 more kernels of a framework. Times are in nanoseconds, a pair for each round."""
+    now = built("own")
+    now.kernels[0].code += "edited" * edited
+    steady = {f"framework{number}": (1e5, 1) for number in range(19)}
+    rounds = [
+        tuple(trace(own=(mine[side], 1), framework=(theirs[side], 1), **steady) for side in (0, 1))
+        for mine, theirs in zip(own, framework, strict=False)
+    ]
+    cell, judgement = Cell(Case(name="k", command=("python",)), None, None), Judgement(Stage.TRACE)
+    before = Baseline(inspect=built("own"), revision="main")
+    seen = Observation(cell=cell, baseline=before, observed=Evidence(inspect=now), rounds=rounds)
+    judge_turns(seen, timings_against(seen), judgement)
+    return judgement.verdict
+
+
+@pytest.mark.parametrize(
+    ("framework", "verdict"),
+    [
+        pytest.param([(1264, 1184), (1120, 1344), (1296, 1152)], "same", id="a short kernel jitters"),
+        pytest.param([(3e5, 3e5), (3.01e5, 9e5), (3e5, 3.01e5)], "same", id="one round is disturbed"),
+        pytest.param([(1264, 1900), (1120, 1800), (1296, 1850)], "incomplete", id="an argument gives it more work"),
+        pytest.param([(3e5, 3e5), (3.01e5, 9e5), (3e5, 4e5)], "incomplete", id="most rounds are slower"),
+    ],
+)
+def test_three_rounds_of_python_pass_an_unchanged_kernel_that_only_noise_moved(framework, verdict):
+    assert python_verdict([(1e5, 1e5)] * 3, framework) == verdict
+
+
+@pytest.mark.parametrize(
+    ("own", "verdict"),
+    [
+        pytest.param([(1e5, 1.2e5), (1e5, 1.21e5), (1e5, 1.205e5)], "changed", id="the framework widens nothing"),
+        pytest.param([(1376, 1344), (1344, 1376), (1344, 1344)], "drift", id="within a microsecond"),
+        pytest.param([(1344, 1568), (1376, 1504), (1344, 1504), (1344, 1536)], "incomplete", id="but a tenth slower"),
+    ],
+)
+def test_an_edited_kernel_of_a_python_suite(own, verdict):
+    assert python_verdict(own, edited=True) == verdict
+
+
+def test_a_disturbed_round_does_not_hide_a_slowdown():
+    rounds = [(4600 + 8 * step, 6200 - 8 * step) for step in range(7)]
+    assert python_verdict([*rounds, (7900, 6180)], edited=True) == "changed"
+
+
+def test_a_kernel_with_two_speeds_is_not_called_slower_for_drawing_the_slow_one_often():
+    assert python_verdict([(4100, 6200)] * 6 + [(6200, 4100)] * 2, edited=True) == "incomplete"
+
+
 @pytest.mark.parametrize(("codes", "verdict"), [((9,), "same"), ((9, 700), "failed"), ((700,), "changed")])
 def test_an_expected_failed_call_that_is_not_named_is_one_error_and_the_same_as_before(codes, verdict):
     before, now = (
