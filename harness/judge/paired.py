@@ -94,7 +94,8 @@ def _is_no_slower(times: Sequence[tuple[float, float]], logs: Sequence[float], s
     middle, half = _interval(logs, _UNCHANGED_RISK, noise)
     # A disturbance only adds time, so the best round of either build is a strict measure.
     matches_the_best = math.log(median(new) / min(old + new)) < limit
-    only_jitters = median(new) - median(old) < JITTER and math.log(min(new) / min(old)) < most
+    # The lower quartile, since one of many rounds may find all of its data in the cache.
+    only_jitters = median(new) - median(old) < JITTER and math.log(min(new) / sorted(old)[len(old) // 4]) < most
     return (middle < limit and middle + half < most) or matches_the_best or only_jitters
 
 

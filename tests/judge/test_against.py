@@ -234,6 +234,10 @@ def test_an_edited_kernel_of_a_python_suite(own, verdict):
     assert python_verdict(own, edited=True) == verdict
 
 
+def test_one_lucky_round_of_the_base_does_not_keep_a_short_kernel_undecided():
+    assert python_verdict([(1e5, 1e5)] * 8, [(2464, 3700), *[(3344, 3300), (3344, 3750)] * 3, (3600, 3700)]) == "same"
+
+
 def test_a_disturbed_round_does_not_hide_a_slowdown():
     rounds = [(4600 + 8 * step, 6200 - 8 * step) for step in range(7)]
     assert python_verdict([*rounds, (7900, 6180)], edited=True) == "changed"
