@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.errors import ExitStatus, HarnessError, perhaps
 from harness.reports.ci_log import inert
+from harness.reports.live import terminal_progress
 from harness.text import visible
 
 # Each module has configure(parser), run(args) and EXAMPLES. Only the chosen one is imported.
@@ -152,4 +153,4 @@ def _log(event: str, details: tuple[Any, ...]) -> None:
     if event in _PLACES:
         _, argv, folder, _ = details
         line = shlex.join(map(os.fsdecode, argv)) + (f"  # in {os.fsdecode(folder)}" if folder else "")
-        sys.stderr.write(inert(visible(f"debug: {_PLACES[event]}: {line}")) + "\n")
+        terminal_progress().note(f"debug: {_PLACES[event]}: {line}")

@@ -14,7 +14,9 @@ from harness.reports.ci_log import inert
 from harness.text import visible
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_BARS = 10, 0.25
-_STATUS = "{n_fmt}{unit} of {total_fmt}{unit} ({elapsed} spent, {remaining} left){postfix}"
+_BAR = "{desc} |{bar:10}| "
+# Held for each write, by tqdm too.
+_SCREEN = threading.RLock()
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -29,9 +31,16 @@ def terminal_progress() -> Progress:
     return _Bars() if _is_terminal(sys.stderr) else _Lines()
 
 
+def _status(done: int) -> str:
+    return "{n_fmt}{unit} of {total_fmt}{unit} ({elapsed} spent" + ", {remaining} left" * bool(done) + "){postfix}"
+
+
 class _Lines(Progress):
+    _erase = ""
+
     def note(self, message: str) -> None:
-        print(inert(visible(message)), file=sys.stderr, flush=True)
+        with _SCREEN:
+            print(self._erase + inert(visible(message)), file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, title: str, total: int, *, in_bytes: bool = False) -> Iterator[Advance]:
@@ -59,14 +68,13 @@ class _Lines(Progress):
         while not ended.wait(_SECONDS_BETWEEN_LINES):
             from tqdm import tqdm
 
-            self.note(f"{title}: {tqdm.format_meter(**meter, elapsed=time.monotonic() - began, bar_format=_STATUS)}")
+            status = tqdm.format_meter(**meter, elapsed=time.monotonic() - began, bar_format=_status(meter["n"]))
+            self.note(f"{title}: {status}")
 
 
 class _Bars(_Lines):
-    def note(self, message: str) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(visible(message), file=sys.stderr)
+    # The bars come back at their next turn. tqdm.write would miss one that is opening or closing.
+    _erase = "\r\x1b[J"
 
     def _show(self, title: str, meter: dict[str, Any], ended: threading.Event) -> None:
         if ended.wait(_SECONDS_BETWEEN_BARS):
@@ -75,8 +83,9 @@ class _Bars(_Lines):
 
         # tqdm would draw nothing on a terminal that gives its size as 0.
         width, height = shutil.get_terminal_size()
-        options: dict[str, Any] = meter | {"desc": title, "bar_format": "{desc} |{bar:10}| " + _STATUS}
+        tqdm.set_lock(_SCREEN)
+        options: dict[str, Any] = meter | {"desc": title, "bar_format": _BAR + _status(0)}
         with tqdm(initial=options.pop("n"), ncols=width - 1, nrows=height, leave=False, **options) as bar:
             while not ended.wait(_SECONDS_BETWEEN_BARS):
-                bar.n = meter["n"]
+                bar.n, bar.bar_format = meter["n"], _BAR + _status(meter["n"] - bar.initial)
                 bar.set_postfix_str(meter["postfix"])

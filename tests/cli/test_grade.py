@@ -199,6 +199,7 @@ def test_students_text_stays_text(grade, project):
     text = (project.root / "marks.csv").read_text(encoding="utf-8")
     rows = list(csv.reader(text.splitlines()))
     assert [row[0][:5] for row in rows[1:]] == ["'=cmd", "a b", "a_b"] and len(grade.pages) == 3
+    assert rows[2][3:6] == ["", "", ""] and "sanitizer clean: -" in grade.pages["a_b.txt"]
     assert "\x1b" not in text + grade.outcome.stderr + "".join(grade.pages.values())
     assert name in grade.rows and "\nbob" not in grade.outcome.stderr
 

@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 
+from harness.cli import main
 from harness.reports import live
 from tests.engines import eventually
 from tests.projects import environment
@@ -16,7 +18,7 @@ def test_progress_names_the_running_cell_and_estimates_the_rest(monkeypatch, cap
 
     with live.terminal_progress().task("checking", 20) as advance:
         advance(0, "day01")
-        assert says("checking: 0 of 20 (00:00 spent, ? left), now day01"), said
+        assert says("checking: 0 of 20 (00:00 spent), now day01"), said
         clock[0] = 60.0
         advance(2, "day03")
         assert says("checking: 2 of 20 (01:00 spent, 09:00 left), now day03"), said
@@ -33,11 +35,18 @@ def test_a_bar_makes_way_for_a_note_and_is_gone_when_its_task_ends(monkeypatch, 
     with progress.task("sending {x}", 4_000_000, in_bytes=True) as advance:
         advance(1_000_000, "a\x1b[2Jb")
         assert shows("1.00MB of 4.00MB") and shows("now a\\x1b[2Jb") and shows("sending {x} |"), said
+        assert "left" not in "".join(said)
         advance(2_000_000)
-        assert shows("3.00MB of 4.00MB"), said
+        assert shows("3.00MB of 4.00MB") and shows(" left)"), said
         progress.note("a note")
-        assert shows(" \ra note\n"), said
+        assert shows("\r\x1b[Ja note\n"), said
     assert capsys.readouterr().err.endswith(" \r")
+
+
+def test_a_debug_line_on_a_terminal_erases_the_bar_first(monkeypatch, capsys):
+    monkeypatch.setattr(live, "_is_terminal", lambda stream: True)
+    main._log("subprocess.Popen", ("nvcc", ["nvcc", "a b.cu"], None, None))
+    assert re.fullmatch(r"\r\x1b\[Jdebug: \w+: nvcc 'a b.cu'\n", capsys.readouterr().err)
 
 
 def test_a_quick_task_says_nothing_and_loads_no_library():
