@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.judge.output.formats import ctest, google_benchmark, gtest, nvbench, pytest_log, tap
+from harness.judge.output.formats import ctest, google_benchmark, gtest, nvbench, pytest_log, tap, unittest_log
 from harness.judge.output.formats.csv_results import read_csv
 from harness.judge.output.formats.document import Document
 from harness.judge.output.formats.json_results import read_json
@@ -27,6 +27,7 @@ FORMATS = (
     OutputFormat(
         "pytest", ("test session starts", "passed", "failed", "skipped", "no tests ran"), pytest_log.read_pytest
     ),
+    OutputFormat("unittest", ("Ran ",), unittest_log.read_unittest),
     OutputFormat("GoogleTest", ("[ RUN  ", "[=========="), gtest.read_gtest),
     OutputFormat("TAP", ("1..", "TAP version", "not ok"), tap.read_tap),
     OutputFormat("Google Benchmark", ("Iterations", "MHz CPU"), google_benchmark.read_table),
