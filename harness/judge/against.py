@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.judge import run
+from harness.judge import paired, run
 from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
@@ -18,7 +18,7 @@ from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
 from harness.model.records import Evidence, Inspect, Kernel, Run, Trace
 from harness.model.results import Timing
-from harness.model.settings import Case
+from harness.model.settings import Budget, Case
 from harness.model.tracing import DURATION, merge_traces, same_within
 from harness.model.verdicts import Verdict
 from harness.readers.kernel_names import without_number
@@ -51,10 +51,17 @@ def timings_against(seen: Observation) -> list[Timing]:
     if seen.cell.case.inspects_loaded_code and (inspect := seen.observed.inspect):
         # A round of Python takes seconds, so a kernel that no edit reached, and is launched alike, needs less proof.
         frameworks = own.keys() - {kernel.name for kernel in inspect.kernels}
-        old, new = ({each.name: each.shapes for each in side.kernels()} for side in seen.rounds[0])
+        old, new = ({each.name: set(each.shapes) for each in side.kernels()} for side in seen.rounds[0])
+        # An autotuned kernel has no grid, and is edited if any of its variants was changed, added or removed.
+        same_code -= {name for name, _ in _variants(seen.baseline.inspect) ^ _variants(inspect) if not new.get(name)}
         for name in (name for name in (same_code | frameworks) & own.keys() if old.get(name) == new[name]):
-            unchanged[name] = max(own[name], PLAIN_SLOWDOWN / 2) if name in frameworks else own[name]
+            is_lenient = name in frameworks and own[name] == budget.slowdown >= Budget().slowdown
+            unchanged[name] = max(own[name], PLAIN_SLOWDOWN / 2) if is_lenient else own[name]
     return timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own, unchanged)
+
+
+def _variants(inspect: Inspect | None) -> set[tuple[str, str]]:
+    return {(without_number(each.name), each.code) for each in inspect.kernels} if inspect else set()
 
 
 def predecessors_of(seen: Observation) -> dict[str, str]:
@@ -90,8 +97,11 @@ def not_slower(seen: Observation) -> set[str]:
 
 def may_be_much_slower(case: Case, timing: Timing) -> bool:
     """Whether it is undecided, and cannot pass until more is known."""
-    most = math.exp(same_within(timing.old, max(PLAIN_SLOWDOWN, budget_for(case.budget, timing.kernel).slowdown)))
-    only_jitters = case.inspects_loaded_code and timing.ratio < most and (timing.high - 1) * timing.old < JITTER
+    threshold = budget_for(case.budget, timing.kernel).slowdown
+    limit, most = (math.exp(same_within(timing.old, each)) for each in (threshold, max(PLAIN_SLOWDOWN, threshold)))
+    # More rounds may yet prove a small slowdown.
+    is_near = timing.ratio < (most if timing.rounds >= paired.ROUNDS_FOR_A_VERDICT else limit)
+    only_jitters = case.inspects_loaded_code and is_near and (timing.high - 1) * timing.old < JITTER
     return timing.outcome == "undecided" and timing.high >= most and not only_jitters
 
 

@@ -19,8 +19,8 @@ ROUNDS_FOR_A_VERDICT = 8
 PLAIN_SLOWDOWN = 0.10
 # Of the narrower interval that an unchanged kernel is held to. Others do not share it: only its own can let it pass.
 _UNCHANGED_RISK = 0.02
-# What the caches hold moves a short kernel by up to this many nanoseconds. Launching it from Python takes longer.
-JITTER = 1000
+# What the caches hold moves a short kernel by about this many nanoseconds, but not the mean of this many launches.
+JITTER, _MANY_LAUNCHES = 1000, 1000
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
 FUSED = "the kernels that were removed, with those that took longer"
@@ -80,23 +80,30 @@ def timings_of(
         before, limit = median(old for old, _ in both), (own or {}).get(name, threshold)
         among = len(times if name in unchanged else times.keys() - unchanged.keys())
         timing = timing_of(name, both, logs[name], same_within(before, limit), among, noise)
-        is_in_doubt = timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS
-        if is_in_doubt and name in unchanged and _is_no_slower(both, logs[name], unchanged[name], noise):
-            timing = replace(timing, outcome="same")
+        if name in unchanged and timing.outcome == "undecided" and len(both) >= LEAST_ROUNDS:
+            jitter = JITTER if _launches(samples[name][0][1]) < _MANY_LAUNCHES else 0
+            if _is_no_slower(both, logs[name], unchanged[name], noise, jitter):
+                timing = replace(timing, outcome="same")
         timings.append(timing)
     return timings
 
 
-def _is_no_slower(times: Sequence[tuple[float, float]], logs: Sequence[float], share: float, noise: float) -> bool:
-    """For unchanged code and launches, which only other arguments can slow, and then in every round."""
-    old, new = ([pair[side] for pair in times] for side in (0, 1))
+def _is_no_slower(
+    times: Sequence[tuple[float, float]], logs: Sequence[float], share: float, noise: float, jitter: int
+) -> bool:
+    """For unchanged code and grids, which only other arguments can slow. A quarter of the rounds may be disturbed."""
+    old, new = (sorted(pair[side] for pair in times) for side in (0, 1))
     limit, most = (same_within(median(old), each) for each in (share, max(share, PLAIN_SLOWDOWN)))
     middle, half = _interval(logs, _UNCHANGED_RISK, noise)
+    quarter = len(times) // 4
+    is_often_slow = new[-1 - quarter] - old[-1 - quarter] > max(3 * jitter, math.expm1(most) * median(old))
     # A disturbance only adds time, so the best round of either build is a strict measure.
     matches_the_best = math.log(median(new) / min(old + new)) < limit
     # The lower quartile, since one of many rounds may find all of its data in the cache.
-    only_jitters = median(new) - median(old) < JITTER and math.log(min(new) / sorted(old)[len(old) // 4]) < most
-    return (middle < limit and middle + half < most) or matches_the_best or only_jitters
+    only_jitters = median(new) - median(old) < jitter and math.log(new[0] / old[quarter]) < most
+    # More rounds may yet prove a small slowdown that every round has shown.
+    only_jitters &= len(times) >= ROUNDS_FOR_A_VERDICT or math.log(new[0] / old[-1 - quarter]) < limit
+    return (middle < limit and middle + half < most) or (not is_often_slow and (matches_the_best or only_jitters))
 
 
 def _interval(logs: Sequence[float], risk: float, noise: float, trim: int = 0) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from harness.judge.trace import compare_traces
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
 from harness.model.records import Activity, Evidence, FailedCall, Inspect, Kernel, Trace
-from harness.model.settings import Budget, Case, CaseSettings, Claim, Expectation
+from harness.model.settings import Budget, Case, CaseSettings, Claim, Expectation, KernelBudget
 from harness.model.verdicts import Stage
 from tests.judging import changes_in, judged_stage
 
@@ -193,17 +193,24 @@ def test_a_commands_unchanged_kernel_passes_only_if_it_cannot_be_a_tenth_slower(
     assert [each.outcome for each in timings_against(seen)] == [expected]
 
 
-def python_verdict(own, framework=((1e5, 1e5),) * 8, *, edited=False):
+def python_verdict(own, framework=((1e5, 1e5),) * 8, *, edited="", launches=(1, 1), **budget):
     """Of a test suite with 19 more kernels of a framework. Times are in nanoseconds, a pair for each round."""
-    now = built("own")
-    now.kernels[0].code += "edited" * edited
+    now = built("own", "own#2")
+    for kernel in now.kernels:
+        kernel.code += "edited" * (kernel.name == edited)
     steady = {f"framework{number}": (1e5, 1) for number in range(19)}
     rounds = [
-        tuple(trace(own=(mine[side], 1), framework=(theirs[side], 1), **steady) for side in (0, 1))
+        tuple(trace(own=(mine[side], 1), framework=(theirs[side], launches[side]), **steady) for side in (0, 1))
         for mine, theirs in zip(own, framework, strict=False)
     ]
-    cell, judgement = Cell(Case(name="k", command=("python",)), None, None), Judgement(Stage.TRACE)
-    before = Baseline(inspect=built("own"), revision="main")
+    # The user's own kernel is autotuned, and so has no grid.
+    for kernel in (kernel for pair in rounds for side in pair for kernel in side.activities[1:]):
+        kernel.shapes = {"grid 1, block 32": kernel.numbers["launches"]}
+    cell, judgement = (
+        Cell(Case(name="k", command=("python",), budget=Budget(**budget)), None, None),
+        Judgement(Stage.TRACE),
+    )
+    before = Baseline(inspect=built("own", "own#2"), revision="main")
     seen = Observation(cell=cell, baseline=before, observed=Evidence(inspect=now), rounds=rounds)
     judge_turns(seen, timings_against(seen), judgement)
     return judgement.verdict
@@ -213,13 +220,37 @@ def python_verdict(own, framework=((1e5, 1e5),) * 8, *, edited=False):
     ("framework", "verdict"),
     [
         pytest.param([(1264, 1184), (1120, 1344), (1296, 1152)], "same", id="a short kernel jitters"),
-        pytest.param([(3e5, 3e5), (3.01e5, 9e5), (3e5, 3.01e5)], "same", id="one round is disturbed"),
+        pytest.param([(3e5, 3e5), (3.01e5, 9e5), (3e5, 3.01e5)], "incomplete", id="a third of the rounds are slow"),
+        pytest.param([(3e5, 3e5), (3.01e5, 9e5), *[(3e5, 3.01e5)] * 2], "same", id="one round of four is disturbed"),
+        pytest.param([(1e4, 10800), (10050, 10750), (9950, 10820)], "incomplete", id="every round is a little slower"),
         pytest.param([(1264, 1900), (1120, 1800), (1296, 1850)], "incomplete", id="an argument gives it more work"),
         pytest.param([(3e5, 3e5), (3.01e5, 9e5), (3e5, 4e5)], "incomplete", id="most rounds are slower"),
     ],
 )
-def test_three_rounds_of_python_pass_an_unchanged_kernel_that_only_noise_moved(framework, verdict):
-    assert python_verdict([(1e5, 1e5)] * 3, framework) == verdict
+def test_a_few_rounds_of_python_pass_an_unchanged_kernel_that_only_noise_moved(framework, verdict):
+    assert python_verdict([(1e5, 1e5)] * 4, framework) == verdict
+
+
+@pytest.mark.parametrize(("launches", "verdict"), [((1, 1), "same"), ((2, 3), "same"), ((10**6, 10**6), "incomplete")])
+def test_jitter_excuses_a_kernel_that_another_test_launches_too_but_not_a_precise_mean(launches, verdict):
+    assert python_verdict([(1e5, 1e5)] * 3, [(2000, 2800), (2000, 2000), (2010, 2800)], launches=launches) == verdict
+
+
+@pytest.mark.parametrize(
+    ("budget", "verdict"),
+    [
+        ({}, "same"),
+        ({"slowdown": 0.01}, "incomplete"),
+        ({"kernels": {"framework": KernelBudget(slowdown=0.03)}}, "incomplete"),
+    ],
+)
+def test_a_tight_budget_holds_for_a_frameworks_kernel(budget, verdict):
+    assert python_verdict([(1e5, 1e5)] * 3, [(1e6, 1.04e6), (1e6, 1.043e6), (1e6, 1.037e6)], **budget) == verdict
+
+
+@pytest.mark.parametrize(("edited", "verdict"), [("", "same"), ("own#2", "incomplete")])
+def test_an_autotuned_kernel_is_edited_if_any_variant_is(edited, verdict):
+    assert python_verdict([(3000, 3800), (3300, 3200), (3000, 3900)], edited=edited) == verdict
 
 
 @pytest.mark.parametrize(
@@ -227,11 +258,12 @@ def test_three_rounds_of_python_pass_an_unchanged_kernel_that_only_noise_moved(f
     [
         pytest.param([(1e5, 1.2e5), (1e5, 1.21e5), (1e5, 1.205e5)], "changed", id="the framework widens nothing"),
         pytest.param([(1376, 1344), (1344, 1376), (1344, 1344)], "drift", id="within a microsecond"),
+        pytest.param([(4000, 4320), (4000, 4300), (4000, 4340)], "incomplete", id="more rounds may prove it"),
         pytest.param([(1344, 1568), (1376, 1504), (1344, 1504), (1344, 1536)], "incomplete", id="but a tenth slower"),
     ],
 )
 def test_an_edited_kernel_of_a_python_suite(own, verdict):
-    assert python_verdict(own, edited=True) == verdict
+    assert python_verdict(own, edited="own") == verdict
 
 
 def test_one_lucky_round_of_the_base_does_not_keep_a_short_kernel_undecided():
@@ -240,11 +272,11 @@ def test_one_lucky_round_of_the_base_does_not_keep_a_short_kernel_undecided():
 
 def test_a_disturbed_round_does_not_hide_a_slowdown():
     rounds = [(4600 + 8 * step, 6200 - 8 * step) for step in range(7)]
-    assert python_verdict([*rounds, (7900, 6180)], edited=True) == "changed"
+    assert python_verdict([*rounds, (7900, 6180)], edited="own") == "changed"
 
 
 def test_a_kernel_with_two_speeds_is_not_called_slower_for_drawing_the_slow_one_often():
-    assert python_verdict([(4100, 6200)] * 6 + [(6200, 4100)] * 2, edited=True) == "incomplete"
+    assert python_verdict([(4100, 6200)] * 6 + [(6200, 4100)] * 2, edited="own") == "incomplete"
 
 
 @pytest.mark.parametrize(("codes", "verdict"), [((9,), "same"), ((9, 700), "failed"), ((700,), "changed")])

@@ -16,9 +16,14 @@ from tests.reports.cells import cell
 
 @pytest.mark.parametrize(
     ("microseconds", "outcome", "rounds"),
-    [((140, 150, 160), "slower", 4), ((97, 100, 103), "undecided", 3), ((80, 150, 300), "undecided", 8)],
+    [
+        ((140, 150, 160), "slower", 4),
+        ((100, 101, 101), "undecided", 3),
+        ((97, 100, 103), "undecided", 5),
+        ((80, 150, 300), "undecided", 8),
+    ],
 )
-def test_a_kernel_that_seems_much_slower_gets_a_few_rounds_beyond_the_budget(
+def test_a_kernel_that_may_be_much_slower_gets_a_few_rounds_beyond_the_budget(
     monkeypatch, microseconds, outcome, rounds
 ):
     def traced(times, _):
