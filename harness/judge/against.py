@@ -7,12 +7,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.judge import paired, run
+from harness.judge import run
 from harness.judge.budgets import budget_for
 from harness.judge.judgement import Judgement
 from harness.judge.kernel_pairs import pair_kernels
 from harness.judge.observation import Observation
-from harness.judge.paired import ALL_KERNELS, FUSED, JITTER, PLAIN_SLOWDOWN, UNPARTNERED, timing_of, timings_of
+from harness.judge.paired import (
+    ALL_KERNELS,
+    FUSED,
+    JITTER,
+    PLAIN_SLOWDOWN,
+    ROUNDS_FOR_A_VERDICT,
+    UNPARTNERED,
+    timing_of,
+    timings_of,
+)
 from harness.judge.trace import compare_traces
 from harness.model.numbers import CHANGE_FACTOR, Difference, Severity
 from harness.model.quantities import microseconds
@@ -100,7 +109,7 @@ def may_be_much_slower(case: Case, timing: Timing) -> bool:
     threshold = budget_for(case.budget, timing.kernel).slowdown
     limit, most = (math.exp(same_within(timing.old, each)) for each in (threshold, max(PLAIN_SLOWDOWN, threshold)))
     # More rounds may yet prove a small slowdown.
-    is_near = timing.ratio < (most if timing.rounds >= paired.ROUNDS_FOR_A_VERDICT else limit)
+    is_near = timing.ratio < (most if timing.rounds >= ROUNDS_FOR_A_VERDICT else limit)
     only_jitters = case.inspects_loaded_code and is_near and (timing.high - 1) * timing.old < JITTER
     return timing.outcome == "undecided" and timing.high >= most and not only_jitters
 
