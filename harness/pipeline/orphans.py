@@ -27,26 +27,28 @@ def renamed_cases(project: Project) -> dict[str, str]:
     Renumbering gives one lesson's name to the next, so evidence under a name that is still in use may be among them.
     """
     store = EvidenceStore(project.root)
-    stored: dict[str, Traits] = {}
-    stages: dict[str, set[object]] = defaultdict(set)
-    for key in store.keys():  # noqa: SIM118
-        name, _, axes = key.partition("/")
-        with suppress(UsageError):
-            evidence = store.read(key)
-            stages[name].update((axes, stage) for stage in evidence.records())
-            if record := evidence.run or (None if name in stored else evidence.build):
-                stored[name] = _traits(record.inputs)
     names = project_files(project.root, cache_folder())
     files = [name for name in names if Path(name).suffix in SOURCE_AND_HEADER_SUFFIXES or BUILD_SCRIPT.search(name)]
     today = {}
     for name, case in project.cases.items():
         with suppress(UsageError):
             today[name] = _traits(_inputs(project.root, case, files))
-    gone = {name: old for name, old in stored.items() if name not in today or old.contents - today[name].contents}
+    gone: dict[str, Traits] = {}
+    stages: dict[str, set[object]] = defaultdict(set)
+    for key in store.keys():  # noqa: SIM118
+        name, _, axes = key.partition("/")
+        with suppress(UsageError):
+            evidence = store.read(key)
+            stages[name].update((axes, stage) for stage in evidence.records())
+            # One GPU may have been recorded afresh, while the others' evidence is still another lesson's.
+            record = evidence.run or (None if name in gone else evidence.build)
+            if record and (name not in today or _traits(record.inputs).contents - today[name].contents):
+                gone[name] = _traits(record.inputs)
 
     def may_pair(old: str, new: str) -> bool:
-        """Not if the new name has recorded all that the old one holds, or is another point of its sweep."""
-        is_needed = new in gone or bool(stages[old] - stages[new])
+        """Not if the new name has all that the old one holds, with its history, or is another point of its sweep."""
+        is_twin = old not in today and gone[old].settings == today[new].settings
+        is_needed = new in gone or bool(stages[old] - stages[new]) or (is_twin and old not in store.former_names(new))
         return old == new or (is_needed and old.partition("@")[0] != new.partition("@")[0])
 
     pairs = {old: new for old, new in likeliest_pairs(gone, today, may_pair).items() if old != new}
@@ -114,5 +116,5 @@ def orphan_notes(project: Project, *, any_stale: bool) -> list[str]:
     orphans = EvidenceStore(project.root).cases(but=project.cases)
     renamed = renamed_cases(project) if orphans or any_stale else {}
     rest = [name for name in orphans if name not in renamed]
-    removable = f"evidence/ holds {in_words(rest)}, which no case names; remove with: cuda-evidence prune"
+    removable = f"evidence/ holds {in_words(rest)}, which no case names; if not renamed, run: cuda-evidence prune"
     return [*rename_advice(renamed), *([removable] if rest else [])]

@@ -234,3 +234,26 @@ def test_accept_does_not_overwrite_lessons_that_look_swapped(project):
     refused = project.run("accept")
     assert (refused.status, "cuda-evidence rename" in refused.text, project.evidence()) == (2, True, recorded)
     assert (project.run("accept", "--force").status, stale(project)) == (0, [])
+
+
+def test_a_case_that_was_recorded_under_its_new_name_still_looks_renamed(project):
+    project.write("a.sh", "echo sum 1")
+    for name in ("old", "new"):
+        declare(project, **{name: "a.sh"})
+        project.run("record")
+    assert (advice(project), project.run("prune", "--json", "-").json["cells"]) == (["rename old new"], [])
+    project.run("rename", "old", "new")
+    assert advice(project) == ["prune"]
+
+
+def test_one_gpu_s_fresh_run_does_not_hide_that_another_s_is_of_a_deleted_lesson(project):
+    cases = 'targets = ["h100", "t4"]\n[case.w1]\nsources = ["a.cu"]\n[case.w2]\nsources = ["b.cu"]'
+    project.write("harness.toml", cases)
+    for case, name in (("w1", "a.cu"), ("w2", "b.cu")):
+        project.write(name, f"int {case}; int main() {{}}")
+        store(project, case, target="h100", runs=[[case]])
+    commit(project.root, "Record")
+    project.write("harness.toml", cases.partition("\n[case.w2]")[0].replace("a.cu", "b.cu"))
+    store(project, "w1", target="t4", runs=[["w2"]])
+    pruned = project.run("prune", "--json", "-").json
+    assert (pruned["renamed"], pruned["cells"]) == ({"w2": "w1"}, [])
