@@ -26,6 +26,7 @@ class Observation(Struct, kw_only=True):
     missed: dict[Stage, StageResult] = field(default_factory=dict)
     # What else kept the harness from looking. One with no verdict is listed as unchecked.
     obstacles: list[Finding] = field(default_factory=list)
+    secret_names: list[str] = field(default_factory=list)
     # Of the GPU that ran it.
     arch: str | None = None
     features: frozenset[str] = frozenset()

@@ -48,15 +48,15 @@ def check(seen: Observation) -> Judgement:
         embedded = seen.observed.inspect.embedded if seen.observed.inspect else []
         if why := explain_no_kernel_image([*run.samples[-1].stdout, *run.samples[-1].stderr], embedded, seen.arch):
             judgement.add(None, why)
-    judgement.unchecked += _masked_values(case, run.samples[0])
+    judgement.unchecked += _masked_values({*case.pass_env, *seen.secret_names}, run.samples[0])
     return judgement
 
 
-def _masked_values(case: Case, sample: Sample) -> Iterator[str]:
+def _masked_values(names: set[str], sample: Sample) -> Iterator[str]:
     texts = (sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values()))
-    for name in case.pass_env:
+    for name in sorted(names):
         if any(f"<{name}>" in line for text in texts for line in text):
-            yield f"the value of {name} is masked, so a change in it is not seen; if it is no secret, set it in env"
+            yield f"the value of {name} is masked, so a change in it is not seen; if it is no secret, move it to env"
 
 
 def _check_expected(

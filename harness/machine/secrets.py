@@ -24,7 +24,10 @@ SECRET_FILE = lazy_regex(
     r"|aws|azure|gnupg|kube|docker|huggingface|kaggle|.*(?:secret|token(?!i)|credential|password|[._]key|[._]env$).*)"
 )
 _SECRET_NAME = lazy_regex(
-    r"(?i)(?:token|secret|key|pass(?:word|wd|phrase)?|credentials?|webhook|(?<![a-z])(?:pat|pwd?|auth))(?:_|\d*$)"
+    # KEY_TYPE, SORT_KEY and EOS_TOKEN are settings.
+    r"(?i)^(?!.*_(?:d?type|size|count|len|length|bits|limit|name|mode|format|file|path|dir)$"
+    r"|(?:.*_)?(?:(?:sort|cache)_key|(?:eos|bos|pad|unk|sep|cls|mask|stop)_token)$).*"
+    r"(?:token|secret|key|pass(?:word|wd|phrase)?|credentials?|webhook|(?<![a-z])(?:pat|pwd?|auth))(?:_|\d*$)"
 )
 _DOTENV = lazy_regex(r"(?i)\.(?:flask)?env(?:rc|s)?(?![a-z]|.*(?:example|sample|template|dist)$)")
 _ASSIGNMENT = lazy_regex(r"""(?m)^[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S*(?: +[\w-]+(?!\S))*))""")
@@ -43,6 +46,7 @@ class Secrets:
         parts = {text: [*text.splitlines(), *map(unquote, _URL_PASSWORD.findall(text))] for text in values}
         names = {part.strip(): values[text] for text in values for part in parts[text] if len(part.strip()) >= _LEAST}
         longest_first = sorted({**names, **values}.items(), key=lambda each: -len(each[0]))
+        self.names = list(values.values())
         self._forms = [form for text, name in longest_first for form in _forms(text, f"<{name}>")]
 
     @classmethod

@@ -128,6 +128,7 @@ class CellCheck:
             self._give_up(error, self._pending())
             return None
         _mask_stored(job.baseline.run, launch.secrets)
+        self.seen.secret_names = launch.secrets.names
         stored = None if self.seen.policy.records_afresh else job.baseline.buffers
         return replace(
             launch,

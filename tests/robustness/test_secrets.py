@@ -261,3 +261,15 @@ def test_env_files_count_up_to_the_top_of_the_repository_and_where_a_case_names_
     case = Case(name="a", folder="a/b", args=("--env-file=../../config/ci.env", ".env" + "x" * 300))
     masked = Secrets.of(case, root).mask_text(f"made up 0, made up 1, made up 2, made up 3, {PASSED}")
     assert masked == "made up 0, <KEY_1>, <KEY_2>, <KEY_3>, <REPO_PASSWORD>"
+
+
+def test_a_setting_in_a_dotenv_file_is_compared_and_a_masked_value_is_listed(project):
+    project.write("harness.toml", '[case.a]\ncommand = ["cat", ".env"]\ngpu = false\nsamples = 1')
+    project.write(".env", f"TOKEN_DTYPE=bfloat16\nSORT_KEY=thread_idx\nEOS_TOKEN=<|end|>\nAPI_KEY={SAVED}\n")
+    project.run("record")
+    stored = b"".join(project.evidence().values())
+    assert [text.encode() in stored for text in ("thread_idx", "<|end|>", SAVED)] == [True, True, False]
+    outcome = project.run("verify")
+    assert (outcome.status, "the value of API_KEY is masked" in outcome.text) == (0, True)
+    project.replace(".env", "bfloat16", "float32")
+    assert project.run("verify").status == 1
