@@ -34,7 +34,8 @@ _POOL = lazy_regex(r"\b(?:(?:cuda|hip)MemAllocationTypeManaged|CU_MEM_ALLOCATION
 _LATE_BINDING = lazy_regex(
     r"\b(?:dlv?sym|(?:cu|hip)GetProcAddress\w*|cudaGetDriverEntryPoint\w*|(?:nv|hip)rtcCreateProgram)\b"
 )
-_KERNEL_TEMPLATE = lazy_regex(r"\b(template\s*<(?!\s*>)(?=[^;{}]*\b__global__\b)[^;{}]*\))[^;{}()]*\{")
+_HEAD = r"(?:[^;{}]|\{\}(?= ?[,)>&|]))*"  # as far as a body; `T{}` is a value
+_KERNEL_TEMPLATE = lazy_regex(rf"\b(template\s*<(?!\s*>)(?={_HEAD}\b__global__\b){_HEAD}\))[^;{{}}()]*\{{(?!\}} ?[,)])")
 
 
 def without_comments(text: str) -> str:
@@ -64,7 +65,8 @@ def kernel_templates(text: str) -> list[tuple[str, str, bool]]:
     """Each `__global__` template outside a macro: its name, its code, and whether an `#if` may leave it out."""
     # A string may hold braces, and an edit of one must still show.
     code = _QUOTED.sub(lambda match: f'"{hash(match[0])}"', normalised_code(text)) if "__global__" in text else ""
-    code = re.sub(r"(?m)^# ?define(?:.*\\\n)*.*", "", code)
+    # An include guard leaves nothing out.
+    code = re.sub(r"(?m)\A# ?ifndef (\w+)\n(?=# ?define \1\n(?!# ?e))|^# ?define(?:.*\\\n)*.*", "", code)
     found = []
     for head in _KERNEL_TEMPLATE.finditer(code):
         before, rest = code[: head.start()], code[head.end() :]

@@ -128,3 +128,11 @@ def test_a_library_s_uninstantiated_template_is_unchecked_and_an_edit_of_it_is_n
     project.write("harness.toml", PROJECT + 'run = false\n[case.use]\nsources = ["kernels/use.cu"]\nrun = false\n')
     status, unchecked, _ = check()
     assert status == 0 and "template top in" not in unchecked
+
+
+def test_an_include_guard_or_a_braced_default_does_not_hide_a_template(project):
+    kernel = "template <class T> __global__ void top(T *a, T b = T{}) { a->nope(); }"
+    project.write("kernels/top.cu", f"// A.\n#ifndef TOP\n#define TOP\n{MIXED.splitlines()[0]}\n{kernel}\n#endif\n")
+    project.write("harness.toml", PROJECT + 'compiler = "nvrtc"\n')
+    outcome = project.run("release", "--runner=host")
+    assert outcome.status == 3 and "template top in kernels/top.cu was not compiled" in outcome.text
