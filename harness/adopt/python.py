@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
@@ -29,6 +30,8 @@ _STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with (?!.*open\()|assert |p
 # CUDAExtension often goes by another name, so these tell its calls too.
 _EXTENSION_KEYWORDS = {"define_macros", "extra_compile_args", "include_dirs"}
 _INSTANCE = lazy_regex(r"(?:\w+::)*(\w+)<[\w\s:,<>*-]+>")
+_ARCHITECTURE = lazy_regex(r"-*(?:gen(?:erate-)?code|(?:gpu-)?(?:arch|code)|sm_|compute_|native$|all(?:-major)?$)")
+_WITH_VALUE = {"-I", "-D", "-L", "-isystem", "-include", "-ccbin", "-t", "--threads", "-maxrregcount"}
 _RAW_CALLS = ("RawKernel", "RawModule")
 # The keywords that say how a file is compiled, with their positions in a call of RawKernel.
 _KEYWORDS = {"options": 2, "backend": 3, "name_expressions": None}
@@ -75,7 +78,8 @@ class PythonFiles:
         """What a file imports, the kernel files that are named in either, and the sources of its extension."""
         tree = self._tree
         texts = " ".join(map(tree.text, [path, *used]))
-        sources = [each for each in tree.sources if not (tree.vendored_folder(each) or set(used) & set(each.parents))]
+        code = [*tree.sources, *tree.with_suffix(".cuh"), *tree.with_suffix(".h"), *tree.with_suffix(".hpp")]
+        sources = [each for each in code if not (tree.vendored_folder(each) or set(used) & set(each.parents))]
         built = (each for each in sources for script in builds if each.is_relative_to(script.parent))
         patterns = [pattern for each in used for pattern in self._patterns(each)]
         patterns += [tree.name(each) for each in sources if each.name in texts]
@@ -181,5 +185,6 @@ def _nvcc_flags(given: list[ast.expr], script: ast.Module) -> Iterator[str]:
                 values += [item for key, item in zip(keys, items, strict=True) if getattr(key, "value", "") == "nvcc"]
             case ast.Assign([ast.Subscript(slice=ast.Constant("nvcc"))], item):
                 values.append(item)
-    flags = (flag for value in values[:1] for flag in strings_of(value, script))
-    return (flag for flag in flags if not flag.lstrip("-").startswith(("gencode", "arch", "code")))
+    flags = [flag for value in values[:1] for flag in strings_of(value, script) if not _ARCHITECTURE.match(flag)]
+    # An option whose value takes a run to compute would take the next flag for it.
+    return (flag for flag, value in pairwise([*flags, "-"]) if not (flag in _WITH_VALUE and value.startswith("-")))

@@ -79,7 +79,7 @@ _FAMILIES = {
     "curand": r"curand_\w+\.h",
     "cusolver": r"cusolver[A-Z]\w+\.h|ATen/cuda/(CUDAContext|CUDABlas|Exceptions)\w*\.h",
     "gtest": r"(gtest|gmock)/.+",
-    "torch": r"(torch|ATen|c10)/.+",
+    "torch": r"(torch|ATen|c10|THC)/.+",
     "cupy": r"cupy/.+",
 }
 

@@ -56,6 +56,9 @@ def items_of(node: ast.expr, module: ast.Module) -> list[ast.expr]:
             return [item for each in items for item in items_of(each, module)]
         case ast.Starred(inner) | ast.Call(ast.Name("list" | "tuple"), [inner]):
             return items_of(inner, module)
+        # A helper that is given flags adds to them, as FlashAttention's append_nvcc_threads does.
+        case ast.Call(ast.Name(), [inner]) if "".join(strings_of(inner, module)).startswith("-"):
+            return items_of(inner, module)
         case ast.Name():
             return items_of(_assigned(node, module), module)
         case ast.IfExp(test, body, orelse):

@@ -137,3 +137,15 @@ def fill(kind):
     )
     names = ["--name-expression=ops::fill<float>", "--name-expression=ops::fill<int>"]
     assert python.compiled_as(project.root / "fill.cu")["flags"][:-2] == names
+
+
+def test_an_extension_keeps_flags_that_pass_through_a_helper_and_its_tests_get_its_headers(project):
+    setup = """
+base = ["--use_fast_math", "-I", os.getenv("GLM"), "-arch", "sm_80", "--generate-code=arch=compute_80,code=sm_80"]
+CUDAExtension("k", ["csrc/k.cu"], extra_compile_args={"nvcc": with_threads(base + ["-t", "2"] + gencodes(["80"]))})
+"""
+    kernel = '#include <THC/THCAtomics.cuh>\n#include "k.h"\n__global__ void k() {}\n'
+    files(project, {"setup.py": setup, "csrc/k.cu": kernel, "csrc/k.h": "", "test_k.py": "def test_k(): pass"})
+    built, test = project.run("init", "--json", "-").json["cases"]
+    assert (built["flags"], built["libraries"]) == (["-std=c++17", "--use_fast_math", "-t", "2"], ["torch"])
+    assert test["data"] == ["csrc/*.cu", "csrc/*.h"]
