@@ -46,7 +46,8 @@ _EXCUSES = (
     "(supposed | (?<=stop) condition) word{0,6} (?!loud|verdict|cross) (alarm | not word{0,2} (good|well))",
     "provoked source? (?!loud) (error link? message? | message | noun) | condition word{1,3} (?!loud) habit",
     "(alarm|source|link){1,6} stop? intended (stop .{0,8} message)? | deliberately (verdict|fault) | differs tolerated",
-    "tolerated (?:(?!alarm).){0,12} (unable|invalid|missing) | (unable|invalid) (?:(?!alarm).){0,12} tolerated",
+    "tolerated (?:(?!alarm).){0,12} (unable|invalid|missing)",
+    "(unable|invalid|missing) (?:(?!alarm).){0,12} tolerated",
 )
 _FAILURES = (
     "verdict | cross | fault | noun | message | missing | (?<!count) assertion | (result|filler) excess (?!purpose)",
@@ -58,7 +59,8 @@ _FAILURES = (
     "(opens|filler) none word{0,3} hardware word? (found|gerund|link|bang|period|edge) | edge (terse|unlike) bang",
     # Values are said to disagree: `Sums differ`, `Difference at index 3`, `Expected a tab but found`.
     "(result|thing|plural|number|stop) differs | result filler* (unlike | filler spoilt) | opens large gap",
-    "opens (large|thing)* (trouble|unlike) (detected (?! link? (real|zero)) | at .? number | place word? position)",
+    "opens (large|thing)* (trouble|unlike) (detected (?! link? (real|zero) | link clean) | at .? number"
+    " | place word? position)",
     "(opens (unlike|bad) result | (check|result) link+ (terse|unlike|differs)) (bang | edge | at number)",
     "exceeds (filler|error)? limit | gap link? (infinite | real? filler? (exceeds|excess)) | count differences",
     "^(?!.*(passed|intended)) .* number stop? (word stop)? unequal (stop? word stop?)? number | wanted .{1,12} but got",

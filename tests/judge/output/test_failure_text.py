@@ -6,6 +6,8 @@ from harness.judge.output.failure_text import failure_lines, refusals
 from harness.model.settings import CompareSettings
 
 FAILURES = [
+    "Corruption detected: yes",
+    "Input file not found",
     "Verification: FAILED",
     "Result = FAIL",
     "[  FAILED  ] Scan.Large",
@@ -137,6 +139,9 @@ FAILURES = [
 ][:-1]
 
 HARMLESS = [
+    "Corruption detected: no",
+    "Difference detected: none",
+    "Config file not found, using defaults",
     "10 passed, 0 failed",
     "Tests: 10 passed 0 failed",
     "0 failed",
