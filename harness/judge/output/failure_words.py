@@ -46,7 +46,7 @@ _EXCUSES = (
     "(supposed | (?<=stop) condition) word{0,6} (?!loud|verdict|cross) (alarm | not word{0,2} (good|well))",
     "provoked source? (?!loud) (error link? message? | message | noun) | condition word{1,3} (?!loud) habit",
     "(alarm|source|link){1,6} stop? intended (stop .{0,8} message)? | deliberately (verdict|fault) | differs tolerated",
-    "tolerated (?:(?!alarm).){0,12} (unable|invalid|missing)",
+    "tolerated (?:(?!alarm|semicolon).){0,12} (unable|invalid|missing)",
     "(unable|invalid|missing) (?:(?!alarm).){0,12} tolerated",
 )
 _FAILURES = (
@@ -61,9 +61,10 @@ _FAILURES = (
     "(result|thing|plural|number|stop) differs | result filler* (unlike | filler spoilt) | opens large gap",
     "opens (large|thing)* (trouble|unlike) (detected (?! link? (real|zero) | link clean) | at .? number"
     " | place word? position)",
-    "(opens (unlike|bad) result | (check|result) link+ (terse|unlike|differs)) (bang | edge | at number)",
+    "(opens (unlike|bad) result | (check|result) link+ (terse|unlike|differs)) (bang|edge|semicolon | at number)",
     "exceeds (filler|error)? limit | gap link? (infinite | real? filler? (exceeds|excess)) | count differences",
-    "^(?!.*(passed|intended)) .* number stop? (word stop)? unequal (stop? word stop?)? number | wanted .{1,12} but got",
+    "(^|semicolon) (?! (?:(?!semicolon).)* (passed|intended))"
+    " (?:(?!semicolon).)* number stop? (word stop)? unequal (stop? word stop?)? number | wanted .{1,12} but got",
     # Errors are counted or announced.
     "count thing? (error|errors) (?! link? (zero|count|real)) | errors (found | stop exceeds real stop)? link? count",
     "(error|errors) found | (?=loud) (error (?! (?!source) loud) | errors) | error (place|bang|position | link word)",

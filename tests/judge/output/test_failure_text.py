@@ -357,6 +357,13 @@ def test_harmless_clauses_never_make_a_failing_line_pass(line, opening, before, 
     assert failure_lines([dressed], CompareSettings()) == [dressed]
 
 
+@pytest.mark.parametrize(
+    "line", ["Note: no padding; Could not open a.bin", "Check: NG; zero copy", "warm-up PASSED; a[3] != b[3]"]
+)
+def test_an_excuse_does_not_reach_into_the_next_clause(line):
+    assert failure_lines([line], CompareSettings()) == [line]
+
+
 @given(st.sampled_from(["failed", "FAILED", "FAIL", "MISMATCH", "❌", "mismatch at 3", "is nan"]), st.data())
 @settings(max_examples=400)
 def test_harmless_words_beside_a_verdict_never_make_it_pass(verdict, data):
