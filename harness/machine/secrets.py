@@ -30,7 +30,9 @@ _SECRET_NAME = lazy_regex(
     r"(?:token|secret|key|pass(?:word|wd|phrase)?|credentials?|webhook|(?<![a-z])(?:pat|pwd?|auth))(?:_|\d*$)"
 )
 _DOTENV = lazy_regex(r"(?i)\.(?:flask)?env(?:rc|s)?(?![a-z]|.*(?:example|sample|template|dist)$)")
-_ASSIGNMENT = lazy_regex(r"""(?m)^[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S*(?: +[\w-]+(?!\S))*))""")
+_ASSIGNMENT = lazy_regex(
+    r"""(?<![^\r\n])[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S*(?: +[\w-]+(?!\S))*))"""
+)
 _COLOUR = lazy_regex(COLOUR_CODE.encode())
 # A token may stand in place of both user and password.
 _URL_PASSWORD = lazy_regex(r"://(?:[^/:@]*:|(?=[^/:@]{16}))([^/@]+)@")

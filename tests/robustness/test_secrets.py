@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from harness.machine.runners.base import Completed
-from harness.machine.secrets import SECRET_FILE, Secrets
+from harness.machine.secrets import SECRET_FILE, Secrets, saved_in
 from harness.model.settings import Case
 from harness.stages.trace.stage import scrubbed
 from tests.repositories import commit
@@ -273,3 +273,9 @@ def test_a_setting_in_a_dotenv_file_is_compared_and_a_masked_value_is_listed(pro
     assert (outcome.status, "the value of API_KEY is masked" in outcome.text) == (0, True)
     project.replace(".env", "bfloat16", "float32")
     assert project.run("verify").status == 1
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_every_line_of_a_dotenv_file_is_read_whatever_ends_it(tmp_path, end):
+    (tmp_path / ".env").write_bytes(f"SIZE=12{end}A_TOKEN={PASSED}{end}B_TOKEN={SAVED}{end}".encode())
+    assert saved_in(tmp_path / ".env") == [("A_TOKEN", PASSED), ("B_TOKEN", SAVED)]
