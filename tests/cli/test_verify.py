@@ -214,6 +214,8 @@ def test_evidence_of_a_deleted_case_is_reported_and_pruned(project, demo):
     demo("echo sum 42")
     project.replace("harness.toml", "case.demo", "case.other")
     assert "cuda-evidence rename demo other" in project.run("record").stdout
+    project.replace("harness.toml", "[case.other]", '[case.other]\nenv = { NOW = "unrelated" }')
+    project.run("record")
     assert "evidence/ holds demo" in project.run("verify").stdout
     assert project.run("prune", "--dry-run", "--json", "-").json["cases"] == ["demo"]
     assert project.run("prune").status == 0
