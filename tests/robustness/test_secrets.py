@@ -251,12 +251,12 @@ def test_pack_leaves_out_other_env_files_only_if_they_hold_secrets(project, tmp_
 
 
 def test_env_files_count_up_to_the_top_of_the_repository_and_where_a_case_names_one(tmp_path):
-    names = (".env", "top/.env", "top/root/a/prod.env", "top/root/config/ci.env", "top/root/config/.env")
-    for folder in ("top/.git", "top/root/a/b", "top/root/config"):
+    names = (".env", "top/.env", "top/course/a/prod.env", "top/course/config/ci.env", "top/course/config/.env")
+    for folder in ("top/.git", "top/course/a/b", "top/course/config"):
         (tmp_path / folder).mkdir(parents=True)
     for at, name in enumerate(names):
         (tmp_path / name).write_text(f"KEY_{at}=made up {at} # a comment\nREPO=https://{PASSED}@host\n", "utf-8")
-    root = tmp_path / "top/root"
+    root = tmp_path / "top/course"
     assert Secrets.of(Case(name="a"), root).mask_text("made up 3, made up 4") == "made up 3, <KEY_4>"
     case = Case(name="a", folder="a/b", args=("--env-file=../../config/ci.env", ".env" + "x" * 300))
     masked = Secrets.of(case, root).mask_text(f"made up 0, made up 1, made up 2, made up 3, {PASSED}")
