@@ -55,10 +55,8 @@ class UnitCheck:
     def units(self, node: ast.expr) -> Units:
         """Raises UsageError where different units are compared, added or subtracted."""
         match node:
-            case ast.Name(id="s") if self._names["s"] == "ns":
-                return [_powers("ns"), _NS_PER_S]
             case ast.Name(id=name):
-                return units_named(self._names[name])
+                return [_powers("ns"), _NS_PER_S] if self._is_second(node) else units_named(self._names[name])
             case ast.BoolOp(values=operands):
                 for operand in operands:
                     self.units(operand)
@@ -78,6 +76,9 @@ class UnitCheck:
                 # A power's unit is left open, but its parts are still checked.
                 self.units(left), self.units(right)
         return None
+
+    def _is_second(self, node: ast.Name) -> bool:
+        return node.id == "s" and self._names["s"] == "ns"
 
     def _factor(self, node: ast.expr) -> Units:
         if _is_literal(node):

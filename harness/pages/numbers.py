@@ -133,7 +133,7 @@ def metrics(reference: Reference) -> list[str]:
         for kernel in profile.kernels
         if kernel.name in titles
     ]
-    shown = _upright(["Kernel", *(WORDS.get(name) or code(name) for name in names)], rows)
+    shown = _upright(["Kernel", *map(_heading, names)], rows)
     tool = plain(profile.provenance.tool or "the profiler")
     return framed(recorded, [Stage.PROFILE], shown, caption(f"Medians from {tool}", profile))
 
@@ -149,6 +149,10 @@ def _median(number: Number) -> str:
     # The compiler's counts are exact, so they are not rounded.
     amount = int(number.samples[0])
     return count(amount, number.unit) if number.unit else f"{amount:,}"
+
+
+def _heading(name: str) -> str:
+    return WORDS.get(name) or code(name)
 
 
 def _upright(headings: list[str], rows: list[list[str]]) -> list[str]:

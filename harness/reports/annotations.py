@@ -126,10 +126,13 @@ def _command(annotation: _Annotation, cells: list[Cell], root: Path, workspace: 
         if annotation.place.line:
             properties["line"] = str(annotation.place.line)
     properties["title"] = f"{annotation.word}: {digest.titles(cells)}"
-    escapes = str.maketrans({":": "%3A", ",": "%2C"})
-    spelled = ",".join(f"{key}={_data(value).translate(escapes)}" for key, value in properties.items())
+    spelled = ",".join(f"{key}={_property(value)}" for key, value in properties.items())
     return f"::{annotation.level} {spelled}::{_data(shorten(annotation.message, _LONGEST_MESSAGE))}"
 
 
 def _data(text: str) -> str:
     return visible(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

@@ -150,9 +150,8 @@ def _choose(tables: Sequence[Array], old: int) -> list[Array]:
     if any(len(table) != size for table in tables[:old]) or not size:
         return [_ends(len(table), _SAMPLED // 2) for table in tables]
     columns = range(tables[0].shape[1])
-    ordered = ([np.sort(table[:, at]) for table in tables[:old]] for at in columns)
     # Rows may come in any order, so they are matched by the columns that hold the same values in every recorded run.
-    keys = [at for at, (first, *others) in enumerate(ordered) if all(np.array_equal(first, each) for each in others)]
+    keys = [at for at in columns if all(_same_values(tables[0][:, at], table[:, at]) for table in tables[1:old])]
     keys = keys if old > 1 else [at for at in keys if not np.any(tables[0][:, at] % 1)]
     orders = [np.lexsort(table[:, keys[::-1]].T) if keys else np.arange(len(table)) for table in tables]
     whole = [at for at, table in enumerate(tables) if len(table) == size]
@@ -177,6 +176,10 @@ def _choose(tables: Sequence[Array], old: int) -> list[Array]:
 
 def _ends(size: int, count: int) -> Array:
     return np.union1d(np.arange(min(size, count)), np.arange(max(0, size - count), size))
+
+
+def _same_values(first: Array, second: Array) -> bool:
+    return np.array_equal(np.sort(first), np.sort(second))
 
 
 def _outliers(before: Array, now: Array) -> Iterator[Array]:

@@ -45,8 +45,7 @@ class ImportedDifferences(Differences):
     def _check_numbers(self, position: int, rows: Sequence[Row]) -> None:
         slot = self._model.slots[position]
         found = labelled(slot, self._model.series(position))
-        shapes = {row.line.shape for row in rows}
-        undecided = slot.words_vary and not names_a_winner(slot.row.line.text) and len(shapes) == 1
+        undecided = slot.words_vary and not names_a_winner(slot.row.line.text) and _alike(rows)
         for (label, series), fields in zip(found, slot.columns([row.line for row in rows]), strict=True):
             if self._differs(series, fields, label):
                 self._changes.append((slot.row.number, self._both(slot, rows)))
@@ -76,3 +75,7 @@ class ImportedDifferences(Differences):
             (pair for pair in pairs if collapse_spaces(pair[0]) != collapse_spaces(pair[1])), (slot.row.line.text,) * 2
         )
         return f"line {slot.row.number}: {contrast(old, new) if old != new else quote(old)}"
+
+
+def _alike(rows: Sequence[Row]) -> bool:
+    return len({row.line.shape for row in rows}) == 1

@@ -99,14 +99,13 @@ class NamedResults:
         observed: list[ObservedSeries] = []
         seen: list[tuple[str, Series, Sequence[Field]]] = []
         missing: dict[str, None] = {}
-        families = [{key.family for key in run} for run in runs]
         for key, series in self.series.items():
             lacking = [key not in run for run in runs]
             if not any(lacking):
                 fields = [run[key].field for run in runs]
                 seen.append((key.family, series, fields))
                 observed += self._check(key, series, fields, found)
-            elif key.family not in self._irregular or not all(key.family in each for each in families):
+            elif key.family not in self._irregular or not all(_has_family(run, key.family) for run in runs):
                 gone = key.result and any(key.result not in run.results for run in candidate)
                 missing[f"{key.result if gone else key} is missing{in_some_runs(lacking)}"] = None
         found.add(*missing, *(f"{name} varied, and is now one value throughout" for name in flat_pools(seen)))
@@ -154,6 +153,10 @@ class NamedResults:
                     changes[Key(key.result, "")] = f"{key.result} is new"
         found.add(*changes.values())
         found.notes += notes.values()
+
+
+def _has_family(items: dict[Key, Item], family: str) -> bool:
+    return any(key.family == family for key in items)
 
 
 def _base(field: Field) -> str:

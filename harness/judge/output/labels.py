@@ -67,8 +67,11 @@ def unit_in_label(label: str) -> Unit | None:
     name = last[1].replace("_", " ")
     if len(name) == 1 and name != "%" and not label[: last.end()].lower().endswith(("time_s", "elapsed_s")):
         return None
-    is_qualified = label[: last.start(1)].endswith(("_", "in ", "per "))
-    return None if name.lower() in ("second", "us", "cycle") and not is_qualified else unit_named(name)
+    return None if name.lower() in ("second", "us", "cycle") and not _qualified(label, last) else unit_named(name)
+
+
+def _qualified(label: str, last: re.Match[str]) -> bool:
+    return label[: last.start(1)].endswith(("_", "in ", "per "))
 
 
 def headings(lines: Sequence[ParsedLine]) -> list[str]:

@@ -52,10 +52,9 @@ def breakdowns(before: Trace | None, now: Trace) -> list[Breakdown]:
                     found.setdefault(label, [0.0] * len(traces))[side] += value
         return found
 
-    copied = amounts("copy", lambda copy: median(copy.numbers.get("bytes") or [0]))
     kinds = (
         ("Kernels", "GPU time of all their launches, added up", "ns", amounts("kernel", _kernel_time)),
-        ("Copies", "by size, since a trace does not time them", "byte", copied),
+        ("Copies", "by size, since a trace does not time them", "byte", amounts("copy", _copied_bytes)),
     )
     return [_breakdown(title, note, unit, found) for title, note, unit, found in kinds if found]
 
@@ -63,6 +62,10 @@ def breakdowns(before: Trace | None, now: Trace) -> list[Breakdown]:
 def _kernel_time(kernel: Activity) -> float:
     """A kernel that had not ended when its program did has no time."""
     return median(kernel.numbers.get(DURATION) or [0]) * median(kernel.numbers.get("launches") or [0])
+
+
+def _copied_bytes(copy: Activity) -> float:
+    return median(copy.numbers.get("bytes") or [0])
 
 
 def _breakdown(title: str, note: str, unit: str, amounts: Mapping[str, Sequence[float]]) -> Breakdown:

@@ -206,8 +206,11 @@ def sandboxes_for(compilations: Sequence[Compilation], work: Path) -> dict[str |
         # A runner with no image sees everything.
         if compilation.image_id:
             readable[compilation.toolkit.image].update(builder_for(compilation.case).folders_to_mount(compilation))
-    sandboxes = {}
-    for image, paths in readable.items():
-        outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
-        sandboxes[image] = Sandbox(image=image, mounts=(*map(Mount, outermost), Mount(work, writable=True)))
-    return sandboxes
+    return {
+        image: Sandbox(image=image, mounts=(*map(Mount, _outermost(paths)), Mount(work, writable=True)))
+        for image, paths in readable.items()
+    }
+
+
+def _outermost(paths: set[Path]) -> list[Path]:
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
