@@ -201,12 +201,16 @@ def test_a_moved_data_file_is_stale_if_the_program_spells_out_its_old_path(proje
     assert stale(project) == ["a"] * is_stale
 
 
-def test_force_records_over_lessons_that_look_swapped(project):
+def record_and_swap(project):
     for number, name in enumerate("ab"):
         project.write(f"{name}.sh", f"echo sum {number}")
     declare(project, w1="a.sh", w2="b.sh")
     project.run("record")
     declare(project, w1="b.sh", w2="a.sh")
+
+
+def test_force_records_over_lessons_that_look_swapped(project):
+    record_and_swap(project)
     assert (project.run("record", "--force").status, stale(project)) == (0, [])
 
 
@@ -224,11 +228,7 @@ def test_record_and_accept_refuse_alike_though_the_check_never_saw_the_evidence(
 
 
 def test_accept_does_not_overwrite_lessons_that_look_swapped(project):
-    for number, name in enumerate("ab"):
-        project.write(f"{name}.sh", f"echo sum {number}")
-    declare(project, w1="a.sh", w2="b.sh")
-    project.run("record")
-    declare(project, w1="b.sh", w2="a.sh")
+    record_and_swap(project)
     recorded = project.evidence()
     project.run("verify")
     refused = project.run("accept")
