@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from posixpath import basename
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from harness.judge.paired import (
     FUSED,
     JITTER,
     PLAIN_SLOWDOWN,
+    RELAUNCHED,
     ROUNDS_FOR_A_VERDICT,
     UNPARTNERED,
     timing_of,
@@ -117,8 +119,10 @@ def may_be_much_slower(case: Case, timing: Timing) -> bool:
 def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgement) -> Trace:
     """Gives the other build's traces as one. Undecided is `drift`, or `incomplete` if it may be much slower."""
     labels = labels_of(kernel for side in seen.rounds[0] for kernel in side.kernels())
+    of_more_launches = None
     for timing in (timing for timing in timings if timing.outcome != "same"):
         threshold = budget_for(seen.cell.case.budget, timing.kernel).slowdown
+        threshold = max(threshold, PLAIN_SLOWDOWN) if timing.kernel == RELAUNCHED else threshold
         advice = f", against a threshold of {threshold:.1%}; budget.seconds gives it more time"
         difference = Difference(
             what=f"{timing.outcome}: {labels.get(('kernel', timing.kernel), timing.kernel)}: {timing}",
@@ -133,10 +137,16 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
             timed=True,
         )
         verdict = Verdict.INCOMPLETE if may_be_much_slower(seen.cell.case, timing) else _VERDICTS[timing.outcome]
+        if timing.kernel == RELAUNCHED and verdict:
+            if _may_ask_for_more(seen):
+                detail = "; the test or program was edited, so it may ask for more work"
+                verdict, difference = Verdict.DRIFT, replace(difference, detail=detail)
+            of_more_launches = verdict
         judgement.add_difference(verdict, difference)
     before, now = (reduce(merge_traces, (traces[side] for traces in seen.rounds)) for side in (0, 1))
     for change in compare_traces(before, now).changes:
-        judgement.add_difference(None, change)
+        is_more = change.quantity == "launches" and (change.new or 0) > (change.old or 0)
+        judgement.add_difference(of_more_launches if is_more else None, change)
     untimed = {kernel.name for kernel in seen.rounds[0][1].kernels()} - {timing.kernel for timing in timings}
     if any(timing.kernel in (UNPARTNERED, ALL_KERNELS, FUSED) for timing in timings):
         untimed = {kernel.name for kernel in seen.rounds[0][1].kernels() if DURATION not in kernel.numbers}
@@ -144,6 +154,16 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
         f"{labels['kernel', name]} has no time in both builds to compare" for name in sorted(untimed)
     ]
     return before
+
+
+def _may_ask_for_more(seen: Observation) -> bool:
+    """Whether the edit reached a setting, or a file that may hold the program's loop, and not only what that calls."""
+    case, before, now = seen.cell.case, seen.baseline.run, seen.observed.run
+    if not (before and now) or before.inputs.settings != now.inputs.settings or case.build or case.notebook:
+        return True
+    tests = (kernel.launched_by for kernel in seen.rounds[0][1].kernels())
+    named = {basename(word.partition("::")[0]) for word in (*case.sources, *case.command, *case.args, *tests)}
+    return any(basename(name) in named for name, _ in before.inputs.files.items() ^ now.inputs.files.items())
 
 
 def printed_timings(seen: Observation) -> list[PrintedTiming]:

@@ -24,6 +24,7 @@ JITTER, _MANY_LAUNCHES = 1000, 1000
 
 UNPARTNERED, ALL_KERNELS = "the kernels with no partner", "all kernels, with those added"
 FUSED = "the kernels that were removed, with those that took longer"
+RELAUNCHED = "the kernels whose number of launches changed"
 
 Round = tuple[Trace, Trace]
 
@@ -75,6 +76,10 @@ def timings_of(
         fused = _totals(rounds, [partnered[0] - {*grown.values()}, partnered[1] - {*grown}])
         times = {name: pairs for name, pairs in times.items() if name not in grown} | {FUSED: fused}
         logs[FUSED] = [math.log(new / old) for old, new in fused]
+    if relaunched := _relaunched_totals(rounds, samples):
+        times[RELAUNCHED], logs[RELAUNCHED] = relaunched, [math.log(new / old) for old, new in relaunched]
+        # A benchmark that works out its count from a first timing may round it up by this much.
+        own = {**(own or {}), RELAUNCHED: max(threshold, PLAIN_SLOWDOWN)}
     noise, unchanged, timings = median(controls or [0.0]), unchanged or {}, []
     for name, both in times.items():
         before, limit = median(old for old, _ in both), (own or {}).get(name, threshold)
@@ -86,6 +91,19 @@ def timings_of(
                 timing = replace(timing, outcome="same")
         timings.append(timing)
     return timings
+
+
+def _relaunched_totals(
+    rounds: Sequence[Round], samples: Mapping[str, Sequence[tuple[Activity, Activity]]]
+) -> list[tuple[float, float]]:
+    """Empty unless a kernel is launched more often in every round, which its mean time does not show.
+
+    Kernels that are launched less often, added or removed count too, since work may have moved between them.
+    """
+    counts = {name: {(_launches(old), _launches(new)) for old, new in pairs} for name, pairs in samples.items()}
+    gained = {name: new - old for name, seen in counts.items() if len(seen) == 1 for old, new in seen}
+    others = [{pairs[0][side].name for name, pairs in samples.items() if not gained.get(name)} for side in (0, 1)]
+    return _totals(rounds, others) if max(gained.values(), default=0) > 0 else []
 
 
 def _is_no_slower(

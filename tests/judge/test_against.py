@@ -12,7 +12,7 @@ from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, _t_quantile, t
 from harness.judge.trace import compare_traces
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.records import Activity, Evidence, FailedCall, Inspect, Kernel, Trace
+from harness.model.records import Activity, Evidence, FailedCall, Inputs, Inspect, Kernel, Run, Trace
 from harness.model.settings import Budget, Case, CaseSettings, Claim, Expectation, KernelBudget
 from harness.model.verdicts import Stage
 from tests.judging import changes_in, judged_stage
@@ -231,8 +231,8 @@ def test_a_few_rounds_of_python_pass_an_unchanged_kernel_that_only_noise_moved(f
     assert python_verdict([(1e5, 1e5)] * 4, framework) == verdict
 
 
-@pytest.mark.parametrize(("launches", "verdict"), [((1, 1), "same"), ((2, 3), "same"), ((10**6, 10**6), "incomplete")])
-def test_jitter_excuses_a_kernel_that_another_test_launches_too_but_not_a_precise_mean(launches, verdict):
+@pytest.mark.parametrize(("launches", "verdict"), [((1, 1), "same"), ((10**6, 10**6), "incomplete")])
+def test_jitter_excuses_a_single_launch_but_not_a_precise_mean(launches, verdict):
     assert python_verdict([(1e5, 1e5)] * 3, [(2000, 2800), (2000, 2000), (2010, 2800)], launches=launches) == verdict
 
 
@@ -286,3 +286,27 @@ def test_an_expected_failed_call_that_is_not_named_is_one_error_and_the_same_as_
         for each in ((9,), codes)
     )
     assert judged_stage("trace", now, before, revision="main", expect=(Expectation(stage="trace"),)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("now", "edited", "verdict"),
+    [
+        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, "lib/ops.py", "changed", id="the library launches it twice"),
+        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, "tests/test_k.py", "drift", id="the test may ask for more"),
+        pytest.param({"a": (5.2e4, 20), "b": (1e5, 10)}, "lib/ops.py", "same", id="the work is split"),
+        pytest.param({"a": (1e5, 15), "b": (1e5, 5)}, "lib/ops.py", "same", id="the work moved between kernels"),
+        pytest.param({"a": (1e5, 20)}, "lib/ops.py", "same", id="it took over from a removed kernel"),
+        pytest.param({"a": (0.97e5, 11), "b": (1e5, 10)}, "lib/ops.py", "same", id="a benchmark rounds up"),
+    ],
+)
+def test_more_launches_are_a_slowdown_unless_the_program_may_ask_for_them(now, edited, verdict):
+    files = {"lib/ops.py": "1", "tests/test_k.py": "1"}
+    before, after = (Run(samples=[], inputs=Inputs(files=each)) for each in (files, files | {edited: "2"}))
+    seen = Observation(
+        cell=Cell(Case(name="k", command=("pytest", "tests/test_k.py::test_a")), None, None),
+        baseline=Baseline(run=before, revision="main"),
+        observed=Evidence(run=after),
+        rounds=[(trace(a=(1e5, 10), b=(1e5, 10)), trace(**now))] * 3,
+    )
+    judge_turns(seen, timings_against(seen), judgement := Judgement(Stage.TRACE))
+    assert judgement.verdict == verdict
