@@ -33,7 +33,7 @@ def judge_cell(seen: Observation) -> CellResult:
     _add_claims(seen, judgements, result)
     _add_timings(seen, judgements, result)
     _add_obstacles(seen, judgements)
-    _name_the_tests(seen.observed, judgements)
+    _name_the_tests(seen, judgements)
     if seen.baseline.revision:
         _add_lost_stage(seen, judgements)
     else:
@@ -153,12 +153,10 @@ def _add_timings(seen: Observation, judgements: _Judgements, result: CellResult)
         judge_printed_times(seen, judgements[Stage.RUN])
 
 
-def _name_the_tests(observed: Evidence, judgements: _Judgements) -> None:
+def _name_the_tests(seen: Observation, judgements: _Judgements) -> None:
     """A finding about the buffers has the test of its own launch."""
-    kernels = (
-        *(observed.inspect.kernels if observed.inspect else ()),
-        *(observed.trace.kernels() if observed.trace else ()),
-    )
+    inspect, trace = seen.observed.inspect, seen.rounds[0][1] if seen.rounds else seen.observed.trace
+    kernels = (*(inspect.kernels if inspect else ()), *(trace.kernels() if trace else ()))
     scopes = {kernel.name: in_scope(kernel.launched_by) for kernel in kernels}
     for judgement in (each for stage, each in judgements.items() if stage is not Stage.BUFFERS):
         for index, finding in enumerate(judgement.findings):

@@ -17,6 +17,7 @@ from harness.model.cell import Cell
 from harness.model.records import Inspect
 from harness.model.settings import Limits
 from harness.progress import Progress
+from harness.readers.variants import Variant
 
 MODULES = "modules"
 
@@ -54,6 +55,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     unpooled: bool = False
     # What the tracer wrote in the latest traced run.
     trace_logs: list[str] = field(default_factory=list)
+    # Where some tests are left out: what kernels that share a name were called in a run of all.
+    variant_names: Mapping[Variant, str] = field(default_factory=dict)
     # The baseline's device code, which need not be disassembled again.
     known_code: Inspect | None = None
     # False where its records are only compared with another build's, and so have no limit on their size.

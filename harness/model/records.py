@@ -313,6 +313,10 @@ class Argument(Record, kw_only=True):
     is_read_by_host: bool = False
 
 
+def is_test(launched_by: str) -> bool:
+    return bool(launched_by) and not launched_by.startswith('range "')
+
+
 class SampledLaunch(Record, kw_only=True):
     kernel: str
     # Counts this kernel's launches from 1, and starts again in each test.
@@ -323,7 +327,7 @@ class SampledLaunch(Record, kw_only=True):
     @property
     def key(self) -> tuple[str, int, str]:
         """Equal for the same launch in another run. A range's name may differ there, and a test's does not."""
-        return self.kernel, self.number, "" if self.launched_by.startswith('range "') else self.launched_by
+        return self.kernel, self.number, self.launched_by if is_test(self.launched_by) else ""
 
 
 class Buffers(StageRecord, kw_only=True):

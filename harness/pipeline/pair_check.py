@@ -23,6 +23,7 @@ from harness.pipeline.cell_check import CellCheck, holding_the_machine
 from harness.pipeline.element_check import compare_elements
 from harness.pipeline.job import MOVED, Job, Origin, Workspace
 from harness.pipeline.machine import Machine
+from harness.pipeline.new_tests import without_new_tests
 from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import misplaced_module, suspects
 from harness.pipeline.slowdown import explain_slowdowns
@@ -61,10 +62,14 @@ def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequen
     result = today.finish()
     if earlier.launch and today.launch:
         with holding_the_machine(today.launch):
-            _compare_results(today.seen, base, (earlier.launch, today.launch))
-            _time(today.seen, result, (earlier.launch, today.launch))
+            launch = today.launch
+            # The whole suite is compared where a part of it cannot be run.
+            with suppress(HarnessError):
+                launch = without_new_tests(today.seen, earlier.launch, launch) if _is_traced(result) else launch
+            _compare_results(today.seen, base, (earlier.launch, launch))
+            _time(today.seen, result, (earlier.launch, launch))
             if workspace.explains_slowdowns:
-                return explain_slowdowns(today.seen, today.judge(), today.launch, earlier.launch)
+                return explain_slowdowns(today.seen, today.judge(), launch, earlier.launch)
     return today.judge()
 
 
@@ -117,9 +122,12 @@ def _compare_results(seen: Observation, base: CellResult, launches: tuple[Launch
         seen.elements = compare_elements(seen, launches)
 
 
+def _is_traced(result: CellResult) -> bool:
+    return Stage.TRACE in result.stages and result.stages[Stage.TRACE].verdict is Verdict.SAME
+
+
 def _time(seen: Observation, result: CellResult, launches: tuple[Launch, Launch]) -> None:
-    trace, run = result.stages.get(Stage.TRACE), seen.baseline.run
-    traced = trace is not None and trace.verdict is Verdict.SAME and launches[0].cell.case.traced
+    traced, run = _is_traced(result) and launches[0].cell.case.traced, seen.baseline.run
     printed = bool(run and result.ran and result.verdict is not Verdict.FAILED and is_timed(seen.cell.case, run))
     try:
         _take_turns(seen, launches, traced=traced, printed=printed)

@@ -1,13 +1,13 @@
 """Telling apart the kernels in a tracer's files: by the module that each is from, and by who launched it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness.model.records import Activity
+from harness.model.records import Activity, is_test
 from harness.model.tracing import DURATION
 from harness.readers.device_symbols import readable_name
 from harness.readers.kernel_names import numbered, without_tags
@@ -39,7 +39,8 @@ class Variant(NamedTuple):
 class Variants:
     """Kernels of one name are numbered by their first test, and then by their first launch."""
 
-    def __init__(self, logs: Sequence[str], *, by_code: bool = False) -> None:
+    def __init__(self, logs: Sequence[str], *, by_code: bool = False, names: Mapping[Variant, str] = {}) -> None:
+        """`names` are from a run with more tests, whose numbering is kept."""
         self.by_code = by_code
         self.frameworks: dict[str, str] = {}
         self._order: dict[Variant, int] = {}
@@ -53,7 +54,7 @@ class Variants:
         self.names: dict[Variant, str] = {}
         for each in sorted(self._order, key=lambda each: (min(self._users(each), default=""), self._order[each], each)):
             counts[name := self._plain(each.symbol)] += 1
-            self.names[each] = numbered(name, counts[name])
+            self.names[each] = names.get(each) or numbered(name, counts[name])
         own = {each.symbol for each in self._order}
         self._tuned = {self._plain(symbol): best for symbol, best in self._searches.items() if symbol in own}
         self._launchers: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -95,6 +96,10 @@ class Variants:
 
     def launched_by(self, variant: Variant) -> str:
         return _busiest(self._users(variant))
+
+    def threads_by_test(self) -> Counter[str]:
+        scopes = sum(self._launchers.values(), Counter[str]())
+        return Counter({scope: threads for scope, threads in scopes.items() if is_test(scope)})
 
     def completed(self, kernel: Activity) -> Activity:
         """An autotuned kernel has no steady grid, and is timed by the best variant of each search, whichever won."""

@@ -81,7 +81,7 @@ def _trace_with_cupti(launch: Launch, build: Build | None, folder: Path, timeout
     logs = launch.trace_logs[:] = [
         scrubbed(decode_output(path.read_bytes()), launch) for path in sorted(folder.iterdir())
     ]
-    variants = Variants(logs, by_code=launch.by_code)
+    variants = Variants(logs, by_code=launch.by_code, names=launch.variant_names)
     provenance = replace(provenance, frameworks=variants.frameworks)
     return replace(read_trace_logs(logs, variants), provenance=provenance), done
 
