@@ -189,10 +189,25 @@ def test_an_output_that_only_a_framework_s_reduction_reads_is_a_result(check, pr
     assert ("first wrong: scale, launch 1, argument 2, in test_demo.py::test_b" in check.said) == bool(status)
 
 
-def test_tests_beyond_the_budget_for_launches_are_said_to_be_unchecked(check, project):
-    project.write("demo.py", PRELUDE + START + 'for number in range(400): test(f"test_{number}", "twice")')
+@pytest.mark.parametrize("second", ["test_b", "test_a"])
+def test_an_output_is_a_result_though_its_buffer_is_used_again(check, project, second):
+    project.write("demo.py", PRELUDE + START + REDUCED.replace("test_b", second))
     assert check("record") == (0, "new")
-    assert "later launches" in "".join(stored(project, "buffers")["unseen"])
+    project.replace("demo.py", "6.5, 1.5", "6.5, 1.51")
+    assert check("verify") == (1, "changed")
+    assert "first wrong: scale, launch 1, argument 2, in test_demo.py::test_a" in check.said
+
+
+@pytest.mark.full
+def test_a_large_suite_is_compared_test_by_test_and_the_rest_is_said_to_be_unchecked(check, project):
+    tests = '[(f"test_{n}", n + 0.5, n + 1.5 + (n == 1800) * 0) for n in range(2000)]'
+    suite = REDUCED.replace('(("test_a", 6.5, 1.5), ("test_b", 7.5, 2.5))', tests)
+    project.write("demo.py", PRELUDE + START + suite)
+    commit(project.root)
+    project.replace("demo.py", "1800) * 0", "1800) * 1")
+    assert check("verify", "--against", "HEAD") == (1, "changed")
+    assert "first wrong: scale, launch 1, argument 2, in test_demo.py::test_1800" in check.said
+    assert "later launches" in "".join(check.cell["unchecked"])
 
 
 def test_a_worker_that_multiprocessing_forked_is_followed_to_its_end(check, project):

@@ -52,14 +52,23 @@ def first_wrong(
 def wrong_outputs(
     before: Sequence[SampledLaunch], now: Sequence[SampledLaunch], tolerance: float | None, *, with_last: bool
 ) -> set[str]:
-    """The baseline's digests of outputs that differ now, and that the host read or no later launch was given."""
-    last, read = set[str](), set[str]()
-    for _, pairs in _pair_launches(before, now):
-        last -= {old.before for old, _ in pairs}
+    """The baseline's digests of outputs that differ now, and that the host read or their test went no further with.
+
+    A buffer that is only used again, by another test or for the same output of the same kernel, held a last output.
+    """
+    last, read = dict[tuple[str, str], tuple[str, int]](), set[str]()
+    for launch, pairs in _pair_launches(before, now):
+        kernel, _number, test = launch.key
+        for old, _ in pairs:
+            if last.get((test, old.before)) != (kernel, old.position):
+                last.pop((test, old.before), None)
         for old, new in pairs:
             if old.after and _output_likeness(old, new, tolerance) is Likeness.WRONG:
-                (read if old.is_read_by_host or new.is_read_by_host else last).add(old.after.digest)
-    return read | last if with_last else read
+                if old.is_read_by_host or new.is_read_by_host:
+                    read.add(old.after.digest)
+                else:
+                    last[test, old.after.digest] = kernel, old.position
+    return read | {digest for _, digest in last} if with_last else read
 
 
 def _first_among(pairs: Sequence[_LaunchPair], tolerance: float | None) -> Difference | None:

@@ -34,7 +34,7 @@ extern struct Driver {
     DRIVER_FUNCTIONS(DECLARE)
 } driver;
 
-enum { SLOTS = 4608 };
+enum { SLOTS = 18432 };
 
 struct Context {
     CUcontext handle;

@@ -3,7 +3,9 @@
 
 #include <search.h>
 
-enum { MOST_PARAMETERS = 64, MOST_POINTERS = 12, FIRST_LAUNCHES = 4, LAST_SAMPLED = 1024, MOST_SLOTS = 1536 };
+enum { MOST_PARAMETERS = 64, MOST_POINTERS = 12, FIRST_LAUNCHES = 4, LAST_SAMPLED = 1024 };
+/* A Python test often copies no more than a truth value to the host, so its launches are all there is to compare. */
+enum { MOST_SLOTS = 1536, MOST_SLOTS_IN_PYTHON = 15360 };
 static const uint64_t MOST_BYTES = 256ull << 30;
 
 struct Kernel {
@@ -110,9 +112,8 @@ static int is_sampled(uint64_t launch, int count) {
     if (launch > LAST_SAMPLED || (launch > FIRST_LAUNCHES && launch & (launch - 1))) return 0;
     for (int at = 0; at < count; ++at) more += 2 * pointers[at].region.bytes;
     /* Half of the budget is kept for first launches. */
-    int share = launch == 1 ? 1 : 2;
-    if (slots + 2 * count > MOST_SLOTS / share || bytes + more > MOST_BYTES / share) {
-        /* A Python test often copies no more than a truth value to the host. */
+    int share = launch == 1 ? 1 : 2, most_slots = is_python() ? MOST_SLOTS_IN_PYTHON : MOST_SLOTS;
+    if (slots + 2 * count > most_slots / share || bytes + more > MOST_BYTES / share) {
         if (launch == 1 && is_python()) unseen("launches");
         return 0;
     }
