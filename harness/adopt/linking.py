@@ -86,7 +86,8 @@ class Linker:
     def _compile(self, unit: TranslationUnit, options: list[str]) -> _Symbols | None:
         with scratch_folder(self._preprocessor.probe.work) as scratch:
             main, output = scratch / f"main{unit.source.suffix}", str(scratch / "main.o")
-            if self._preprocessor.compile(unit, [*_COMPILING, f"--keep-dir={scratch}", *options], main).exit != 0:
+            done = self._preprocessor.compile(unit, [*_COMPILING, f"--keep-dir={scratch}", *options], main)
+            if not done or done.exit != 0:
                 return None
             listing = decode_output(self._preprocessor.run(["nm", "--extern-only", "--portability", output], ()).stdout)
             in_ptx = [pair for path in scratch.glob("*.ptx") for pair in _IN_PTX.findall(path.read_text("latin-1"))]

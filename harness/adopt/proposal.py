@@ -42,6 +42,7 @@ _GENERIC = re.compile(
 )
 _TELLING_FILES = (".cu", ".cuh", ".hip", ".ipynb", ".py", "setup.py", LISTS, "Makefile")
 _SHARED_KEYS = ("flags", "include_dirs", "libraries", "waived")
+_NO_KERNEL = "shows no test that imports a kernel; if it launches one, write a `command` case"
 _LONGEST = 80
 _WIDTH = 120
 
@@ -90,7 +91,12 @@ def propose(
     names = iter([*program_names(paths), *program_names([*paths, *in_cells])[len(paths) :]])
     cases = [case for program in found.programs for case in _cases(tree, next(names), program, builds, hints)]
     cases += [case for each in found.in_notebooks for case in _notebook_cases(tree, next(names), each)]
-    cases += _python_cases(tree, cases, within or [root])
+    python = PythonFiles(tree)
+    for case in (case for case in cases if "sources" in case.settings and case.settings.get("run") is False):
+        case.settings |= python.compiled_as(root / case.source, case.settings)
+    cases += _python_cases(tree, python, within or [root])
+    missed = {path for path in python.tests if any(map(path.is_relative_to, within or [root]))}
+    found.left_out |= dict.fromkeys(sorted(missed - {root / case.source for case in cases}), _NO_KERNEL)
     for case, name in zip(cases, unique([case.name for case in cases]), strict=True):
         case.name = name
     return ProposedProject(
@@ -102,17 +108,10 @@ def propose(
     )
 
 
-def _python_cases(tree: Tree, others: Sequence[ProposedCase], within: Sequence[Path]) -> list[ProposedCase]:
-    """It also gives the kernel files among the `others` the settings with which Python has them compiled."""
-    python = PythonFiles(tree)
-    for case in (case for case in others if "sources" in case.settings and case.settings.get("run") is False):
-        case.settings |= python.compiled_as(tree.root / case.source, case.settings)
+def _python_cases(tree: Tree, python: PythonFiles, within: Sequence[Path]) -> list[ProposedCase]:
     found = {tree.name(path): each for path, each in python.commands() if any(map(path.is_relative_to, within))}
     names = program_names(list(map(PurePosixPath, found)))
-    cases = [ProposedCase(name, *entry) for name, entry in zip(names, found.items(), strict=True)]
-    for case in cases[:1]:
-        case.remark = "needs a GPU, as every Python case does: Triton, CuPy and Numba compile their kernels as they run"
-    return cases
+    return [ProposedCase(name, *entry) for name, entry in zip(names, found.items(), strict=True)]
 
 
 def _naming_path(tree: Tree, program: Program) -> PurePosixPath:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import cast
@@ -23,9 +24,13 @@ from harness.text import lazy_regex
 
 _HAS_KERNELS = lazy_regex(
     r"\b(?:triton|cuda)\.jit\b|\bjit\.rawkernel\b|\b(?:Raw(?:Kernel|Module)|(?:Elementwise|Reduction)Kernel)\("
-    r"|\bfrom triton import .*\bjit\b|\bcpp_extension\b(?s:.*)\bload(?:_inline)?\("
+    r"|\bfrom (?:triton|numba\.cuda) import .*\bjit\b|\bcpp_extension\b(?s:.*)\bload(?:_inline)?\("
 )
 _TEST_FILE = lazy_regex(r"test_.*\.py|.*_test\.py")
+_HAS_TESTS = lazy_regex(r"(?m)def test|^class (?:Test\w*\(|.*TestCase)")  # a class may inherit all of its tests
+_PYTEST_FILES = ("conftest.py", "__init__.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
+_PYTEST_TABLE = lazy_regex(r"(?m)^\[(?:tool.)?pytest")
+_SOURCES = ("", "src", "python")
 _STARTS_WORK = lazy_regex(r"(?m)^(?:if __name__|for |with (?!.*open\()|assert |print\(|[\w.]+\[.*\]\(|\w+(?:\.run)?\()")
 # CUDAExtension often goes by another name, so these tell its calls too.
 _EXTENSION_KEYWORDS = {"define_macros", "extra_compile_args", "include_dirs"}
@@ -49,22 +54,25 @@ class PythonFiles:
         self._files = [path for path in tree.with_suffix(".py") if not tree.vendored_folder(path)]
         self._builds = [path for path in self._files if path.name == "setup.py" and "CUDAExtension" in tree.text(path)]
         self._with_kernels = [path for path in self._files if _HAS_KERNELS.search(tree.text(path))]
+        self._known = {*self._files, *(folder for path in self._files for folder in path.parents)}
+        self._imported, self._resolved = cache(self._find_imports), cache(self._resolve)
+        self.tests = [path for path in self._files if _TEST_FILE.fullmatch(path.name) and self._with_kernels]
 
     def commands(self) -> Iterator[tuple[Path, Settings]]:
         """Each test file or script that has kernels or imports them. A script that imports a package is its user."""
         tree = self._tree
         for path in self._files if self._with_kernels or self._builds else ():
-            is_test = bool(_TEST_FILE.fullmatch(path.name) and "def test" in tree.text(path))
+            is_test = bool(_TEST_FILE.fullmatch(path.name) and _HAS_TESTS.search(tree.text(path)))
             is_module = path.name in ("setup.py", "conftest.py") or path.with_name("__init__.py").exists()
             if not is_test and (is_module or not _STARTS_WORK.search(tree.text(path))):
                 continue
-            used = self._used(path)
+            used = self._used(path, is_test=is_test)
             builds = [each for each in self._builds if is_test and path.is_relative_to(each.parent)]
             reached = [each for each in self._with_kernels if each in used or (is_test and used.keys() & each.parents)]
             if builds or reached or path in self._with_kernels:
                 # Python itself looks beside a script, and pytest is started in the root.
                 known = (path.parent, tree.root if is_test else None)
-                search = ":".join(dict.fromkeys(tree.name(base) for base in used.values() if base not in known))
+                search = ":".join(dict.fromkeys(tree.name(b) for b in used.values() if b and b not in known))
                 settings: Settings = {
                     "command": ["python3", *_PYTEST * is_test, tree.name(path)],
                     "setup": [[*_INSTALL, f"{tree.name(each.parent)}/"] for each in builds[-1:]],
@@ -81,33 +89,47 @@ class PythonFiles:
         code = [*tree.sources, *tree.with_suffix(".cuh"), *tree.with_suffix(".h"), *tree.with_suffix(".hpp")]
         sources = [each for each in code if not (tree.vendored_folder(each) or set(used) & set(each.parents))]
         built = (each for each in sources for script in builds if each.is_relative_to(script.parent))
-        patterns = [pattern for each in used for pattern in self._patterns(each)]
+        patterns = [pattern for each in used if set(used).isdisjoint(each.parents) for pattern in self._patterns(each)]
         patterns += [tree.name(each) for each in sources if each.name in texts]
         patterns += [tree.name(each.with_name(f"*{each.suffix}")) for each in built]
         return list(dict.fromkeys(patterns))
 
-    def _used(self, path: Path) -> dict[Path, Path]:
-        """What a file imports, directly or through modules that lie outside any package."""
-        used: dict[Path, Path] = {}
-        pending = [path]
+    def _used(self, path: Path, *, is_test: bool) -> dict[Path, Path | None]:
+        """What pytest loads with a file, and all that is then imported, each with the search path that it takes."""
+        above = (folder / name for folder in self._tree.folders_above(path) for name in _PYTEST_FILES if is_test)
+        used = dict.fromkeys(f for f in above if f in self._known or _PYTEST_TABLE.search(self._tree.text(f)))
+        pending = [*used, path]
         while pending:
             new = {each: base for each, base in self._imported(pending.pop()) if each not in used and each != path}
             used |= new
-            pending += filter(Path.is_file, new)
+            pending += new
         return used
 
-    def _imported(self, path: Path) -> Iterator[tuple[Path, Path]]:
-        """The repository's modules and packages that a file imports, each with the folder in which it is found."""
-        bases = [*self._tree.folders_above(path), self._tree.root / "src", self._tree.root / "python"]
-        for top in (name.lstrip(".").partition(".")[0] for name in imports_in(parse_python(self._tree.text(path)))):
-            places = ((base / each, base) for base in bases for each in (f"{top}.py", top) if top)
-            yield from [each for each in places if self._patterns(each[0])][:1]
+    def _find_imports(self, path: Path) -> list[tuple[Path, Path | None]]:
+        files = [each for each in self._files if each.is_relative_to(path)] if path.is_dir() else [path]
+        names = ((name, each.parent) for each in files for name in imports_in(parse_python(self._tree.text(each))))
+        found = dict.fromkeys(place for name, folder in names for place in self._resolved(name, folder))
+        return [(each, base) for each, base in found if not each.is_relative_to(path)]
+
+    def _resolve(self, name: str, folder: Path) -> list[tuple[Path, Path | None]]:
+        """As in Python, a module or a package comes before any folders with no __init__.py, of which all count."""
+        tree, known, (top, inner, *_) = self._tree, self._known, [*name.lstrip(".").split("."), "__init__"]
+        above, level = tree.folders_above(folder / "_"), name.index(top)
+        projects = [each.parent for file in ("pyproject.toml", "setup.py") for each in tree.ending_in(file)]
+        # On the search path, a package's inside or another project's unbuilt extension would hide what is installed.
+        packages = above[level - 1 : level] if level else [each for each in above[:-1] if each / "__init__.py" in known]
+        near, far = ([b / s for s in _SOURCES for b in each if b / s not in packages] for each in (above, projects))
+        for bases in [packages] if level else [near, far, packages]:
+            places = [base / each for base in bases for each in (top, f"{top}.py") if top and base / each in known]
+            whole = [each for each in places if each.is_file() or each / "__init__.py" in known]
+            if found := whole[:1] or [each for each in places if known & {each / inner, each / f"{inner}.py"}]:
+                is_built = any("ext_modules" in tree.text(each / "setup.py") for each in found[0].parents[:2])
+                return [(f, f.parent if bases is near or (bases is far and not is_built) else None) for f in found]
+        return []
 
     def _patterns(self, path: Path) -> list[str]:
-        if not path.is_dir():
-            return [self._tree.name(path)] * (path in self._files)
         suffixes = [each for each in (".py", ".cu", ".cuh", ".cpp", ".h") if any(path.rglob(f"*{each}"))]
-        return [f"{self._tree.name(path)}/**/*{each}" for each in suffixes if ".py" in suffixes]
+        return [f"{self._tree.name(path)}/**/*{each}" for each in suffixes] or [self._tree.name(path)]
 
     def compiled_as(self, source: Path, found: Settings | None = None) -> Settings:
         """The settings with which Python has a kernel file compiled, if it does. Its includes showed those `found`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.adopt.recipe import Recipe
 from harness.adopt.tree import Tree, is_file, joined, nearest
-from harness.errors import Unavailable
+from harness.errors import HarnessError, Unavailable, caught
 from harness.files import cache_folder
 from harness.machine.runners.base import Completed
 from harness.model.cell import Cell, ToolkitSpec
@@ -97,19 +97,20 @@ class Preprocessor:
             self._units[key] = unit
         return self._units[key]
 
-    def compile(self, unit: TranslationUnit, options: Sequence[str], main: Path) -> Completed:
-        """Into an object beside `main`, a scratch file that includes the unit, with all that its headers imply."""
+    def compile(self, unit: TranslationUnit, options: Sequence[str], main: Path) -> Completed | None:
+        """Into an object beside `main`, a scratch file that includes the unit. None where a library cannot be had."""
         libraries = sorted(set(filter(None, map(library_of, unit.headers))))
         packages = sorted(set(filter(None, map(package_of, unit.missing))))
         main.write_text(f"#include <{unit.source}>\n", encoding="utf-8")
         argv = ["nvcc", "-dc", "--extended-lambda", *options, str(main), "-o", str(main.with_suffix(".o"))]
-        return self.run(
-            argv, unit.include_dirs, Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
-        )
+        case = Case(name="init", libraries=tuple(libraries), packages=tuple(packages))
+        done = caught(self.run, argv, unit.include_dirs, case)
+        return None if isinstance(done, HarnessError) else done
 
     def _compile_errors(self, unit: TranslationUnit, options: Sequence[str]) -> list[str]:
         with scratch_folder(self.probe.work) as scratch:
-            log = decode_output(self.compile(replace(unit, missing=[]), options, scratch / "main.cu").stderr)
+            done = self.compile(replace(unit, missing=[]), options, scratch / "main.cu")
+        log = decode_output(done.stderr) if done else ""
         errors = {(each.file, each.line): each.message for each in reversed(read_diagnostics(log)[0]) if each.line}
         return [] if _NOT_FOUND.search(log) else sorted({text.partition("\n")[0] for text in errors.values()})
 

@@ -30,6 +30,7 @@ EXAMPLES = (
 
 
 _CMAKE_REMEDY = "pass any settings that it lacks, like --cmake-arg=-DNAME=VALUE"
+_PYTHON_NOTE = "Python cases need a GPU; if a test launches no kernel, delete its case and name its file in exclude"
 _SKELETON = """\
 toolkits = ["12.6", "13.0"]
 
@@ -84,9 +85,9 @@ def run(args: argparse.Namespace) -> int:
         )
     proposal = _propose(root, args)
     written: list[str] = []
-    lines = _left_out(proposal)
+    lines = _notes(proposal)
     if not proposal.cases:
-        lines.append("no CUDA or HIP program was found, so nothing was written; run this in the repository's root")
+        lines.append("no CUDA, HIP or Python case was found, so nothing was written; run this in the repository's root")
         lines += _skeleton(proposal)
     elif args.print:
         sys.stdout.write(project_file(proposal))
@@ -121,7 +122,7 @@ def _update(args: argparse.Namespace) -> int:
         update_cases(project, proposal, movable if args.move else {})
         project, written = load_project(project.root), ["harness.toml"]
     changed = changed_flags(project, found.flags)
-    lines = [*_left_out(proposal), *changed]
+    lines = [*_notes(proposal), *changed]
     if movable and args.move:
         lines.append(f"moved to their Make or CMake build: {in_words(list(movable))}; record them again")
     elif movable:
@@ -130,7 +131,6 @@ def _update(args: argparse.Namespace) -> int:
             "`cuda-evidence init --update --move` moves them to that build"
         )
     lines += [f"{'new' if args.check else 'added'}: {case.name} ({case.source})" for case in proposal.cases]
-    lines += [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
     if not proposal.cases:
         lines.append("no case to add")
     elif args.check:
@@ -174,7 +174,7 @@ def _write_notebook(root: Path) -> str:
     return f"wrote {NOTEBOOK}; push your sources, open it in Colab, {then}run all its cells"
 
 
-def _left_out(proposal: ProposedProject) -> list[str]:
+def _notes(proposal: ProposedProject) -> list[str]:
     by_reason = defaultdict(list)
     for path, reason in proposal.left_out.items():
         by_reason[reason].append(path)
@@ -184,18 +184,18 @@ def _left_out(proposal: ProposedProject) -> list[str]:
     for script, error in proposal.builds.items():
         remedy = f"; {_CMAKE_REMEDY}" if script.endswith(LISTS) else ""
         lines.append(f"{script} failed on a copy: {error}{remedy}" if error else f"ran {script} on a copy")
-    return lines
+    lines += [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
+    return lines + [_PYTHON_NOTE] * any("command" in case.settings for case in proposal.cases)
 
 
 def _summary(root: Path, proposal: ProposedProject, written: list[str]) -> list[str]:
-    lines = [f"{case.name} {case.remark}" for case in proposal.cases if case.remark]
     programs = count(len({case.notebook_program or case.source for case in proposal.cases}), "program")
-    lines.append(f"wrote {' and '.join(written)}: {count(len(proposal.cases), 'case')} from {programs}")
+    lines = [f"wrote {' and '.join(written)}: {count(len(proposal.cases), 'case')} from {programs}"]
     own = root / "noxfile.py"
     if not own.is_file() or "register_sessions" not in read_text(own):
         lines.append("kept your noxfile.py; for the sessions, add `import harness` and `harness.register_sessions()`")
     only_run = all("command" in case.settings for case in proposal.cases)
-    return [*lines, f"next: cuda-evidence {'record' if only_run else 'release'}"]
+    return [*lines, "next, where there is a GPU: cuda-evidence record" if only_run else "next: cuda-evidence release"]
 
 
 def _document(proposal: ProposedProject, written: list[str]) -> dict[str, object]:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness.adopt.python import PythonFiles
 from harness.adopt.tree import Tree
 
@@ -86,7 +88,7 @@ def test_an_extension_is_built_against_torch_s_headers_and_set_up_for_its_tests(
     files(project, {"setup.py": SETUP, "ops/k.cu": kernel, "test/test_ops.py": "def test_k(): ..."})
     built, test = project.run("init", "--json", "-").json["cases"]
     assert (built["libraries"], built["flags"]) == (["cusolver", "torch"], ["-std=c++17", "-O3", "-DFAST"])
-    assert test["setup"][0][-2:] == ["-e", "./"] and "needs a GPU" in test["remark"]
+    assert test["setup"][0][-2:] == ["-e", "./"]
     assert project.run("init", "--check").status == 0
 
 
@@ -149,3 +151,87 @@ CUDAExtension("k", ["csrc/k.cu"], extra_compile_args={"nvcc": with_threads(base 
     built, test = project.run("init", "--json", "-").json["cases"]
     assert (built["flags"], built["libraries"]) == (["-std=c++17", "--use_fast_math", "-t", "2"], ["torch"])
     assert test["data"] == ["csrc/*.cu", "csrc/*.h"]
+
+
+def commands(project, texts):
+    return {path.name: settings for path, settings in files(project, texts).commands()}
+
+
+TEST = "\ndef test_it(): ..."
+
+
+@pytest.mark.parametrize(
+    ("kernels", "test", "search"),
+    [
+        (["src/lib/__init__.py", "src/lib/add.py"], "tests/lib/test_add.py", "src"),
+        (["src/lib/add.py"], "tests/lib/test_add.py", "src"),
+        (["python/lib/src/lib/__init__.py"], "python/lib/tests/test_add.py", "python/lib/src"),
+        (["parts/a/setup.py", "parts/a/src/lib/__init__.py"], "tests/lib/test_add.py", "parts/a/src"),
+    ],
+)
+def test_a_package_is_found_in_each_layout_and_no_folder_of_its_name_hides_it(project, kernels, test, search):
+    found = commands(project, dict.fromkeys(kernels, TRITON) | {test: "import lib\nfrom lib.add import add" + TEST})
+    assert found["test_add.py"]["env"] == {"PYTHONPATH": search}
+    assert found["test_add.py"]["data"] == [f"{search}/lib/**/*.py"]
+
+
+def test_the_search_path_hides_nothing_that_is_installed(project):
+    texts = {
+        "lib/__init__.py": "",
+        "lib/skimage/__init__.py": TRITON,
+        "lib/tests/test_a.py": "import skimage, native" + TEST,
+        "other/setup.py": "setup(ext_modules=[core])",
+        "other/native/__init__.py": "",
+    }
+    settings = commands(project, texts)["test_a.py"]
+    assert "env" not in settings
+    assert {"lib/skimage/**/*.py", "other/native/**/*.py"} <= set(settings["data"])
+
+
+def test_kernels_are_reached_through_other_packages_fixtures_and_inherited_tests(project):
+    texts = {
+        "ops/__init__.py": "from ops.add import add",
+        "ops/add.py": TRITON,
+        "layers/__init__.py": "",
+        "layers/linear.py": "import ops",
+        "train.py": "import ops\nprint(ops)",
+        "test_layers.py": "import layers\nclass Layers(Shared, unittest.TestCase): ...",
+        "gpu/conftest.py": "import ops",
+        "gpu/test_fixture.py": TEST,
+        "ops/tests/test_inside.py": "from .. import add" + TEST,
+        "conftest.py": "",
+        "pyproject.toml": "[tool.pytest.ini_options]",
+        "setup.cfg": "[metadata]",
+    }
+    found = commands(project, texts)
+    assert set(found) == {"test_layers.py", "test_fixture.py", "test_inside.py"}
+    assert found["test_layers.py"]["data"] == ["conftest.py", "pyproject.toml", "layers/**/*.py", "ops/**/*.py"]
+    assert found["test_fixture.py"]["data"] == ["gpu/conftest.py", "conftest.py", "pyproject.toml", "ops/**/*.py"]
+
+
+def test_init_lists_the_tests_that_it_leaves_out_and_says_where_to_record(project):
+    files(project, {"ops.py": TRITON, "test_ops.py": "import ops" + TEST, "test_cli.py": "import subprocess" + TEST})
+    said = project.run("init").stdout
+    assert "test_cli.py: shows no test that imports a kernel" in said
+    assert "Python cases need a GPU" in said and "test_ops" not in said
+    assert said.endswith("next, where there is a GPU: cuda-evidence record\n")
+
+
+def test_a_library_that_is_not_installed_does_not_stop_the_rest(project):
+    texts = {
+        "main.cu": "void helper();\nint main() { helper(); }\n",
+        "helper.cu": "#include <ATen/ATen.h>\nvoid helper() {}\n",
+        "start.cu": "#include <ATen/ATen.h>\n__global__ void k() { int i = FIXME; }\n",
+        "test_ops.py": TRITON + TEST,
+    }
+    files(project, texts)
+    cases = project.run("init", "--json", "-").json["cases"]
+    assert {"main.cu", "start.cu", "test_ops.py"} <= {case["source"] for case in cases}
+
+
+@pytest.mark.full
+def test_only_a_lock_that_stays_in_the_project_is_to_be_committed(project):
+    main = "#include <glm/glm.hpp>\nvoid helper();\nint main() { helper(); }\n"
+    files(project, {"main.cu": main, "helper.cu": "void helper() {}\n"})
+    assert "commit it" not in project.run("init").stderr
+    assert "commit it" in project.run("release", "--runner=host", "--toolkit=12.6", "--target=t4").stderr

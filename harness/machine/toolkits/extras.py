@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.files import cache_folder
 from harness.machine.packages.install import install
 from harness.machine.runners.base import Mount
 from harness.machine.toolkits.locked import require_platform
@@ -26,7 +27,8 @@ def with_packages(toolkit: Toolkit, specs: Sequence[str], root: Path, progress: 
     if not (packages := locked_packages(path)):
         packages = _solve(specs, toolkit)
         write_lock(path, {GROUP: packages}, "cuda-evidence")
-        progress.note(f"locked {title} in {path.relative_to(root)}; commit it")
+        if not root.is_relative_to(cache_folder()):  # what `init` locks there is thrown away
+            progress.note(f"locked {title} in {path.relative_to(root)}; commit it")
     toolkit = with_prefix(toolkit, install(GROUP, packages, progress, title=title))
     return replace(toolkit, link_flags=(*toolkit.link_flags, *link_flags_of(specs)))
 
