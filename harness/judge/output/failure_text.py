@@ -20,12 +20,14 @@ _VERDICT_COLUMN = lazy_regex(r"(?i)(?P<counts>fail(?:ed|s|ures)?|errors|mismatch
 _NUMBER = lazy_regex(r"[-+]?\.?\d")
 _RULE = lazy_regex(r"[\s\-=+|:─-╿]+")
 _BULLET = lazy_regex(r"\s*(?:[-*•#│║✗✘❌✓✔✅]|\d\.)\s")
+_PYTHON_WARNING = lazy_regex(r"( *)\S.*\.py:\d+: \w*Warning: ")
 _says_failed = lru_cache(maxsize=4096)(partial(words.says, "failure"))
 
 
 def failure_lines(lines: Sequence[str], settings: CompareSettings) -> list[str]:
     """The lines that report a failure. `not_failures` overrides every other rule."""
     found = {at for index, form in _suspects(lines) for at in _failures_at(lines, index, form)}
+    found = {index for index in found if not _is_quoted_code(lines, index)}
     if settings.failures:
         found.update(index for index, line in enumerate(lines) if matches_any(settings.failures, line))
     return [lines[index] for index in sorted(found) if not matches_any(settings.not_failures, lines[index])]
@@ -70,6 +72,13 @@ def _failures_at(lines: Sequence[str], index: int, form: str) -> list[int]:
     if (bullet := _BULLET.match(form)) and words.says("advice", next(above, "")):
         form = form[bullet.end() :]
     return [index] if _says_failed(form) or words.values_disagree(without_colour(line)) else []
+
+
+def _is_quoted_code(lines: Sequence[str], index: int) -> bool:
+    """Python prints the line that raised a warning under it, two spaces further in."""
+    above = [*filter(str.strip, lines[max(index - 2, 0) : index])]
+    warning = _PYTHON_WARNING.match(above[-1]) if above else None
+    return bool(warning and re.match(rf"{warning[1]}  \S", lines[index]))
 
 
 def _cells(line: str) -> list[str]:

@@ -383,3 +383,10 @@ def test_harmless_words_beside_a_verdict_never_make_it_pass(verdict, data):
 )
 def test_a_heading_is_no_verdict_but_the_counts_under_it_are(table, failing):
     assert failure_lines(table.split("\n"), CompareSettings()) == failing
+
+
+@pytest.mark.parametrize(("indent", "gap"), [("", []), ("  ", ["  "])], ids=["Python", "pytest"])
+def test_the_code_that_a_python_warning_quotes_is_no_failure_but_the_next_line_is(indent, gap):
+    warning, code = f"{indent}lib/io.py:14: UserWarning: slow path", f'{indent}  warn_or_fail("Test failed")'
+    assert failure_lines([warning, *gap, code, f"{indent}  FAILED"], CompareSettings()) == [f"{indent}  FAILED"]
+    assert failure_lines([warning, "FAILED"], CompareSettings()) == ["FAILED"]
