@@ -211,13 +211,16 @@ class ProcessLog:
 def _guess(
     views: Mapping[ElementName, str], possible: Sequence[ElementName], size: int
 ) -> tuple[ElementName, Sums | None]:
-    """Small integers read as tiny floats, though as likely halves. Random bits read as huge floats."""
+    """Small integers read as tiny floats, though as likely halves. Random bits read as huge floats.
+
+    No half is huge, so there only NaNs and infinities give random bits away. In wider types they may be markers.
+    """
     are_integers = size % 4 == 0 and 0 < _sums(views["float"]).peak < 1e-38
     readings = {kind: _sums(views[kind]) for kind in possible if not are_integers}
     plausible = [
         (kind, floats)
         for kind, floats in readings.items()
-        if not (floats.not_finite or floats.huge or 0 < floats.peak < 1e-15)
+        if not ((floats.not_finite and "half" in readings) or floats.huge or 0 < floats.peak < 1e-15)
     ]
     # A few doubles or 64-bit integers may well read as floats too.
     is_unclear = len(readings) > 1 and size <= _FEW_BYTES and size % 8 == 0

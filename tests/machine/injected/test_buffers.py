@@ -150,6 +150,19 @@ def test_a_pointer_inside_a_structure_is_found_and_its_type_is_guessed(doubles, 
     assert [each.position for each in record.launches[0].arguments] == [1, 1]
 
 
+@pytest.mark.parametrize(("code", "kind"), [("f", "float"), ("d", "double")])
+def test_floats_among_infinities_are_still_guessed_to_be_floats(doubles, code, kind):
+    output = "[float('inf'), *(n / 7 for n in range(99))]"
+    record = doubles.record(f"b = Buffer('{code}', 100)\nlaunch('step', b, output={output}); b.to_host()")
+    assert [each.contents.type for each in record.results] == [kind]
+
+
+def test_an_output_is_found_behind_as_many_parameters_as_numba_passes(doubles):
+    arguments = "*(each for _ in range(14) for each in [*[number] * 6, Buffer('f', 100)])"
+    record = doubles.record(f"number = Buffer('f', 1); number.address = 8\nlaunch('step', {arguments}, output=[1.5])")
+    assert [each.position for each in record.launches[0].arguments if each.after] == [98]
+
+
 def test_a_symbol_is_put_down_to_the_kernel_before_its_copy(doubles):
     record = doubles.record(SETUP + "symbol = Buffer('i', 4, None); symbol.items[0] = 3; symbol.to_host()")
     assert [(each.bytes, each.kernel) for each in record.results] == [(16, "scale")]

@@ -3,7 +3,8 @@
 
 #include <search.h>
 
-enum { MOST_PARAMETERS = 64, MOST_POINTERS = 12, FIRST_LAUNCHES = 4, LAST_SAMPLED = 1024 };
+/* Numba passes an array as seven parameters or more. */
+enum { MOST_PARAMETERS = 512, MOST_POINTERS = 24, FIRST_LAUNCHES = 4, LAST_SAMPLED = 1024 };
 /* A Python test often copies no more than a truth value to the host, so its launches are all there is to compare. */
 enum { MOST_SLOTS = 1536, MOST_SLOTS_IN_PYTHON = 15360 };
 static const uint64_t MOST_BYTES = 256ull << 30;
