@@ -1,6 +1,7 @@
 """Judging the turns that two builds took on one GPU."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from functools import reduce
 from posixpath import basename
@@ -139,7 +140,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
         verdict = Verdict.INCOMPLETE if may_be_much_slower(seen.cell.case, timing) else _VERDICTS[timing.outcome]
         if timing.kernel == RELAUNCHED and verdict:
             if _may_ask_for_more(seen):
-                detail = "; the test or program was edited, so it may ask for more work"
+                detail = "; the test or program may now ask for more work"
                 verdict, difference = Verdict.DRIFT, replace(difference, detail=detail)
             of_more_launches = verdict
         judgement.add_difference(verdict, difference)
@@ -157,13 +158,16 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
 
 
 def _may_ask_for_more(seen: Observation) -> bool:
-    """Whether the edit reached a setting, or a file that may hold the program's loop, and not only what that calls."""
-    case, before, now = seen.cell.case, seen.baseline.run, seen.observed.run
-    if not (before and now) or before.inputs.settings != now.inputs.settings or case.build or case.notebook:
+    """Unless the files that may hold the program's loop are known, and the edit reached neither them nor a setting."""
+    if not (seen.baseline.run and seen.observed.run):
         return True
-    tests = (kernel.launched_by for kernel in seen.rounds[0][1].kernels())
-    named = {basename(word.partition("::")[0]) for word in (*case.sources, *case.command, *case.args, *tests)}
-    return any(basename(name) in named for name, _ in before.inputs.files.items() ^ now.inputs.files.items())
+    before, now = seen.baseline.run.inputs, seen.observed.run.inputs
+    keys = ("sources",) if seen.observed.build else ("command", "arguments")
+    words = [word for key in keys for word in shlex.split(now.settings.get(key, ""))]
+    words += [kernel.launched_by for kernel in seen.rounds[0][1].kernels()]
+    named = {basename(word.partition("::")[0]) for word in words}
+    files = {name: digest for name, digest in now.files.items() if basename(name) in named}
+    return not (files and files.items() <= before.files.items() and before.settings == now.settings)
 
 
 def printed_timings(seen: Observation) -> list[PrintedTiming]:

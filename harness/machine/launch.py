@@ -16,8 +16,8 @@ from harness.machine.secrets import Secrets
 from harness.model.cell import Cell
 from harness.model.records import Inspect
 from harness.model.settings import Limits
+from harness.model.tracing import Variant
 from harness.progress import Progress
-from harness.readers.variants import Variant
 
 MODULES = "modules"
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -64,6 +65,11 @@ _ERRORS = {
     900: ("cudaErrorStreamCaptureUnsupported", "the call is not allowed while a stream is captured"),
     911: ("cudaErrorExternalDevice", "a device outside the GPU reported an error"),
 }
+
+
+class Variant(NamedTuple):
+    symbol: str
+    module: str
 
 
 def unit_of(quantity: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.model.records import Activity, is_test
-from harness.model.tracing import DURATION
+from harness.model.tracing import DURATION, Variant
 from harness.readers.device_symbols import readable_name
 from harness.readers.kernel_names import numbered, without_tags
 from harness.text import split_lines
@@ -29,11 +29,6 @@ class Origin(NamedTuple):
     @property
     def is_tuning(self) -> bool:
         return self.search != "0"
-
-
-class Variant(NamedTuple):
-    symbol: str
-    module: str
 
 
 class Variants:

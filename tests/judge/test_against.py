@@ -301,9 +301,11 @@ def test_an_expected_failed_call_that_is_not_named_is_one_error_and_the_same_as_
 )
 def test_more_launches_are_a_slowdown_unless_the_program_may_ask_for_them(now, edited, verdict):
     files = {"lib/ops.py": "1", "tests/test_k.py": "1"}
-    before, after = (Run(samples=[], inputs=Inputs(files=each)) for each in (files, files | {edited: "2"}))
+    settings = {"command": "pytest tests/test_k.py::test_a"}
+    inputs = (Inputs(files=each, settings=settings) for each in (files, files | {edited: "2"}))
+    before, after = (Run(samples=[], inputs=each) for each in inputs)
     seen = Observation(
-        cell=Cell(Case(name="k", command=("pytest", "tests/test_k.py::test_a")), None, None),
+        cell=Cell(Case(name="k", command=("pytest",)), None, None),
         baseline=Baseline(run=before, revision="main"),
         observed=Evidence(run=after),
         rounds=[(trace(a=(1e5, 10), b=(1e5, 10)), trace(**now))] * 3,
