@@ -1,10 +1,8 @@
 """Judging the turns that two builds took on one GPU."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from functools import reduce
-from posixpath import basename
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -139,7 +137,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
         )
         verdict = Verdict.INCOMPLETE if may_be_much_slower(seen.cell.case, timing) else _VERDICTS[timing.outcome]
         if timing.kernel == RELAUNCHED and verdict:
-            if _may_ask_for_more(seen):
+            if not seen.asks_the_same:
                 detail = "; the test or program may now ask for more work"
                 verdict, difference = Verdict.DRIFT, replace(difference, detail=detail)
             of_more_launches = verdict
@@ -155,19 +153,6 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
         f"{labels['kernel', name]} has no time in both builds to compare" for name in sorted(untimed)
     ]
     return before
-
-
-def _may_ask_for_more(seen: Observation) -> bool:
-    """Unless the files that may hold the program's loop are known, and the edit reached neither them nor a setting."""
-    if not (seen.baseline.run and seen.observed.run):
-        return True
-    before, now = seen.baseline.run.inputs, seen.observed.run.inputs
-    keys = ("sources",) if seen.observed.build else ("command", "arguments")
-    words = [word for key in keys for word in shlex.split(now.settings.get(key, ""))]
-    words += [kernel.launched_by for kernel in seen.rounds[0][1].kernels()]
-    named = {basename(word.partition("::")[0]) for word in words}
-    files = {name: digest for name, digest in now.files.items() if basename(name) in named}
-    return not (files and files.items() <= before.files.items() and before.settings == now.settings)
 
 
 def printed_timings(seen: Observation) -> list[PrintedTiming]:

@@ -35,6 +35,8 @@ class Observation(Struct, kw_only=True):
     rounds: Sequence[Round] = ()
     # Their runs without the tracer in those rounds, where they print times.
     printed: Sequence[tuple[Sample, Sample]] = ()
+    # The change left the test or program as it was, so it did not ask for further launches.
+    asks_the_same: bool = False
     # What is worse than in that build was reviewed, and passes.
     approved: bool = False
     # Where its results and that build's were compared element by element, by their places in its record.

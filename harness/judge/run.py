@@ -12,6 +12,7 @@ from harness.judge.output.description import in_base_unit
 from harness.judge.output.failure_text import refusals
 from harness.judge.output.failure_words import NO_SCRIPT
 from harness.judge.output.formats.detect import Samples, read_document
+from harness.judge.output.formats.document import Document, Role
 from harness.judge.output.large_files import compare_files
 from harness.judge.output.streams import STDERR, STDOUT, baseline_streams, file_stream, streams_of
 from harness.judge.output.transcript import compare_transcripts, describe, failures_in, has_measurements
@@ -121,9 +122,20 @@ def compare_runs(case: Case, baseline: Run, run: Run) -> Comparison:
     return comparison
 
 
-def _skipped_every_test(sample: Sample) -> bool:
+def _documents(sample: Sample) -> list[Document]:
     texts = (sample.stdout, sample.stderr, *(file.lines or [] for file in sample.outputs.values()))
-    documents = [document for text in texts if (document := read_document(text))]
+    return [document for text in texts if (document := read_document(text))]
+
+
+def tests_passed(evidence: Evidence) -> int:
+    documents = _documents(evidence.run.samples[0]) if evidence.run else []
+    results = [result.items for document in documents for result in document.results.values()]
+    counted = sum(int(each.field.text) for items in results for each in items.values() if each.role is Role.PASSES)
+    return counted or sum(items["outcome"].field.text == "passed" for items in results if "outcome" in items)
+
+
+def _skipped_every_test(sample: Sample) -> bool:
+    documents = _documents(sample)
     if not any(document.skipped for document in documents):
         return False
     results = [result.items for document in documents for result in document.results.values() if result.items]

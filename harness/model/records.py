@@ -325,9 +325,14 @@ class SampledLaunch(Record, kw_only=True):
     launched_by: str = ""
 
     @property
+    def test(self) -> str:
+        """A range's name may differ in another run, and a test's does not."""
+        return self.launched_by if is_test(self.launched_by) else ""
+
+    @property
     def key(self) -> tuple[str, int, str]:
-        """Equal for the same launch in another run. A range's name may differ there, and a test's does not."""
-        return self.kernel, self.number, self.launched_by if is_test(self.launched_by) else ""
+        """Equal for the same launch in another run."""
+        return self.kernel, self.number, self.test
 
 
 class Buffers(StageRecord, kw_only=True):

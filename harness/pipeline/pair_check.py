@@ -27,6 +27,7 @@ from harness.pipeline.new_tests import without_new_tests
 from harness.pipeline.opened import opened_among
 from harness.pipeline.own_code import misplaced_module, suspects
 from harness.pipeline.slowdown import explain_slowdowns
+from harness.pipeline.workload import asks_the_same
 from harness.stages.run import run_once
 from harness.stages.trace.stage import traced_run
 
@@ -62,10 +63,7 @@ def check_pair(job: Job, workspace: Workspace, machine: Machine, targets: Sequen
     result = today.finish()
     if earlier.launch and today.launch:
         with holding_the_machine(today.launch):
-            launch = today.launch
-            # The whole suite is compared where a part of it cannot be run.
-            with suppress(HarnessError):
-                launch = without_new_tests(today.seen, earlier.launch, launch) if _is_traced(result) else launch
+            launch = _with_the_same_tests(today.seen, result, before.origin, (earlier.launch, today.launch))
             _compare_results(today.seen, base, (earlier.launch, launch))
             _time(today.seen, result, (earlier.launch, launch))
             if workspace.explains_slowdowns:
@@ -111,6 +109,17 @@ def _after_broken_base(
             verdict, words = Verdict.INCOMPLETE, f"{revision} could not be checked, since {doubt}. It gave"
     today.seen.obstacles.append(Finding(stage=stage or Stage.RUN, verdict=verdict, message=f"{words}: {reason}"))
     return today.judge()
+
+
+def _with_the_same_tests(
+    seen: Observation, result: CellResult, origin: Origin | None, launches: tuple[Launch, Launch]
+) -> Launch:
+    """Today's launch for the runs that are compared. It is the whole suite's where a part cannot be run."""
+    base, today = launches
+    with suppress(HarnessError):
+        today = without_new_tests(seen, base, today) if _is_traced(result) else today
+    seen.asks_the_same = asks_the_same(seen, origin, (base.root, today.root), adds_tests=today is not launches[1])
+    return today
 
 
 def _compare_results(seen: Observation, base: CellResult, launches: tuple[Launch, Launch]) -> None:

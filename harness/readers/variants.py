@@ -17,6 +17,8 @@ from harness.text import split_lines
 _OTHER_WORK = 3
 # torch.compile tunes these by itself.
 _COMPILED_BY_TORCH = ("triton_poi_", "triton_red_", "triton_per_", "triton_tem_", "triton_for_")
+# The threads that a test launched, by symbol.
+Work = tuple[tuple[str, int], ...]
 
 
 class Origin(NamedTuple):
@@ -92,9 +94,13 @@ class Variants:
     def launched_by(self, variant: Variant) -> str:
         return _busiest(self._users(variant))
 
-    def threads_by_test(self) -> Counter[str]:
-        scopes = sum(self._launchers.values(), Counter[str]())
-        return Counter({scope: threads for scope, threads in scopes.items() if is_test(scope)})
+    def work_by_test(self) -> dict[str, Work]:
+        """An autotuned kernel counts as one thread, since its grid is left to chance."""
+        tests = defaultdict[str, Counter[str]](Counter)
+        for ((symbol, _), is_tuning), scopes in self._scopes.items():
+            for test in (scope for scope in scopes if is_test(scope) and not is_tuning):
+                tests[test][symbol] = 1 if symbol in self._searches else tests[test][symbol] + scopes[test]
+        return {test: tuple(sorted(threads.items())) for test, threads in tests.items()}
 
     def completed(self, kernel: Activity) -> Activity:
         """An autotuned kernel has no steady grid, and is timed by the best variant of each search, whichever won."""

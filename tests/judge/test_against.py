@@ -12,7 +12,7 @@ from harness.judge.paired import ALL_KERNELS, FUSED, UNPARTNERED, _t_quantile, t
 from harness.judge.trace import compare_traces
 from harness.model.baseline import Baseline
 from harness.model.cell import Cell
-from harness.model.records import Activity, Evidence, FailedCall, Inputs, Inspect, Kernel, Run, Trace
+from harness.model.records import Activity, Evidence, FailedCall, Inspect, Kernel, Trace
 from harness.model.settings import Budget, Case, CaseSettings, Claim, Expectation, KernelBudget
 from harness.model.verdicts import Stage
 from tests.judging import changes_in, judged_stage
@@ -289,26 +289,18 @@ def test_an_expected_failed_call_that_is_not_named_is_one_error_and_the_same_as_
 
 
 @pytest.mark.parametrize(
-    ("now", "edited", "verdict"),
+    ("now", "asks_the_same", "verdict"),
     [
-        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, "lib/ops.py", "changed", id="the library launches it twice"),
-        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, "tests/test_k.py", "drift", id="the test may ask for more"),
-        pytest.param({"a": (5.2e4, 20), "b": (1e5, 10)}, "lib/ops.py", "same", id="the work is split"),
-        pytest.param({"a": (1e5, 15), "b": (1e5, 5)}, "lib/ops.py", "same", id="the work moved between kernels"),
-        pytest.param({"a": (1e5, 20)}, "lib/ops.py", "same", id="it took over from a removed kernel"),
-        pytest.param({"a": (0.97e5, 11), "b": (1e5, 10)}, "lib/ops.py", "same", id="a benchmark rounds up"),
+        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, True, "changed", id="the library launches it twice"),
+        pytest.param({"a": (1e5, 20), "b": (1e5, 10)}, False, "drift", id="the test may ask for more"),
+        pytest.param({"a": (5.2e4, 20), "b": (1e5, 10)}, True, "same", id="the work is split"),
+        pytest.param({"a": (1e5, 15), "b": (1e5, 5)}, True, "same", id="the work moved between kernels"),
+        pytest.param({"a": (1e5, 20)}, True, "same", id="it took over from a removed kernel"),
+        pytest.param({"a": (0.97e5, 11), "b": (1e5, 10)}, True, "same", id="a benchmark rounds up"),
     ],
 )
-def test_more_launches_are_a_slowdown_unless_the_program_may_ask_for_them(now, edited, verdict):
-    files = {"lib/ops.py": "1", "tests/test_k.py": "1"}
-    settings = {"command": "pytest tests/test_k.py::test_a"}
-    inputs = (Inputs(files=each, settings=settings) for each in (files, files | {edited: "2"}))
-    before, after = (Run(samples=[], inputs=each) for each in inputs)
-    seen = Observation(
-        cell=Cell(Case(name="k", command=("pytest",)), None, None),
-        baseline=Baseline(run=before, revision="main"),
-        observed=Evidence(run=after),
-        rounds=[(trace(a=(1e5, 10), b=(1e5, 10)), trace(**now))] * 3,
-    )
+def test_more_launches_are_a_slowdown_unless_the_program_may_ask_for_them(now, asks_the_same, verdict):
+    rounds = [(trace(a=(1e5, 10), b=(1e5, 10)), trace(**now))] * 3
+    seen = Observation(cell=Cell(Case(name="k"), None, None), rounds=rounds, asks_the_same=asks_the_same)
     judge_turns(seen, timings_against(seen), judgement := Judgement(Stage.TRACE))
     assert judgement.verdict == verdict

@@ -189,9 +189,13 @@ def test_an_output_that_only_a_framework_s_reduction_reads_is_a_result(check, pr
     assert ("first wrong: scale, launch 1, argument 2, in test_demo.py::test_b" in check.said) == bool(status)
 
 
-@pytest.mark.parametrize("second", ["test_b", "test_a"])
-def test_an_output_is_a_result_though_its_buffer_is_used_again(check, project, second):
-    project.write("demo.py", PRELUDE + START + REDUCED.replace("test_b", second))
+@pytest.mark.parametrize(
+    "suite",
+    [REDUCED, REDUCED.replace("test_b", "test_a").replace('launch("scale"', 'launch("scale" if value < 2 else "idle"')],
+    ids=["by another test", "by another kernel"],
+)
+def test_an_output_is_a_result_though_its_buffer_is_used_again(check, project, suite):
+    project.write("demo.py", PRELUDE + START + suite)
     assert check("record") == (0, "new")
     project.replace("demo.py", "6.5, 1.5", "6.5, 1.51")
     assert check("verify") == (1, "changed")

@@ -11,14 +11,18 @@ from tests.pipeline.test_loaded_code import START, check, cubins  # noqa: F401
 from tests.repositories import commit
 
 LIBRARY = """
-OFFSET, NANOSECONDS, PASSES = 0, 20_000, 1
+OFFSET, NANOSECONDS, PASSES, LEAST_SIZE = 0, 20_000, 1, 2
 
-def scale(value, variant="twice", size=64):
-    output = Buffer("f", size)
+def scale(value, variant="twice", size=64, reduced=False):
+    if size < LEAST_SIZE:
+        return
+    output, truth = Buffer("f", size), Buffer("b", 1)
+    how = {"module": modules[variant], "nanoseconds": NANOSECONDS * size // 64, "threads": size}
     for _ in range(PASSES):
-        time = NANOSECONDS * size // 64
-        launch("scale", source, output, output=[value + OFFSET] * size, module=modules[variant], nanoseconds=time)
-    output.to_host()
+        launch("scale", source, output, output=[value + OFFSET] * size, **how)
+    if reduced:
+        launch("cupy_all", output, truth, output=[1])
+    (truth if reduced else output).to_host()
 """
 SUITE = """
 import random, pytest
@@ -41,7 +45,7 @@ def against(check, project):  # noqa: F811
     project.write("test_demo.py", SUITE)
     project.write("pytest.ini", "")
     project.write(".gitignore", "__pycache__\n.pytest_cache\n")
-    command = '"-m", "pytest", "-q", "test_demo.py"]\nenv = { PYTEST_DISABLE_PLUGIN_AUTOLOAD = "1" }'
+    command = '"-m", "pytest", "-q"]\nenv = { PYTEST_DISABLE_PLUGIN_AUTOLOAD = "1" }'
     project.replace("harness.toml", '"-S", "demo.py"]', command)
     commit(project.root)
 
@@ -89,6 +93,52 @@ def test_a_library_that_launches_twice_as_often_is_slower(against, project):
     assert against() == (1, "changed")
     assert "number of launches changed: 40" in against.said
     assert "scale: launches 2 → 4, in test_demo.py::test_first" in against.said
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        pytest.param("def test_first", ADDED, "changed", id="a test is added"),
+        pytest.param("random.seed(1)", "random.seed(0 + 1)", "drift", id="the tests' file is edited"),
+    ],
+)
+def test_more_launches_are_excused_only_by_an_edit_of_the_old_tests(against, project, old, new, verdict):
+    project.replace("kernels.py", "20_000, 1", "20_000, 2")
+    project.replace("test_demo.py", old, new)
+    assert against()[1] == verdict
+
+
+SHAPES = """
+import pytest
+from kernels import scale
+
+@pytest.mark.parametrize("shape", [(1,), (64,), (4096,)])
+def test_shapes(shape):
+    scale(1.5, size=shape[0], reduced=True)
+"""
+WRONG_IF_LARGE = ("value + OFFSET", "value + 0.01 * (size > 1000)")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("of_suite", "of_library", "said"),
+    [
+        pytest.param(("(64,)", "(512,), (64,)"), None, "", id="a parameter renumbers the others"),
+        pytest.param(("(64,)", "(32,), (64,)"), WRONG_IF_LARGE, "first wrong: scale", id="and the last is wrong"),
+        pytest.param(("test_shapes", "test_all"), WRONG_IF_LARGE, "first wrong: scale", id="a renamed test is wrong"),
+        pytest.param(None, WRONG_IF_LARGE, "first wrong: scale", id="the library is not in data"),
+        pytest.param(None, ("20_000, 1, 2", "20_000, 1, 0"), "no longer line up", id="an old test starts to launch"),
+    ],
+)
+def test_every_old_test_is_compared_whatever_it_is_now_called(against, project, of_suite, of_library, said):
+    project.write("test_demo.py", SHAPES)
+    commit(project.root)
+    for name, edit in (("test_demo.py", of_suite), ("kernels.py", of_library)):
+        if edit:
+            project.replace(name, *edit)
+    assert against() == ((1, "changed") if said else (0, "same"))
+    assert said in against.said
 
 
 GOOGLETEST = """

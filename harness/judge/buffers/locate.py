@@ -16,12 +16,15 @@ _LaunchPair = tuple[SampledLaunch, list[tuple[Argument, Argument]]]
 
 def _pair_launches(before: Sequence[SampledLaunch], now: Sequence[SampledLaunch]) -> Iterator[_LaunchPair]:
     """In today's order. A kernel whose name is new is paired with one that is gone and was given the same."""
+    old_tests, new_tests = (dict.fromkeys(each.test for each in side) for side in (before, now))
+    # Where tests were renamed, moved or renumbered, they are paired in their order.
+    was = dict(zip(new_tests, old_tests, strict=False)) if old_tests.keys() - new_tests.keys() else {}
     by_name = {each.key: each for each in before}
     old_names, new_names = ({each.kernel for each in side} for side in (before, now))
     gone = {(each.number, *_inputs(each)): each for each in before if each.kernel not in new_names}
     for launch in now:
         renamed = None if launch.kernel in old_names else gone.get((launch.number, *_inputs(launch)))
-        if old := by_name.get(launch.key, renamed):
+        if old := by_name.get((launch.kernel, launch.number, was.get(launch.test, launch.test)), renamed):
             yield launch, paired_arguments(old, launch)
 
 
@@ -54,20 +57,17 @@ def wrong_outputs(
 ) -> set[str]:
     """The baseline's digests of outputs that differ now, and that the host read or their test went no further with.
 
-    A buffer that is only used again, by another test or for the same output of the same kernel, held a last output.
+    A launch that writes a buffer may not have read it, so what the buffer held was a last output too.
     """
-    last, read = dict[tuple[str, str], tuple[str, int]](), set[str]()
+    last, read = set[tuple[str, str]](), set[str]()
     for launch, pairs in _pair_launches(before, now):
-        kernel, _number, test = launch.key
-        for old, _ in pairs:
-            if last.get((test, old.before)) != (kernel, old.position):
-                last.pop((test, old.before), None)
+        last -= {(launch.test, old.before) for old, _ in pairs if not old.after}
         for old, new in pairs:
             if old.after and _output_likeness(old, new, tolerance) is Likeness.WRONG:
                 if old.is_read_by_host or new.is_read_by_host:
                     read.add(old.after.digest)
                 else:
-                    last[test, old.after.digest] = kernel, old.position
+                    last.add((launch.test, old.after.digest))
     return read | {digest for _, digest in last} if with_last else read
 
 

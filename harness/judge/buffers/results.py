@@ -60,7 +60,8 @@ def check(seen: Observation) -> Judgement:
 def compare(seen: Observation) -> Comparison:
     before, now = seen.baseline.buffers, seen.observed.buffers
     assert before and now
-    explained = explains_a_move(before, now)
+    # A command's inputs need not list all that it imports.
+    explained = explains_a_move(before, now) or bool(seen.baseline.revision and not seen.observed.build)
     comparison = compare_buffers(before, now, seen.cell.case.buffers, explained=explained, elements=seen.elements)
     if _is_newly_uninitialised(seen):
         worse = (_uninitialised(kernel).prefixed("worse: ") for kernel in now.uninitialised or ())

@@ -11,7 +11,7 @@ from harness.judge.output.vocabulary import may_be_measured, may_be_timed
 from harness.model.settings import CompareSettings
 from harness.text import lazy_regex
 
-_LINES_AT_ONCE = 20_000
+_LINES_AT_ONCE, _LONGEST_WARNING = 20_000, 6
 _ONES = bytes.maketrans(b"23456789", b"11111111")
 _NONZERO = lazy_regex(rb"1[01]+")
 _CELL_GAP = lazy_regex(r"\s*[|│┃║\t]\s*|\s{2,}")
@@ -76,9 +76,11 @@ def _failures_at(lines: Sequence[str], index: int, form: str) -> list[int]:
 
 def _is_quoted_code(lines: Sequence[str], index: int) -> bool:
     """Python prints the line that raised a warning under it, two spaces further in."""
-    above = [*filter(str.strip, lines[max(index - 2, 0) : index])]
-    warning = _PYTHON_WARNING.match(above[-1]) if above else None
-    return bool(warning and re.match(rf"{warning[1]}  \S", lines[index]))
+    for at in reversed(range(max(index - _LONGEST_WARNING, 0), index)):
+        if warning := _PYTHON_WARNING.match(lines[at]):
+            quoted = (each for each in range(at + 1, index + 1) if re.match(rf"{warning[1]}  \S", lines[each]))
+            return next(quoted, None) == index
+    return False
 
 
 def _cells(line: str) -> list[str]:

@@ -385,7 +385,7 @@ def test_a_heading_is_no_verdict_but_the_counts_under_it_are(table, failing):
     assert failure_lines(table.split("\n"), CompareSettings()) == failing
 
 
-@pytest.mark.parametrize(("indent", "gap"), [("", []), ("  ", ["  "])], ids=["Python", "pytest"])
+@pytest.mark.parametrize(("indent", "gap"), [("", []), ("  ", ["  Use the other.", "  "])], ids=["Python", "pytest"])
 def test_the_code_that_a_python_warning_quotes_is_no_failure_but_the_next_line_is(indent, gap):
     warning, code = f"{indent}lib/io.py:14: UserWarning: slow path", f'{indent}  warn_or_fail("Test failed")'
     assert failure_lines([warning, *gap, code, f"{indent}  FAILED"], CompareSettings()) == [f"{indent}  FAILED"]
