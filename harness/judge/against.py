@@ -56,7 +56,7 @@ class PrintedTiming(NamedTuple):
 def timings_against(seen: Observation) -> list[Timing]:
     pairs, budget = _inspected_pairs(seen), seen.cell.case.budget
     same_code = {new.name for _, new in pairs} - {new.name for old, new in pairs if old.code != new.code}
-    own = {kernel.name: budget_for(budget, kernel.name).slowdown for kernel in seen.rounds[0][1].kernels()}
+    own = {kernel.name: _threshold(budget, kernel.name) for kernel in seen.rounds[0][1].kernels()}
     unchanged: dict[str, float] = {}
     if seen.cell.case.inspects_loaded_code and (inspect := seen.observed.inspect):
         # A round of Python takes seconds, so a kernel that no edit reached, and is launched alike, needs less proof.
@@ -67,7 +67,13 @@ def timings_against(seen: Observation) -> list[Timing]:
         for name in (name for name in (same_code | frameworks) & own.keys() if old.get(name) == new[name]):
             is_lenient = name in frameworks and own[name] == budget.slowdown >= Budget().slowdown
             unchanged[name] = max(own[name], PLAIN_SLOWDOWN / 2) if is_lenient else own[name]
+    own[RELAUNCHED] = _threshold(budget, RELAUNCHED)
     return timings_of(seen.rounds, predecessors_of(seen), same_code, budget.slowdown, own, unchanged)
+
+
+def _threshold(budget: Budget, name: str) -> float:
+    """A benchmark that works out its number of launches from a first timing may round it up, so that has more room."""
+    return max(budget.slowdown, PLAIN_SLOWDOWN) if name == RELAUNCHED else budget_for(budget, name).slowdown
 
 
 def _variants(inspect: Inspect | None) -> set[tuple[str, str]]:
@@ -120,8 +126,7 @@ def judge_turns(seen: Observation, timings: Sequence[Timing], judgement: Judgeme
     labels = labels_of(kernel for side in seen.rounds[0] for kernel in side.kernels())
     of_more_launches = None
     for timing in (timing for timing in timings if timing.outcome != "same"):
-        threshold = budget_for(seen.cell.case.budget, timing.kernel).slowdown
-        threshold = max(threshold, PLAIN_SLOWDOWN) if timing.kernel == RELAUNCHED else threshold
+        threshold = _threshold(seen.cell.case.budget, timing.kernel)
         advice = f", against a threshold of {threshold:.1%}; budget.seconds gives it more time"
         difference = Difference(
             what=f"{timing.outcome}: {labels.get(('kernel', timing.kernel), timing.kernel)}: {timing}",

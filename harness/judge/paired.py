@@ -78,8 +78,6 @@ def timings_of(
         logs[FUSED] = [math.log(new / old) for old, new in fused]
     if relaunched := _relaunched_totals(rounds, samples):
         times[RELAUNCHED], logs[RELAUNCHED] = relaunched, [math.log(new / old) for old, new in relaunched]
-        # A benchmark that works out its count from a first timing may round it up by this much.
-        own = {**(own or {}), RELAUNCHED: max(threshold, PLAIN_SLOWDOWN)}
     noise, unchanged, timings = median(controls or [0.0]), unchanged or {}, []
     for name, both in times.items():
         before, limit = median(old for old, _ in both), (own or {}).get(name, threshold)

@@ -27,9 +27,10 @@ _NUMBERED_PARAMETERS = lazy_regex(r"\[.*[A-Za-z_]\d+[\]-].*|/\d+$")
 
 def without_new_tests(seen: Observation, base: Launch, today: Launch) -> Launch:
     """How to start today's side so that it runs the base's tests. Its buffers in `seen` become those of such runs."""
+    if (gained := tests_passed(seen.observed) - tests_passed(seen.baseline)) <= 0:
+        return today
     variants = Variants(today.trace_logs, by_code=today.by_code)
-    gained = tests_passed(seen.observed) - tests_passed(seen.baseline)
-    if gained <= 0 or not (now := variants.work_by_test()):
+    if not (now := variants.work_by_test()):
         return today
     if not base.trace_logs:
         traced_run(base, seen.baseline)
@@ -63,8 +64,10 @@ def _added(before: Mapping[str, Work], now: Mapping[str, Work]) -> list[str]:
     renumbered = grown & {function_of[name] for name in before if before[name] != now.get(name)}
     waiting, added = Counter((function_of[name], work) for name, work in before.items()), []
     for name, work in sorted(now.items()):
-        waiting[key := (function_of[name], work)] -= 1
-        if waiting[key] < 0 if function_of[name] in renumbered else name not in before:
+        function = function_of[name]
+        waiting[function, work] -= 1
+        has_partner = waiting[function, work] >= 0 if function in renumbered else name in before
+        if not has_partner:
             added.append(name)
     return added
 
